@@ -1,0 +1,27 @@
+"""Errors that are meant for the user: each names its cause and the next step."""
+
+
+class AutotuneError(Exception):
+    exit_code = 1
+
+    def __init__(self, cause: str, hint: str = "") -> None:
+        super().__init__(cause, hint)
+        self.cause = cause
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.hint}".strip()
+
+
+class UsageError(AutotuneError, ValueError):
+    """The call itself is wrong: a flag, a name or a value."""
+
+    exit_code = 2
+
+
+class FileError(AutotuneError):
+    """A run, table or timings file cannot be read or written."""
+
+
+class SweepError(AutotuneError):
+    """This machine cannot do the sweep that was asked for."""

@@ -1,0 +1,87 @@
+"""Reading and writing whole files, with errors that a user can act on."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from autotune.errors import FileError
+
+MOST_BYTES = 256 << 20  # a default sweep writes about 6 MB
+
+
+def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
+    """A file's content, unpacked if it is gzipped."""
+    try:
+        with path.open("rb") as file:
+            packed = file.peek(2)[:2] == b"\x1f\x8b"
+            content = (gzip.GzipFile(fileobj=file) if packed else file).read(most + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise FileError(f"Cannot read {path}: {cause}.", "Check the path and the file.") from None
+    if len(content) > most:
+        raise FileError(f"{path} holds more than {most >> 20} MB, which is the limit.", "Split it.")
+    return content
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(
+            f"Cannot write {path}: {error.strerror or error}.", "Free some space, or choose another --out."
+        ) from None
+
+
+def replace(path: Path, content: bytes) -> None:
+    """Write a file so that a reader sees the old one or the new one, never a part."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def check_format(document: Any, name: str, newest: int, path: Path, hint: str) -> None:
+    if not isinstance(document, dict) or document.get("format") != name:
+        raise FileError(f"{path} is not in the {name} format.", hint)
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise FileError(f"{path} has no valid format version.", hint)
+    if version > newest:
+        raise FileError(
+            f"{path} has format version {version}, and this release reads up to {newest}.",
+            "Upgrade linalg-autotune.",
+        )
+
+
+@contextmanager
+def decoding(place: str, hint: str) -> Iterator[None]:
+    """Turn what goes wrong while JSON becomes typed values into an error that names the place."""
+    try:
+        yield
+    except KeyError as error:
+        raise FileError(f"{place}: the key {error} is missing.", hint) from None
+    except (ValueError, TypeError, AttributeError, RecursionError, OverflowError) as error:
+        raise FileError(f"{place}: {error}.", hint) from None
+
+
+def whole_number(value: Any, name: str, least: int = 1) -> int:
+    if type(value) is not int or not least <= value < 2**200:
+        raise ValueError(f"{name} must be a whole number from {least} up, not {value!r:.40}")
+    return value
+
+
+def text(value: Any, name: str) -> str:
+    if not isinstance(value, str) or not value:
+        raise ValueError(f"{name} must be a name, not {value!r:.40}")
+    return value

@@ -1,0 +1,66 @@
+"""Which library really ran: from kernel names, and from traced shapes to the shapes between them."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from autotune.measurements import Trace
+from autotune.problem import Box, Problem, Span, distance
+
+# Only kernels that factor, pivot or solve count. All three libraries multiply through cuBLAS.
+_KERNELS = {
+    "magma": re.compile(
+        r"(getrf|getf2|laswp|trsm_template|pivinfo|ipiv).*_batched|^[sdcz](laswp_|transpose_)"
+    ),
+    "cusolver": re.compile(r"getrf_(wo_)?pivot|create_pivot|^ipiv_|xxtrf|laswp_kernel2|copy_info"),
+    "cublas": re.compile(r"^getr[fi]_|^matinv_|^laswp_kernel$|trs[mv]"),
+}
+
+
+def short_name(kernel: str) -> str:
+    return re.split(r"[<(]", kernel.replace("(anonymous namespace)::", "").removeprefix("void "))[0].strip()
+
+
+def library_of(kernel: str) -> str | None:
+    name = short_name(kernel)
+    return next((library for library, pattern in _KERNELS.items() if pattern.search(name)), None)
+
+
+def traces_of(traces: Iterable[Trace], op: str, dtype: str, route: str) -> list[Trace]:
+    return [t for t in traces if (t.problem.op, t.problem.dtype, t.route) == (op, dtype, route)]
+
+
+def nearest(traces: Sequence[Trace], problem: Problem) -> Trace:
+    return min(traces, key=lambda trace: distance(trace.problem, problem))
+
+
+def within(traces: Sequence[Trace], box: Box) -> tuple[str, ...]:
+    """The libraries that ran on the traced shapes in a box or, if it holds none, on the nearest one."""
+    if not traces:
+        return ()
+    inside = [trace for trace in traces if box.holds(*trace.problem.shape)]
+    corner = Problem("", "", box.n.low, box.batch.low)
+    return tuple(sorted({name for trace in inside or [nearest(traces, corner)] for name in trace.libraries}))
+
+
+def regions(traces: Iterable[Trace]) -> list[tuple[Box, tuple[str, ...]]]:
+    """One route's traces, with neighbours that ran the same libraries joined into boxes."""
+    ran: dict[Problem, set[str]] = defaultdict(set)
+    for trace in traces:  # several machines may have traced one shape
+        ran[trace.problem].update(trace.libraries)
+    found: list[tuple[Box, tuple[str, ...]]] = []
+    growing: dict[tuple[Span, tuple[str, ...]], int] = {}
+    for n, column in groupby(sorted(ran), lambda problem: problem.n):
+        previous, growing = growing, {}
+        for names, run in groupby(column, lambda problem: tuple(sorted(ran[problem]))):
+            batches = [problem.batch for problem in run]
+            span = Span(batches[0], batches[-1])
+            index = growing[span, names] = previous.get((span, names), len(found))
+            if index == len(found):
+                found.append((Box(Span(n, n), span), names))
+            else:
+                found[index] = Box(Span(found[index][0].n.low, n), span), names
+    return found

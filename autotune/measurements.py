@@ -1,0 +1,110 @@
+"""What a sweep records. `measurements_file` stores it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from autotune.problem import Problem
+
+# A cell's status.
+OK = "ok"
+DROPPED = "dropped"  # stopped early as hopeless: the route is at least this slow
+WRONG = "wrong"
+FAILED = "failed"
+UNSUPPORTED = "unsupported"
+UNSTEADY = "unsteady"  # the probes before and after kept disagreeing
+TIMED = (OK, DROPPED)
+UNUSABLE = (WRONG, FAILED, UNSUPPORTED)
+
+# What a cell is for.
+FIT = "fit"
+SCORE = "score"
+SENTINEL = "sentinel"
+
+# Where a machine's timings come from.
+MEASURED = "measured"
+REPLAYED = "replayed"
+IMPORTED = "imported"
+
+# The history of workers that force each state by allocation. Its cells read `pinned:fast` or `pinned:slow`.
+PINNED = "pinned"
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    problem: Problem
+    route: str
+    history: str
+    round: int = 0
+    machine: str = ""
+    samples: tuple[float, ...] = ()  # microseconds
+    probes: tuple[float, ...] = ()  # microseconds, before and after
+    state: str | None = None
+    status: str = OK
+    use: str = FIT
+    note: str = ""
+    seconds: float = 0.0  # this cell's share of the budget, checks and warm-up included
+
+    @property
+    def pinned(self) -> bool:
+        return self.history.startswith(f"{PINNED}:")
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """The libraries whose LU and solve kernels one call launched."""
+
+    problem: Problem
+    route: str
+    libraries: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Machine:
+    id: str
+    fingerprint: Mapping[str, str]
+    origin: str = MEASURED
+    command: str = ""  # repeats the sweep; for imported timings, the file's name
+    unavailable: Mapping[str, str] = field(default_factory=dict)  # route: why
+    traces: tuple[Trace, ...] = ()
+    kernels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # route: names
+
+    @property
+    def name(self) -> str:
+        return self.fingerprint.get("gpu") or self.fingerprint.get("cpu") or f"unnamed machine {self.id}"
+
+
+def machine_id(fingerprint: Mapping[str, str]) -> str:
+    return hashlib.sha256(json.dumps(dict(fingerprint), sort_keys=True).encode()).hexdigest()[:8]
+
+
+@dataclass(frozen=True)
+class Measurements:
+    machines: tuple[Machine, ...]
+    cells: tuple[Cell, ...] = ()
+    plan: Mapping[str, Any] | None = None  # None where `fit` copied the cells from its sources
+    seed: int = 0
+    search: str = "full"  # the size of the fit's search: "full" or "small"
+
+
+def merge(sources: Sequence[Measurements]) -> Measurements:
+    """Several sources as one. Like machines stay apart, since their hosts may differ in speed."""
+    if len(sources) == 1:
+        return sources[0]
+    machines: dict[str, Machine] = {}
+    cells: list[Cell] = []
+    for source in sources:
+        renamed = {}
+        for machine in source.machines:
+            name, copy = machine.id, 1
+            while name in machines:
+                copy += 1
+                name = f"{machine.id}-{copy}"
+            machines[name], renamed[machine.id] = replace(machine, id=name), name
+        cells += [replace(cell, machine=renamed[cell.machine]) for cell in source.cells]
+    search = "full" if any(source.search == "full" for source in sources) else "small"
+    return Measurements(tuple(machines.values()), tuple(cells), search=search)
