@@ -1,0 +1,1 @@
+"""Thin bindings, the state probe and the kernel trace. Only workers import these."""

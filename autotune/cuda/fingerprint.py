@@ -1,0 +1,62 @@
+"""What a timing depends on: the card, its software, and the host."""
+
+from __future__ import annotations
+
+import contextlib
+import platform
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+
+def _cpu_name() -> str:
+    with contextlib.suppress(OSError, KeyError):
+        pairs = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+        fields = {key.strip(): value.strip() for key, _, value in pairs}
+        # Virtual machines often hide the model's name, and leave only its numbers.
+        return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
+    return platform.processor() or platform.machine()
+
+
+def of_host() -> dict[str, str]:
+    return {"cpu": _cpu_name(), "torch": str(torch.__version__), "python": platform.python_version()}
+
+
+def _or_unknown(version: Callable[[], str]) -> str:
+    try:
+        return version()
+    except Exception:  # a missing library must not stop the routes that do not need it
+        return "unknown"
+
+
+def of_gpu(magma_path: str | None) -> dict[str, str]:
+    def driver() -> str:
+        import pynvml
+
+        pynvml.nvmlInit()
+        return str(pynvml.nvmlSystemGetDriverVersion())
+
+    def nvidia_library(name: str) -> str:
+        import nvmath.bindings
+
+        return ".".join(str(getattr(nvmath.bindings, name).get_property(part)) for part in range(3))
+
+    def magma_version() -> str:
+        from autotune.cuda import magma
+
+        return magma.load(magma_path).version + (
+            f" from {Path(magma_path).name}" if magma_path else " in torch"
+        )
+
+    card = torch.cuda.get_device_properties(torch.cuda.current_device())
+    return {
+        "gpu": card.name,
+        "capability": f"{card.major}.{card.minor}",
+        "driver": _or_unknown(driver),
+        "cuda": str(torch.version.cuda),
+        "cublas": _or_unknown(lambda: nvidia_library("cublas")),
+        "cusolver": _or_unknown(lambda: nvidia_library("cusolver")),
+        "magma": _or_unknown(magma_version),
+        **of_host(),
+    }

@@ -1,0 +1,54 @@
+"""Compiling and launching the package's own CUDA source with NVRTC, which torch's wheels bring."""
+
+from __future__ import annotations
+
+import ctypes
+from pathlib import Path
+from typing import Any
+
+import torch
+from cuda.bindings import driver, nvrtc
+
+from autotune.cuda.driver import checked
+
+
+def compile_cubin(source: Path, capability: tuple[int, int]) -> bytes:
+    program = checked(nvrtc.nvrtcCreateProgram(source.read_bytes(), source.name.encode(), 0, [], []))
+    try:
+        options = [b"--std=c++17", b"--gpu-architecture=sm_%d%d" % capability]
+        if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
+            log = b" " * checked(nvrtc.nvrtcGetProgramLogSize(program))
+            checked(nvrtc.nvrtcGetProgramLog(program, log))
+            raise RuntimeError(f"{source.name} did not compile: {log.decode()}")
+        cubin: bytes = b" " * checked(nvrtc.nvrtcGetCUBINSize(program))
+        checked(nvrtc.nvrtcGetCUBIN(program, cubin))
+        return cubin
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+class Module:
+    """One source file, loaded on the current device. Each of its kernels takes a single struct."""
+
+    def __init__(self, source: Path) -> None:
+        self._device = torch.cuda.current_device()
+        torch.cuda.synchronize()  # makes the device's context current for the driver calls
+        cubin = compile_cubin(source, torch.cuda.get_device_capability())
+        self._module = checked(driver.cuModuleLoadData(cubin))
+        self._kernels: dict[str, Any] = {}
+
+    def launch(self, name: str, blocks: int, threads: int, argument: bytes) -> None:
+        if name not in self._kernels:
+            self._kernels[name] = checked(driver.cuModuleGetFunction(self._module, name.encode()))
+        arguments = ctypes.c_char_p(argument)
+        checked(
+            driver.cuLaunchKernel(
+                self._kernels[name], blocks, 1, 1, threads, 1, 1, 0,
+                current_stream(self._device), ctypes.addressof(arguments), 0,
+            )
+        )  # fmt: skip
+
+
+def current_stream(device: int) -> int:
+    # The public call builds a Stream object first, which is a tenth of a small inverse.
+    return torch._C._cuda_getCurrentRawStream(device)
