@@ -1,0 +1,1 @@
+"""Plan and measure. Nothing here knows of the fit."""

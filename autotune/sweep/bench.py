@@ -1,0 +1,157 @@
+"""A worker's device and routes, and the checking and timing of one job on them."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import math
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import median
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+from autotune import catalog, routes
+from autotune.cuda.state import AllocatorState
+from autotune.errors import SweepError
+from autotune.measurements import FAILED, PINNED, SENTINEL, UNSTEADY, UNSUPPORTED, WRONG, Cell
+from autotune.problem import FAST, SLOW, Problem
+from autotune.sweep.plan import Plan
+from autotune.sweep.runner import Job
+from autotune.sweep.stopping import StoppingRule
+from autotune.sweep.timer import Timer
+
+ATTEMPTS = 3  # at a timing whose two probes agree
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0][:300]
+
+
+def op_module(op: str) -> ModuleType:
+    return importlib.import_module(catalog.OPS[op])
+
+
+def _open_gpu(index: int) -> torch.device:
+    count = torch.cuda.device_count() if torch.cuda.is_available() and torch.version.cuda else 0
+    if not count:
+        raise SweepError(
+            f"PyTorch {torch.__version__} finds no NVIDIA GPU here.",
+            "Without one, try `autotune sweep --replay h100`, or `--cpu`.",
+        )
+    if index >= count:
+        raise SweepError(
+            f"There is no GPU {index}: PyTorch sees {count}.", f"Give --gpu from 0 to {count - 1}."
+        )
+    torch.cuda.set_device(index)
+    torch.cuda.synchronize()
+    torch.backends.cuda.matmul.allow_tf32 = False
+    return torch.device("cuda", index)
+
+
+class Bench:
+    def __init__(self, plan: Plan, announce: Callable[[str | None], None]) -> None:
+        """`announce` is told which route is about to run, so that a crash can be laid at its door."""
+        self.plan = plan
+        self.announce = announce
+        self.state: AllocatorState | None = None
+        self._routes: dict[tuple[str, str], routes.Route] = {}
+        if plan.device == catalog.CUDA:
+            self.device = _open_gpu(plan.gpu)
+            from autotune.cuda import driver
+
+            self.state = AllocatorState(driver.allocate, driver.free)
+            self.timer = Timer(torch.cuda.synchronize)
+        else:
+            torch.set_num_threads(1)  # threads make small timings erratic
+            self.device = torch.device("cpu")
+            self.timer = Timer(lambda: None)
+
+    def load(self, op: str, name: str) -> routes.Route:
+        self.announce(name)
+        if (op, name) not in self._routes:
+            self._routes[op, name] = routes.load(
+                self.plan.routes_for(op)[name], routes.Setup(self.plan.magma)
+            )
+        return self._routes[op, name]
+
+    def select(self, op: str, matrices: Tensor, name: str) -> Callable[[], routes.Result]:
+        route = self.load(op, name)
+        if self.device.type == "cuda":
+            torch.backends.cuda.preferred_linalg_library(route.preference)
+        return functools.partial(route.call, matrices)
+
+    def make_input(self, problem: Problem, round: int = 0) -> Tensor:
+        seed = zlib.crc32(f"{self.plan.seed} {problem} {round}".encode())
+        matrices: Tensor = op_module(problem.op).make_input(problem, self.device, seed)
+        return matrices
+
+    def measure(self, job: Job) -> list[Cell]:
+        history = f"{PINNED}:{FAST}" if job.history == PINNED else job.history
+        blank = Cell(job.problem, "", history, job.round, use=job.use)
+        try:
+            matrices = self.make_input(job.problem, job.round)
+        except torch.cuda.OutOfMemoryError as error:
+            return [
+                replace(blank, route=name, status=UNSUPPORTED, note=describe(error)) for name in job.routes
+            ]
+        faults = [
+            fault for name in job.routes if (fault := self._check(replace(blank, route=name), matrices))
+        ]
+        sound = [name for name in job.routes if name not in {fault.route for fault in faults}]
+        if job.history != PINNED:
+            return faults + self._time(blank, matrices, sound, None, {})
+        fast = self._time(blank, matrices, sound, FAST, {})
+        again = [name for name in sound if name in job.also_slow]
+        known = {cell.route: median(cell.samples) for cell in fast}
+        return (
+            faults
+            + fast
+            + self._time(replace(blank, history=f"{PINNED}:{SLOW}"), matrices, again, SLOW, known)
+        )
+
+    def _check(self, cell: Cell, matrices: Tensor) -> Cell | None:
+        """Run a route once, which also warms it up. Returns a cell only if something is wrong."""
+        try:
+            result, info = self.select(cell.problem.op, matrices, cell.route)()
+            wrong = op_module(cell.problem.op).wrong_matrices(matrices, result, info)
+            # The next route may be handed this memory, and must not find a right answer in it.
+            result.fill_(math.nan)
+        except Exception as error:
+            self.timer.wait()  # raises in turn after a launch error, when this process is of no more use
+            return replace(cell, status=FAILED, note=describe(error))
+        return replace(cell, status=WRONG, note=wrong) if wrong else None
+
+    def _time(
+        self, blank: Cell, matrices: Tensor, names: list[str], pin: str | None, known: dict[str, float]
+    ) -> list[Cell]:
+        if not names:
+            return []
+        op = blank.problem.op
+        # Sentinels are compared across states and not between routes, so none is dropped or cut short.
+        contests = [] if blank.use == SENTINEL else catalog.contests(op, {*names, *known}).values()
+        for _ in range(ATTEMPTS):
+            if self.state and pin and not self.state.pin(pin) and pin == SLOW:
+                return []  # this driver has no slow state
+            before = [self.state.probe()] if self.state else []
+            rule = StoppingRule(contests, known)
+            statuses = self.timer.race(names, functools.partial(self.select, op, matrices), rule)
+            probes = [*before, self.state.probe()] if self.state else []
+            states = {state for state, _ in probes}
+            if len(states) <= 1:
+                break
+        steady = len(states) <= 1
+        return [
+            replace(
+                blank,
+                route=name,
+                samples=tuple(rule.samples[name]),
+                probes=tuple(round(cost, 1) for _, cost in probes),
+                state=next(iter(states), None) if steady else None,
+                status=statuses[name] if steady else UNSTEADY,
+            )
+            for name in names
+        ]

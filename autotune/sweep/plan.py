@@ -1,0 +1,116 @@
+"""What a sweep is asked to do."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from autotune import catalog
+from autotune.errors import UsageError
+from autotune.problem import STOCK
+
+DEFAULT_BUDGET_S = 300.0
+LEAST_BUDGET_S = {catalog.CUDA: 30.0, catalog.CPU: 15.0}
+MOST_BUDGET_S = 24 * 3600.0
+LARGEST_N = 16384
+LARGEST_BATCH = 2**24
+MOST_VALUES = 200  # in --sizes or --batches
+MOST_HANDLES = 64
+NAMED_HISTORIES = ("fresh", "created", "used", "destroyed", "threads", "allocated")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An empty tuple leaves that choice to the planner."""
+
+    device: str = catalog.CUDA
+    gpu: int = 0
+    budget_s: float = DEFAULT_BUDGET_S
+    ops: tuple[str, ...] = ("inv",)
+    dtypes: tuple[str, ...] = catalog.DTYPES
+    sizes: tuple[int, ...] = ()
+    batches: tuple[int, ...] = ()
+    routes: tuple[str, ...] = ()
+    histories: tuple[str, ...] = ()
+    magma: str | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _check_names("op", self.ops, catalog.OPS)
+        _check_names("dtype", self.dtypes, catalog.DTYPES)
+        _check_names(
+            "route", self.routes, [name for op in self.ops for name in catalog.routes_on(self.device, op)]
+        )
+        _check_numbers("--sizes", self.sizes, LARGEST_N)
+        _check_numbers("--batches", self.batches, LARGEST_BATCH)
+        for history in self.histories:
+            _check_history(history, self.device)
+        if not LEAST_BUDGET_S[self.device] <= self.budget_s <= MOST_BUDGET_S:
+            raise UsageError(
+                f"A budget of {self.budget_s:g} s is out of range: starting, timing and fitting all count.",
+                f"Give --budget between {LEAST_BUDGET_S[self.device]:g}s and 24h.",
+            )
+        if self.magma and self.device != catalog.CUDA:
+            raise UsageError("--magma needs a GPU.", "Use it with --gpu N.")
+        if self.magma and not Path(self.magma).is_file():
+            raise UsageError(f"There is no file {self.magma}.", "Give --magma the path of a libmagma.so.")
+
+    def routes_for(self, op: str) -> dict[str, catalog.RouteSpec]:
+        """Stock is always among them, since every gain is counted against it."""
+        known = catalog.routes_on(self.device, op)
+        return {
+            name: spec for name, spec in known.items() if not self.routes or name in (STOCK, *self.routes)
+        }
+
+    @property
+    def search(self) -> str:
+        return "full" if self.budget_s >= 150 else "small"
+
+    @property
+    def fit_reserve_s(self) -> float:
+        """What the fit and the report take on two cores, with room to spare."""
+        return 30.0 if self.search == "full" else 6.0 + self.budget_s / 15
+
+    def flags(self) -> str:
+        """The flags that repeat this plan, but for the one that names the device."""
+        words = []
+        if self.budget_s != DEFAULT_BUDGET_S:
+            words += ["--budget", f"{self.budget_s:g}s"]
+        for name in ("ops", "dtypes", "sizes", "batches", "routes", "histories"):
+            if getattr(self, name) != getattr(Plan, name):
+                words += [f"--{name}", ",".join(map(str, getattr(self, name)))]
+        if self.magma:
+            words += ["--magma", self.magma]
+        if self.seed:
+            words += ["--seed", str(self.seed)]
+        return shlex.join(words)
+
+
+def _check_names(kind: str, names: Sequence[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise UsageError(
+                f"There is no {kind} '{name}' for this sweep.", f"Choose from {', '.join(known)}."
+            )
+
+
+def _check_numbers(flag: str, values: Sequence[int], largest: int) -> None:
+    if len(values) > MOST_VALUES:
+        raise UsageError(f"{flag} has {len(values)} values.", f"Give at most {MOST_VALUES}.")
+    for value in values:
+        if not 1 <= value <= largest:
+            raise UsageError(f"{flag} has the value {value}.", f"Give values from 1 to {largest}.")
+
+
+def _check_history(name: str, device: str) -> None:
+    if device == catalog.CPU and name != "fresh":
+        raise UsageError(f"The history '{name}' needs a GPU.", "With --cpu there is only 'fresh'.")
+    handles = re.fullmatch(r"handles:([1-9]\d?)", name)
+    if name not in NAMED_HISTORIES and not (handles and int(handles[1]) <= MOST_HANDLES):
+        raise UsageError(
+            f"There is no history '{name}'.",
+            f"Choose from {', '.join(NAMED_HISTORIES)} and handles:K, with K from 1 to {MOST_HANDLES}.",
+        )

@@ -1,0 +1,231 @@
+"""Spends a budget: histories, the coarse grid, the boundaries, and last the shapes kept for scoring."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, zip_longest
+
+from autotune import catalog, timings
+from autotune.effect import Sentinels
+from autotune.measurements import FIT, PINNED, SCORE, SENTINEL, Cell, Machine
+from autotune.problem import SLOW, STOCK, Problem
+from autotune.sweep import refine
+from autotune.sweep.grid import Grid
+from autotune.sweep.plan import Plan
+from autotune.sweep.runner import Job, Runner
+from autotune.table import Range
+
+# In order of need, since a short budget gets through only the first few.
+HISTORIES = (
+    "fresh",
+    "handles:3",
+    "used",
+    "created",
+    "destroyed",
+    "threads",
+    "allocated",
+    "handles:2",
+    "handles:16",
+)
+MORE_HANDLES = ("handles:5", "handles:8", "handles:12", "handles:20")  # until one leaves the slow state
+SCORED_SHAPES = 100  # for each op and dtype
+# Shares of the time left after the survey at which each stage must end.
+HISTORIES_END, COARSE_END, REFINE_END = 0.15, 0.70, 0.90
+# What one wave of refinement times.
+WAVE_BOUNDARIES, WAVE_CLOSE_CALLS, WAVE_RANDOM = 40, 8, 8
+MOST_SHAPES = {catalog.CUDA: 20_000, catalog.CPU: 600}
+
+
+def expected_workers(plan: Plan) -> int:
+    """How many processes a sweep will want: one each to survey, fit and score, and one a history."""
+    if plan.histories:
+        return 2 + len(plan.histories)
+    return 3 + (len(HISTORIES) if plan.device == catalog.CUDA else 0)
+
+
+def _alternate(streams: Iterable[Iterable[Problem]]) -> Iterator[Problem]:
+    return (problem for group in zip_longest(*streams) for problem in group if problem)
+
+
+class Planner:
+    def __init__(
+        self,
+        plan: Plan,
+        runner: Runner,
+        machine: Machine,
+        record: Callable[[list[Cell]], None],
+        announce: Callable[[str], None],
+    ) -> None:
+        self._plan, self._runner, self._record, self._announce = plan, runner, record, announce
+        self._grid = Grid(plan)
+        self._specs = {
+            op: {name: spec for name, spec in plan.routes_for(op).items() if name not in machine.unavailable}
+            for op in plan.ops
+        }
+        self._on_gpu = plan.device == catalog.CUDA
+        self._history = PINNED if self._on_gpu else "fresh"
+        self._also_slow: set[str] = set()
+        self._sentinel_cells: list[Cell] = []
+        self._cells: dict[Problem, list[Cell]] = defaultdict(list)
+        self._shapes: dict[Problem, timings.Shape] = {}
+        self._rounds: dict[tuple[Problem, str, str], int] = defaultdict(int)
+        self._start, self._end = runner.elapsed(), plan.budget_s - plan.fit_reserve_s
+
+    def run(self) -> None:
+        if self._plan.histories:
+            self._grid_under_histories()
+            return
+        if self._on_gpu:
+            self._named_histories()
+            self._pinned_sentinels()
+        self._announce("coarse grid")
+        first, *finer = self._grid.levels()
+        self._time_each(first, 1.0)
+        self._time_each(
+            chain(finer[0], self._grid.dense() if self._also_slow else (), *finer[1:]), COARSE_END
+        )
+        self._refine()
+        self._announce("shapes for scoring")
+        self._runner.end_process()
+        self._time_each(self._scoring_shapes(), 1.0, use=SCORE)
+
+    def _before(self, share: float) -> bool:
+        return self._runner.elapsed() < self._start + share * (self._end - self._start)
+
+    def _time(
+        self, problem: Problem, history: str, use: str = FIT, only: Iterable[str] | None = None
+    ) -> None:
+        specs = self._specs[problem.op]
+        routes = tuple(
+            name for name in only or specs if name in specs and specs[name].limits.holds(*problem.shape)
+        )
+        also_slow = tuple(name for name in routes if use == SENTINEL or name in self._also_slow)
+        job = Job(problem, routes, history, self._rounds[problem, history, use], use, also_slow)
+        self._rounds[problem, history, use] += 1
+        cells = self._runner.run(job, self._end)
+        self._record(cells)
+        if use == SENTINEL:
+            self._sentinel_cells += cells
+        elif use == FIT and cells:
+            self._cells[problem] += cells
+            self._shapes[problem] = timings.combine(self._cells[problem])
+
+    def _is_new(self, problem: Problem) -> bool:
+        return not self._rounds.get((problem, self._history, FIT))
+
+    def _time_each(self, problems: Iterable[Problem], until: float, use: str = FIT) -> None:
+        for problem in problems:
+            if not self._before(until):
+                return
+            if self._is_new(problem):
+                self._time(problem, self._history, use)
+
+    def _named_histories(self) -> None:
+        queue, spare = list(HISTORIES), list(MORE_HANDLES)
+        while queue and self._before(HISTORIES_END):
+            history = queue.pop(0)
+            self._announce(f"history {history}")
+            for problem in self._grid.sentinels():
+                self._time(problem, history, SENTINEL, catalog.PREFERENCES)
+            found = any(c.state == SLOW and c.history.startswith("handles:") for c in self._sentinel_cells)
+            if not queue and not found and spare:
+                queue.append(spare.pop(0))
+
+    def _pinned_sentinels(self) -> None:
+        """Find whether this machine has the effect, and which routes must be timed in both states."""
+        self._announce("pinned states")
+        for _ in range(3 if self._plan.search == "full" else 1):
+            for problem in self._grid.sentinels():
+                self._time(problem, PINNED, SENTINEL)
+        felt = Sentinels(self._sentinel_cells).routes_that_feel()
+        declared = {
+            name for specs in self._specs.values() for name, spec in specs.items() if spec.feels_state
+        }
+        self._also_slow = felt | declared if felt else set()
+
+    def _draws(self, use: str) -> Iterator[Problem]:
+        recorded = self._runner.recorded(use)
+        if recorded is None:
+            return _alternate(self._grid.draws(op, dtype, use) for op, dtype in self._grid.kinds)
+        kinds = self._grid.kinds
+        return (p for p in recorded if (p.op, p.dtype) in kinds and self._grid.holds(*p.shape))
+
+    def _refine(self) -> None:
+        self._announce("boundaries and close calls")
+        draws = filter(self._is_new, self._draws(FIT))
+        while self._before(REFINE_END) and len(self._shapes) < MOST_SHAPES[self._plan.device]:
+            wave = [*self._repeats(), *self._boundaries(), *islice(draws, WAVE_RANDOM)]
+            if not wave:
+                return
+            for problem in dict.fromkeys(wave):
+                if self._before(REFINE_END):
+                    self._time(problem, self._history)
+        # What the last wave turned up must not stay unconfirmed for want of a second.
+        for problem in self._repeats(close_calls=0):
+            if self._before((1 + 3 * REFINE_END) / 4):
+                self._time(problem, self._history)
+
+    def _by_op(self) -> Iterator[tuple[str, list[timings.Shape], refine.Contests]]:
+        for op, specs in self._specs.items():
+            yield op, [s for p, s in self._shapes.items() if p.op == op], catalog.contests(op, specs).values()
+
+    def _repeats(self, close_calls: int = WAVE_CLOSE_CALLS) -> list[Problem]:
+        problems = []
+        for _, shapes, contests in self._by_op():
+            # A shape whose last round brought nothing is not asked for again.
+            shapes = [s for s in shapes if self._rounds[s.problem, self._history, FIT] <= len(s.rounds)]
+            chosen = (
+                refine.unconfirmed_flips(shapes, contests)
+                + refine.close_calls(shapes, contests)[:close_calls]
+            )
+            problems += [shape.problem for shape in chosen]
+        return problems
+
+    def _boundaries(self) -> list[Problem]:
+        recorded = self._runner.recorded(FIT)
+        worth: dict[Problem, float] = {}
+        for op, shapes, contests in self._by_op():
+            worth |= refine.boundary_shapes(shapes, contests, self._specs[op])
+        offered = (p for p in worth if self._grid.holds(*p.shape) and (recorded is None or p in recorded))
+        return sorted(filter(self._is_new, offered), key=lambda p: (-worth[p], p))[:WAVE_BOUNDARIES]
+
+    def _scoring_shapes(self) -> Iterator[Problem]:
+        """Random shapes that the fit has not seen, inside the range that the tables will cover."""
+        streams = []
+        for kind in self._grid.kinds:
+            if measured := [p for p in self._shapes if (p.op, p.dtype) == kind]:
+                covered = Range.of(measured)
+                streams.append(self._inside(kind, covered))
+        return _alternate(streams)
+
+    def _inside(self, kind: tuple[str, str], covered: Range) -> Iterator[Problem]:
+        draws = (p for p in self._draws(SCORE) if (p.op, p.dtype) == kind and covered.holds(*p.shape))
+        return islice(filter(self._is_new, draws), SCORED_SHAPES)
+
+    def _grid_under_histories(self) -> None:
+        """The same shapes under each history as it is. Direct routes would spoil one, so they go apart."""
+        names = [name for specs in self._specs.values() for name in specs]
+        direct = [name for name in names if name not in catalog.PREFERENCES] if self._on_gpu else []
+        turns = [
+            (history, catalog.PREFERENCES if self._on_gpu else tuple(names))
+            for history in self._plan.histories
+        ]
+        turns += [(PINNED, (STOCK, *direct))] if direct else []
+        self._also_slow = {
+            name for specs in self._specs.values() for name in specs if specs[name].feels_state
+        }
+        dense = self._grid.dense() if self._on_gpu else []
+        first, *finer = self._grid.levels()
+        # The dense shapes come twice, since only a repeated timing can confirm that the state matters.
+        early = dict.fromkeys([*first, *finer[0], *dense])
+        problems = [*early, *dense, *(problem for problem in chain(*finer[1:]) if problem not in early)]
+        for number, (history, routes) in enumerate(turns, start=1):
+            self._announce(f"grid under {history}")
+            for problem in self._grid.sentinels() if self._on_gpu else ():
+                self._time(problem, history, SENTINEL, routes)
+            for done, problem in enumerate(problems):
+                if not self._before(number / len(turns) if done >= len(first) else 1.0):
+                    problems = problems[:done]
+                    break
+                self._time(problem, history, FIT, routes)

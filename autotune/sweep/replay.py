@@ -1,0 +1,64 @@
+"""A runner that answers from a recorded sweep, on a clock that moves by what each cell once took."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+
+from autotune.errors import UsageError
+from autotune.measurements import FIT, PINNED, REPLAYED, Cell, Machine, Measurements
+from autotune.problem import Problem
+from autotune.sweep.plan import Plan
+from autotune.sweep.runner import Job
+
+
+class ReplayRunner:
+    def __init__(self, recording: Measurements, plan: Plan) -> None:
+        self._machine = replace(recording.machines[0], origin=REPLAYED)
+        self._elapsed = 0.0
+        self._cells: dict[tuple[Problem, str, str], list[Cell]] = defaultdict(list)
+        self._problems: dict[str, dict[Problem, None]] = defaultdict(dict)  # in the order recorded
+        for cell in recording.cells:
+            self._cells[cell.problem, PINNED if cell.pinned else cell.history, cell.use].append(cell)
+            self._problems[cell.use][cell.problem] = None
+        _check_recorded(plan, [cell for cell in recording.cells if cell.use == FIT])
+
+    def elapsed(self) -> float:
+        return self._elapsed
+
+    def survey(self, deadline: float) -> Machine:
+        return self._machine
+
+    def run(self, job: Job, deadline: float) -> list[Cell]:
+        """Every recorded round at once, and never twice: a repeat would pass for a confirmation."""
+        recorded = self._cells.pop((job.problem, job.history, job.use), [])
+        cells = [cell for cell in recorded if cell.route in job.routes]
+        self._elapsed += sum(cell.seconds for cell in cells)
+        return cells
+
+    def recorded(self, use: str) -> Collection[Problem]:
+        return self._problems[use]
+
+    def end_process(self) -> None:
+        """There is none."""
+
+    def close(self) -> None:
+        """Nothing is open."""
+
+
+def _check_recorded(plan: Plan, cells: list[Cell]) -> None:
+    for flag, asked, recorded in (
+        ("--dtypes", plan.dtypes, {cell.problem.dtype for cell in cells}),
+        ("--sizes", plan.sizes, {cell.problem.n for cell in cells}),
+        ("--batches", plan.batches, {cell.problem.batch for cell in cells}),
+        ("--routes", plan.routes, {cell.route for cell in cells}),
+        ("--histories", plan.histories, {cell.history for cell in cells if not cell.pinned}),
+    ):
+        missing = [str(value) for value in asked if value not in recorded]
+        if missing:
+            offered = ", ".join(map(str, sorted(recorded)))
+            raise UsageError(
+                f"The recording has no grid timings for {flag} {','.join(missing)}, and a replay invents none.",
+                f"It has {offered}." if offered else f"Leave {flag} out.",
+            )

@@ -1,0 +1,41 @@
+"""What the planner asks of whatever does the timing."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Protocol
+
+from autotune.measurements import FIT, Cell, Machine
+from autotune.problem import Problem
+
+
+@dataclass(frozen=True)
+class Job:
+    """Time these routes, interleaved, on one problem."""
+
+    problem: Problem
+    routes: tuple[str, ...]
+    history: str
+    round: int = 0
+    use: str = FIT
+    also_slow: tuple[str, ...] = ()  # under the pinned history, the routes to time again in the slow state
+
+
+class Runner(Protocol):
+    def elapsed(self) -> float:
+        """Seconds of the budget that are spent."""
+
+    def survey(self, deadline: float) -> Machine:
+        """Describe the machine, and find which routes work there and what they run."""
+
+    def run(self, job: Job, deadline: float) -> list[Cell]:
+        """No cells if the job could not be done by the deadline. A new history gets a new process."""
+
+    def recorded(self, use: str) -> Collection[Problem] | None:
+        """The only problems that can be timed for this use, or None if any can."""
+
+    def end_process(self) -> None:
+        """The next job gets a new process, whatever its history."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,45 @@
+"""When a route has been timed enough. Fed numbers; knows nothing of clocks or devices."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from statistics import median
+
+from autotune.measurements import DROPPED, OK
+from autotune.problem import STOCK
+
+HOPELESS = 1.5  # times the leader
+PRECISE = 0.005  # relative error of the median
+LEAST_SAMPLES, MOST_SAMPLES = 12, 48
+LEAST_SLOW_SAMPLES = 3  # for calls so long that they are steady, and costly
+ENOUGH_US, MOST_US = 4e3, 5e4
+
+
+class StoppingRule:
+    def __init__(self, contests: Iterable[tuple[str, ...]], known: Mapping[str, float] | None = None) -> None:
+        """Each contest is a set of routes of which one gets chosen. `known` has rivals timed before."""
+        self.samples: dict[str, list[float]] = defaultdict(list)
+        self._contests = list(contests)
+        self._medians = dict(known or {})
+
+    def add(self, route: str, samples: Iterable[float]) -> None:
+        self.samples[route] += samples
+        self._medians[route] = median(self.samples[route])
+
+    def verdict(self, route: str) -> str | None:
+        """OK, DROPPED, or None to go on."""
+        samples, time = self.samples[route], self._medians[route]
+        rivals = [r for contest in self._contests if route in contest for r in contest if r != route]
+        rival = min((self._medians[r] for r in rivals if r in self._medians), default=time)
+        # One sample may be a hiccup, so it has to be further off. Stock is what gains are counted against.
+        if route != STOCK and min(samples) > rival * (HOPELESS if len(samples) > 1 else 2 * HOPELESS):
+            return DROPPED
+        if len(samples) < (LEAST_SLOW_SAMPLES if sum(samples) >= ENOUGH_US else LEAST_SAMPLES):
+            return None
+        # The standard error of a median, from the median absolute deviation.
+        error = 1.86 * median(abs(sample - time) for sample in samples) / time / math.sqrt(len(samples))
+        clear = abs(math.log(time / rival)) > 0.03 + 5 * error and error < 4 * PRECISE
+        spent = len(samples) >= MOST_SAMPLES or sum(samples) >= MOST_US
+        return OK if error <= PRECISE or clear or spent else None

@@ -1,0 +1,122 @@
+"""Worker side: what this machine is, which routes work on it, and which kernels they run."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+
+import torch
+
+from autotune import catalog, libraries
+from autotune.cuda import fingerprint
+from autotune.errors import SweepError
+from autotune.measurements import Machine, Trace, machine_id
+from autotune.problem import STOCK, Problem
+from autotune.sweep.bench import Bench, describe, op_module
+from autotune.sweep.grid import Grid
+
+_INFO_SHAPES = ((8, 3), (32, 4), (130, 3))
+# A direct route names its library, so its label needs fewer shapes than a preference's.
+_DIRECT_TRACED_BATCHES = (2, 17)
+
+
+def _info_fault(bench: Bench, op: str, spec: catalog.RouteSpec) -> str | None:
+    """Why this route's `info` is not stock's, or None."""
+    for dtype in bench.plan.dtypes:
+        for n, batch in (shape for shape in _INFO_SHAPES if spec.limits.holds(*shape)):
+            problem = Problem(op, dtype, n, batch)
+            for flaw, matrices in op_module(op).awkward_inputs(bench.make_input(problem)).items():
+                expected, got = (
+                    bench.select(op, matrices, name)()[1].tolist() for name in (STOCK, spec.name)
+                )
+                if got != expected:
+                    return f"wrong: for {flaw} ({problem}) its info is {got}, and stock's is {expected}"
+    return None
+
+
+def _unavailable(bench: Bench, skip: Collection[str]) -> dict[str, str]:
+    reasons = {}
+    for op in bench.plan.ops:
+        for name, spec in bench.plan.routes_for(op).items():
+            if name in skip:
+                continue
+            try:
+                bench.load(op, name)
+                fault = _info_fault(bench, op, spec)
+            except Exception as error:
+                bench.timer.wait()
+                fault = f"unsupported: {describe(error)}"
+            if fault:
+                reasons[name] = fault
+    return reasons
+
+
+def _trace(bench: Bench, skip: Collection[str]) -> list[tuple[Problem, str, set[str]]]:
+    from autotune.cuda.trace import kernel_trace
+
+    calls = []
+    with kernel_trace() as (end_section, sections):
+        for problem in Grid(bench.plan).traced():
+            matrices = bench.make_input(problem)
+            for name, spec in bench.plan.routes_for(problem.op).items():
+                wanted = name in catalog.PREFERENCES or problem.batch in _DIRECT_TRACED_BATCHES
+                if wanted and name not in skip and spec.limits.holds(*problem.shape):
+                    bench.select(problem.op, matrices, name)()
+                    end_section()
+                    calls.append((problem, name))
+        bench.announce(None)
+    if len(sections) != len(calls):  # the profiler is shut out, or it lost events
+        return []
+    return [(problem, name, kernels) for (problem, name), kernels in zip(calls, sections, strict=True)]
+
+
+def untrue_labels(specs: Collection[catalog.RouteSpec], traces: Collection[Trace]) -> dict[str, str]:
+    """Routes that never ran the library they are named for, each with the reason."""
+    reasons = {}
+    for spec in specs:
+        ran = {name for trace in traces if trace.route == spec.name for name in trace.libraries}
+        if spec.must_run is None or spec.must_run in ran:
+            continue
+        if ran:
+            reasons[spec.name] = f"unsupported: this PyTorch ran {' and '.join(sorted(ran))} in its place"
+        elif spec.needs_preference:
+            reasons[spec.name] = (
+                "unsupported: no kernel trace could show that this PyTorch heeds the preference"
+            )
+    return reasons
+
+
+def survey(bench: Bench, skip: Collection[str]) -> Machine:
+    plan = bench.plan
+    on_gpu = bench.device.type == "cuda"
+    if plan.magma:
+        _check_own_magma(plan.magma)
+    unavailable = _unavailable(bench, skip)
+    bench.announce(None)
+    described = fingerprint.of_gpu(plan.magma) if on_gpu else fingerprint.of_host()
+    traces = []
+    kernels: dict[str, set[str]] = defaultdict(set)
+    for problem, name, launched in _trace(bench, {*skip, *unavailable}) if on_gpu else []:
+        known = {libraries.short_name(k): library for k in launched if (library := libraries.library_of(k))}
+        traces.append(Trace(problem, name, tuple(sorted(set(known.values()))) or ("other",)))
+        kernels[name] |= set(known)
+    specs = [spec for op in plan.ops for spec in plan.routes_for(op).values()]
+    return Machine(
+        id=machine_id(described),
+        fingerprint=described,
+        unavailable=untrue_labels(specs, traces) | unavailable,
+        traces=tuple(traces),
+        kernels={name: sorted(names) for name, names in kernels.items()},
+    )
+
+
+def _check_own_magma(path: str) -> None:
+    from autotune.cuda import magma
+
+    try:
+        magma.load(path)
+    except (OSError, RuntimeError) as error:
+        raise SweepError(
+            f"Cannot use {path} as MAGMA: {error}.",
+            f"Give --magma a shared libmagma with 32-bit integers, built for CUDA {torch.version.cuda}.",
+        ) from None
