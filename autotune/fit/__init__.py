@@ -1,0 +1,1 @@
+"""From measurements to tables. Nothing here knows of the sweep."""

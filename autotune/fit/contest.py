@@ -1,0 +1,206 @@
+"""Which routes compete for one table entry, on which shapes, and within which limits."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from autotune import catalog
+from autotune.errors import UsageError
+from autotune.measurements import FIT, IMPORTED, Measurements
+from autotune.problem import STATES, STOCK, Box, Span
+from autotune.timings import Shape, geometric_mean, ignores_state, shapes_of
+
+THRESHOLDS, DISPATCH = "thresholds", "dispatch"
+MOST_ROUTES = 32
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    routes: tuple[str, ...] = ()
+    baseline: str | None = None
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Contest:
+    kind: str
+    op: str
+    dtype: str
+    routes: tuple[str, ...]
+    limits: Mapping[str, Box]
+    baseline: str
+    baseline_is_stock: bool  # False where the best single route stands in
+    otherwise: str
+    training: tuple[Shape, ...]
+    held_out: tuple[Shape, ...]  # timed only for scoring
+    imported: frozenset[str]  # machines
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        return self.training + self.held_out
+
+
+def _seen_routes(shapes: Sequence[Shape]) -> set[str]:
+    return {cell.route for shape in shapes for cell in shape.cells}
+
+
+def best_single_route(shapes: Sequence[Shape], routes: Sequence[str]) -> str:
+    """Of the routes that were timed most often, the one that loses least."""
+    regrets = defaultdict(list)
+    for shape in shapes:
+        for state in shape.times:
+            times = shape.among(state, routes)
+            for route, time in times.items():
+                regrets[route].append(time / min(times.values()))
+    most = max(map(len, regrets.values()))
+    common = [route for route in sorted(regrets) if len(regrets[route]) >= 0.9 * most]
+    return min(common, key=lambda route: geometric_mean(regrets[route]))
+
+
+def _timed_box(shapes: Sequence[Shape], route: str) -> Box:
+    """Where a file timed a route. A side is open if the route goes as far as the file does."""
+    timed = [shape.problem for shape in shapes if any(cell.route == route for cell in shape.cells)]
+    spans = []
+    for axis in ("n", "batch"):
+        own, every = [getattr(p, axis) for p in timed], [getattr(s.problem, axis) for s in shapes]
+        spans.append(
+            Span(min(own) if min(own) > min(every) else 1, max(own) if max(own) < max(every) else None)
+        )
+    return Box(*spans)
+
+
+def _limits(op: str, route: str, files: Sequence[Sequence[Shape]]) -> Box:
+    spec = catalog.find(op, route)
+    limits = spec.limits if spec else Box()
+    for shapes in files:
+        limits &= _timed_box(shapes, route)
+    return limits
+
+
+def _state_notes(shapes: Sequence[Shape], label: str) -> list[str]:
+    seen = defaultdict(set)
+    for shape in shapes:
+        for cell in shape.cells:
+            seen[cell.route].add(cell.state)
+    states = set(STATES) & {state for found in seen.values() for state in found}
+    if len(states) < len(STATES):
+        cause = f"only the {states.pop()} state was timed" if states else "the timings name no state"
+        return [f"{label}: {cause}, so the same rules serve both states."]
+    lone = [route for route in sorted(seen) if None not in seen[route] and seen[route] != states]
+    borrowed = [route for route in lone if ignores_state(shapes[0].problem.op, route)]
+    barred = [route for route in lone if route not in borrowed]
+    notes = []
+    if borrowed:
+        notes.append(
+            f"{label}: timed in one state only, and known not to feel the state, so that timing serves for "
+            f"both: {', '.join(borrowed)}."
+        )
+    if barred:
+        notes.append(
+            f"{label}: timed in one state only, and may feel the state, so never chosen in the other: "
+            f"{', '.join(barred)}."
+        )
+    return notes
+
+
+def _check_options(options: FitOptions, shapes: Sequence[Shape]) -> None:
+    routes = _seen_routes(shapes)
+    for flag, asked, present in (
+        ("--ops", options.ops, {shape.problem.op for shape in shapes}),
+        ("--dtypes", options.dtypes, {shape.problem.dtype for shape in shapes}),
+        ("--routes", options.routes, routes),
+        ("--baseline", [options.baseline] if options.baseline else [], routes),
+    ):
+        for name in asked:
+            if name not in present:
+                raise UsageError(
+                    f"{flag} names '{name}', and there are no timings of it.",
+                    f"There are timings of {', '.join(sorted(present)) or 'nothing'}.",
+                )
+    if len(options.routes or routes) > MOST_ROUTES:
+        raise UsageError(
+            f"There are more than {MOST_ROUTES} routes, which is the limit.", "Choose with --routes."
+        )
+
+
+def _contests_for(
+    shapes: list[Shape], imported: frozenset[str], options: FitOptions, notes: list[str]
+) -> list[Contest]:
+    op, dtype = shapes[0].problem.op, shapes[0].problem.dtype
+    label = f"{op} {dtype}"
+    training = [shape for shape in shapes if shape.use == FIT]
+    if not training:
+        return []
+    # A shape that any machine trained on is not unseen.
+    trained_on = {shape.problem for shape in training}
+    held_out = [shape for shape in shapes if shape.problem not in trained_on]
+    by_machine = defaultdict(list)
+    for shape in training:
+        by_machine[shape.machine].append(shape)
+    machines_with = Counter(route for own in by_machine.values() for route in _seen_routes(own))
+    timed = sorted(route for route, count in machines_with.items() if count == len(by_machine))
+    if left_out := sorted(set(machines_with) - set(timed)):
+        notes.append(f"{label}: left out, since not every machine timed them: {', '.join(left_out)}.")
+    chosen = [route for route in timed if not options.routes or route in options.routes]
+    if not chosen:
+        return []
+    baseline = options.baseline or STOCK
+    baseline_is_stock = baseline in timed
+    if not baseline_is_stock:
+        baseline = best_single_route(training, chosen)
+        notes.append(
+            f"{label}: no route is marked as stock PyTorch, so the best single route, {baseline}, stands in as "
+            "the baseline. Name one with --baseline."
+        )
+    files = [own for machine, own in by_machine.items() if machine in imported]
+    for own in by_machine.values():
+        # A sweep times such routes once on purpose, having checked them on its sentinels.
+        notes += [note for note in _state_notes(own, label) if own in files or "the same rules" in note]
+    rivals = catalog.contests(op, chosen)
+    if len(files) == len(by_machine):
+        rivals[DISPATCH] = tuple(chosen)
+    else:
+        rivals[DISPATCH] = tuple(sorted({*rivals[DISPATCH], baseline}))
+    contests = []
+    for kind, routes in rivals.items():
+        if kind == THRESHOLDS and len(routes) < 2:
+            notes.append(
+                f"{label}: thresholds.json has no rules, since it needs timings of cusolver and magma."
+            )
+            continue
+        if kind == THRESHOLDS:
+            otherwise = catalog.CUSOLVER
+        else:
+            otherwise = baseline if baseline in routes else best_single_route(training, routes)
+        limits = {route: _limits(op, route, files) for route in routes}
+        usable = [
+            tuple(shape for shape in part if any(shape.among(state, routes) for state in shape.times))
+            for part in (training, held_out)
+        ]
+        contests.append(
+            Contest(
+                kind, op, dtype, routes, limits, baseline, baseline_is_stock, otherwise,
+                usable[0], usable[1], imported,
+            )
+        )  # fmt: skip
+    return contests
+
+
+def contests_in(run: Measurements, options: FitOptions) -> tuple[list[Contest], list[str]]:
+    """Every contest, and what a user should know about how the timings were taken."""
+    shapes = [shape for shape in shapes_of(run.cells) if shape.times]
+    _check_options(options, shapes)
+    imported = frozenset(machine.id for machine in run.machines if machine.origin == IMPORTED)
+    groups = defaultdict(list)
+    for shape in shapes:
+        op, dtype = shape.problem.op, shape.problem.dtype
+        if op in (options.ops or (op,)) and dtype in (options.dtypes or (dtype,)):
+            groups[op, dtype].append(shape)
+    notes: list[str] = []
+    contests = [
+        contest for group in groups.values() for contest in _contests_for(group, imported, options, notes)
+    ]
+    return contests, list(dict.fromkeys(notes))

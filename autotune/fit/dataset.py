@@ -1,0 +1,103 @@
+"""Shapes as arrays: a row for each shape and state, and the log regret of every route on it."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from autotune.fit.contest import Contest
+from autotune.fit.flips import Flip, confirmed_flips
+from autotune.problem import ANY, N_WEIGHT, STATES
+from autotune.timings import Shape
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+WORST_REGRET = 3.0  # in logs: 20 times. A larger miss teaches the fit nothing more
+UNKNOWN_REGRET = 0.05  # on top of the nearest timed shape's, so that a guess never beats a timing
+
+
+@dataclass(frozen=True)
+class Dataset:
+    X: Integers  # n, batch, state (0 fast, 1 slow); a shape's two rows are adjacent
+    regret: Floats  # a column a route; infinite where it must not be chosen
+    weight: Floats
+    flips: tuple[tuple[int, Flip], ...] = ()  # each with its first row
+
+    def rows(self, keep: NDArray[np.bool_]) -> Dataset:
+        return Dataset(self.X[keep], self.regret[keep], self.weight[keep])
+
+    def regret_of(self, columns: Integers) -> Floats:
+        """A column past the last stands for abstaining."""
+        padded = np.column_stack([self.regret, np.full(len(self.X), np.inf)])
+        return np.minimum(padded[np.arange(len(self.X)), columns], WORST_REGRET)
+
+
+def nearest(known: Floats, wanted: Floats) -> Integers:
+    """For each wanted (log n, log batch), the index of the nearest known one."""
+    scale = np.array([N_WEIGHT, 1.0])
+    # The nudge settles ties, which a regular grid is full of, the same way on every machine.
+    return np.asarray(KDTree(known * scale).query(wanted * scale - [1e-6, 3.7e-6])[1], dtype=np.int64)
+
+
+def folds_of(shapes: Sequence[tuple[int, int]], count: int, seed: int) -> list[int]:
+    """A fold for each item. All items of one (n, batch) share theirs, whatever the state or machine."""
+    order = sorted(set(shapes), key=lambda shape: (zlib.crc32(f"{seed} {shape}".encode()), shape))
+    fold = {shape: index % count for index, shape in enumerate(order)}
+    return [fold[shape] for shape in shapes]
+
+
+def _measured_regret(contest: Contest, shapes: Sequence[Shape]) -> Floats:
+    """By shape, state and route; NaN where there is no timing."""
+    regret = np.full((len(shapes), len(STATES), len(contest.routes)), np.nan)
+    for index, shape in enumerate(shapes):
+        for row, state in enumerate(STATES):
+            times = shape.among(ANY if ANY in shape.times else state, contest.routes)
+            best = min(times.values(), default=1.0)
+            regret[index, row] = [math.log(times[r] / best) if r in times else np.nan for r in contest.routes]
+    return np.minimum(regret, WORST_REGRET)
+
+
+def build(contest: Contest, shapes: Sequence[Shape]) -> Dataset:
+    sizes = np.array([shape.problem.shape for shape in shapes], dtype=np.int64)
+    regret = _measured_regret(contest, shapes)
+    timed = ~np.isnan(regret)
+    flips = confirmed_flips(contest, shapes)
+    position = {id(shape): index for index, shape in enumerate(shapes)}
+    flipped = [position[id(flip.shape)] for flip in flips]
+
+    # Unless a difference is confirmed, both states get the mean, and so no rule can gain by telling them apart.
+    with np.errstate(invalid="ignore"):
+        mean = np.nansum(regret, axis=1, keepdims=True) / timed.sum(axis=1, keepdims=True)
+    own = timed & np.isin(np.arange(len(shapes)), flipped)[:, None, None]
+    regret = np.where(own, regret, mean)
+
+    for column, route in enumerate(contest.routes):
+        known = timed[:, :, column].any(axis=1)
+        if not known.any():
+            regret[:, :, column] = np.inf
+            continue
+        neighbours = nearest(np.log(sizes[known]), np.log(sizes[~known]))
+        regret[~known, :, column] = regret[known, :, column][neighbours] + UNKNOWN_REGRET
+        limits = contest.limits[route]
+        barred = [route in shape.unusable or not limits.holds(*shape.problem.shape) for shape in shapes]
+        regret[barred, :, column] = np.inf
+        # Where other routes were timed in a state and this one never was, nothing is known of it there.
+        regret[:, timed.any(axis=(0, 2)) & ~timed[:, :, column].any(axis=0), column] = np.inf
+
+    # Each machine counts the same, however many shapes it timed.
+    counts = Counter(shape.machine for shape in shapes)
+    weight = [len(shapes) / len(counts) / counts[shape.machine] for shape in shapes]
+    return Dataset(
+        X=np.column_stack([np.repeat(sizes, 2, axis=0), np.tile([0, 1], len(shapes))]),
+        regret=np.round(regret.reshape(2 * len(shapes), -1), 5),
+        weight=np.repeat(weight, 2),
+        flips=tuple((2 * index, flip) for index, flip in zip(flipped, flips, strict=True)),
+    )

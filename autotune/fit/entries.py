@@ -1,0 +1,109 @@
+"""One contest, from its search to its table entry and the evidence for it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from autotune import libraries
+from autotune.fit import dataset, rivals, scoring, search
+from autotune.fit.classifier import STATE_CODES, RuleClassifier
+from autotune.fit.contest import Contest
+from autotune.fit.scoring import Chooser, Outcome
+from autotune.measurements import Measurements, Trace
+from autotune.problem import ANY, Box
+from autotune.table import Entry, Range, Rule
+from autotune.timings import Shape
+
+OUTER_FOLDS = {"full": 5, "small": 3}
+LEAST_HELD_OUT = 20  # fewer shapes timed for scoring say less than cross-validation does
+LEAST_TO_FOLD = 10
+SCORING_SHAPES = "random shapes that were timed only for scoring"
+NESTED_FOLDS = "nested cross-validation over whole shapes"
+
+
+@dataclass(frozen=True)
+class Fitted:
+    contest: Contest
+    entry: Entry
+    tuned: search.Tuned
+    threshold: rivals.Threshold
+    method: str | None  # how the held-out shapes were kept from the search; None if there are too few
+    held_out: Mapping[str, Sequence[Outcome]]  # for this table and each rival
+    everywhere: Sequence[Outcome]
+
+
+def _choices(model: RuleClassifier, shapes: Sequence[Shape], *, blind: bool) -> Chooser:
+    keys = [(shape.problem.shape, state) for shape in shapes for state in shape.times]
+    routes = model.predict([(*size, STATE_CODES[ANY if blind else state]) for size, state in keys])
+    chosen = dict(zip(keys, map(str, routes), strict=True))
+    return lambda shape, state: chosen[shape.problem.shape, state]
+
+
+def _held_out(
+    contest: Contest, model: RuleClassifier, run: Measurements
+) -> tuple[str | None, dict[str, list[Outcome]]]:
+    training = contest.training
+    count = OUTER_FOLDS[run.search]
+    splits: list[tuple[RuleClassifier, Sequence[Shape], Sequence[Shape]]] = []
+    if len(contest.held_out) >= LEAST_HELD_OUT:
+        method, splits = SCORING_SHAPES, [(model, training, contest.held_out)]
+    elif len({shape.problem for shape in training}) >= LEAST_TO_FOLD:
+        method = NESTED_FOLDS
+        folds = dataset.folds_of([shape.problem.shape for shape in training], count, run.seed + 1)
+        for fold in range(count):
+            seen = [shape for shape, own in zip(training, folds, strict=True) if own != fold]
+            unseen = [shape for shape, own in zip(training, folds, strict=True) if own == fold]
+            splits.append((search.tune(contest, seen, run.search, run.seed).model, seen, unseen))
+    else:
+        return None, {}
+    outcomes = defaultdict(list)
+    for fitted, seen_shapes, shapes in splits:
+        choosers = {
+            rivals.THIS_TABLE: _choices(fitted, shapes, blind=False),
+            rivals.BLIND: _choices(fitted, shapes, blind=True),
+            **rivals.choosers(contest, rivals.best_threshold(contest, seen_shapes)),
+        }
+        for name, choose in choosers.items():
+            outcomes[name] += scoring.judge(choose, shapes, contest.routes, contest.baseline)
+    return method, dict(outcomes)
+
+
+def entry_of(contest: Contest, model: RuleClassifier, traces: Sequence[Trace] = ()) -> Entry:
+    traced = {
+        route: libraries.traces_of(traces, contest.op, contest.dtype, route) for route in model.classes_
+    }
+
+    def rule(box: Box, route: str) -> Rule:
+        return Rule(box & contest.limits.get(route, Box()), route, libraries.within(traced[route], box))
+
+    return Entry(
+        op=contest.op,
+        dtype=contest.dtype,
+        routes=contest.routes,
+        baseline=contest.baseline,
+        range=Range.of(shape.problem for shape in contest.training),
+        rules={state: tuple(rule(*pair) for pair in model.rules(state)) for state in STATE_CODES},
+        otherwise=contest.otherwise,
+        otherwise_runs=tuple(
+            Rule(box, contest.otherwise, names) for box, names in libraries.regions(traced[contest.otherwise])
+        ),
+    )
+
+
+def fit_contest(contest: Contest, run: Measurements) -> Fitted:
+    tuned = search.tune(contest, contest.training, run.search, run.seed)
+    entry = entry_of(contest, tuned.model, [trace for machine in run.machines for trace in machine.traces])
+    method, held_out = _held_out(contest, tuned.model, run)
+    everywhere = scoring.judge(scoring.follow(entry), contest.shapes, contest.routes, contest.baseline)
+    evidence = {
+        "baseline_is_stock": contest.baseline_is_stock,
+        "held_out_method": method,
+        "held_out": scoring.by_state(held_out.get(rivals.THIS_TABLE, [])),
+        "all_shapes": scoring.by_state(everywhere),
+        "confirmed_flips": len(tuned.flips),
+        "flips_not_followed": len(tuned.unfollowed),
+    }
+    threshold = rivals.best_threshold(contest, contest.training)
+    return Fitted(contest, replace(entry, evidence=evidence), tuned, threshold, method, held_out, everywhere)

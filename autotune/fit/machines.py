@@ -1,0 +1,87 @@
+"""What one rule for several machines costs each of them, and where they disagree."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+from autotune.fit import rivals, scoring
+from autotune.fit.entries import Fitted, fit_contest
+from autotune.fit.scoring import Outcome
+from autotune.measurements import Measurements
+from autotune.problem import Problem
+from autotune.timings import Shape, winner
+
+DISAGREE = 1.10
+
+
+@dataclass(frozen=True)
+class Cost:
+    """One machine's regrets, on its held-out shapes where it has any."""
+
+    machine: str
+    shapes: int
+    joint: float
+    own: float
+    held_out: bool
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    problem: Problem
+    state: str
+    machine: str
+    route: str
+    other_machine: str
+    other_route: str
+    regret: float  # of the other machine's winner on this one
+
+
+def _regret(outcomes: Sequence[Outcome], problems: set[Problem]) -> float:
+    return float(scoring.summarise([o for o in outcomes if o.shape.problem in problems]).get("regret", 1.0))
+
+
+def costs(joint: Fitted, run: Measurements) -> list[Cost]:
+    contest = joint.contest
+    machines = sorted({shape.machine for shape in contest.training})
+    found = []
+    for machine in machines if len(machines) > 1 else []:
+        training = tuple(shape for shape in contest.training if shape.machine == machine)
+        held_out = tuple(shape for shape in contest.held_out if shape.machine == machine)
+        own = fit_contest(replace(contest, training=training, held_out=held_out), run)
+        unseen = own.method is not None and own.method == joint.method
+        ours, theirs = (
+            fitted.held_out[rivals.THIS_TABLE] if unseen else fitted.everywhere for fitted in (joint, own)
+        )
+        ours = [outcome for outcome in ours if outcome.shape.machine == machine]
+        problems = {outcome.shape.problem for outcome in theirs}
+        found.append(Cost(machine, len(problems), _regret(ours, problems), _regret(theirs, problems), unseen))
+    return found
+
+
+def disagreements(joint: Fitted) -> tuple[int, list[Disagreement]]:
+    """How many shapes several machines timed, and the worst clash on each where it is a large one."""
+    routes = joint.contest.routes
+    by_problem: dict[Problem, list[Shape]] = defaultdict(list)
+    for shape in joint.contest.shapes:
+        by_problem[shape.problem].append(shape)
+    shared = {problem: shapes for problem, shapes in by_problem.items() if len(shapes) > 1}
+    found = []
+    for problem, shapes in shared.items():
+        clashes = []
+        for here, there in permutations(shapes, 2):
+            for state in here.times:
+                ours, theirs = here.among(state, routes), there.among(state, routes)
+                if theirs and winner(theirs) in ours:
+                    best, other = winner(ours), winner(theirs)
+                    clashes.append(
+                        Disagreement(
+                            problem, state, here.machine, best, there.machine, other, ours[other] / ours[best]
+                        )
+                    )
+        worst = max(clashes, key=lambda clash: clash.regret, default=None)
+        if worst and worst.regret >= DISAGREE:
+            found.append(worst)
+    return len(shared), sorted(found, key=lambda clash: -clash.regret)

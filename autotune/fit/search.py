@@ -1,0 +1,154 @@
+"""Optuna's search for the classifier's settings, against cross-validated regret."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import joblib
+import numpy as np
+import optuna
+from sklearn.base import clone
+
+from autotune.fit import dataset
+from autotune.fit.classifier import STATE_CODES, TIE, RuleClassifier
+from autotune.fit.contest import DISPATCH, THRESHOLDS, Contest
+from autotune.fit.dataset import Dataset, Floats
+from autotune.fit.flips import Flip
+from autotune.timings import CLEAR, Shape
+
+# One more line, `otherwise`, makes 10 and 32.
+MOST_RULES = {THRESHOLDS: 9, DISPATCH: 31}
+# A grid, since the adaptive samplers' trials change between optuna releases and a table's bytes must not.
+SPACES: dict[str, dict[str, list[float]]] = {
+    "full": {"rule_cost": [1e-4, 2e-4, 4e-4, 8e-4, 16e-4], "miss_weight": [0.5, 3.0], "spread": [0.5, 2.0]},
+    "small": {"rule_cost": [3e-4, 12e-4], "miss_weight": [1.0], "spread": [1.0]},
+}
+FOLDS = 4
+_WORTH_PROCESSES = 1000  # rows; below this, starting them takes longer than the folds
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: Mapping[str, float]
+    regret: float  # cross-validated, as a geometric mean
+    rules: float  # mean over the folds
+
+
+@dataclass(frozen=True)
+class Tuned:
+    model: RuleClassifier
+    trials: tuple[Trial, ...]
+    flips: tuple[Flip, ...]
+    unfollowed: tuple[Flip, ...]
+    importance: Mapping[str, float]  # the training regret with that column shuffled
+
+
+def _fit(template: RuleClassifier, data: Dataset, weight: Floats) -> RuleClassifier:
+    model: RuleClassifier = clone(template).fit(data.X, sample_weight=weight, regret=data.regret)
+    return model
+
+
+def _fold(template: RuleClassifier, training: Dataset, validation: Dataset) -> tuple[Floats, int]:
+    model = _fit(template, training, training.weight)
+    regret = validation.regret_of(model.predict_columns(validation.X)) * validation.weight
+    return regret, max(len(model.rules(state)) for state in STATE_CODES)
+
+
+def _search(
+    template: RuleClassifier, data: Dataset, size: str, seed: int
+) -> tuple[list[Trial], Trial | None]:
+    fold_of = np.array(dataset.folds_of([(n, batch) for n, batch, _ in data.X.tolist()], FOLDS, seed))
+    if len(set(fold_of)) < FOLDS:
+        return [], None
+    splits = [(data.rows(fold_of != fold), data.rows(fold_of == fold)) for fold in range(FOLDS)]
+    space = SPACES[size]
+    many = len(data.X) >= _WORTH_PROCESSES and size == "full"
+    results: list[tuple[Trial, Floats]] = []
+
+    with joblib.Parallel(n_jobs=min(FOLDS, joblib.cpu_count()) if many else 1) as parallel:
+
+        def objective(trial: optuna.Trial) -> float:
+            settings = {
+                name: float(trial.suggest_categorical(name, values)) for name, values in space.items()
+            }
+            candidate = clone(template).set_params(**settings)
+            regrets, rules = zip(*parallel(joblib.delayed(_fold)(candidate, *s) for s in splits), strict=True)
+            by_shape = np.concatenate(regrets).reshape(-1, 2).mean(axis=1)
+            results.append(
+                (Trial(settings, round(math.exp(by_shape.mean()), 5), sum(rules) / FOLDS), by_shape)
+            )
+            return results[-1][0].regret
+
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        study = optuna.create_study(sampler=optuna.samplers.GridSampler(space, seed=seed))
+        study.optimize(objective, n_trials=math.prod(map(len, space.values())))
+
+    results.sort(key=lambda result: tuple(result[0].settings.values()))
+    best = min(results, key=lambda result: result[0].regret)[1]
+    # The smallest table that is within one standard error of the best, shape for shape.
+    level = [
+        trial
+        for trial, regret in results
+        if round((regret - best).mean() - (regret - best).std() / math.sqrt(len(best)), 6) <= 0
+    ]
+    return [trial for trial, _ in results], min(level, key=lambda trial: (trial.rules, trial.regret))
+
+
+def _unfollowed(model: RuleClassifier, data: Dataset) -> list[tuple[int, Flip]]:
+    choices = model.predict(data.X)
+    return [(row, flip) for row, flip in data.flips if not flip.is_followed(choices[row], choices[row + 1])]
+
+
+def _follow_flips(template: RuleClassifier, data: Dataset) -> RuleClassifier:
+    """Weigh confirmed flips up until the tree follows them: an average would smooth them away."""
+    weight = data.weight.copy()
+    best = model = _fit(template, data, weight)
+    for _ in range(8):
+        missed = _unfollowed(model, data)
+        if not missed:
+            break
+        for row, _ in missed:
+            weight[row : row + 2] *= 2.5
+        model = _fit(template, data, weight)
+        if len(_unfollowed(model, data)) < len(_unfollowed(best, data)):
+            best = model
+    return best
+
+
+def _importance(model: RuleClassifier, data: Dataset, seed: int) -> dict[str, float]:
+    def regret(X: dataset.Integers) -> float:
+        return math.exp(data.regret_of(model.predict_columns(X)).mean())
+
+    order = np.random.default_rng(seed).permutation(len(data.X))
+    importance = {"nothing": regret(data.X)}
+    for column, name in enumerate(("n", "batch", "state")):
+        shuffled = data.X.copy()
+        shuffled[:, column] = shuffled[order, column]
+        importance[name] = regret(shuffled)
+    return importance
+
+
+def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int) -> Tuned:
+    """Search and fit on these shapes alone."""
+    data = dataset.build(contest, shapes)
+    keeps_stock = (
+        contest.kind == DISPATCH and contest.baseline_is_stock and contest.otherwise == contest.baseline
+    )
+    template = RuleClassifier(
+        routes=contest.routes,
+        limits=[contest.limits[route] for route in contest.routes],
+        otherwise=contest.otherwise,
+        margin=math.log(CLEAR) - TIE if keeps_stock else 0.0,
+        most_rules=MOST_RULES[contest.kind],
+    )
+    trials, chosen = _search(template, data, size, seed)
+    model = _follow_flips(template.set_params(**chosen.settings) if chosen else template, data)
+    return Tuned(
+        model=model,
+        trials=tuple(trials),
+        flips=tuple(flip for _, flip in data.flips),
+        unfollowed=tuple(flip for _, flip in _unfollowed(model, data)),
+        importance=_importance(model, data, seed),
+    )

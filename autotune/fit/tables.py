@@ -1,0 +1,61 @@
+"""Both tables from one set of measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+
+from autotune.errors import AutotuneError
+from autotune.fit import machines
+from autotune.fit.contest import DISPATCH, THRESHOLDS, FitOptions, contests_in
+from autotune.fit.entries import Fitted, fit_contest
+from autotune.measurements import REPLAYED, Measurements
+from autotune.table import Table
+
+_PURPOSE = {
+    THRESHOLDS: "When to prefer MAGMA to cuSOLVER. For a PyTorch patch; stock's own mix may beat both.",
+    DISPATCH: "The fastest route for each shape. For speed.",
+}
+
+
+@dataclass(frozen=True)
+class Fit:
+    run: Measurements
+    fitted: tuple[Fitted, ...]
+    tables: Mapping[str, Table]
+    notes: tuple[str, ...]
+    machine_costs: Mapping[tuple[str, str, str], list[machines.Cost]]  # by kind, op and dtype
+
+
+def _machine_notes(run: Measurements) -> list[str]:
+    notes = []
+    for machine in run.machines:
+        if machine.origin == REPLAYED:
+            notes.append(f"This is a replay of timings recorded on {machine.name}. Nothing was timed here.")
+        notes += [
+            f"{route} was not timed on {machine.name}: {why}." for route, why in machine.unavailable.items()
+        ]
+    return notes
+
+
+def fit(run: Measurements, options: FitOptions) -> Fit:
+    contests, data_notes = contests_in(run, options)
+    if not contests:
+        raise AutotuneError(
+            "There are no timings to fit.",
+            "Check the source and the filters, or sweep with a larger --budget.",
+        )
+    notes = (*_machine_notes(run), *data_notes)
+    fitted = tuple(fit_contest(contest, run) for contest in contests)
+    tables = {
+        kind: Table(
+            kind=kind,
+            entries={(f.entry.op, f.entry.dtype): f.entry for f in fitted if f.contest.kind == kind},
+            machines=run.machines,
+            notes=(purpose, *notes),
+            fit_options=asdict(options),
+        )
+        for kind, purpose in _PURPOSE.items()
+    }
+    costs = {(f.contest.kind, f.contest.op, f.contest.dtype): machines.costs(f, run) for f in fitted}
+    return Fit(run, fitted, tables, notes, costs)
