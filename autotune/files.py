@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -73,6 +73,11 @@ def decoding(place: str, hint: str) -> Iterator[None]:
         raise FileError(f"{place}: the key {error} is missing.", hint) from None
     except (ValueError, TypeError, AttributeError, RecursionError, OverflowError) as error:
         raise FileError(f"{place}: {error}.", hint) from None
+
+
+def with_tuples(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A JSON object as the fields of a frozen dataclass."""
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in record.items()}
 
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:

@@ -72,10 +72,11 @@ class Machine:
     unavailable: Mapping[str, str] = field(default_factory=dict)  # route: why
     traces: tuple[Trace, ...] = ()
     kernels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # route: names
+    notes: tuple[str, ...] = ()  # what a reader had to assume
 
     @property
     def name(self) -> str:
-        return self.fingerprint.get("gpu") or self.fingerprint.get("cpu") or f"unnamed machine {self.id}"
+        return self.fingerprint.get("gpu") or self.fingerprint.get("cpu") or "an unnamed machine"
 
 
 def machine_id(fingerprint: Mapping[str, str]) -> str:
@@ -89,6 +90,11 @@ class Measurements:
     plan: Mapping[str, Any] | None = None  # None where `fit` copied the cells from its sources
     seed: int = 0
     search: str = "full"  # the size of the fit's search: "full" or "small"
+
+    def machine_names(self) -> dict[str, str]:
+        """By id. Machines with the same card are told apart by that id."""
+        names = [machine.name for machine in self.machines]
+        return {m.id: m.name if names.count(m.name) == 1 else f"{m.name} ({m.id})" for m in self.machines}
 
 
 def merge(sources: Sequence[Measurements]) -> Measurements:

@@ -86,6 +86,7 @@ def decode_machine(record: dict[str, Any]) -> Machine:
             Trace(_decode_problem(t), t["route"], tuple(t["libraries"])) for t in record.get("traces", ())
         ),
         kernels=dict(record.get("kernels", {})),
+        notes=tuple(map(str, record.get("notes", ()))),
     )
 
 

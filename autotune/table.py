@@ -75,6 +75,12 @@ class Table:
     notes: tuple[str, ...] = ()
     fit_options: Mapping[str, Any] = field(default_factory=dict)
 
+    def has_rules_of(self, other: Table) -> bool:
+        def choices(table: Table) -> object:
+            return {kind: (e.range, e.rules, e.otherwise) for kind, e in table.entries.items()}
+
+        return choices(self) == choices(other)
+
     def choose(
         self,
         op: str,

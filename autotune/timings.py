@@ -1,4 +1,4 @@
-"""Cells reduced to one time for each shape, state and route: what the planner, the fit and the report read."""
+"""Cells reduced to one time for each shape, state and route, for the planner, the fit and the report."""
 
 from __future__ import annotations
 

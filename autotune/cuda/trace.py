@@ -6,7 +6,6 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 import torch
-from torch.autograd import DeviceType
 from torch.autograd.profiler import profile
 
 _SEPARATOR = "spin_kernel"  # what torch.cuda._sleep launches
@@ -29,7 +28,7 @@ def kernel_trace() -> Iterator[tuple[Callable[[], None], list[set[str]]]]:
     with profile(use_device="cuda", use_cpu=False, use_kineto=True) as profiler:
         yield end_section, sections
     events = profiler.kineto_results.events()
-    launches = sorted((e.start_ns(), e.name()) for e in events if e.device_type() == DeviceType.CUDA)
+    launches = sorted((e.start_ns(), e.name()) for e in events if e.device_type().name == "CUDA")
     names: set[str] = set()
     for _, name in launches:
         if _SEPARATOR in name:

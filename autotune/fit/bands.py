@@ -1,4 +1,4 @@
-"""The tree: bands of n, each cut by batch into leaves. Found exactly on a lattice, then fitted to the rows."""
+"""The tree: bands of n, each cut by batch into leaves. Exact on a lattice, then fitted to the rows."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autotune.fit.dataset import Floats, Integers
 from autotune.fit.lattice import Lattice, midpoint
@@ -102,28 +103,28 @@ def _allowed(region: Span, left: Sequence[Span], right: Sequence[Span]) -> Span:
     return allowed
 
 
-def _inside(values: Integers, span: Span) -> Integers:
-    return np.flatnonzero((values >= span.low) & (values <= (span.high or _UNBOUNDED)))
+def inside(values: Integers, span: Span) -> NDArray[np.bool_]:
+    return (values >= span.low) & (values <= (span.high or _UNBOUNDED))
 
 
 def polish(bands: Sequence[Band], sizes: Integers, cost: Floats, limits: Sequence[Box]) -> list[Band]:
-    """Place each cut by the rows themselves, which a lattice only approximates. `cost` is by row and label."""
+    """Place each cut by the rows themselves, which a lattice only bins. `cost` is by row and label."""
     bands = list(bands)
     n, batch = sizes.T
     for index in range(1, len(bands)):
         left, right = bands[index - 1], bands[index]
         region = Span(left.n_low, spans([band.n_low for band in bands])[index].high)
-        rows = _inside(n, region)
+        rows = np.flatnonzero(inside(n, region))
         rows = rows[left.label_at(batch[rows]) != right.label_at(batch[rows])]
         gain = cost[rows, right.label_at(batch[rows])] - cost[rows, left.label_at(batch[rows])]
         allowed = _allowed(region, *([limits[label].n for label in side.labels] for side in (left, right)))
         bands[index] = replace(right, n_low=_best_cut(n[rows], gain, right.n_low, allowed))
     for index, n_span in enumerate(spans([band.n_low for band in bands])):
-        in_band = _inside(n, n_span)
+        in_band = np.flatnonzero(inside(n, n_span))
         lows, labels = list(bands[index].batch_lows), bands[index].labels
         for leaf in range(1, len(lows)):
             region = Span(lows[leaf - 1], spans(lows)[leaf].high)
-            rows = in_band[_inside(batch[in_band], region)]
+            rows = in_band[inside(batch[in_band], region)]
             gain = cost[rows, labels[leaf]] - cost[rows, labels[leaf - 1]]
             allowed = _allowed(region, [limits[labels[leaf - 1]].batch], [limits[labels[leaf]].batch])
             lows[leaf] = _best_cut(batch[rows], gain, lows[leaf], allowed)

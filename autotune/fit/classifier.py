@@ -42,8 +42,8 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         otherwise: str | None = None,
         margin: float = 0.0,
         rule_cost: float = 1e-3,
-        miss_weight: float = 1.0,
-        spread: float = 0.5,
+        miss_weight: float = 0.5,
+        spread: float = 0.2,
         most_rules: int = 31,
     ) -> None:
         self.routes = routes
@@ -109,7 +109,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
             blind = pairs[:, 0].copy()
             for leaf in np.flatnonzero(pairs[:, 0] != pairs[:, 1]):
                 box = Box(n_span, bands.spans(band.batch_lows)[leaf])
-                totals = loss[_within(X[:, 0], box.n) & _within(X[:, 1], box.batch)].sum(axis=0)
+                totals = loss[bands.inside(X[:, 0], box.n) & bands.inside(X[:, 1], box.batch)].sum(axis=0)
                 blind[leaf] = pairs[leaf, totals[pairs[leaf]].round(4).argmin()]
             found.append(np.column_stack([pairs, blind]))
         return found
@@ -158,10 +158,6 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
             else:
                 rules[index] = Box(Span(rules[index][0].n.low, n_span.high), batch_span), route
         return rules
-
-
-def _within(values: Integers, span: Span) -> Any:
-    return (values >= span.low) & (values <= (span.high or values.max()))
 
 
 def _labels(X: Integers, loss: Floats) -> Integers:

@@ -8,20 +8,13 @@ from dataclasses import dataclass
 
 from autotune import catalog
 from autotune.errors import UsageError
+from autotune.fit.options import FitOptions
 from autotune.measurements import FIT, IMPORTED, Measurements
 from autotune.problem import STATES, STOCK, Box, Span
 from autotune.timings import Shape, geometric_mean, ignores_state, shapes_of
 
 THRESHOLDS, DISPATCH = "thresholds", "dispatch"
-MOST_ROUTES = 32
-
-
-@dataclass(frozen=True)
-class FitOptions:
-    routes: tuple[str, ...] = ()
-    baseline: str | None = None
-    ops: tuple[str, ...] = ()
-    dtypes: tuple[str, ...] = ()
+MOST_ROUTES, MOST_ENTRIES, MOST_MACHINES = 32, 64, 256
 
 
 @dataclass(frozen=True)
@@ -106,26 +99,6 @@ def _state_notes(shapes: Sequence[Shape], label: str) -> list[str]:
     return notes
 
 
-def _check_options(options: FitOptions, shapes: Sequence[Shape]) -> None:
-    routes = _seen_routes(shapes)
-    for flag, asked, present in (
-        ("--ops", options.ops, {shape.problem.op for shape in shapes}),
-        ("--dtypes", options.dtypes, {shape.problem.dtype for shape in shapes}),
-        ("--routes", options.routes, routes),
-        ("--baseline", [options.baseline] if options.baseline else [], routes),
-    ):
-        for name in asked:
-            if name not in present:
-                raise UsageError(
-                    f"{flag} names '{name}', and there are no timings of it.",
-                    f"There are timings of {', '.join(sorted(present)) or 'nothing'}.",
-                )
-    if len(options.routes or routes) > MOST_ROUTES:
-        raise UsageError(
-            f"There are more than {MOST_ROUTES} routes, which is the limit.", "Choose with --routes."
-        )
-
-
 def _contests_for(
     shapes: list[Shape], imported: frozenset[str], options: FitOptions, notes: list[str]
 ) -> list[Contest]:
@@ -152,8 +125,8 @@ def _contests_for(
     if not baseline_is_stock:
         baseline = best_single_route(training, chosen)
         notes.append(
-            f"{label}: no route is marked as stock PyTorch, so the best single route, {baseline}, stands in as "
-            "the baseline. Name one with --baseline."
+            f"{label}: no route is marked as stock PyTorch, so the best single route, {baseline}, stands in "
+            "as the baseline. Name one with --baseline."
         )
     files = [own for machine, own in by_machine.items() if machine in imported]
     for own in by_machine.values():
@@ -167,9 +140,7 @@ def _contests_for(
     contests = []
     for kind, routes in rivals.items():
         if kind == THRESHOLDS and len(routes) < 2:
-            notes.append(
-                f"{label}: thresholds.json has no rules, since it needs timings of cusolver and magma."
-            )
+            notes.append(f"{label}: thresholds.json has no rules: it needs timings of cusolver and magma.")
             continue
         if kind == THRESHOLDS:
             otherwise = catalog.CUSOLVER
@@ -192,13 +163,21 @@ def _contests_for(
 def contests_in(run: Measurements, options: FitOptions) -> tuple[list[Contest], list[str]]:
     """Every contest, and what a user should know about how the timings were taken."""
     shapes = [shape for shape in shapes_of(run.cells) if shape.times]
-    _check_options(options, shapes)
+    options.check_against(shapes)
+    if len(options.routes or _seen_routes(shapes)) > MOST_ROUTES:
+        raise UsageError(
+            f"There are more than {MOST_ROUTES} routes, which is the limit.", "Choose with --routes."
+        )
     imported = frozenset(machine.id for machine in run.machines if machine.origin == IMPORTED)
     groups = defaultdict(list)
     for shape in shapes:
-        op, dtype = shape.problem.op, shape.problem.dtype
-        if op in (options.ops or (op,)) and dtype in (options.dtypes or (dtype,)):
-            groups[op, dtype].append(shape)
+        if options.selects(shape.problem):
+            groups[shape.problem.op, shape.problem.dtype].append(shape)
+    if len(groups) > MOST_ENTRIES or len(run.machines) > MOST_MACHINES:
+        raise UsageError(
+            f"A fit takes at most {MOST_ENTRIES} pairs of op and dtype, from {MOST_MACHINES} machines.",
+            "Choose with --ops and --dtypes, or give fewer sources.",
+        )
     notes: list[str] = []
     contests = [
         contest for group in groups.values() for contest in _contests_for(group, imported, options, notes)

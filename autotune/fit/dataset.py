@@ -37,7 +37,7 @@ class Dataset:
     def regret_of(self, columns: Integers) -> Floats:
         """A column past the last stands for abstaining."""
         padded = np.column_stack([self.regret, np.full(len(self.X), np.inf)])
-        return np.minimum(padded[np.arange(len(self.X)), columns], WORST_REGRET)
+        return np.asarray(padded[np.arange(len(self.X)), columns].clip(max=WORST_REGRET))
 
 
 def nearest(known: Floats, wanted: Floats) -> Integers:
@@ -62,7 +62,7 @@ def _measured_regret(contest: Contest, shapes: Sequence[Shape]) -> Floats:
             times = shape.among(ANY if ANY in shape.times else state, contest.routes)
             best = min(times.values(), default=1.0)
             regret[index, row] = [math.log(times[r] / best) if r in times else np.nan for r in contest.routes]
-    return np.minimum(regret, WORST_REGRET)
+    return regret.clip(max=WORST_REGRET)
 
 
 def build(contest: Contest, shapes: Sequence[Shape]) -> Dataset:
@@ -73,7 +73,7 @@ def build(contest: Contest, shapes: Sequence[Shape]) -> Dataset:
     position = {id(shape): index for index, shape in enumerate(shapes)}
     flipped = [position[id(flip.shape)] for flip in flips]
 
-    # Unless a difference is confirmed, both states get the mean, and so no rule can gain by telling them apart.
+    # Unless a difference is confirmed, both states get the mean: no rule can gain by telling them apart.
     with np.errstate(invalid="ignore"):
         mean = np.nansum(regret, axis=1, keepdims=True) / timed.sum(axis=1, keepdims=True)
     own = timed & np.isin(np.arange(len(shapes)), flipped)[:, None, None]

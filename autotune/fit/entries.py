@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import joblib
+
 from autotune import libraries
 from autotune.fit import dataset, rivals, scoring, search
 from autotune.fit.classifier import STATE_CODES, RuleClassifier
@@ -41,6 +43,10 @@ def _choices(model: RuleClassifier, shapes: Sequence[Shape], *, blind: bool) -> 
     return lambda shape, state: chosen[shape.problem.shape, state]
 
 
+def _model(contest: Contest, shapes: Sequence[Shape], size: str, seed: int) -> RuleClassifier:
+    return search.tune(contest, shapes, size, seed).model
+
+
 def _held_out(
     contest: Contest, model: RuleClassifier, run: Measurements
 ) -> tuple[str | None, dict[str, list[Outcome]]]:
@@ -52,13 +58,15 @@ def _held_out(
     elif len({shape.problem for shape in training}) >= LEAST_TO_FOLD:
         method = NESTED_FOLDS
         folds = dataset.folds_of([shape.problem.shape for shape in training], count, run.seed + 1)
-        for fold in range(count):
-            seen = [shape for shape, own in zip(training, folds, strict=True) if own != fold]
-            unseen = [shape for shape, own in zip(training, folds, strict=True) if own == fold]
-            splits.append((search.tune(contest, seen, run.search, run.seed).model, seen, unseen))
+        seen = [[s for s, own in zip(training, folds, strict=True) if own != fold] for fold in range(count)]
+        unseen = [[s for s, own in zip(training, folds, strict=True) if own == fold] for fold in range(count)]
+        models = joblib.Parallel(n_jobs=search.jobs_for(training, run.search))(
+            joblib.delayed(_model)(contest, shapes, run.search, run.seed) for shapes in seen
+        )
+        splits = list(zip(models, seen, unseen, strict=True))
     else:
         return None, {}
-    outcomes = defaultdict(list)
+    outcomes: dict[str, list[Outcome]] = defaultdict(list)
     for fitted, seen_shapes, shapes in splits:
         choosers = {
             rivals.THIS_TABLE: _choices(fitted, shapes, blind=False),
@@ -93,7 +101,8 @@ def entry_of(contest: Contest, model: RuleClassifier, traces: Sequence[Trace] = 
 
 
 def fit_contest(contest: Contest, run: Measurements) -> Fitted:
-    tuned = search.tune(contest, contest.training, run.search, run.seed)
+    jobs = search.jobs_for(contest.training, run.search)
+    tuned = search.tune(contest, contest.training, run.search, run.seed, jobs)
     entry = entry_of(contest, tuned.model, [trace for machine in run.machines for trace in machine.traces])
     method, held_out = _held_out(contest, tuned.model, run)
     everywhere = scoring.judge(scoring.follow(entry), contest.shapes, contest.routes, contest.baseline)

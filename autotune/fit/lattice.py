@@ -48,8 +48,8 @@ class Lattice:
 def build(sizes: Integers, cost: Floats, weight: Floats, limits: Sequence[Box], spread: float) -> Lattice:
     """`cost` has a row for each of `sizes` and a column for each of `limits`; it is infinite where barred.
 
-    Timings crowd around boundaries, and a narrow band of n may hold none at most batches. So each empty cell
-    takes the costs of the nearest full one, by its area; `spread` is the weight of all the area over all rows.
+    Timings crowd around boundaries, and a narrow band of n has none at most batches. So each empty cell
+    takes the costs of the nearest full one, by its area. `spread` weighs all the area against all the rows.
     """
     spans = [box.n for box in limits], [box.batch for box in limits]
     edges = [_edges(sizes[:, axis], spans[axis], MOST_BINS[axis]) for axis in (0, 1)]

@@ -22,11 +22,11 @@ from autotune.timings import CLEAR, Shape
 MOST_RULES = {THRESHOLDS: 9, DISPATCH: 31}
 # A grid, since the adaptive samplers' trials change between optuna releases and a table's bytes must not.
 SPACES: dict[str, dict[str, list[float]]] = {
-    "full": {"rule_cost": [1e-4, 2e-4, 4e-4, 8e-4, 16e-4], "miss_weight": [0.5, 3.0], "spread": [0.5, 2.0]},
-    "small": {"rule_cost": [3e-4, 12e-4], "miss_weight": [1.0], "spread": [1.0]},
+    "full": {"rule_cost": [2e-4, 4e-4, 8e-4, 16e-4], "miss_weight": [0.25, 1.0], "spread": [0.1, 0.4]},
+    "small": {"rule_cost": [3e-4, 12e-4], "miss_weight": [0.5], "spread": [0.2]},
 }
 FOLDS = 4
-_WORTH_PROCESSES = 1000  # rows; below this, starting them takes longer than the folds
+_WORTH_PROCESSES = 100  # shapes; below this, starting them takes longer than the folds
 
 
 @dataclass(frozen=True)
@@ -57,17 +57,16 @@ def _fold(template: RuleClassifier, training: Dataset, validation: Dataset) -> t
 
 
 def _search(
-    template: RuleClassifier, data: Dataset, size: str, seed: int
+    template: RuleClassifier, data: Dataset, size: str, seed: int, jobs: int
 ) -> tuple[list[Trial], Trial | None]:
     fold_of = np.array(dataset.folds_of([(n, batch) for n, batch, _ in data.X.tolist()], FOLDS, seed))
     if len(set(fold_of)) < FOLDS:
         return [], None
     splits = [(data.rows(fold_of != fold), data.rows(fold_of == fold)) for fold in range(FOLDS)]
     space = SPACES[size]
-    many = len(data.X) >= _WORTH_PROCESSES and size == "full"
     results: list[tuple[Trial, Floats]] = []
 
-    with joblib.Parallel(n_jobs=min(FOLDS, joblib.cpu_count()) if many else 1) as parallel:
+    with joblib.Parallel(n_jobs=jobs) as parallel:
 
         def objective(trial: optuna.Trial) -> float:
             settings = {
@@ -130,7 +129,11 @@ def _importance(model: RuleClassifier, data: Dataset, seed: int) -> dict[str, fl
     return importance
 
 
-def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int) -> Tuned:
+def jobs_for(shapes: Sequence[Shape], size: str) -> int:
+    return int(min(FOLDS, joblib.cpu_count())) if size == "full" and len(shapes) >= _WORTH_PROCESSES else 1
+
+
+def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int, jobs: int = 1) -> Tuned:
     """Search and fit on these shapes alone."""
     data = dataset.build(contest, shapes)
     keeps_stock = (
@@ -143,7 +146,7 @@ def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int) -> Tun
         margin=math.log(CLEAR) - TIE if keeps_stock else 0.0,
         most_rules=MOST_RULES[contest.kind],
     )
-    trials, chosen = _search(template, data, size, seed)
+    trials, chosen = _search(template, data, size, seed, jobs)
     model = _follow_flips(template.set_params(**chosen.settings) if chosen else template, data)
     return Tuned(
         model=model,

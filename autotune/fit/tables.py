@@ -7,8 +7,9 @@ from dataclasses import asdict, dataclass
 
 from autotune.errors import AutotuneError
 from autotune.fit import machines
-from autotune.fit.contest import DISPATCH, THRESHOLDS, FitOptions, contests_in
+from autotune.fit.contest import DISPATCH, THRESHOLDS, contests_in
 from autotune.fit.entries import Fitted, fit_contest
+from autotune.fit.options import FitOptions
 from autotune.measurements import REPLAYED, Measurements
 from autotune.table import Table
 
@@ -21,6 +22,7 @@ _PURPOSE = {
 @dataclass(frozen=True)
 class Fit:
     run: Measurements
+    options: FitOptions
     fitted: tuple[Fitted, ...]
     tables: Mapping[str, Table]
     notes: tuple[str, ...]
@@ -28,14 +30,15 @@ class Fit:
 
 
 def _machine_notes(run: Measurements) -> list[str]:
-    notes = []
+    notes: list[str] = []
     for machine in run.machines:
+        notes += machine.notes
         if machine.origin == REPLAYED:
             notes.append(f"This is a replay of timings recorded on {machine.name}. Nothing was timed here.")
         notes += [
             f"{route} was not timed on {machine.name}: {why}." for route, why in machine.unavailable.items()
         ]
-    return notes
+    return list(dict.fromkeys(notes))
 
 
 def fit(run: Measurements, options: FitOptions) -> Fit:
@@ -58,4 +61,4 @@ def fit(run: Measurements, options: FitOptions) -> Fit:
         for kind, purpose in _PURPOSE.items()
     }
     costs = {(f.contest.kind, f.contest.op, f.contest.dtype): machines.costs(f, run) for f in fitted}
-    return Fit(run, fitted, tables, notes, costs)
+    return Fit(run, options, fitted, tables, notes, costs)

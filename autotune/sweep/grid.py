@@ -69,13 +69,20 @@ class Grid:
     def _problems(self, shapes: list[tuple[int, int]]) -> list[Problem]:
         return [Problem(op, dtype, n, batch) for n, batch in shapes for op, dtype in self.kinds]
 
+    def _is_needless(self, n: int, batch: int) -> bool:
+        """Large matrices take most of the time, so the planner's own grid is thinner there."""
+        if self._plan.sizes or self._plan.batches:
+            return False
+        return (n > 256 and batch in (9, 17)) or (n in (511, 1025) and batch not in (1, 2, 4, 16))
+
     def levels(self) -> list[list[Problem]]:
-        levels = []
+        levels: list[list[Problem]] = []
         seen: set[tuple[int, int]] = set()
         for depth in range(1, len(_SIZE_LEVELS) + 1):
             sizes = self._plan.sizes or sum(_SIZE_LEVELS[:depth], ())
             batches = self._plan.batches or sum(_BATCH_LEVELS[:depth], ())
             wanted = {*product(sizes, batches), *((n, self.largest_batch(n)) for n in sizes)}
+            wanted -= {shape for shape in wanted if self._is_needless(*shape)}
             # Cheap shapes first on the first level, so that even a slow card gets through most of it.
             shapes = sorted((s for s in wanted - seen if self.holds(*s)), key=lambda s: (s[0] ** 3 * s[1], s))
             if levels:

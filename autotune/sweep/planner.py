@@ -31,7 +31,7 @@ HISTORIES = (
 MORE_HANDLES = ("handles:5", "handles:8", "handles:12", "handles:20")  # until one leaves the slow state
 SCORED_SHAPES = 100  # for each op and dtype
 # Shares of the time left after the survey at which each stage must end.
-HISTORIES_END, COARSE_END, REFINE_END = 0.15, 0.70, 0.90
+HISTORIES_END, COARSE_END, REFINE_END = 0.15, 0.68, 0.87
 # What one wave of refinement times.
 WAVE_BOUNDARIES, WAVE_CLOSE_CALLS, WAVE_RANDOM = 40, 8, 8
 MOST_SHAPES = {catalog.CUDA: 20_000, catalog.CPU: 600}

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any
 
 from autotune.errors import UsageError
+from autotune.files import with_tuples
 from autotune.measurements import FIT, PINNED, REPLAYED, Cell, Machine, Measurements
 from autotune.problem import Problem
 from autotune.sweep.plan import Plan
 from autotune.sweep.runner import Job
+
+
+def recorded_choices(recording: Measurements) -> dict[str, Any]:
+    """The recorded plan, as the defaults for a replay's."""
+    recorded = recording.plan or {}
+    names = {field.name for field in fields(Plan)} - {"magma", "gpu"}
+    return {key: value for key, value in with_tuples(recorded).items() if key in names}
 
 
 class ReplayRunner:
@@ -59,6 +68,6 @@ def _check_recorded(plan: Plan, cells: list[Cell]) -> None:
         if missing:
             offered = ", ".join(map(str, sorted(recorded)))
             raise UsageError(
-                f"The recording has no grid timings for {flag} {','.join(missing)}, and a replay invents none.",
+                f"The recording has no grid for {flag} {','.join(missing)}, and a replay invents none.",
                 f"It has {offered}." if offered else f"Leave {flag} out.",
             )

@@ -14,7 +14,8 @@ HOPELESS = 1.5  # times the leader
 PRECISE = 0.005  # relative error of the median
 LEAST_SAMPLES, MOST_SAMPLES = 12, 48
 LEAST_SLOW_SAMPLES = 3  # for calls so long that they are steady, and costly
-ENOUGH_US, MOST_US = 4e3, 5e4
+ENOUGH_US, MOST_US = 4e3, 3e4
+LONG_US = 1e4  # two calls this long are enough for a route that is nowhere near its rival
 
 
 class StoppingRule:
@@ -36,6 +37,8 @@ class StoppingRule:
         # One sample may be a hiccup, so it has to be further off. Stock is what gains are counted against.
         if route != STOCK and min(samples) > rival * (HOPELESS if len(samples) > 1 else 2 * HOPELESS):
             return DROPPED
+        if len(samples) > 1 and time > LONG_US and max(time / rival, rival / time) > 1.25:
+            return OK
         if len(samples) < (LEAST_SLOW_SAMPLES if sum(samples) >= ENOUGH_US else LEAST_SAMPLES):
             return None
         # The standard error of a median, from the median absolute deviation.

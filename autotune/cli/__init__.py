@@ -1,0 +1,35 @@
+"""The command line: parses, calls, prints. Results go to stdout and progress to stderr."""
+
+from __future__ import annotations
+
+import signal
+import sys
+
+import typer
+
+from autotune.cli import fitting, inspecting, sweeping
+from autotune.cli.printing import complain
+from autotune.errors import AutotuneError
+
+app = typer.Typer(
+    help="Time PyTorch's matrix inverse on your GPU, and write state-aware thresholds.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (sweeping.sweep, fitting.fit, inspecting.show, inspecting.score, fitting.report):
+    app.command()(command)
+
+
+def main() -> None:
+    # Leave through the `finally` blocks, which end the workers.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        app(prog_name="autotune")
+    except AutotuneError as error:
+        complain(f"Error: {error}")
+        sys.exit(error.exit_code)
+    except OSError as error:
+        complain(f"Error: {error}. Check the path and its permissions.")
+        sys.exit(1)

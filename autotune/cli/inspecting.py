@@ -1,0 +1,111 @@
+"""`autotune show` and `autotune score`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from autotune import files, pipeline, table_file
+from autotune.cli import values
+from autotune.cli.printing import print_grid, print_json, say
+from autotune.fit.options import FitOptions
+from autotune.measurements import REPLAYED
+from autotune.report import figures
+from autotune.report.document import Grid, ratio
+
+TablePath = Annotated[Path, typer.Argument(metavar="TABLE", help="A thresholds.json or dispatch.json.")]
+
+
+def show(path: TablePath, as_json: values.Json = False) -> None:
+    """Print a table's rules and what it gains."""
+    table = table_file.load_table(path)
+    if as_json:
+        print_json(table_file.to_document(table))
+        return
+    for machine in table.machines:
+        say(
+            f"{machine.origin}: "
+            + (", ".join(f"{key} {v}" for key, v in machine.fingerprint.items()) or "no fingerprint")
+        )
+    for note in table.notes:
+        say(note)
+    for entry in table.entries.values():
+        say()
+        say(f"{entry.op} {entry.dtype}. {figures.range_text(entry)}")
+        print_grid(figures.rules_grid(entry))
+    for part, title in (
+        ("held_out", "On shapes that the fit never saw:"),
+        ("all_shapes", "On every timed shape:"),
+    ):
+        with files.decoding(f"The evidence in {path}", "Make the table again with `autotune fit`."):
+            grid = figures.evidence_grid([table], part)
+        if grid.rows:
+            say()
+            say(title)
+            print_grid(grid)
+
+
+def _print_entry_details(entry: dict[str, Any]) -> None:
+    name = f"{entry['op']} {entry['dtype']}"
+    if entry["out_of_range"]:
+        say(f"{name}: {entry['out_of_range']} shapes are outside the table's range, where it answers stock.")
+    for state, scores in entry["states"].items():
+        for key, what in (("untimed", "has no timing"), ("failed", "failed")):
+            if scores[key]:
+                say(f"{name}, {state}: not scored on {scores[key]} shapes where the chosen route {what}.")
+    for state, floor in entry["noise_floor"].items():
+        say(
+            f"{name}, {state}: noise floor {ratio(floor.get('regret'), 3)}, p95 {ratio(floor.get('p95'))} "
+            f"(one round's winners judged by the next, on {floor['shapes']} shapes)."
+        )
+
+
+def score(
+    table: TablePath,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A run folder or a timings file.")],
+    baseline: values.Baseline = None,
+    ops: values.FileOps = None,
+    dtypes: values.FileDtypes = None,
+    as_json: values.Json = False,
+) -> None:
+    """Judge a table by timings, its own or anyone's."""
+    result = pipeline.score(
+        table, source, FitOptions((), values.route(baseline), values.ops(ops), values.dtypes(dtypes))
+    )
+    if as_json:
+        print_json(result)
+        return
+    for note in ["These timings are replayed from a recorded sweep."] * (
+        REPLAYED in result["timings"]
+    ) + result["notes"]:
+        say(f"Note: {note}")
+    groups = [(f"{entry['op']} {entry['dtype']}", entry["states"]) for entry in result["entries"]]
+    groups += [("all", result["states"])] if len(groups) > 1 else []
+    rows = [
+        (name, state, *figures.score_cells(scores))
+        for name, states in groups
+        for state, scores in states.items()
+    ]
+    print_grid(Grid(("op", "state", *figures.SCORE_COLUMNS), rows))
+    say(f"Gains are over {', '.join(dict.fromkeys(entry['baseline'] for entry in result['entries']))}.")
+    for entry in result["entries"]:
+        _print_entry_details(entry)
+    misses = [
+        (
+            f"{entry['op']} {entry['dtype']}",
+            m["n"],
+            m["batch"],
+            m["state"],
+            m["chosen"],
+            m["best"],
+            ratio(m["regret"]),
+        )
+        for entry in result["entries"]
+        for m in entry["worst_misses"]
+    ]
+    if misses:
+        say()
+        say("The worst misses:")
+        print_grid(Grid(("op", "n", "batch", "state", "chosen", "best", "cost"), misses))

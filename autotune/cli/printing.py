@@ -1,0 +1,79 @@
+"""Terminal output. Names from users' files are printed as text, never as markup or control codes."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from autotune.report.document import Grid
+
+
+def _text(value: object) -> Text:
+    return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value)))
+
+
+def say(line: object = "") -> None:
+    Console(soft_wrap=True).print(_text(line))
+
+
+def complain(line: object) -> None:
+    Console(stderr=True, soft_wrap=True).print(_text(line))
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def print_grid(grid: Grid) -> None:
+    table = Table(
+        box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True, padding=(0, 1, 0, 0)
+    )
+    for column in grid.columns:
+        table.add_column(_text(column), overflow="fold")
+    for row in grid.rows:
+        table.add_row(*map(_text, row))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+class _Clock(progress.ProgressColumn):
+    """A bar that fills with the budget, since the planner fits the work to the time."""
+
+    def __init__(self, started: float, budget_s: float) -> None:
+        super().__init__()
+        self._started, self._budget_s = started, budget_s
+
+    def left(self) -> str:
+        minutes, seconds = divmod(max(0, round(self._budget_s - (time.monotonic() - self._started))), 60)
+        return f"{minutes}:{seconds:02} left at most"
+
+    def render(self, task: progress.Task) -> Text:
+        task.completed = min(1.0, (time.monotonic() - self._started) / self._budget_s)
+        return Text(self.left())
+
+
+@contextmanager
+def stages(started: float = 0.0, budget_s: float | None = None) -> Iterator[Callable[[str], None]]:
+    """Yields a function that names the current stage: on a bar in a terminal, a line each in a log."""
+    console = Console(stderr=True)
+    clock = _Clock(started, budget_s) if budget_s else None
+    if not console.is_terminal:
+        yield lambda stage: complain(f"{stage} ({clock.left()})" if clock else stage)
+        return
+    columns = [
+        progress.BarColumn(),
+        clock or progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}"),
+    ]
+    with progress.Progress(*columns, console=console, transient=True, refresh_per_second=2) as bar:
+        task = bar.add_task("starting", total=1 if clock else None)
+        yield lambda stage: bar.update(task, description=stage)

@@ -1,0 +1,73 @@
+"""How `sweep` and `fit` end: a short summary and the paths."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from autotune import run_folder
+from autotune.cli.printing import print_grid, print_json, say
+from autotune.fit import machines
+from autotune.fit.tables import Fit
+from autotune.report import evidence, figures, summary
+
+
+def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:
+    return {
+        "folder": str(folder),
+        "files": [str(folder / name) for name in run_folder.FILES],
+        "machines": [
+            {"id": m.id, "origin": m.origin, "fingerprint": m.fingerprint} for m in fit.run.machines
+        ],
+        "advice": summary.advice(fit),
+        "notes": fit.notes,
+        "entries": [
+            {
+                "table": f.contest.kind,
+                "op": f.entry.op,
+                "dtype": f.entry.dtype,
+                "baseline": f.entry.baseline,
+                "rules": {state: len(rules) for state, rules in f.entry.rules.items()},
+                **f.entry.evidence,
+                "machine_costs": list(
+                    map(asdict, fit.machine_costs[f.contest.kind, f.entry.op, f.entry.dtype])
+                ),
+                "disagreements": list(map(asdict, machines.disagreements(f)[1])),
+            }
+            for f in fit.fitted
+        ],
+    }
+
+
+def _print_machines(fit: Fit) -> None:
+    costs = evidence.machine_costs(fit)
+    if not costs.rows:
+        return
+    say()
+    say("What the joint rule costs each machine, against its own table:")
+    print_grid(costs)
+    for fitted in fit.fitted:
+        shared, clashes = machines.disagreements(fitted)
+        worst = f", at worst {clashes[0].regret:.2f}× at {clashes[0].problem}" if clashes else ""
+        say(f"{evidence.title(fitted)}: they disagree on {len(clashes)} of {shared} shared shapes{worst}.")
+
+
+def print_results(fit: Fit, folder: Path, *, as_json: bool) -> None:
+    if as_json:
+        print_json(_as_json(fit, folder))
+        return
+    for note in fit.notes:
+        say(f"Note: {note}")
+    grid = figures.evidence_grid(fit.tables.values(), "held_out")
+    baselines = ", ".join(dict.fromkeys(fitted.entry.baseline for fitted in fit.fitted))
+    shapes = "shapes that the fit never saw" if grid.rows else "the fitted shapes (too few to hold any out)"
+    say(f"On {shapes}, with gains over {baselines}:")
+    print_grid(grid if grid.rows else figures.evidence_grid(fit.tables.values(), "all_shapes"))
+    _print_machines(fit)
+    say()
+    for sentence in summary.advice(fit):
+        say(sentence)
+    say()
+    for name in run_folder.FILES:
+        say(folder / name)

@@ -1,0 +1,97 @@
+"""`autotune sweep`."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from autotune import catalog, pipeline, run_folder
+from autotune.cli import values
+from autotune.cli.printing import complain, stages
+from autotune.errors import UsageError
+from autotune.sweep.plan import Plan
+from autotune.sweep.replay import recorded_choices
+
+_INTERPRETER_START_S = 0.5  # spent before this module could look at a clock
+
+
+def _listed(text: str) -> Any:
+    return typer.Option(metavar="A,B", help=text, show_default=False)
+
+
+def sweep(
+    gpu: Annotated[int | None, typer.Option(min=0, metavar="N", help="Time this GPU.")] = None,
+    cpu: Annotated[bool, typer.Option("--cpu", help="Time LAPACK routes on the CPU.")] = False,
+    replay: Annotated[
+        str | None,
+        typer.Option(metavar="NAME_OR_RUN", help="Time nothing: replay h100, h200 or a run folder."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The run folder. By default a new one in your data directory."),
+    ] = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="For everything, start-up and fit included. By default 5m."),
+    ] = None,
+    ops: Annotated[list[str] | None, _listed("inv.")] = None,
+    dtypes: Annotated[list[str] | None, _listed("float32, float64 or both.")] = None,
+    sizes: Annotated[list[str] | None, _listed("Only these n.")] = None,
+    batches: Annotated[list[str] | None, _listed("Only these batch sizes.")] = None,
+    routes: Annotated[list[str] | None, _listed("Only these routes, and stock.")] = None,
+    histories: Annotated[
+        list[str] | None,
+        _listed(
+            "Run the whole grid under each of: fresh, created, used, destroyed, threads, allocated, "
+            "handles:K."
+        ),
+    ] = None,
+    magma: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Your own libmagma, in place of the one in PyTorch.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**31, help="For the inputs, random shapes and folds.")] = 0,
+    as_json: values.Json = False,
+) -> None:
+    """Time the routes, fit the tables and write the report."""
+    started = time.monotonic() - _INTERPRETER_START_S
+    if (gpu is not None) + cpu + (replay is not None) != 1:
+        raise UsageError("Say what to time.", "Give exactly one of --gpu N, --cpu and --replay h100.")
+    if replay is not None and magma:
+        raise UsageError("A replay loads no library.", "Use --magma with --gpu N.")
+    given: dict[str, Any] = {
+        "gpu": gpu,
+        "ops": values.ops(ops),
+        "dtypes": values.dtypes(dtypes),
+        "sizes": values.numbers("--sizes", sizes),
+        "batches": values.numbers("--batches", batches),
+        "routes": values.names("--routes", routes),
+        "histories": values.names("--histories", histories),
+        "magma": magma and str(magma.absolute()),
+        "seed": seed,
+    }
+    choices = {name: value for name, value in given.items() if value}
+    choices |= {} if budget is None else {"budget_s": values.seconds(budget)}
+    if replay is None:
+        plan = Plan(device=catalog.CPU if cpu else catalog.CUDA, **choices)
+        folder = run_folder.for_sweep(out, "cpu" if cpu else f"gpu{gpu}")
+        try:
+            with stages(started, plan.budget_s) as announce:
+                fit = pipeline.sweep_live(plan, folder, started, announce)
+        except KeyboardInterrupt:
+            if (folder / run_folder.MEASUREMENTS).exists():
+                complain(f"Stopped. What was timed is in {folder}, and `autotune fit` can use it.")
+            raise typer.Exit(130) from None
+    else:
+        source = pipeline.read_recording(replay)
+        plan = Plan(**(recorded_choices(source) | choices))
+        folder = run_folder.for_sweep(out, "replay")
+        with stages() as announce:
+            fit = pipeline.sweep_replayed(
+                plan, source, replay, folder, lambda stage: announce(f"replay: {stage}")
+            )
+    from autotune.cli.results import print_results
+
+    print_results(fit, folder, as_json=as_json)

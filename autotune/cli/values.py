@@ -1,0 +1,68 @@
+"""Flag values as people type them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from autotune.errors import UsageError
+from autotune.readers.vocabulary import dtype_named, op_named
+
+_SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+
+Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
+FileOps = Annotated[
+    list[str] | None,
+    typer.Option(metavar="A,B", help="Select these ops, or name the op of a file that has none."),
+]
+FileDtypes = Annotated[
+    list[str] | None,
+    typer.Option(metavar="A,B", help="Select these dtypes, or name the dtype of a file that has none."),
+]
+Baseline = Annotated[
+    str | None, typer.Option(metavar="ROUTE", help="Which of a file's routes is stock PyTorch.")
+]
+
+
+def names(flag: str, values: list[str] | None, spell: Callable[[str], str] = str.lower) -> tuple[str, ...]:
+    """Comma-separated, or the flag given several times."""
+    found = [spell(name.strip()) for value in values or () for name in value.split(",") if name.strip()]
+    if values and not found:
+        raise UsageError(f"{flag} is empty.", "Give values separated by commas, or leave it out.")
+    return tuple(dict.fromkeys(found))
+
+
+def ops(values: list[str] | None) -> tuple[str, ...]:
+    return names("--ops", values, op_named)
+
+
+def dtypes(values: list[str] | None) -> tuple[str, ...]:
+    return names("--dtypes", values, dtype_named)
+
+
+def route(value: str | None) -> str | None:
+    return value.strip().lower() if value else None
+
+
+def numbers(flag: str, values: list[str] | None) -> tuple[int, ...]:
+    words = [word for name in names(flag, values) for word in name.split()]
+    for word in words:
+        if not re.fullmatch(r"[0-9]{1,12}", word):
+            raise UsageError(
+                f"{flag} has '{word:.40}', which is no whole number.", f"Write it as {flag} 8,32,128."
+            )
+    return tuple(sorted(set(map(int, words))))
+
+
+def seconds(text: str) -> float:
+    """`90`, `90s`, `5m`, `1m30s`, `0.5h`."""
+    part = r"([0-9]{1,9}(?:\.[0-9]+)?) ?(sec|min|s|m|h|$) ?"
+    text = text.strip().lower()
+    if not re.fullmatch(rf"(?:{part}){{1,3}}", text):
+        raise UsageError(
+            f"--budget is '{text:.40}', which is no length of time.", "Write it as 90s, 5m or 1h."
+        )
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))

@@ -1,0 +1,38 @@
+"""What a user may ask of a fit or a score."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from autotune.errors import UsageError
+from autotune.problem import Problem
+from autotune.timings import Shape
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """An empty value takes all there is; the baseline is then the route named `stock`."""
+
+    routes: tuple[str, ...] = ()
+    baseline: str | None = None
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+
+    def selects(self, problem: Problem) -> bool:
+        return (not self.ops or problem.op in self.ops) and (not self.dtypes or problem.dtype in self.dtypes)
+
+    def check_against(self, shapes: Sequence[Shape]) -> None:
+        routes = {cell.route for shape in shapes for cell in shape.cells}
+        for flag, asked, present in (
+            ("--ops", self.ops, {shape.problem.op for shape in shapes}),
+            ("--dtypes", self.dtypes, {shape.problem.dtype for shape in shapes}),
+            ("--routes", self.routes, routes),
+            ("--baseline", [self.baseline] if self.baseline else [], routes),
+        ):
+            for name in asked:
+                if name not in present:
+                    raise UsageError(
+                        f"{flag} names '{name}', and there are no timings of it.",
+                        f"There are timings of {', '.join(sorted(present)) or 'nothing'}.",
+                    )

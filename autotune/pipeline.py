@@ -1,0 +1,139 @@
+"""The one place that joins the sweep, the fit and the report. Heavy libraries load only when needed."""
+
+from __future__ import annotations
+
+import io
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from autotune import catalog, files, measurements, measurements_file, readers, run_folder, shipped, table_file
+from autotune.errors import UsageError
+from autotune.fit import judgement
+from autotune.fit.options import FitOptions
+from autotune.measurements import IMPORTED, Measurements
+from autotune.sweep import planner, recording
+from autotune.sweep.grid import Grid
+from autotune.sweep.live import LiveRunner
+from autotune.sweep.plan import Plan
+from autotune.sweep.replay import ReplayRunner
+
+if TYPE_CHECKING:
+    from autotune.fit.tables import Fit
+
+Announce = Callable[[str], None]
+
+
+def locate_source(name: str) -> Path:
+    """A path as it is, or else the shipped sweep of that name."""
+    path, known = Path(name), shipped.sweeps()
+    if name.lower() in known and not path.is_file() and not (path / run_folder.MEASUREMENTS).exists():
+        return known[name.lower()]
+    if not path.exists():
+        raise UsageError(
+            f"There is no file or folder '{name}'.", f"Give a path, or one of {', '.join(known)}."
+        )
+    return path
+
+
+def _fit(run: Measurements, options: FitOptions) -> Fit:
+    from autotune.fit.tables import fit
+
+    return fit(run, options)
+
+
+def _write_results(fit: Fit, folder: Path, announce: Announce) -> Fit:
+    import joblib
+
+    from autotune.report import outline, render
+
+    for kind, table in fit.tables.items():
+        files.replace(folder / f"{kind}.json", table_file.encode(table))
+    pickled = io.BytesIO()
+    joblib.dump({(f.contest.kind, f.entry.op, f.entry.dtype): f.tuned.model for f in fit.fitted}, pickled)
+    files.replace(folder / run_folder.MODEL, pickled.getvalue())
+    announce("writing the report")
+    files.replace(folder / run_folder.REPORT, render.as_html(outline.build(fit)).encode())
+    return fit
+
+
+def _fit_sweep(run: Measurements, folder: Path, announce: Announce) -> Fit:
+    announce("fitting")
+    return _write_results(_fit(run, FitOptions()), folder, announce)
+
+
+def sweep_live(plan: Plan, folder: Path, started: float, announce: Announce) -> Fit:
+    Grid(plan)  # refuses shapes past the limits before anything starts
+    device = "--cpu" if plan.device == catalog.CPU else f"--gpu {plan.gpu}"
+    with closing(LiveRunner(plan, started, planner.expected_workers(plan))) as runner:
+        # These load while the workers import torch, which keeps them out of the fit's share of the budget.
+        import autotune.report.outline  # noqa: F401
+
+        command = f"autotune sweep {device} {plan.flags()}".strip()
+        run = recording.record(plan, runner, folder / run_folder.MEASUREMENTS, command, announce)
+    return _fit_sweep(run, folder, announce)
+
+
+def read_recording(name: str) -> Measurements:
+    run = readers.read(locate_source(name))
+    if len(run.machines) != 1 or run.machines[0].origin == IMPORTED or run.plan is None:
+        raise UsageError(f"{name} is not the record of one sweep.", "Use `autotune fit` for other timings.")
+    return run
+
+
+def sweep_replayed(plan: Plan, source: Measurements, name: str, folder: Path, announce: Announce) -> Fit:
+    Grid(plan)
+    runner = ReplayRunner(source, plan)
+    command = f"autotune sweep --replay {shlex.quote(name)} {plan.flags()}".strip()
+    run = recording.record(plan, runner, folder / run_folder.MEASUREMENTS, command, announce)
+    return _fit_sweep(run, folder, announce)
+
+
+def fit_sources(names: Sequence[str], options: FitOptions, folder: Path, announce: Announce) -> Fit:
+    announce("reading")
+    paths = list({measurements_file.locate(locate_source(name)).resolve(): name for name in names}.values())
+    sources = [locate_source(name) for name in paths]
+    run = measurements.merge([readers.read(source, options.ops, options.dtypes) for source in sources])
+    copy = run_folder.needs_copy(folder, sources, run)
+    announce("fitting")
+    fit = _fit(run, options)
+    if copy:  # so that the folder stands alone, and `report` works on it
+        files.replace(folder / run_folder.MEASUREMENTS, measurements_file.encode(replace(run, plan=None)))
+    return _write_results(fit, folder, announce)
+
+
+def score(table_path: Path, source: str, options: FitOptions) -> dict[str, Any]:
+    table = table_file.load_table(table_path)
+    # A file that names no op or dtype can only mean the table's, if it has just one.
+    ops, dtypes = ({kind[axis] for kind in table.entries} for axis in (0, 1))
+    run = readers.read(
+        locate_source(source),
+        options.ops or (tuple(ops) if len(ops) == 1 else ()),
+        options.dtypes or (tuple(dtypes) if len(dtypes) == 1 else ()),
+    )
+    return judgement.score(table, run, options)
+
+
+def report(source: Path, *, markdown: bool) -> tuple[str, list[str]]:
+    """A run's report, and warnings about it. The fit is made again: it is seeded, and no pickle is read."""
+    run = readers.read(source)
+    paths = [source / name for name in (run_folder.THRESHOLDS, run_folder.DISPATCH)]
+    stored = {path.name: table_file.load_table(path) for path in paths if path.is_file()}
+    options = next((table.fit_options for table in stored.values()), {})
+    with files.decoding(f"The fit_options in {source}", "Run `autotune fit` on it again."):
+        asked = FitOptions(**files.with_tuples(options))
+    fit = _fit(run, asked)
+    warnings = [
+        f"The rules in {name} are not those that its timings give now: it was edited, or made by another "
+        "release. This report describes the new fit. `autotune fit` writes it, and `autotune score` judges "
+        "the old."
+        for name, table in stored.items()
+        if not table.has_rules_of(fit.tables[name.removesuffix(".json")])
+    ]
+    from autotune.report import outline, render
+
+    document = outline.build(fit, warnings)
+    return (render.as_markdown if markdown else render.as_html)(document), warnings

@@ -1,0 +1,71 @@
+"""Other people's timing files, into measurements (docs/timing-files.md)."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from autotune import files, measurements_file
+from autotune.errors import FileError
+from autotune.measurements import FAILED, IMPORTED, OK, Cell, Machine, Measurements, machine_id
+from autotune.readers import blocks, text
+from autotune.readers.rows import RowError, RowReader, Timing
+
+
+def read(path: Path, ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> Measurements:
+    """A run folder or a timings file. `ops` and `dtypes` fill in where a file does not name them."""
+    path = measurements_file.locate(path)
+    content = files.read_bytes(path)
+    if content[:16].removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
+        return measurements_file.decode(content, path)
+    tables, delimiter = blocks.find(text.lines_of(content, path))
+    if not tables:
+        raise FileError(
+            f"{path} holds no table of timings.",
+            "It needs a header such as `op,dtype,n,batch,route,time_us` or `n,batch,magma (us),cusolver "
+            "(us)`, and rows below it.",
+        )
+    reader = RowReader(tables, delimiter, ops, dtypes)
+    try:
+        timings = list(reader.timings())
+        if not timings:
+            raise RowError(tables[0].line, "there are no times under this header", "Fill them in.")
+        return _as_measurements(timings, path.name, reader.notes)
+    except RowError as error:
+        raise FileError(f"{path}, line {error.line}: {error.cause}.", error.hint) from None
+
+
+def _as_measurements(timings: Sequence[Timing], name: str, notes: list[str]) -> Measurements:
+    gpus = {timing.gpu.lower(): timing.gpu for timing in reversed(timings)}
+    ids = {key: machine_id({"gpu": key}) for key in gpus}
+    earlier: dict[tuple[object, ...], dict[float | None, Timing]] = defaultdict(dict)
+    cells = []
+    for timing in timings:
+        time = timing.microseconds
+        repeats = earlier[timing.gpu.lower(), timing.problem, timing.route, timing.state]
+        first = next(iter(repeats.values()), timing)
+        if first.variant != timing.variant:
+            raise RowError(
+                timing.line,
+                f"this times the same shape as line {first.line} under another setting",
+                "A table splits on n and batch only, so keep one setting in each file.",
+            )
+        if time in repeats:  # a row pasted twice is no second opinion
+            continue
+        cells.append(
+            Cell(
+                timing.problem, timing.route, "unknown", len(repeats), ids[timing.gpu.lower()],
+                samples=() if time is None else (time,), state=timing.state, status=OK if time else FAILED,
+            )
+        )  # fmt: skip
+        repeats[time] = timing
+    if any(cell.round for cell in cells):
+        notes = [*notes, "Some shapes are timed more than once. The median of each counts."]
+    machines = tuple(
+        Machine(
+            ids[key], {"gpu": gpu} if gpu else {}, IMPORTED, command=name, notes=tuple(dict.fromkeys(notes))
+        )
+        for key, gpu in sorted(gpus.items())
+    )
+    return Measurements(machines, tuple(cells))

@@ -1,0 +1,44 @@
+"""From a file's bytes to clean lines, however it was saved."""
+
+from __future__ import annotations
+
+import codecs
+import re
+import unicodedata
+from pathlib import Path
+
+from autotune.errors import FileError
+
+MOST_LINES = 500_000
+LONGEST_LINE = 20_000
+_UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\ufeff\u200b\u200e\u200f\x1a]")  # terminal colours, stray marks
+
+
+def _encoding(content: bytes) -> str:
+    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    start = content[:400]
+    if start.count(0) > len(start) / 3:
+        return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
+    return "utf-8-sig"
+
+
+def lines_of(content: bytes, path: Path) -> list[str]:
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise FileError(f"{path} is a workbook or an archive, not text.", "Save the sheet as CSV.")
+    try:
+        text = content.decode(_encoding(content))
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")  # what Excel calls plain CSV
+    if "\0" in text:
+        raise FileError(f"{path} is not a text file.", "Give a run folder, or timings as CSV or Markdown.")
+    lines = re.split(r"\r{0,2}\n|\r", _UNSEEN.sub("", text), maxsplit=MOST_LINES)
+    if len(lines) > MOST_LINES or max(map(len, lines)) > LONGEST_LINE:
+        raise FileError(
+            f"{path} is past the limit of {MOST_LINES} lines of {LONGEST_LINE} characters.",
+            "Keep one row for each shape and route.",
+        )
+    # NFKC folds the two micro signs into one, and no-break spaces into spaces.
+    return [unicodedata.normalize("NFKC", line).replace("−", "-") for line in lines]

@@ -1,0 +1,90 @@
+"""The many spellings of units, ops, dtypes and shapes."""
+
+from __future__ import annotations
+
+import math
+import re
+
+_UNIT_NAMES = {
+    1e-3: "ns nsec nsecs nanosecond nanoseconds",
+    1.0: "us \u03bcs usec usecs \u03bcsec microsecond microseconds micros",
+    1e3: "ms msec msecs millisecond milliseconds millis",
+    1e6: "s sec secs second seconds",
+}
+MICROSECONDS = {name: factor for factor, names in _UNIT_NAMES.items() for name in names.split()}
+UNITS_HINT = "Use ns, us, ms or s, as in `time_us` or `magma (us)`."
+_UNIT = "|".join(sorted(MICROSECONDS, key=len, reverse=True))
+_UNIT_IN_PROSE = re.compile(rf"(?:\bin |\bunits? ?[:=] ?|[(\[])({_UNIT})\b")
+
+_DTYPE_NAMES = {
+    "float32": "float32 fp32 f32 float single",
+    "float64": "float64 fp64 f64 double",
+    "complex64": "complex64 c64 cfloat",
+    "complex128": "complex128 c128 cdouble",
+}
+_DTYPES = {name: dtype for dtype, names in _DTYPE_NAMES.items() for name in names.split()}
+# In prose, a bare "float", "single" or "double" may mean anything.
+_DTYPE_IN_PROSE = re.compile(
+    r"(?<![a-z0-9])((?:float|fp|f)(?:32|64)|complex(?:64|128))\b|torch\.(c?float|c?double)\b"
+)
+_OP_IN_PROSE = re.compile(r"\b(cholesky(?:[_ -](?:inverse|solve))?|lu_factor|lu_solve|inverse|inv)(?:_ex)?\b")
+
+
+def dtype_named(text: str) -> str:
+    name = text.strip().lower().removeprefix("torch.")
+    return _DTYPES.get(name, name)
+
+
+def op_named(text: str) -> str:
+    name = text.strip().lower().removeprefix("torch.").removeprefix("linalg.").removesuffix("_ex")
+    return "inv" if name == "inverse" else re.sub(r"[ -]", "_", name)
+
+
+def units_in(prose: str) -> set[float]:
+    return {MICROSECONDS[name] for name in _UNIT_IN_PROSE.findall(re.sub(r"[*`]", "", prose.lower()))}
+
+
+def dtypes_in(prose: str) -> set[str]:
+    return {dtype_named(plain or in_torch) for plain, in_torch in _DTYPE_IN_PROSE.findall(prose.lower())}
+
+
+def ops_in(prose: str) -> set[str]:
+    return {op_named(name) for name in _OP_IN_PROSE.findall(prose.lower())}
+
+
+_NUMBERS = r"\d{1,12}(?: ?, ?\d{1,12}){0,8} ?,?"
+_BATCH_THEN_N = re.compile(rf"[\[(] ?({_NUMBERS})? ?[\])],? (\d{{1,12}})\b")
+_DIMENSIONS = re.compile(
+    rf"(?:torch\.size\()?[\[(] ?({_NUMBERS}) ?[\])]\)?|\b(\d{{1,12}}(?: ?[x×] ?\d{{1,12}}){{1,8}})\b"
+)
+_NAMED_N = re.compile(r"\b(?:n|(?<!batch )size) ?[=:] ?(\d{1,12})")
+_NAMED_BATCH = re.compile(r"\b(?:b|batch|batch[_ ]size) ?[=:] ?(\d{1,12})")
+
+
+def shape_in(label: str) -> tuple[int, int | None, str] | None:
+    """n, the batch if the label gives one, and the label's other words; None if it holds no shape.
+
+    Reads `(4, 32, 32)`, `torch.Size([4, 32, 32])`, `4x32x32`, `[4] 32` and `n=32, batch=4`.
+    """
+    label = " ".join(label.lower().split())
+
+    def numbers(text: str | None) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", text or "")]
+
+    def rest(*patterns: re.Pattern[str]) -> str:
+        words = label
+        for pattern in patterns:
+            words = pattern.sub(" ", words, count=1)
+        return words.strip(" ,")
+
+    if match := _BATCH_THEN_N.search(label):
+        return int(match[2]), math.prod(numbers(match[1])), rest(_BATCH_THEN_N)
+    if match := _DIMENSIONS.search(label):
+        dimensions = numbers(match[1] or match[2])
+        if len(dimensions) < 2 or dimensions[-1] != dimensions[-2]:
+            raise ValueError(f"the shape '{label}' does not end in a square matrix")
+        return dimensions[-1], math.prod(dimensions[:-2]) if dimensions[2:] else None, rest(_DIMENSIONS)
+    if match := _NAMED_N.search(label):
+        batch = _NAMED_BATCH.search(label)
+        return int(match[1]), int(batch[1]) if batch else None, rest(_NAMED_BATCH, _NAMED_N)
+    return None

@@ -1,0 +1,130 @@
+"""Time against batch wherever a table changes its route along batch."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby, pairwise
+
+from autotune.fit.entries import Fitted
+from autotune.fit.scoring import percentile
+from autotune.problem import ANY, FAST, SLOW, Span
+from autotune.report import drawing
+from autotune.report.document import Grid, Picture, microseconds
+from autotune.timings import Shape
+
+_COLUMNS = 3
+_REACH = 20  # how far to plot on each side of the cuts, as a factor in batch
+
+
+@dataclass(frozen=True)
+class Crossover:
+    """One band of n, shown at the size that was timed most densely around its cuts."""
+
+    band: Span
+    cuts: dict[int, set[int]]  # batch: the state codes under which the route changes there
+    routes: Sequence[str]
+    line: Sequence[Shape]
+    states: Sequence[str]
+
+
+def find(fitted: Fitted) -> list[Crossover]:
+    found = []
+    for band, group in groupby(fitted.tuned.model.leaves(), lambda leaf: leaf[0].n):
+        leaves = list(group)
+        lines: dict[tuple[int, str], list[Shape]] = defaultdict(list)
+        cuts = {
+            box.batch.low: codes
+            for (_, before), (box, after) in pairwise(leaves)
+            if (codes := {code for code in (0, 1) if before[code] != after[code]})
+        }
+        for shape in fitted.contest.training if cuts else ():
+            if shape.problem.n in band and min(cuts) / _REACH <= shape.problem.batch <= max(cuts) * _REACH:
+                lines[shape.problem.n, shape.machine].append(shape)
+        if lines:
+            line = max(lines.values(), key=len)
+            by_state = any(routes[0] != routes[1] for _, routes in leaves)
+            states = [state for state in (FAST, SLOW, ANY) if state in line[0].times][: 2 if by_state else 1]
+            names = sorted({name for _, routes in leaves for name in routes} & set(fitted.entry.routes))
+            found.append(Crossover(band, cuts, names, line, states))
+    return found
+
+
+def _points(crossover: Crossover, route: str, state: str) -> list[tuple[int, float, float, float]]:
+    """Batch, time, and the 10th and 90th percentile of the samples."""
+    points = []
+    for shape in crossover.line:
+        if time := shape.times.get(state, {}).get(route):
+            cells = [cell for cell in shape.cells if cell.route == route]
+            samples = [s for cell in [c for c in cells if c.state == state] or cells for s in cell.samples]
+            points.append((shape.problem.batch, time, percentile(samples, 0.1), percentile(samples, 0.9)))
+    return points
+
+
+def _draw(fitted: Fitted, crossovers: Sequence[Crossover]) -> bytes:
+    styles = drawing.styles(fitted.entry.routes)
+    rows = math.ceil(len(crossovers) / _COLUMNS)
+    with drawing.canvas(rows, _COLUMNS, (10.4, 2.7 * rows)) as (figure, panels):
+        for axes in panels.flat[len(crossovers) :]:
+            axes.remove()
+        for axes, crossover in zip(panels.flat, crossovers, strict=False):
+            lines, labels = [], []
+            every: list[float] = []
+            for route in crossover.routes:
+                colour, marker = styles[route]
+                curves = {state: _points(crossover, route, state) for state in crossover.states}
+                for state, points in curves.items():
+                    if not points or (state == SLOW and points == curves.get(FAST)):
+                        continue
+                    batches, times, lows, highs = zip(*points, strict=True)
+                    dashes = "--" if state == SLOW else "-"
+                    lines += axes.plot(
+                        batches, times, dashes, color=colour, marker=marker, markersize=3.5, lw=1
+                    )
+                    labels.append(drawing.short(route) + (", slow state" if state == SLOW else ""))
+                    axes.fill_between(batches, lows, highs, color=colour, alpha=0.25, linewidth=0)
+                    every += times
+            for cut, codes in crossover.cuts.items():
+                axes.axvline(cut - 0.5, color="#222", linewidth=0.8, linestyle="--" if codes == {1} else "-")
+            shown = [shape.problem.batch for shape in crossover.line] + list(crossover.cuts)
+            drawing.log_axis(axes, "x", min(shown) / 1.3, max(shown) * 1.3, most_ticks=5)
+            drawing.log_axis(
+                axes, "y", min(every, default=1) / 1.2, max(every, default=1) * 1.2, most_ticks=4
+            )
+            title = f"n = {crossover.line[0].problem.n} (band {crossover.band})"
+            axes.set(title=title, xlabel="batch", ylabel="µs")
+            axes.legend(lines, labels, fontsize=7, loc="upper left", framealpha=0.8)
+        return drawing.png(figure)
+
+
+def _as_text(crossovers: Sequence[Crossover]) -> Grid:
+    rows = []
+    for crossover in crossovers:
+        batches = [shape.problem.batch for shape in crossover.line]
+        beside = {max((b for b in batches if b < cut), default=0) for cut in crossover.cuts}
+        beside |= {min((b for b in batches if b >= cut), default=0) for cut in crossover.cuts}
+        for state in crossover.states:
+            times = defaultdict(list)
+            for route in crossover.routes:
+                for batch, time, low, high in _points(crossover, route, state):
+                    times[batch].append(
+                        f"{route} {microseconds(time)} ({microseconds(low)}–{microseconds(high)})"
+                    )
+            n = crossover.line[0].problem.n
+            rows += [(n, batch, state, "; ".join(times[batch])) for batch in sorted(beside - {0})]
+    return Grid(("n", "batch", "state", "µs (10th–90th percentile)"), rows, "Times on both sides of each cut")
+
+
+def picture(fitted: Fitted) -> Picture | None:
+    crossovers = find(fitted)
+    if not crossovers:
+        return None
+    return Picture(
+        partial(_draw, fitted, crossovers),
+        "Median time, shaded from the 10th to the 90th percentile of the samples. A vertical line is one of "
+        "the table's cuts for that band; dashed means the slow state.",
+        [_as_text(crossovers)],
+    )

@@ -1,0 +1,66 @@
+"""What all pictures share. Colours are Okabe and Ito's, and no route is told by its colour alone."""
+
+from __future__ import annotations
+
+import io
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from autotune import catalog
+
+BLUE, ORANGE = "#0072b2", "#e69f00"
+_COLOURS = ("#808080", BLUE, ORANGE, "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000")
+_MARKERS = "os^DvP<X>*p"
+_KNOWN = list(dict.fromkeys(spec.name for spec in catalog.ROUTES if spec.device == catalog.CUDA))
+
+
+def styles(routes: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """A colour and a marker for each route. A route of the catalog looks the same in every picture."""
+    free = (index for index in range(1000) if index >= len(_KNOWN) or _KNOWN[index] not in routes)
+    slots = {route: _KNOWN.index(route) if route in _KNOWN else next(free) for route in routes}
+    # The two preferences never share a picture with the last direct routes, which reuse their colours.
+    return {
+        route: (_COLOURS[slot if slot < 8 else 1 + (slot - 8) % 7], _MARKERS[slot % len(_MARKERS)])
+        for route, slot in slots.items()
+    }
+
+
+@contextmanager
+def canvas(rows: int, columns: int, size: tuple[float, float]) -> Iterator[tuple[Figure, Any]]:
+    # A dollar sign in a user's name for a route must not start a formula.
+    settings: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # glyphs that the font lacks
+        figure = Figure(figsize=size, layout="constrained")
+        yield figure, figure.subplots(rows, columns, squeeze=False)
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def log_axis(axes: Axes, which: str, low: float, high: float, most_ticks: int = 8) -> None:
+    """A logarithmic axis with plain numbers on it."""
+    powers = range(math.ceil(math.log2(low)), math.floor(math.log2(high)) + 1)
+    ticks = [2.0**power for power in powers][:: max(1, math.ceil(len(powers) / most_ticks))]
+    if len(ticks) < 3:
+        ticks = [float(f"{low * (high / low) ** share:.2g}") for share in (0.15, 0.5, 0.85)]
+    axis = getattr(axes, f"{which}axis")
+    getattr(axes, f"set_{which}scale")("log")
+    axis.set_ticks(ticks, labels=[f"{tick:.0f}" if tick >= 10 else f"{tick:.2g}" for tick in ticks])
+    axis.set_minor_locator(NullLocator())
+    getattr(axes, f"set_{which}lim")(low, high)
+
+
+def short(name: str, most: int = 28) -> str:
+    return name if len(name) <= most else name[: most - 1] + "…"
