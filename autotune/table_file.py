@@ -72,9 +72,9 @@ def to_document(table: Table) -> dict[str, Any]:
 
 
 def _lay_out(value: Any, indent: str = "") -> str:
-    """JSON with each rule, and each short flat value, on one line."""
+    """JSON with each rule, each set of figures and each short value on one line."""
     line = json.dumps(value, allow_nan=False)
-    if not isinstance(value, dict | list) or len(line) <= 100 or "libraries" in value:
+    if not isinstance(value, dict | list) or len(line) <= 100 or "libraries" in value or "shapes" in value:
         return line
     inner = indent + "  "
     if isinstance(value, list):

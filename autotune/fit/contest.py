@@ -73,7 +73,7 @@ def _limits(op: str, route: str, files: Sequence[Sequence[Shape]]) -> Box:
     return limits
 
 
-def _state_notes(shapes: Sequence[Shape], label: str) -> list[str]:
+def _state_notes(shapes: Sequence[Shape], label: str, *, is_file: bool) -> list[str]:
     seen = defaultdict(set)
     for shape in shapes:
         for cell in shape.cells:
@@ -86,7 +86,7 @@ def _state_notes(shapes: Sequence[Shape], label: str) -> list[str]:
     borrowed = [route for route in lone if ignores_state(shapes[0].problem.op, route)]
     barred = [route for route in lone if route not in borrowed]
     notes = []
-    if borrowed:
+    if borrowed and is_file:  # a sweep does this on purpose, having checked them on its sentinels
         notes.append(
             f"{label}: timed in one state only, and known not to feel the state, so that timing serves for "
             f"both: {', '.join(borrowed)}."
@@ -129,9 +129,8 @@ def _contests_for(
             "as the baseline. Name one with --baseline."
         )
     files = [own for machine, own in by_machine.items() if machine in imported]
-    for own in by_machine.values():
-        # A sweep times such routes once on purpose, having checked them on its sentinels.
-        notes += [note for note in _state_notes(own, label) if own in files or "the same rules" in note]
+    for machine, own in by_machine.items():
+        notes += _state_notes(own, label, is_file=machine in imported)
     rivals = catalog.contests(op, chosen)
     if len(files) == len(by_machine):
         rivals[DISPATCH] = tuple(chosen)

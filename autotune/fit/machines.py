@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
 
 from autotune.fit import rivals, scoring
 from autotune.fit.entries import Fitted, fit_contest
@@ -71,16 +70,16 @@ def disagreements(joint: Fitted) -> tuple[int, list[Disagreement]]:
     found = []
     for problem, shapes in shared.items():
         clashes = []
-        for here, there in permutations(shapes, 2):
-            for state in here.times:
-                ours, theirs = here.among(state, routes), there.among(state, routes)
-                if theirs and winner(theirs) in ours:
-                    best, other = winner(ours), winner(theirs)
-                    clashes.append(
-                        Disagreement(
-                            problem, state, here.machine, best, there.machine, other, ours[other] / ours[best]
-                        )
-                    )
+        for state in shapes[0].times:
+            timed = [(shape.machine, times) for shape in shapes if (times := shape.among(state, routes))]
+            won_on = {winner(times): machine for machine, times in timed}
+            clashes += [
+                Disagreement(problem, state, machine, best, elsewhere, other, times[other] / times[best])
+                for machine, times in timed
+                for best in [winner(times)]
+                for other, elsewhere in won_on.items()
+                if other in times
+            ]
         worst = max(clashes, key=lambda clash: clash.regret, default=None)
         if worst and worst.regret >= DISAGREE:
             found.append(worst)

@@ -16,6 +16,7 @@ from autotune.fit.classifier import STATE_CODES, TIE, RuleClassifier
 from autotune.fit.contest import DISPATCH, THRESHOLDS, Contest
 from autotune.fit.dataset import Dataset, Floats
 from autotune.fit.flips import Flip
+from autotune.problem import STATES
 from autotune.timings import CLEAR, Shape
 
 # One more line, `otherwise`, makes 10 and 32.
@@ -26,6 +27,7 @@ SPACES: dict[str, dict[str, list[float]]] = {
     "small": {"rule_cost": [3e-4, 12e-4], "miss_weight": [0.5], "spread": [0.2]},
 }
 FOLDS = 4
+_MOST_WEIGHT = 128.0  # shapes that one shape may outweigh
 _WORTH_PROCESSES = 100  # shapes; below this, starting them takes longer than the folds
 
 
@@ -100,20 +102,33 @@ def _unfollowed(model: RuleClassifier, data: Dataset) -> list[tuple[int, Flip]]:
     return [(row, flip) for row, flip in data.flips if not flip.is_followed(choices[row], choices[row + 1])]
 
 
-def _follow_flips(template: RuleClassifier, data: Dataset) -> RuleClassifier:
-    """Weigh confirmed flips up until the tree follows them: an average would smooth them away."""
+def _overreach(model: RuleClassifier, data: Dataset, shapes: Sequence[Shape]) -> list[int]:
+    """First rows of the shapes where the tree tells the states apart and clearly loses by it."""
+    rows = []
+    for index, (shape, pair) in enumerate(zip(shapes, model.predict(data.X).reshape(-1, 2), strict=True)):
+        for state, (own, other) in zip(STATES, (pair, pair[::-1]), strict=True):
+            times = shape.among(state, (own, other)) if own != other else {}
+            if len(times) == 2 and times[own] >= CLEAR * times[other]:
+                rows.append(2 * index)
+    return rows
+
+
+def _follow_flips(template: RuleClassifier, data: Dataset, shapes: Sequence[Shape]) -> RuleClassifier:
+    """Weigh shapes up until the states part at the confirmed flips and only there.
+
+    An average would smooth the flips away, or spread one rule for them over their neighbours.
+    """
     weight = data.weight.copy()
-    best = model = _fit(template, data, weight)
-    for _ in range(8):
-        missed = _unfollowed(model, data)
-        if not missed:
-            break
-        for row, _ in missed:
-            weight[row : row + 2] *= 2.5
+    attempts = []
+    for _ in range(30):
         model = _fit(template, data, weight)
-        if len(_unfollowed(model, data)) < len(_unfollowed(best, data)):
-            best = model
-    return best
+        missed, spread = [row for row, _ in _unfollowed(model, data)], _overreach(model, data, shapes)
+        attempts.append(((len(missed), len(spread)), model))
+        if not missed and not spread:
+            break
+        for row in {*missed, *spread}:
+            weight[row : row + 2] = np.minimum(2 * weight[row : row + 2], _MOST_WEIGHT)
+    return min(attempts, key=lambda attempt: attempt[0])[1]
 
 
 def _importance(model: RuleClassifier, data: Dataset, seed: int) -> dict[str, float]:
@@ -147,7 +162,7 @@ def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int, jobs: 
         most_rules=MOST_RULES[contest.kind],
     )
     trials, chosen = _search(template, data, size, seed, jobs)
-    model = _follow_flips(template.set_params(**chosen.settings) if chosen else template, data)
+    model = _follow_flips(template.set_params(**chosen.settings) if chosen else template, data, shapes)
     return Tuned(
         model=model,
         trials=tuple(trials),

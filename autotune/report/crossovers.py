@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, pairwise
 
+from matplotlib.lines import Line2D
+
 from autotune.fit.entries import Fitted
 from autotune.fit.scoring import percentile
 from autotune.problem import ANY, FAST, SLOW, Span
@@ -67,11 +69,11 @@ def _points(crossover: Crossover, route: str, state: str) -> list[tuple[int, flo
 def _draw(fitted: Fitted, crossovers: Sequence[Crossover]) -> bytes:
     styles = drawing.styles(fitted.entry.routes)
     rows = math.ceil(len(crossovers) / _COLUMNS)
-    with drawing.canvas(rows, _COLUMNS, (10.4, 2.7 * rows)) as (figure, panels):
+    with drawing.canvas(rows, _COLUMNS, (10.4, 2.6 * rows + 0.5)) as (figure, panels):
         for axes in panels.flat[len(crossovers) :]:
             axes.remove()
+        keys: dict[str, Line2D] = {}
         for axes, crossover in zip(panels.flat, crossovers, strict=False):
-            lines, labels = [], []
             every: list[float] = []
             for route in crossover.routes:
                 colour, marker = styles[route]
@@ -81,10 +83,10 @@ def _draw(fitted: Fitted, crossovers: Sequence[Crossover]) -> bytes:
                         continue
                     batches, times, lows, highs = zip(*points, strict=True)
                     dashes = "--" if state == SLOW else "-"
-                    lines += axes.plot(
+                    (line,) = axes.plot(
                         batches, times, dashes, color=colour, marker=marker, markersize=3.5, lw=1
                     )
-                    labels.append(drawing.short(route) + (", slow state" if state == SLOW else ""))
+                    keys[drawing.short(route) + (", slow state" if state == SLOW else "")] = line
                     axes.fill_between(batches, lows, highs, color=colour, alpha=0.25, linewidth=0)
                     every += times
             for cut, codes in crossover.cuts.items():
@@ -96,7 +98,7 @@ def _draw(fitted: Fitted, crossovers: Sequence[Crossover]) -> bytes:
             )
             title = f"n = {crossover.line[0].problem.n} (band {crossover.band})"
             axes.set(title=title, xlabel="batch", ylabel="µs")
-            axes.legend(lines, labels, fontsize=7, loc="upper left", framealpha=0.8)
+        figure.legend(keys.values(), keys, loc="outside upper center", ncols=5, frameon=False)
         return drawing.png(figure)
 
 

@@ -1,4 +1,4 @@
-"""What all pictures share. Colours are Okabe and Ito's, and no route is told by its colour alone."""
+"""What all pictures share. Colours are Okabe and Ito's and Paul Tol's; each route has a marker too."""
 
 from __future__ import annotations
 
@@ -17,7 +17,19 @@ from matplotlib.ticker import NullLocator
 from autotune import catalog
 
 BLUE, ORANGE = "#0072b2", "#e69f00"
-_COLOURS = ("#808080", BLUE, ORANGE, "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000")
+_COLOURS = (
+    "#808080",
+    BLUE,
+    ORANGE,
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#d55e00",
+    "#000000",
+    "#332288",
+    "#999933",
+    "#882255",
+)
 _MARKERS = "os^DvP<X>*p"
 _KNOWN = list(dict.fromkeys(spec.name for spec in catalog.ROUTES if spec.device == catalog.CUDA))
 
@@ -26,9 +38,9 @@ def styles(routes: Sequence[str]) -> dict[str, tuple[str, str]]:
     """A colour and a marker for each route. A route of the catalog looks the same in every picture."""
     free = (index for index in range(1000) if index >= len(_KNOWN) or _KNOWN[index] not in routes)
     slots = {route: _KNOWN.index(route) if route in _KNOWN else next(free) for route in routes}
-    # The two preferences never share a picture with the last direct routes, which reuse their colours.
+    # Past the last colour they repeat, each time with another marker.
     return {
-        route: (_COLOURS[slot if slot < 8 else 1 + (slot - 8) % 7], _MARKERS[slot % len(_MARKERS)])
+        route: (_COLOURS[slot % len(_COLOURS)], _MARKERS[(slot + slot // len(_COLOURS)) % len(_MARKERS)])
         for route, slot in slots.items()
     }
 

@@ -72,7 +72,7 @@ def verdict(sentinels: Sentinels) -> str | None:
             f"This machine shows no handle effect on the sentinel shapes: {route} is at most "
             f"{ratio(ratios[problem])} slower in the slow state. Both states get the same rules."
         )
-    return f"The slow state makes {route} {ratio(ratios[problem])} slower at {problem}."
+    return f"The slow state makes {route} {ratio(ratios[problem])} slower ({problem})."
 
 
 def _draw(rows: Sequence[tuple[str, str, float, float]], title: str, route: str) -> bytes:

@@ -5,34 +5,50 @@ from __future__ import annotations
 from autotune.fit.contest import DISPATCH, THRESHOLDS
 from autotune.fit.tables import Fit
 from autotune.measurements import IMPORTED, REPLAYED
+from autotune.problem import STOCK
 from autotune.report import handles
+from autotune.report.document import ratio
 from autotune.report.figures import loses_to_baseline
+from autotune.table import Table
 
 
 def banner(fit: Fit) -> str:
     origins = {machine.origin for machine in fit.run.machines}
     if REPLAYED in origins:
-        return "This is a replay of a recorded sweep. No figure here was timed on the machine that made it."
+        return "This is a replay of a recorded sweep: every timing here comes from the recording."
     return "Timings were read from a file. This program did not take them." if IMPORTED in origins else ""
 
 
+def _gains(table: Table) -> str:
+    """Held out where there is such a figure, and in the state where the gain is least."""
+    gains = []
+    for entry in table.entries.values():
+        states = (entry.evidence["held_out"] or entry.evidence["all_shapes"]).values()
+        gain = min((figures["gain"] for figures in states if "gain" in figures), default=None)
+        gains.append(f"{ratio(gain)} the speed of {entry.baseline} for {entry.op} {entry.dtype}")
+    return ", ".join(gains)
+
+
 def advice(fit: Fit) -> list[str]:
-    sentences = []
+    dispatch, thresholds = fit.tables[DISPATCH], fit.tables[THRESHOLDS]
+    sentences = [f"For speed, use dispatch.json: {_gains(dispatch)}."]
+    if thresholds.entries:
+        sentences.append("To choose between cuSOLVER and MAGMA in a PyTorch patch, use thresholds.json.")
+    mixed = [e for e in thresholds.entries.values() if e.baseline == STOCK]
+    beaten = [
+        f"{lost} of {of} {e.dtype} shapes"
+        for e in mixed
+        for lost, of in [loses_to_baseline(e)]
+        if lost > of / 10
+    ]
+    if beaten:
+        sentences.append(
+            "Do not set the preference by it to gain speed: stock mixes the libraries, and beats the "
+            f"preference that it picks on {' and '.join(beaten)}."
+        )
     for machine in fit.run.machines:
         if verdict := handles.verdict(handles.sentinels_of(fit.run, machine)):
             sentences.append(f"{machine.name}: {verdict}" if len(fit.run.machines) > 1 else verdict)
-    thresholds = list(fit.tables[THRESHOLDS].entries.values())
-    if moved := [f"{entry.op} {entry.dtype}" for entry in thresholds if entry.depends_on_state]:
+    if moved := [f"{e.op} {e.dtype}" for e in thresholds.entries.values() if e.depends_on_state]:
         sentences.append(f"The state moves thresholds for {', '.join(moved)}.")
-    if fit.tables[DISPATCH].entries:
-        sentences.append("For speed, use dispatch.json: it has the fastest route for each shape.")
-    if thresholds:
-        sentences.append("To choose between cuSOLVER and MAGMA in a PyTorch patch, use thresholds.json.")
-    for entry in thresholds:
-        losses, shapes = loses_to_baseline(entry)
-        if entry.baseline not in entry.routes and losses > shapes / 10:
-            sentences.append(
-                f"It is no way to speed up {entry.op} {entry.dtype}: {entry.baseline} mixes the libraries, "
-                f"and beats the preference it picks on {losses} of {shapes} shapes."
-            )
     return sentences

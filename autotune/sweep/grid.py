@@ -83,8 +83,8 @@ class Grid:
             batches = self._plan.batches or sum(_BATCH_LEVELS[:depth], ())
             wanted = {*product(sizes, batches), *((n, self.largest_batch(n)) for n in sizes)}
             wanted -= {shape for shape in wanted if self._is_needless(*shape)}
-            # Cheap shapes first on the first level, so that even a slow card gets through most of it.
-            shapes = sorted((s for s in wanted - seen if self.holds(*s)), key=lambda s: (s[0] ** 3 * s[1], s))
+            # Small inputs first on the first level, so that even a slow card gets through most of it.
+            shapes = sorted((s for s in wanted - seen if self.holds(*s)), key=lambda s: (s[0] ** 2 * s[1], s))
             if levels:
                 random.Random(self._plan.seed).shuffle(shapes)
             seen |= wanted
@@ -97,7 +97,7 @@ class Grid:
         return [problem for problem in self._problems(shapes) if problem.dtype == "float32"]
 
     def sentinels(self) -> list[Problem]:
-        return self._problems(list(_SENTINELS))
+        return self._problems(list(_SENTINELS if self._plan.search == "full" else _SENTINELS[:2]))
 
     def traced(self) -> list[Problem]:
         """Both sides of each known switch, short of the shapes that launch kernels by the ten thousand."""

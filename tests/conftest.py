@@ -1,0 +1,43 @@
+import pytest
+from hypothesis import settings
+
+from autotune import pipeline
+from autotune.fit.options import FitOptions
+from autotune.fit.tables import fit
+from tests import made_up
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(autouse=True)
+def own_data_directory(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+
+
+@pytest.fixture(scope="session")
+def simulated_run(tmp_path_factory):
+    """A default sweep of the made-up machine."""
+    return made_up.sweep(tmp_path_factory.mktemp("simulated"))
+
+
+@pytest.fixture(scope="session")
+def simulated_fit(simulated_run):
+    return fit(simulated_run, FitOptions())
+
+
+@pytest.fixture(scope="session")
+def small_folder(tmp_path_factory):
+    """A whole run folder, from a short sweep of the made-up machine."""
+    folder = tmp_path_factory.mktemp("small")
+    made_up.sweep(folder, budget_s=60)
+    pipeline.fit_sources([str(folder)], FitOptions(), folder, lambda stage: None)
+    return folder

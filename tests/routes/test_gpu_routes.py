@@ -1,0 +1,136 @@
+"""The contract that every direct route must keep."""
+
+import math
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+from autotune import catalog, routes
+from autotune.ops import inv
+from autotune.problem import Problem
+
+pytestmark = pytest.mark.gpu
+
+SPECS = catalog.routes_on("cuda", "inv")
+DIRECT = [name for name in SPECS if name not in catalog.PREFERENCES]
+
+
+def cases(*shapes):
+    return [(name, n, batch) for name in DIRECT for n, batch in shapes if SPECS[name].limits.holds(n, batch)]
+
+
+def call(name, matrices):
+    return routes.load(SPECS[name], routes.Setup()).call(matrices)
+
+
+def make(n, batch, dtype="float32", seed=0):
+    return inv.make_input(Problem("inv", dtype, n, batch), torch.device("cuda"), seed)
+
+
+@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize(
+    ("name", "n", "batch"),
+    cases(
+        (1, 3), (2, 1), (7, 70001), (17, 5), (32, 33), (33, 66000), (129, 11), (384, 2), (1024, 2), (1031, 2)
+    ),
+)
+def test_the_answer_is_stocks_and_the_input_is_kept(name, n, batch, dtype):
+    matrices = make(n, batch, dtype)
+    before = matrices.clone()
+    inverse, info = call(name, matrices)
+    assert inv.wrong_matrices(matrices, inverse, info) is None
+    assert torch.equal(matrices, before)
+    torch.testing.assert_close(inverse, torch.linalg.inv(matrices))
+
+
+@pytest.mark.parametrize(("name", "n", "batch"), cases((5, 6), (130, 6)))
+def test_views_and_nested_batches(name, n, batch):
+    matrices = make(n, batch)
+    padded = torch.nn.functional.pad(matrices, (1, 2, 3, 0))
+    views = (
+        matrices.mT,
+        padded[:, 3:, 1:-2],
+        matrices.view(2, 3, n, n),
+        matrices[0].expand(4, n, n),
+        matrices[1],
+    )
+    for view in views:
+        got, expected = call(name, view), torch.linalg.inv_ex(view)
+        torch.testing.assert_close(got, tuple(expected), check_stride=True)
+
+
+@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize(("name", "n", "batch"), cases((4, 3), (24, 3), (32, 40), (48, 3), (130, 3)))
+def test_info_and_nan_are_stocks(name, n, batch, dtype):
+    flawed = inv.awkward_inputs(make(n, batch, dtype))
+    flawed["infinity"] = flawed["NaN"].nan_to_num(math.inf)
+    flawed["a zero column"] = flawed["a zero row"].mT
+    for flaw, matrices in flawed.items():
+        (inverse, info), expected = call(name, matrices), torch.linalg.inv_ex(matrices)
+        assert info.tolist() == expected.info.tolist(), flaw
+        torch.testing.assert_close(inverse[:-1], expected.inverse[:-1])
+        if flaw == "NaN":
+            assert inverse[-1].isnan().any()
+
+
+def test_matinv_inverts_what_it_sets_aside():
+    matrices = make(19, 9)
+    matrices[::2] *= 1e30
+    matrices[4, 7] = 0
+    (inverse, info), expected = call("cublas_matinv", matrices), torch.linalg.inv_ex(matrices.cpu().double())
+    assert info.tolist() == expected.info.tolist()
+    residual = (matrices @ inverse - torch.eye(19, device="cuda"))[info == 0]
+    assert residual.abs().max() < 1e-5
+
+
+@pytest.mark.parametrize("name", ["magma_batched", "magma_kept_queue", "magma_lu_torch_solve"])
+def test_magma_survives_a_matrix_of_nan(name):
+    matrices = make(520, 3)
+    matrices[-1] = math.nan
+    inverse, info = call(name, matrices)
+    assert inv.wrong_matrices(matrices[:2], inverse[:2], info[:2]) is None
+
+
+@pytest.mark.parametrize(("name", "n", "batch"), cases((30, 8), (300, 8)))
+def test_on_a_side_stream_with_tf32_allowed(name, n, batch):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(20_000_000)  # a route on another stream would read the input before it exists
+        matrices = make(n, batch, seed=n)
+        torch.backends.cuda.matmul.allow_tf32 = True
+        try:
+            answer = call(name, matrices)
+        finally:
+            torch.backends.cuda.matmul.allow_tf32 = False
+        assert inv.wrong_matrices(matrices, *answer) is None
+
+
+@pytest.mark.parametrize(("name", "n"), [("cusolver_8_streams", 64), ("streams_lu_torch_solve", 128)])
+def test_stream_routes_soak(name, n):
+    """A missed wait shows once in tens of thousands of calls. Inputs alternate, so stale memory is wrong."""
+    route = routes.load(SPECS[name], routes.Setup())
+    inputs = [make(n, 2, seed=seed) for seed in range(3)]
+    expected = [torch.linalg.inv(matrices) for matrices in inputs]
+    worst = torch.zeros_like(expected[0])
+    for index in range(100_000):
+        torch.maximum(worst, route.call(inputs[index % 3])[0].sub_(expected[index % 3]).abs_(), out=worst)
+    assert worst.max() < 1e-5
+
+
+def test_own_magma_stands_in_past_the_batched_solves_limit():
+    from autotune.cuda import magma
+
+    route = routes.load(SPECS["magma"], routes.Setup(str(magma.inside_torch())))
+    for n in (32, 1025, 1300):
+        matrices = make(n, 2)
+        assert inv.wrong_matrices(matrices, *route.call(matrices)) is None
+    assert route.preference == "default"
+
+
+def test_the_bindings_load_the_libraries_that_torch_does():
+    for name in ("cublas_getri", "cusolver_loop"):
+        call(name, make(8, 2))
+    torch.linalg.inv(make(8, 1))
+    loaded = set(re.findall(r"/\S+/lib(?:cublas|cusolver)\.so\S*", Path("/proc/self/maps").read_text()))
+    assert len(loaded) == 2, loaded
