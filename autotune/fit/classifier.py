@@ -18,6 +18,7 @@ STATE_CODES = {state: code for code, state in enumerate((*STATES, ANY))}
 TIE = 0.01  # log regret that counts for nothing
 _OTHERWISE_PRICE = 0.2  # of a rule's: such a leaf needs no line in the table, but is still a cut
 _BY_STATE_PRICE = 1.05
+_OVERREACH = 5.0  # the extra weight of time lost by parting the states
 
 
 class RuleClassifier(ClassifierMixin, BaseEstimator):
@@ -55,10 +56,13 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         self.spread = spread
         self.most_rules = most_rules
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, regret: Any = None) -> RuleClassifier:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, regret: Any = None, own_regret: Any = None
+    ) -> RuleClassifier:
         """`regret` is each route's log regret on each row, infinite where it must not be chosen.
 
-        Without it, every route but y costs the same.
+        Without it, every route but y costs the same. Where `regret` is a mean over the states, `own_regret`
+        is that of the row's state alone, and keeps a leaf from parting the states where that would hurt.
         """
         X = np.asarray(X, dtype=np.int64)
         routes = list(map(str, np.unique(y) if self.routes is None else self.routes))
@@ -77,6 +81,8 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         loss = self._loss(np.asarray(regret, dtype=float))
         self.labels_ = _labels(X, loss)
         cost = np.take_along_axis(loss, self.labels_.T[X[:, 2]], axis=1)
+        if own_regret is not None:
+            cost += _OVERREACH * _harm_of_parting(X, np.asarray(own_regret), self.labels_)
         label_limits = [limits[fast] & limits[slow] for fast, slow in self.labels_]
         grid = lattice.build(X[:, :2], cost, weight, label_limits, self.spread)
         row_cost = np.minimum(cost * weight[:, None], 1e8)
@@ -117,7 +123,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
     def predict_columns(self, X: Any) -> Integers:
         """`predict`, as indices into `classes_`."""
         check_is_fitted(self, "bands_")
-        n, batch, state = np.asarray(X, dtype=np.int64).T
+        n, batch, state = np.asarray(X, dtype=np.int64).reshape(-1, 3).T
         band_of = np.searchsorted([band.n_low for band in self.bands_], n, side="right") - 1
         columns = np.zeros(len(n), dtype=np.int64)
         for index, (band, routes) in enumerate(zip(self.bands_, self.leaf_routes_, strict=True)):
@@ -158,6 +164,13 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
             else:
                 rules[index] = Box(Span(rules[index][0].n.low, n_span.high), batch_span), route
         return rules
+
+
+def _harm_of_parting(X: Integers, regret: Floats, labels: Integers) -> Floats:
+    """By row and label, how much slower the route for this state is than the route for the other."""
+    padded = np.column_stack([regret, np.full(len(X), np.nan)])  # for the column that abstains
+    own, other = (np.take_along_axis(padded, labels.T[state], axis=1) for state in (X[:, 2], 1 - X[:, 2]))
+    return np.asarray(np.fmax(own - other - 2 * TIE, 0))
 
 
 def _labels(X: Integers, loss: Floats) -> Integers:

@@ -40,6 +40,13 @@ def _seen_routes(shapes: Sequence[Shape]) -> set[str]:
     return {cell.route for shape in shapes for cell in shape.cells}
 
 
+def _tried(shape: Shape, routes: Sequence[str]) -> bool:
+    """A shape on which every route failed counts too: the table must abstain there."""
+    return any(route in shape.unusable for route in routes) or any(
+        cell.route in routes for cell in shape.cells
+    )
+
+
 def best_single_route(shapes: Sequence[Shape], routes: Sequence[str]) -> str:
     """Of the routes that were timed most often, the one that loses least."""
     regrets = defaultdict(list)
@@ -146,10 +153,7 @@ def _contests_for(
         else:
             otherwise = baseline if baseline in routes else best_single_route(training, routes)
         limits = {route: _limits(op, route, files) for route in routes}
-        usable = [
-            tuple(shape for shape in part if any(shape.among(state, routes) for state in shape.times))
-            for part in (training, held_out)
-        ]
+        usable = [tuple(shape for shape in part if _tried(shape, routes)) for part in (training, held_out)]
         contests.append(
             Contest(
                 kind, op, dtype, routes, limits, baseline, baseline_is_stock, otherwise,
@@ -161,7 +165,7 @@ def _contests_for(
 
 def contests_in(run: Measurements, options: FitOptions) -> tuple[list[Contest], list[str]]:
     """Every contest, and what a user should know about how the timings were taken."""
-    shapes = [shape for shape in shapes_of(run.cells) if shape.times]
+    shapes = shapes_of(run.cells)
     options.check_against(shapes)
     if len(options.routes or _seen_routes(shapes)) > MOST_ROUTES:
         raise UsageError(

@@ -28,11 +28,12 @@ UNKNOWN_REGRET = 0.05  # on top of the nearest timed shape's, so that a guess ne
 class Dataset:
     X: Integers  # n, batch, state (0 fast, 1 slow); a shape's two rows are adjacent
     regret: Floats  # a column a route; infinite where it must not be chosen
+    own_regret: Floats  # as timed in the row's own state; NaN where it was not
     weight: Floats
     flips: tuple[tuple[int, Flip], ...] = ()  # each with its first row
 
     def rows(self, keep: NDArray[np.bool_]) -> Dataset:
-        return Dataset(self.X[keep], self.regret[keep], self.weight[keep])
+        return Dataset(self.X[keep], self.regret[keep], self.own_regret[keep], self.weight[keep])
 
     def regret_of(self, columns: Integers) -> Floats:
         """A column past the last stands for abstaining."""
@@ -67,17 +68,17 @@ def _measured_regret(contest: Contest, shapes: Sequence[Shape]) -> Floats:
 
 def build(contest: Contest, shapes: Sequence[Shape]) -> Dataset:
     sizes = np.array([shape.problem.shape for shape in shapes], dtype=np.int64)
-    regret = _measured_regret(contest, shapes)
-    timed = ~np.isnan(regret)
+    measured = _measured_regret(contest, shapes)
+    timed = ~np.isnan(measured)
     flips = confirmed_flips(contest, shapes)
     position = {id(shape): index for index, shape in enumerate(shapes)}
     flipped = [position[id(flip.shape)] for flip in flips]
 
     # Unless a difference is confirmed, both states get the mean: no rule can gain by telling them apart.
     with np.errstate(invalid="ignore"):
-        mean = np.nansum(regret, axis=1, keepdims=True) / timed.sum(axis=1, keepdims=True)
+        mean = np.nansum(measured, axis=1, keepdims=True) / timed.sum(axis=1, keepdims=True)
     own = timed & np.isin(np.arange(len(shapes)), flipped)[:, None, None]
-    regret = np.where(own, regret, mean)
+    regret: Floats = np.where(own, measured, mean)
 
     for column, route in enumerate(contest.routes):
         known = timed[:, :, column].any(axis=1)
@@ -98,6 +99,7 @@ def build(contest: Contest, shapes: Sequence[Shape]) -> Dataset:
     return Dataset(
         X=np.column_stack([np.repeat(sizes, 2, axis=0), np.tile([0, 1], len(shapes))]),
         regret=np.round(regret.reshape(2 * len(shapes), -1), 5),
+        own_regret=np.round(measured.reshape(2 * len(shapes), -1), 5),
         weight=np.repeat(weight, 2),
         flips=tuple((2 * index, flip) for index, flip in zip(flipped, flips, strict=True)),
     )

@@ -16,7 +16,6 @@ from autotune.fit.classifier import STATE_CODES, TIE, RuleClassifier
 from autotune.fit.contest import DISPATCH, THRESHOLDS, Contest
 from autotune.fit.dataset import Dataset, Floats
 from autotune.fit.flips import Flip
-from autotune.problem import STATES
 from autotune.timings import CLEAR, Shape
 
 # One more line, `otherwise`, makes 10 and 32.
@@ -27,7 +26,7 @@ SPACES: dict[str, dict[str, list[float]]] = {
     "small": {"rule_cost": [3e-4, 12e-4], "miss_weight": [0.5], "spread": [0.2]},
 }
 FOLDS = 4
-_MOST_WEIGHT = 128.0  # shapes that one shape may outweigh
+_FLIPS_MAY_COST = 0.001  # in mean log regret
 _WORTH_PROCESSES = 100  # shapes; below this, starting them takes longer than the folds
 
 
@@ -42,13 +41,16 @@ class Trial:
 class Tuned:
     model: RuleClassifier
     trials: tuple[Trial, ...]
+    chosen: Trial | None
     flips: tuple[Flip, ...]
     unfollowed: tuple[Flip, ...]
     importance: Mapping[str, float]  # the training regret with that column shuffled
 
 
 def _fit(template: RuleClassifier, data: Dataset, weight: Floats) -> RuleClassifier:
-    model: RuleClassifier = clone(template).fit(data.X, sample_weight=weight, regret=data.regret)
+    model: RuleClassifier = clone(template).fit(
+        data.X, sample_weight=weight, regret=data.regret, own_regret=data.own_regret
+    )
     return model
 
 
@@ -102,33 +104,25 @@ def _unfollowed(model: RuleClassifier, data: Dataset) -> list[tuple[int, Flip]]:
     return [(row, flip) for row, flip in data.flips if not flip.is_followed(choices[row], choices[row + 1])]
 
 
-def _overreach(model: RuleClassifier, data: Dataset, shapes: Sequence[Shape]) -> list[int]:
-    """First rows of the shapes where the tree tells the states apart and clearly loses by it."""
-    rows = []
-    for index, (shape, pair) in enumerate(zip(shapes, model.predict(data.X).reshape(-1, 2), strict=True)):
-        for state, (own, other) in zip(STATES, (pair, pair[::-1]), strict=True):
-            times = shape.among(state, (own, other)) if own != other else {}
-            if len(times) == 2 and times[own] >= CLEAR * times[other]:
-                rows.append(2 * index)
-    return rows
+def _follow_flips(template: RuleClassifier, data: Dataset) -> RuleClassifier:
+    """Make the tree follow the confirmed flips, which an average would smooth away.
 
-
-def _follow_flips(template: RuleClassifier, data: Dataset, shapes: Sequence[Shape]) -> RuleClassifier:
-    """Weigh shapes up until the states part at the confirmed flips and only there.
-
-    An average would smooth the flips away, or spread one rule for them over their neighbours.
+    Rules get cheaper as the flips get heavier, so that a flip gets a rule of its own and does not take one
+    from its neighbours. A tree that is worse on the whole is never the answer.
     """
-    weight = data.weight.copy()
+    candidate, weight = clone(template), data.weight.copy()
     attempts = []
-    for _ in range(30):
-        model = _fit(template, data, weight)
-        missed, spread = [row for row, _ in _unfollowed(model, data)], _overreach(model, data, shapes)
-        attempts.append(((len(missed), len(spread)), model))
-        if not missed and not spread:
+    for _ in range(16):
+        model = _fit(candidate, data, weight)
+        missed = _unfollowed(model, data)
+        attempts.append((len(missed), float(data.regret_of(model.predict_columns(data.X)).mean()), model))
+        if not missed and attempts[-1][1] <= attempts[0][1] + _FLIPS_MAY_COST:
             break
-        for row in {*missed, *spread}:
-            weight[row : row + 2] = np.minimum(2 * weight[row : row + 2], _MOST_WEIGHT)
-    return min(attempts, key=lambda attempt: attempt[0])[1]
+        candidate.rule_cost *= 0.8
+        for row, _ in missed:
+            weight[row : row + 2] *= 2
+    sound = [attempt for attempt in attempts if attempt[1] <= attempts[0][1] + _FLIPS_MAY_COST]
+    return min(sound, key=lambda attempt: attempt[0])[2]
 
 
 def _importance(model: RuleClassifier, data: Dataset, seed: int) -> dict[str, float]:
@@ -162,10 +156,11 @@ def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int, jobs: 
         most_rules=MOST_RULES[contest.kind],
     )
     trials, chosen = _search(template, data, size, seed, jobs)
-    model = _follow_flips(template.set_params(**chosen.settings) if chosen else template, data, shapes)
+    model = _follow_flips(template.set_params(**chosen.settings) if chosen else template, data)
     return Tuned(
         model=model,
         trials=tuple(trials),
+        chosen=chosen,
         flips=tuple(flip for _, flip in data.flips),
         unfollowed=tuple(flip for _, flip in _unfollowed(model, data)),
         importance=_importance(model, data, seed),

@@ -101,10 +101,9 @@ def model(fitted: Fitted) -> list[Block]:
     ]
     if tuned.trials:
         names = list(tuned.trials[0].settings)
-        chosen = {name: getattr(tuned.model, name) for name in names}
         rows = [
             (*(f"{value:g}" for value in t.settings.values()), ratio(t.regret, 4), f"{t.rules:.1f}",
-             "chosen" if t.settings == chosen else "")
+             "chosen" if t == tuned.chosen else "")
             for t in sorted(tuned.trials, key=lambda trial: trial.regret)
         ]  # fmt: skip
         blocks.append(

@@ -224,8 +224,10 @@ class Planner:
             self._announce(f"grid under {history}")
             for problem in self._grid.sentinels() if self._on_gpu else ():
                 self._time(problem, history, SENTINEL, routes)
+            # The first turn settles the shapes, and leaves the others some slack to finish them.
+            until = (0.9 if number == 1 < len(turns) else number) / len(turns)
             for done, problem in enumerate(problems):
-                if not self._before(number / len(turns) if done >= len(first) else 1.0):
+                if not self._before(until if done >= len(first) else 1.0):
                     problems = problems[:done]
                     break
                 self._time(problem, history, FIT, routes)

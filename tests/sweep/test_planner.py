@@ -1,0 +1,129 @@
+from collections import Counter
+
+import pytest
+
+from autotune import catalog, measurements_file
+from autotune.effect import Sentinels
+from autotune.errors import UsageError
+from autotune.fit.options import FitOptions
+from autotune.fit.tables import fit
+from autotune.report import handles
+from autotune.sweep.plan import Plan
+from autotune.table import Range
+from tests import made_up
+
+
+def problems(run, use):
+    return {cell.problem for cell in run.cells if cell.use == use}
+
+
+def test_the_default_range_is_covered_and_not_passed(simulated_run):
+    covered = Range.of(problems(simulated_run, "fit"))
+    assert (str(covered.box.n), str(covered.box.batch)) == ("2–2048", "1–1048576")
+    assert (covered.most_elements, covered.most_work) == (2**26, 2**35)
+
+
+def test_no_route_is_timed_past_its_limits(simulated_run):
+    specs = catalog.routes_on("cuda", "inv")
+    assert {cell.route for cell in simulated_run.cells} == set(specs)
+    assert all(specs[cell.route].limits.holds(*cell.problem.shape) for cell in simulated_run.cells)
+
+
+def test_named_histories_time_only_the_preferences_on_sentinels(simulated_run):
+    named = [cell for cell in simulated_run.cells if not cell.pinned]
+    assert {cell.history for cell in named} >= {
+        "fresh",
+        "created",
+        "used",
+        "destroyed",
+        "threads",
+        "allocated",
+    }
+    assert {(cell.route, cell.use) for cell in named} == {(r, "sentinel") for r in catalog.PREFERENCES}
+
+
+def test_only_routes_that_feel_the_state_are_timed_in_both(simulated_run):
+    slow = {cell.route for cell in simulated_run.cells if cell.state == "slow" and cell.use != "sentinel"}
+    assert slow == {"stock", "magma", "magma_batched"}
+
+
+def test_a_cliff_between_grid_points_is_found(simulated_run):
+    sizes = {problem.n for problem in problems(simulated_run, "fit")}
+    assert {made_up.CLIFF_N, made_up.CLIFF_N + 1} <= sizes
+
+
+def test_it_ends_on_unseen_shapes(simulated_run):
+    scored = problems(simulated_run, "score")
+    assert Counter(problem.dtype for problem in scored) == {"float32": 100, "float64": 100}
+    assert not scored & problems(simulated_run, "fit")
+    assert simulated_run.cells[-1].use == "score"
+
+
+def test_no_cell_is_recorded_twice(simulated_run):
+    keys = [(c.problem, c.route, c.history, c.round, c.use) for c in simulated_run.cells]
+    assert len(set(keys)) == len(keys)
+
+
+@pytest.mark.parametrize("budget", [30, 60, 300])
+def test_the_budget_is_kept_and_the_table_is_whole(tmp_path, budget):
+    runner = made_up.Runner()
+    run = made_up.sweep(tmp_path, runner, budget_s=budget)
+    assert runner.now <= budget - Plan(budget_s=budget).fit_reserve_s
+    assert measurements_file.read(tmp_path).cells == run.cells
+    for dtype in catalog.DTYPES:
+        assert str(Range.of(p for p in problems(run, "fit") if p.dtype == dtype).box.n) == "2–2048"
+    assert (len({cell.history for cell in run.cells if not cell.pinned}) < 9) == (budget < 300)
+
+
+def test_more_handles_are_tried_until_one_count_is_slow(tmp_path):
+    run = made_up.sweep(tmp_path, made_up.Runner(slow_histories=("handles:8",)), sizes=(8,), batches=(1,))
+    histories = {cell.history for cell in run.cells}
+    assert "handles:8" in histories
+    assert "handles:12" not in histories
+
+
+def test_a_machine_without_the_effect_says_so_and_gets_one_set_of_rules(tmp_path):
+    run = made_up.sweep(tmp_path, made_up.Runner(effect=False), budget_s=60)
+    assert not any(cell.state == "slow" and cell.use == "fit" for cell in run.cells)
+    assert "shows no handle effect" in handles.verdict(Sentinels(run.cells))
+    assert not any(fitted.entry.depends_on_state for fitted in fit(run, FitOptions()).fitted)
+
+
+def test_a_wrong_declaration_is_caught_on_the_sentinels(tmp_path):
+    def time(problem, route, state, effect):
+        return made_up.true_time(problem, route, state) * (
+            1.4 if (route, state) == ("cublas_getri", "slow") else 1
+        )
+
+    run = made_up.sweep(tmp_path, made_up.Runner(time=time), sizes=(8,), batches=(1,))
+    assert Sentinels(run.cells).wrongly_declared() == {"cublas_getri"}
+    assert any((c.route, c.state, c.use) == ("cublas_getri", "slow", "fit") for c in run.cells)
+
+
+def test_given_sizes_batches_and_routes_are_kept_to(tmp_path):
+    run = made_up.sweep(tmp_path, sizes=(8, 100), batches=(1, 40), routes=("magma",), dtypes=("float64",))
+    assert {p.shape for p in problems(run, "fit")} == {(8, 1), (8, 40), (100, 1), (100, 40)}
+    assert {(cell.route, cell.problem.dtype) for cell in run.cells} == {
+        ("stock", "float64"),
+        ("magma", "float64"),
+    }
+
+
+def test_histories_get_the_same_grid_and_no_direct_route(tmp_path):
+    run = made_up.sweep(tmp_path, histories=("fresh", "threads"), dtypes=("float32",))
+    fresh, threads = (
+        [c for c in run.cells if c.history == h and c.use == "fit"] for h in ("fresh", "threads")
+    )
+    assert {cell.problem for cell in fresh} == {cell.problem for cell in threads}
+    assert {cell.route for cell in fresh + threads} == set(catalog.PREFERENCES)
+    tables = fit(run, FitOptions()).tables
+    assert [tables["thresholds"].choose("inv", "float32", 96, 32, s) for s in ("fast", "slow")] == [
+        "magma",
+        "cusolver",
+    ]
+    assert tables["dispatch"].choose("inv", "float32", 8, 8) == "cublas_getri"
+
+
+def test_a_shape_past_the_limit_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="past the limit"):
+        made_up.sweep(tmp_path, sizes=(4096,), batches=(4096,))

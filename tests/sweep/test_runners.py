@@ -1,0 +1,74 @@
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from autotune import measurements_file
+from autotune.errors import UsageError
+from autotune.measurements import Trace
+from autotune.problem import Problem
+from autotune.sweep import live, processes, recording
+from autotune.sweep.plan import Plan
+from autotune.sweep.replay import ReplayRunner
+from autotune.sweep.runner import Job
+
+NO_HURRY = 600.0
+
+
+def test_a_misbehaving_route_costs_only_its_own_cell(monkeypatch):
+    monkeypatch.setattr(processes, "WORKER_COMMAND", (str(Path(__file__).with_name("faulty_worker.py")),))
+    routes = ("stock", "lapack_solve", "lapack_lu_solve")
+    with closing(live.LiveRunner(Plan(device="cpu"), time.monotonic(), 3)) as runner:
+        machine = runner.survey(NO_HURRY)
+        jobs = [Job(Problem("inv", "float32", n, 3), routes, "fresh") for n in (5, 6)]
+        at_5, at_6 = ({cell.route: cell for cell in runner.run(job, NO_HURRY)} for job in jobs)
+        assert runner.run(jobs[1], deadline=0) == []
+    assert list(machine.unavailable) == ["lapack_triangular"]
+    assert "for NaN" in machine.unavailable["lapack_triangular"]
+    assert [at_5[route].status for route in routes] == ["ok", "failed", "wrong"]
+    assert "status -11" in at_5["lapack_solve"].note
+    assert (at_6["lapack_lu_solve"].status, at_6["lapack_lu_solve"].note) == (
+        "failed",
+        "RuntimeError: invalid argument",
+    )
+    assert at_6["lapack_solve"].samples
+
+
+def test_another_librarys_time_is_never_filed_under_magma(monkeypatch, simulated_run):
+    monkeypatch.setattr(processes.Nursery, "start", lambda self: None)
+    runner = live.LiveRunner(Plan(), time.monotonic(), 0)
+    traces = (
+        Trace(Problem("inv", "float32", 16, 1), "magma", ("cusolver",)),
+        Trace(Problem("inv", "float32", 16, 8), "magma", ("magma",)),
+    )
+    runner._machine = replace(simulated_run.machines[0], traces=traces)
+    (cell,) = runner.run(Job(Problem("inv", "float32", 20, 1), ("magma",), "pinned"), NO_HURRY)
+    assert (cell.status, cell.samples, cell.note) == ("unsupported", (), "runs cusolver here, not magma")
+
+
+def replay(source, folder, **choices):
+    plan = Plan(**choices)
+    recording.record(plan, ReplayRunner(source, plan), folder / "measurements.jsonl", "", lambda stage: None)
+    return measurements_file.read(folder)
+
+
+def test_a_full_replay_gives_each_recorded_cell_once(simulated_run, tmp_path):
+    replayed = replay(simulated_run, tmp_path)
+    assert replayed.machines[0].origin == "replayed"
+    assert len(replayed.cells) == len(simulated_run.cells)
+    assert set(replayed.cells) == set(simulated_run.cells)
+
+
+@pytest.mark.parametrize("choices", [{"budget_s": 45}, {"sizes": (32, 64)}, {"routes": ("magma",)}])
+def test_a_narrower_replay_invents_nothing(simulated_run, tmp_path, choices):
+    cells = replay(simulated_run, tmp_path, **choices).cells
+    assert any(cell.use == "fit" for cell in cells)
+    assert set(cells) < set(simulated_run.cells)
+
+
+@pytest.mark.parametrize("choices", [{"sizes": (9000,)}, {"histories": ("fresh",)}])
+def test_a_replay_refuses_what_was_not_recorded(simulated_run, choices):
+    with pytest.raises(UsageError, match="invents none"):
+        ReplayRunner(simulated_run, Plan(**choices))

@@ -1,0 +1,106 @@
+import itertools
+
+from autotune.catalog import RouteSpec
+from autotune.cuda.state import AllocatorState
+from autotune.measurements import Trace
+from autotune.problem import Problem
+from autotune.sweep import stopping
+from autotune.sweep.bench import Bench
+from autotune.sweep.plan import Plan
+from autotune.sweep.runner import Job
+from autotune.sweep.stopping import StoppingRule
+from autotune.sweep.survey import untrue_labels
+from autotune.sweep.timer import Timer
+
+PROBLEM = Problem("inv", "float32", 4, 2)
+
+
+def race(costs_us, contests=None):
+    """Calls only queue their cost, and the wait spends it, as on a device."""
+    now, queued, order = [0.0], [], []
+    streams = {route: itertools.cycle(costs) for route, costs in costs_us.items()}
+
+    def wait():
+        now[0] += sum(queued) / 1e6
+        queued.clear()
+
+    def select(route):
+        order.append(route)
+        return lambda: queued.append(next(streams[route]))
+
+    rule = StoppingRule(contests or [tuple(costs_us)])
+    return Timer(wait, lambda: now[0]).race(list(costs_us), select, rule), rule.samples, order
+
+
+def test_routes_take_turns_and_the_wait_is_timed():
+    statuses, samples, order = race({"a": [100], "b": [110]})
+    assert statuses == {"a": "ok", "b": "ok"}
+    assert samples == {"a": [100] * 12, "b": [110] * 12}
+    assert order == ["a", "b", "b", "a", "a", "b"]
+
+
+def test_a_hopeless_route_is_dropped_but_stock_never_is():
+    statuses, samples, _ = race({"quick": [2000], "hopeless": [90_000], "stock": [90_000]})
+    assert statuses == {"quick": "ok", "hopeless": "dropped", "stock": "ok"}
+    assert len(samples["hopeless"]) == 1
+
+
+def test_one_hiccup_drops_nobody():
+    assert race({"a": [2000], "b": [5000, *[1900] * 50]})[0]["b"] == "ok"
+
+
+def test_a_route_is_judged_only_against_its_own_rivals():
+    statuses, _, _ = race({"a": [50], "cusolver": [400], "magma": [410]}, [("a",), ("cusolver", "magma")])
+    assert set(statuses.values()) == {"ok"}
+
+
+def test_a_noisy_close_call_gets_more_samples_but_not_without_end():
+    _, samples, _ = race({"a": [100, 130, 70, 115, 85, 140, 60], "b": [101]})
+    assert len(samples["a"]) == stopping.MOST_SAMPLES
+
+
+class ScriptedState(AllocatorState):
+    def __init__(self, states, can_be_slow=True):
+        self.states, self.can_be_slow = iter(states), can_be_slow
+
+    def probe(self):
+        state = next(self.states)
+        return state, 70.0 if state == "slow" else 4.0
+
+    def pin(self, state):
+        return state == "fast" or self.can_be_slow
+
+
+def measure(state, history, **job):
+    bench = Bench(Plan(device="cpu"), lambda route: None)
+    bench.state = state
+    cells = bench.measure(Job(PROBLEM, ("stock", "lapack_solve"), history, **job))
+    return [(cell.route, cell.history, cell.state, cell.probes) for cell in cells], cells
+
+
+def test_a_timing_is_made_again_when_its_probes_disagree():
+    seen, _ = measure(ScriptedState(["fast", "slow", "slow", "slow"]), "fresh")
+    assert seen[0] == ("stock", "fresh", "slow", (70, 70))
+
+
+def test_probes_that_never_agree_give_no_timing():
+    _, cells = measure(ScriptedState(itertools.cycle(["fast", "slow"])), "fresh")
+    assert {(cell.status, cell.state) for cell in cells} == {("unsteady", None)}
+
+
+def test_pinned_jobs_time_some_routes_again_in_the_slow_state():
+    seen, _ = measure(ScriptedState(["fast", "fast", "slow", "slow"]), "pinned", also_slow=("stock",))
+    assert [row[:3] for row in seen] == [
+        ("stock", "pinned:fast", "fast"),
+        ("lapack_solve", "pinned:fast", "fast"),
+        ("stock", "pinned:slow", "slow"),
+    ]
+    seen, _ = measure(ScriptedState(["fast"] * 2, can_be_slow=False), "pinned", also_slow=("stock",))
+    assert len(seen) == 2
+
+
+def test_an_ignored_or_unproven_preference_is_not_called_magma():
+    spec = RouteSpec("magma", "", needs_preference=True, must_run="magma")
+    assert "ran cublas in its place" in untrue_labels([spec], [Trace(PROBLEM, "magma", ("cublas",))])["magma"]
+    assert "no kernel trace" in untrue_labels([spec], [])["magma"]
+    assert not untrue_labels([spec], [Trace(PROBLEM, "magma", ("cublas", "magma"))])
