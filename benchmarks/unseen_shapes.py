@@ -72,11 +72,11 @@ def print_figures(folder: Path, timed: Measurements) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
-    parser.add_argument("--out", type=Path, required=True, help="if it holds timings already, they are used")
+    parser.add_argument("--out", type=Path, required=True, help="a new folder, or timings that exist")
     parser.add_argument("--gpu", type=int, default=0)
     parser.add_argument("--shapes", type=int, default=100, help="for each op and dtype")
     arguments = parser.parse_args()
-    path = arguments.out / measurements_file.NAME
+    path = arguments.out if arguments.out.is_file() else arguments.out / measurements_file.NAME
     if not path.exists():
         time_new_shapes(measurements_file.read(arguments.run), arguments.gpu, arguments.shapes, path)
     print_figures(arguments.run, measurements_file.read(path))

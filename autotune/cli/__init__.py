@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import signal
 import sys
 
@@ -25,6 +26,8 @@ for command in (sweeping.sweep, fitting.fit, inspecting.show, inspecting.score, 
 def main() -> None:
     # Leave through the `finally` blocks, which end the workers.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal without × or µ still gets its figures
     try:
         app(prog_name="autotune")
     except AutotuneError as error:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from autotune.errors import UsageError
-from autotune.readers.vocabulary import dtype_named, op_named
+from autotune.readers.vocabulary import dtype_named, op_named, plain
 
 _SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 
@@ -27,7 +27,7 @@ Baseline = Annotated[
 ]
 
 
-def names(flag: str, values: list[str] | None, spell: Callable[[str], str] = str.lower) -> tuple[str, ...]:
+def names(flag: str, values: list[str] | None, spell: Callable[[str], str] = plain) -> tuple[str, ...]:
     """Comma-separated, or the flag given several times."""
     found = [spell(name.strip()) for value in values or () for name in value.split(",") if name.strip()]
     if values and not found:
@@ -44,11 +44,11 @@ def dtypes(values: list[str] | None) -> tuple[str, ...]:
 
 
 def route(value: str | None) -> str | None:
-    return value.strip().lower() if value else None
+    return plain(value) if value else None
 
 
 def numbers(flag: str, values: list[str] | None) -> tuple[int, ...]:
-    words = [word for name in names(flag, values) for word in name.split()]
+    words = [word for name in names(flag, values, str) for word in name.split()]
     for word in words:
         if not re.fullmatch(r"[0-9]{1,12}", word):
             raise UsageError(

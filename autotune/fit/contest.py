@@ -87,7 +87,7 @@ def _state_notes(shapes: Sequence[Shape], label: str, *, is_file: bool) -> list[
             seen[cell.route].add(cell.state)
     states = set(STATES) & {state for found in seen.values() for state in found}
     if len(states) < len(STATES):
-        cause = f"only the {states.pop()} state was timed" if states else "the timings name no state"
+        cause = f"only the {states.pop()} state was timed" if states else "the timings have no state"
         return [f"{label}: {cause}, so the same rules serve both states."]
     lone = [route for route in sorted(seen) if None not in seen[route] and seen[route] != states]
     borrowed = [route for route in lone if ignores_state(shapes[0].problem.op, route)]

@@ -129,6 +129,10 @@ class RowReader:
                     block.line, f"the column '{column.title}' has no known unit of time", UNITS_HINT
                 )
         names = [column.name for column, _ in columns]
+        if not header.long and {"time", ""} & set(names):
+            raise RowError(
+                block.line, "there is a column of times, but none of routes", "Add a `route` column."
+            )
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise RowError(block.line, f"two columns are named '{twice}'", "Rename or remove one.")
         return columns
@@ -188,9 +192,8 @@ class RowReader:
         if unit := unit or unit_cell.lower():
             factor = MICROSECONDS.get(unit)
         if factor is None:
-            raise ValueError(
-                f"the time '{cell}' has " + (f"the unknown unit '{unit}'" if unit else "no unit")
-            )
+            cause = f"the unknown unit '{unit:.20}'" if unit else "no unit"
+            raise ValueError(f"the time '{cell:.40}' has {cause}, where ns, us, ms or s is wanted")
         if not 0 < value * factor < math.inf:
             raise ValueError(f"the time '{cell}' is {'negative' if value < 0 else 'zero or out of range'}")
         return float(f"{value * factor:.12g}")  # so that 0.1114 ms is exactly 111.4 us
@@ -217,12 +220,12 @@ class RowReader:
         n, batch, words = self._shape(block, row)
         op = self._label("op", block, row, vocabulary.ops_in(words), titled["op"])
         dtype = self._label("dtype", block, row, vocabulary.dtypes_in(words), titled["dtype"])
-        state = row[header.roles.get("state")].lower()
+        state = vocabulary.plain(row[header.roles.get("state")])
         if state not in (*STATES, ANY, "both", *_NOT_TIMED):
             raise ValueError(f"the state is '{state:.40}', and must be fast, slow or empty")
         variant = (words, row.threads, *(row[index].lower() for index in header.variants))
         for column, factor in timed:
-            route = " ".join(row[header.roles["route"]].lower().split()) if header.long else column.name
+            route = vocabulary.plain(row[header.roles["route"]]) if header.long else column.name
             if not route:
                 raise ValueError("the route is missing")
             yield Timing(

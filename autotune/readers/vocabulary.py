@@ -30,13 +30,18 @@ _DTYPE_IN_PROSE = re.compile(
 _OP_IN_PROSE = re.compile(r"\b(cholesky(?:[_ -](?:inverse|solve))?|lu_factor|lu_solve|inverse|inv)(?:_ex)?\b")
 
 
+def plain(text: str) -> str:
+    """A name without its case, spacing or closing full stop."""
+    return " ".join(text.lower().split()).rstrip(".")
+
+
 def dtype_named(text: str) -> str:
-    name = text.strip().lower().removeprefix("torch.")
+    name = plain(text).removeprefix("torch.")
     return _DTYPES.get(name, name)
 
 
 def op_named(text: str) -> str:
-    name = text.strip().lower().removeprefix("torch.").removeprefix("linalg.").removesuffix("_ex")
+    name = plain(text).removeprefix("torch.").removeprefix("linalg.").removesuffix("_ex")
     return "inv" if name == "inverse" else re.sub(r"[ -]", "_", name)
 
 
@@ -45,7 +50,7 @@ def units_in(prose: str) -> set[float]:
 
 
 def dtypes_in(prose: str) -> set[str]:
-    return {dtype_named(plain or in_torch) for plain, in_torch in _DTYPE_IN_PROSE.findall(prose.lower())}
+    return {dtype_named(bare or in_torch) for bare, in_torch in _DTYPE_IN_PROSE.findall(prose.lower())}
 
 
 def ops_in(prose: str) -> set[str]:

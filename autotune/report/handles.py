@@ -66,7 +66,9 @@ def verdict(sentinels: Sentinels) -> str | None:
         )
     if not ratios:
         return "No handle effect was seen: no route was found in both states. Both get the same rules."
-    problem = max(ratios, key=lambda p: ratios[p])
+    problem = _showcase(sentinels)
+    if ratios.get(problem, 0) < FELT:
+        problem = max(ratios, key=lambda p: ratios[p])
     if ratios[problem] < FELT and not sentinels.routes_that_feel():
         return (
             f"This machine shows no handle effect on the sentinel shapes: {route} is at most "

@@ -1,0 +1,162 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import joblib
+import pytest
+import torch
+
+from autotune import load_table, measurements_file, run_folder
+from autotune.cli import values
+from tests.commands import autotune
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_cpu_sweep_really_times_and_writes_all_five_files(tmp_path):
+    done = autotune(
+        "sweep", "--cpu", "--sizes", "4, 24", "--batches", "1", "--batches", "8", "--dtypes", "FP64", "--json"
+    )
+    folder = Path(json.loads(done.stdout)["folder"])
+    assert folder.is_relative_to(tmp_path / "data")
+    assert set(contents(folder)) == set(run_folder.FILES)
+    assert "left at most" in done.stderr
+    header, *cells = map(json.loads, (folder / "measurements.jsonl").read_text().splitlines())
+    assert header["machines"][0]["fingerprint"]["torch"] == torch.__version__
+    assert {(cell["dtype"], cell["n"], cell["batch"]) for cell in cells} == {
+        ("float64", n, batch) for n in (4, 24) for batch in (1, 8)
+    }
+    assert all(cell["samples_us"] for cell in cells)
+    model = joblib.load(folder / "model.joblib")["dispatch", "inv", "float64"]
+    assert model.predict([(24, 8, 2)])[0] == load_table(folder).choose("inv", "float64", 24, 8)
+
+
+def test_ctrl_c_keeps_what_was_timed(tmp_path):
+    command = [sys.executable, "-m", "autotune", "sweep", "--cpu", "--out", tmp_path / "run"]
+    path = tmp_path / "run" / "measurements.jsonl"
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while process.poll() is None and (not path.exists() or path.read_text().count("\n") < 5):
+            time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        errors = process.communicate()[1]
+    assert (process.returncode, "Traceback" in errors, "autotune fit" in errors) == (130, False, True)
+    assert len(measurements_file.read(path).cells) >= 4
+
+
+def test_a_replay_says_so_everywhere_and_leaves_its_source_alone(small_folder, tmp_path):
+    before = contents(small_folder)
+    out = tmp_path / "replay"
+    assert "This is a replay" in autotune("sweep", "--replay", small_folder, "--out", out).stdout
+    assert contents(small_folder) == before
+    assert all(b"replay" in contents(out)[name] for name in set(run_folder.FILES) - {"model.joblib"})
+    assert "replay" in autotune("show", out / "thresholds.json").stdout
+    assert "replayed" in autotune("score", out / "dispatch.json", out).stdout
+
+
+def test_show_and_score(small_folder):
+    table = small_folder / "dispatch.json"
+    assert "cublas_getri" in autotune("show", table).stdout
+    shown = json.loads(autotune("show", table, "--json").stdout)
+    assert shown == json.loads(table.read_text())
+    scored = json.loads(autotune("score", table, small_folder, "--json").stdout)
+    assert [entry["states"] for entry in scored["entries"]] == [
+        e["evidence"]["all_shapes"] for e in shown["entries"]
+    ]
+
+
+def test_a_file_is_fitted_reported_and_scored_under_its_own_names(tmp_path):
+    flags = "--ops", "cholesky_inverse", "--dtypes", "float32"
+    autotune("fit", SAMPLES / "wide.csv", "--out", tmp_path, "--baseline", "MAGMA", *flags)
+    entry = load_table(tmp_path).entries["cholesky_inverse", "float32"]
+    assert (entry.routes, entry.baseline) == (("cusolver", "magma"), "magma")
+    report = autotune("report", tmp_path, "--format", "markdown")
+    assert "the speed of magma for cholesky_inverse" in report.stdout
+    assert "Warning" not in report.stderr
+    scored = json.loads(autotune("score", tmp_path / "dispatch.json", SAMPLES / "wide.csv", "--json").stdout)
+    assert (scored["states"]["any"]["shapes"], scored["states"]["any"]["regret"]) == (4, 1)
+
+
+def test_report_reads_no_pickle_and_warns_of_an_edited_table(small_folder, tmp_path):
+    folder = shutil.copytree(small_folder, tmp_path / "run")
+    (folder / "report.html").unlink()
+    (folder / "model.joblib").write_text("no pickle")
+    table = json.loads((folder / "dispatch.json").read_text())
+    table["entries"][0]["rules"]["fast"] = []
+    (folder / "dispatch.json").write_text(json.dumps(table))
+    assert "The rules in dispatch.json are not those" in autotune("report", folder).stderr
+    assert "The rules in dispatch.json are not those" in (folder / "report.html").read_text()
+
+
+def test_no_command_overwrites_a_run(small_folder):
+    before = contents(small_folder)
+    assert "overwrites nothing" in autotune("sweep", "--cpu", "--out", small_folder, expect=2).stderr
+    for sources in ([SAMPLES / "long.csv"], [small_folder, SAMPLES / "long.csv"]):
+        assert "would be lost" in autotune("fit", *sources, "--out", small_folder, expect=2).stderr
+    assert (
+        "would replace"
+        in autotune("report", small_folder, "--out", small_folder / "dispatch.json", expect=2).stderr
+    )
+    assert contents(small_folder) == before
+
+
+def test_without_a_gpu_the_error_names_the_replay(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "--replay h100" in autotune("sweep", "--gpu", 0, "--out", tmp_path / "run", expect=1).stderr
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        ("sweep", 2, "exactly one of"),
+        ("sweep --cpu --gpu 0", 2, "exactly one of"),
+        ("sweep --gpu -1", 2, "--gpu"),
+        ("sweep --cpu --budget soon", 2, "no length of time"),
+        ("sweep --cpu --budget 0", 2, "out of range"),
+        ("sweep --cpu --sizes 8,x", 2, "no whole number"),
+        ("sweep --cpu --batches 0", 2, "from 1 to"),
+        ("sweep --cpu --dtypes float16", 2, "float32, float64"),
+        ("sweep --cpu --routes magma", 2, "lapack_solve"),
+        ("sweep --gpu 0 --histories handles:x", 2, "handles:K"),
+        ("sweep --gpu 0 --magma nowhere.so", 2, "There is no file"),
+        ("sweep --replay a100", 2, "h100"),
+        ("sweep --replay long.csv", 2, "autotune fit"),
+        ("sweep --cpu --out long.csv/run", 2, "is a file"),
+        ("fit long.csv --out unused --baseline x", 2, "cusolver, magma"),
+        ("fit long.csv --out unused --dtypes float64", 2, "float32"),
+        ("fit README.md --out unused", 1, "no table of timings"),
+        ("show long.csv", 1, "not a sound table"),
+        ("show nowhere.json", 1, "Cannot read"),
+        ("score version-1/dispatch.json wide.csv --ops qr", 1, "nothing that the table can be scored on"),
+        ("report . --format markdown", 1, "has no measurements.jsonl"),
+    ],
+)
+def test_a_wrong_call_names_its_cause(words, status, message):
+    done = autotune(*words.split(), expect=status, cwd=SAMPLES)
+    assert (message in done.stderr, done.stdout) == (True, "")
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("90", 90), ("45S", 45), ("5m", 300), ("1m30s", 90), ("0.5 h", 1800)]
+)
+def test_budgets(text, seconds):
+    assert values.seconds(text) == seconds
+
+
+def test_names_are_printed_as_text_in_any_locale(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    (tmp_path / "t.csv").write_text("n,batch,route,time_us\n8,1,[/bold]\x07é,5\n")
+    assert "[/bold] ?" in autotune("fit", tmp_path / "t.csv", "--out", tmp_path / "out").stdout

@@ -1,0 +1,37 @@
+import pytest
+
+from autotune import libraries
+from autotune.measurements import Trace
+from autotune.problem import Box, Problem, Span
+
+
+@pytest.mark.parametrize(
+    ("kernel", "library"),
+    [
+        ("void sgetrf_batched_smallsq_noshfl_kernel<32, 32>(float**, int)", "magma"),
+        ("void trsm_template_batched_lNL_kernel<float, 16>()", "magma"),
+        ("dlaswp_kernel(int, double*)", "magma"),
+        ("void laswp_kernel<float, false>(int)", "cublas"),
+        ("void trsm_batch_left_lower_kernel<float>()", "cublas"),
+        ("void getrf_semiwarp<float>()", "cublas"),
+        ("void getrf_pivot<getrf_params_<float, 32>>(int)", "cusolver"),
+        ("void magma_sgemmEx_kernel<float>()", None),  # one of cuBLAS's, despite its name
+        ("void at::native::(anonymous namespace)::elementwise_kernel<getrf_pivot>()", None),
+    ],
+)
+def test_a_kernel_names_its_library(kernel, library):
+    assert libraries.library_of(kernel) == library
+
+
+def test_traces_become_regions_and_label_a_rule():
+    traces = [
+        Trace(Problem("inv", "float32", n, batch), "cusolver", ("cusolver",) if batch == 1 else ("cublas",))
+        for n in (2, 16)
+        for batch in (1, 2, 8)
+    ]
+    assert libraries.regions(traces) == [
+        (Box(Span(2, 16), Span(1, 1)), ("cusolver",)),
+        (Box(Span(2, 16), Span(2, 8)), ("cublas",)),
+    ]
+    assert libraries.within(traces, Box()) == ("cublas", "cusolver")
+    assert libraries.within(traces, Box(Span(20), Span(30))) == ("cublas",)
