@@ -12,7 +12,8 @@ from autotune.report.document import Block, Document, Heading, Paragraph, Sectio
 
 _RIVALS = (
     "These shapes played no part in the search or the fit. A single route or threshold gets the table's "
-    "fallback wherever its route cannot run. No choice scores below 1, even if it beats the table's routes."
+    "fallback wherever its route cannot run. No choice scores below 1, even if it beats the table's routes. "
+    "Where a rival's route was dropped early, its regret is at least the figure shown."
 )
 _MODEL = (
     "The classifier is a tree that cuts n into bands, each band by batch, and a leaf by state where a "
