@@ -40,8 +40,13 @@ class Shape:
         winners = winner(fast), winner(slow)
         return winners if _flips(self.times, *winners) else None
 
-    def rounds_that_flip(self, winners: tuple[str, str]) -> int:
-        return sum(_flips(times, *winners) for times in self.rounds)
+    def rounds_that_flip(self, winners: tuple[str, str], least_slowdown: float = 0.0) -> int:
+        """The rounds that show this flip, with the fast state's winner slowed by more than this factor."""
+        slowed = winners[0]
+        return sum(
+            _flips(times, *winners) and times[SLOW][slowed] > least_slowdown * times[FAST][slowed]
+            for times in self.rounds
+        )
 
 
 def winner(times: Mapping[str, float]) -> str:
@@ -62,6 +67,18 @@ def _flips(times: Times, in_fast: str, in_slow: str) -> bool:
     if len(fast) < 2 or len(slow) < 2:
         return False
     return fast[in_slow] >= CLEAR * fast[in_fast] and slow[in_fast] >= CLEAR * slow[in_slow]
+
+
+def spread_between_rounds(shapes: Iterable[Shape]) -> list[float]:
+    """The relative difference between the first two rounds, for each time that was taken twice."""
+    return [
+        abs(time / again - 1)
+        for shape in shapes
+        if len(shape.rounds) > 1
+        for state, times in shape.rounds[0].items()
+        for route, time in times.items()
+        if (again := shape.rounds[1].get(state, {}).get(route))
+    ]
 
 
 def ignores_state(op: str, route: str) -> bool:

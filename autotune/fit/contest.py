@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 from autotune import catalog
 from autotune.errors import UsageError
 from autotune.fit.options import FitOptions
 from autotune.measurements import FIT, IMPORTED, Measurements
 from autotune.problem import STATES, STOCK, Box, Span
-from autotune.timings import Shape, geometric_mean, ignores_state, shapes_of
+from autotune.timings import Shape, geometric_mean, ignores_state, shapes_of, spread_between_rounds
 
 THRESHOLDS, DISPATCH = "thresholds", "dispatch"
+NOISY = 0.05  # between rounds; a quiet host stays under 2%
 MOST_ROUTES, MOST_ENTRIES, MOST_MACHINES = 32, 64, 256
 
 
@@ -106,6 +108,19 @@ def _state_notes(shapes: Sequence[Shape], label: str, *, is_file: bool) -> list[
     return notes
 
 
+def _noise_notes(shapes: Sequence[Shape], names: Mapping[str, str]) -> list[str]:
+    by_machine = defaultdict(list)
+    for shape in shapes:
+        by_machine[shape.machine].append(shape)
+    spreads = {machine: spread_between_rounds(own) for machine, own in by_machine.items()}
+    return [
+        f"The timings from {names[machine]} are noisy: two rounds differ by {median(spread):.0%} at the "
+        "median. Close thresholds and the effect of the state are uncertain; time again on a quiet host."
+        for machine, spread in spreads.items()
+        if len(spread) >= 20 and median(spread) > NOISY
+    ]
+
+
 def _contests_for(
     shapes: list[Shape], imported: frozenset[str], options: FitOptions, notes: list[str]
 ) -> list[Contest]:
@@ -181,7 +196,7 @@ def contests_in(run: Measurements, options: FitOptions) -> tuple[list[Contest], 
             f"A fit takes at most {MOST_ENTRIES} pairs of op and dtype, from {MOST_MACHINES} machines.",
             "Choose with --ops and --dtypes, or give fewer sources.",
         )
-    notes: list[str] = []
+    notes = _noise_notes(shapes, run.machine_names())
     contests = [
         contest for group in groups.values() for contest in _contests_for(group, imported, options, notes)
     ]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from autotune.fit.contest import Contest
+from autotune.fit.scoring import percentile
 from autotune.problem import FAST, SLOW
 from autotune.timings import CLEAR, Shape
 
@@ -27,10 +28,30 @@ class Flip:
         )
 
 
+def _chance_slowdowns(contest: Contest, shapes: Sequence[Shape]) -> dict[str, float]:
+    """For each machine, how much slower noise alone can make a route seem in the slow state.
+
+    That state never speeds a route up, so the speed-ups that were seen are a sample of the noise.
+    """
+    speed_ups = defaultdict(list)
+    for shape in shapes:
+        for times in shape.rounds:
+            for route in contest.routes:
+                fast, slow = (times.get(state, {}).get(route) for state in (FAST, SLOW))
+                if fast and slow and slow < fast:
+                    speed_ups[shape.machine].append(fast / slow)
+    return {machine: percentile(ratios, 0.9) for machine, ratios in speed_ups.items()}
+
+
 def confirmed_flips(contest: Contest, shapes: Sequence[Shape]) -> list[Flip]:
     """A flip needs two rounds that show it. In a file with one timing a shape, a neighbour is the repeat."""
+    chance = _chance_slowdowns(contest, shapes)
     winners = [shape.flip(contest.routes) for shape in shapes]
-    confirmed = {i for i, pair in enumerate(winners) if pair and shapes[i].rounds_that_flip(pair) >= 2}
+    shown = [
+        shape.rounds_that_flip(pair, chance.get(shape.machine, 1.0)) if pair else 0
+        for shape, pair in zip(shapes, winners, strict=True)
+    ]
+    confirmed = {index for index, rounds in enumerate(shown) if rounds >= 2}
     lines = defaultdict(list)
     for index, shape in enumerate(shapes):
         if shape.machine in contest.imported and len(shape.rounds) == 1:
@@ -38,6 +59,6 @@ def confirmed_flips(contest: Contest, shapes: Sequence[Shape]) -> list[Flip]:
             lines[shape.machine, "batch", shape.problem.batch].append(index)
     for line in lines.values():
         for one, other in pairwise(sorted(line, key=lambda index: shapes[index].problem)):
-            if winners[one] and winners[one] == winners[other]:
+            if shown[one] and shown[other] and winners[one] == winners[other]:
                 confirmed |= {one, other}
     return [Flip(shapes[index], *pair) for index, pair in enumerate(winners) if pair and index in confirmed]

@@ -11,7 +11,7 @@ from autotune.fit import scoring
 from autotune.fit.tables import Fit
 from autotune.measurements import DROPPED, IMPORTED, OK, TIMED, Cell, Machine
 from autotune.report.document import Block, Code, Grid, Heading, Paragraph
-from autotune.timings import shapes_of
+from autotune.timings import shapes_of, spread_between_rounds
 
 
 def _noise(cells: list[Cell]) -> list[Block]:
@@ -26,14 +26,7 @@ def _noise(cells: list[Cell]) -> list[Block]:
         for cell in cells
         if cell.status == OK and len(cell.samples) >= 8
     ]
-    between = [
-        abs(time / again - 1)
-        for shape in shapes_of(cells)
-        if len(shape.rounds) > 1
-        for state, times in shape.rounds[0].items()
-        for route, time in times.items()
-        if (again := shape.rounds[1].get(state, {}).get(route))
-    ]
+    between = spread_between_rounds(shapes_of(cells))
     rows = [
         (label, len(values), *(f"{scoring.percentile(values, share):.1%}" for share in (0.5, 0.9)))
         for label, values in (

@@ -263,3 +263,17 @@ def test_the_noise_floor_judges_one_round_by_the_next():
     second = [replace(cell, round=1, samples=(110.0 if cell.route == "a" else 100.0,)) for cell in first]
     (outcome,) = scoring.second_opinion(shapes_of([*first, *second]), ("a", "b"))
     assert outcome.regret == pytest.approx(1.1)
+
+
+def test_a_noisy_host_is_named_and_confirms_no_flip():
+    noise = random.Random(1)
+
+    def times(n, batch, state):
+        return {"cusolver": 100, "magma": 100 * noise.uniform(0.75, 1.3)}
+
+    run = as_measured(imported(times, states=BOTH, rounds=2))
+    flips = [(shape, pair) for shape in shapes_of(run.cells) if (pair := shape.flip(("cusolver", "magma")))]
+    assert any(shape.rounds_that_flip(pair) == 2 for shape, pair in flips)  # by chance
+    assert not thresholds(run).depends_on_state
+    wild = imported(lambda n, b, s: {"stock": noise.uniform(70, 130)}, rounds=2)
+    assert any("noisy" in note for note in fit(wild, FitOptions()).notes)
