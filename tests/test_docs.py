@@ -1,0 +1,51 @@
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from autotune import catalog, readers
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language, pages=PAGES):
+    return [
+        code for page in pages for code in re.findall(rf"(?s)```(?:{language})\n(.*?)```", page.read_text())
+    ]
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_examples_hold(code, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    exec(code)
+
+
+@pytest.mark.parametrize("line", [line[2:] for code in blocks("console") for line in code.splitlines()])
+def test_console_examples_run(line):
+    program, *words = shlex.split(line)
+    command = [sys.executable, *(["-m", "autotune"] if program == "autotune" else []), *words]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    assert "regret" in done.stdout
+
+
+@pytest.mark.parametrize("content", blocks("csv|markdown|text", [ROOT / "docs/timing-files.md"]))
+def test_example_files_are_read(content, tmp_path):
+    (tmp_path / "example").write_text(content)
+    cells = readers.read(tmp_path / "example").cells
+    assert (32, 4, "magma", (180,)) in {(*cell.problem.shape, cell.route, cell.samples) for cell in cells}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path).read_text())
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_route_is_documented():
+    text = (ROOT / "docs/routes.md").read_text()
+    assert [spec.name for spec in catalog.ROUTES if f"`{spec.name}`" not in text] == []
