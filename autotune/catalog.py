@@ -12,6 +12,7 @@ CPU = "cpu"
 CUSOLVER = "cusolver"
 MAGMA = "magma"
 PREFERENCES = (STOCK, CUSOLVER, MAGMA)
+THRESHOLDS, DISPATCH = KINDS = ("thresholds", "dispatch")  # the two tables
 DTYPES = ("float32", "float64")
 
 # Each module has `make_input`, `wrong_matrices` and `awkward_inputs`.
@@ -79,6 +80,6 @@ def contests(op: str, routes: Iterable[str]) -> dict[str, tuple[str, ...]]:
     """Which of a sweep's routes compete for each of the two tables."""
     names = sorted(routes)
     return {
-        "thresholds": tuple(name for name in names if name in (CUSOLVER, MAGMA)),
-        "dispatch": tuple(name for name in names if not needs_preference(op, name)),
+        THRESHOLDS: tuple(name for name in names if name in (CUSOLVER, MAGMA)),
+        DISPATCH: tuple(name for name in names if not needs_preference(op, name)),
     }

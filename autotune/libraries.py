@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 from autotune.measurements import Trace
-from autotune.problem import Box, Problem, Span, distance
+from autotune.problem import Box, Problem, Span, distance, join_neighbours
 
 # Only kernels that factor, pivot or solve count. All three libraries multiply through cuBLAS.
 _KERNELS = {
@@ -51,16 +50,6 @@ def regions(traces: Iterable[Trace]) -> list[tuple[Box, tuple[str, ...]]]:
     ran: dict[Problem, set[str]] = defaultdict(set)
     for trace in traces:  # several machines may have traced one shape
         ran[trace.problem].update(trace.libraries)
-    found: list[tuple[Box, tuple[str, ...]]] = []
-    growing: dict[tuple[Span, tuple[str, ...]], int] = {}
-    for n, column in groupby(sorted(ran), lambda problem: problem.n):
-        previous, growing = growing, {}
-        for names, run in groupby(column, lambda problem: tuple(sorted(ran[problem]))):
-            batches = [problem.batch for problem in run]
-            span = Span(batches[0], batches[-1])
-            index = growing[span, names] = previous.get((span, names), len(found))
-            if index == len(found):
-                found.append((Box(Span(n, n), span), names))
-            else:
-                found[index] = Box(Span(found[index][0].n.low, n), span), names
-    return found
+    return join_neighbours(
+        (Box(Span(p.n, p.n), Span(p.batch, p.batch)), tuple(sorted(ran[p]))) for p in sorted(ran)
+    )

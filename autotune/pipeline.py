@@ -16,7 +16,6 @@ from autotune.fit import judgement
 from autotune.fit.options import FitOptions
 from autotune.measurements import IMPORTED, Measurements
 from autotune.sweep import planner, recording
-from autotune.sweep.grid import Grid
 from autotune.sweep.live import LiveRunner
 from autotune.sweep.plan import Plan
 from autotune.sweep.replay import ReplayRunner
@@ -66,7 +65,6 @@ def _fit_sweep(run: Measurements, folder: Path, announce: Announce) -> Fit:
 
 
 def sweep_live(plan: Plan, folder: Path, started: float, announce: Announce) -> Fit:
-    Grid(plan)  # refuses shapes past the limits before anything starts
     device = "--cpu" if plan.device == catalog.CPU else f"--gpu {plan.gpu}"
     with closing(LiveRunner(plan, started, planner.expected_workers(plan))) as runner:
         # These load while the workers import torch, which keeps them out of the fit's share of the budget.
@@ -85,7 +83,6 @@ def read_recording(name: str) -> Measurements:
 
 
 def sweep_replayed(plan: Plan, source: Measurements, name: str, folder: Path, announce: Announce) -> Fit:
-    Grid(plan)
     runner = ReplayRunner(source, plan)
     command = f"autotune sweep --replay {shlex.quote(name)} {plan.flags()}".strip()
     run = recording.record(plan, runner, folder / run_folder.MEASUREMENTS, command, announce)
@@ -94,8 +91,10 @@ def sweep_replayed(plan: Plan, source: Measurements, name: str, folder: Path, an
 
 def fit_sources(names: Sequence[str], options: FitOptions, folder: Path, announce: Announce) -> Fit:
     announce("reading")
-    paths = list({measurements_file.locate(locate_source(name)).resolve(): name for name in names}.values())
-    sources = [locate_source(name) for name in paths]
+    # A source that is named twice counts once.
+    sources = list(
+        {measurements_file.locate(path).resolve(): path for path in map(locate_source, names)}.values()
+    )
     run = measurements.merge([readers.read(source, options.ops, options.dtypes) for source in sources])
     copy = run_folder.needs_copy(folder, sources, run)
     announce("fitting")

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from itertools import groupby
+from typing import TypeVar
+
+_Label = TypeVar("_Label", bound=Hashable)
 
 FAST = "fast"
 SLOW = "slow"
@@ -79,3 +84,20 @@ class Box:
     @property
     def empty(self) -> bool:
         return self.n.empty or self.batch.empty
+
+
+def join_neighbours(boxes: Iterable[tuple[Box, _Label]]) -> list[tuple[Box, _Label]]:
+    """Join boxes that are alike: along batch, and then along n. They come in order of n and then of batch."""
+    joined: list[tuple[Box, _Label]] = []
+    growing: dict[tuple[Span, _Label], int] = {}
+    for n, band in groupby(boxes, lambda item: item[0].n):
+        previous, growing = growing, {}
+        for label, run in groupby(band, lambda item: item[1]):
+            batches = [box.batch for box, _ in run]
+            batch = Span(batches[0].low, batches[-1].high)
+            index = growing[batch, label] = previous.get((batch, label), len(joined))
+            if index == len(joined):
+                joined.append((Box(n, batch), label))
+            else:
+                joined[index] = Box(Span(joined[index][0].n.low, n.high), batch), label
+    return joined

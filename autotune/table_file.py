@@ -16,7 +16,6 @@ from autotune.table import Entry, Range, Rule, Table
 
 FORMAT = "autotune-table"
 VERSION = 1
-KINDS = ("thresholds", "dispatch")
 _MOST_BYTES = 16 << 20
 _MOST_RULES = 1000
 _HINT = "Undo the edit, or make the table again with `autotune fit`."

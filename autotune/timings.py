@@ -30,7 +30,7 @@ class Shape:
     cells: tuple[Cell, ...]
 
     def among(self, state: str, routes: Collection[str]) -> dict[str, float]:
-        return _among(self.times, state, routes)
+        return times_among(self.times, state, routes)
 
     def flip(self, routes: Collection[str]) -> tuple[str, str] | None:
         """The winners in the fast and the slow state, where each is clearly the wrong choice in the other."""
@@ -58,12 +58,12 @@ def geometric_mean(values: Iterable[float]) -> float:
     return math.exp(math.fsum(logs) / len(logs))
 
 
-def _among(times: Times, state: str, routes: Collection[str]) -> dict[str, float]:
+def times_among(times: Times, state: str, routes: Collection[str]) -> dict[str, float]:
     return {route: time for route, time in times.get(state, {}).items() if route in routes}
 
 
 def _flips(times: Times, in_fast: str, in_slow: str) -> bool:
-    fast, slow = (_among(times, state, (in_fast, in_slow)) for state in (FAST, SLOW))
+    fast, slow = (times_among(times, state, (in_fast, in_slow)) for state in (FAST, SLOW))
     if len(fast) < 2 or len(slow) < 2:
         return False
     return fast[in_slow] >= CLEAR * fast[in_fast] and slow[in_fast] >= CLEAR * slow[in_slow]
@@ -79,6 +79,10 @@ def spread_between_rounds(shapes: Iterable[Shape]) -> list[float]:
         for route, time in times.items()
         if (again := shape.rounds[1].get(state, {}).get(route))
     ]
+
+
+def routes_in(shapes: Iterable[Shape]) -> set[str]:
+    return {cell.route for shape in shapes for cell in shape.cells}
 
 
 def ignores_state(op: str, route: str) -> bool:

@@ -13,6 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from autotune import load_table, measurements_file
+from autotune.catalog import KINDS
 from autotune.fit import scoring
 from autotune.measurements import FIT, PINNED, SCORE, Measurements
 from autotune.problem import SLOW
@@ -21,7 +22,6 @@ from autotune.sweep.live import LiveRunner
 from autotune.sweep.plan import Plan
 from autotune.sweep.replay import recorded_choices
 from autotune.sweep.runner import Job
-from autotune.table_file import KINDS
 from autotune.timings import shapes_of
 
 ROUNDS = 2

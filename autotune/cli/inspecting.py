@@ -35,15 +35,12 @@ def show(path: TablePath, as_json: values.Json = False) -> None:
         say()
         say(f"{entry.op} {entry.dtype}. {figures.range_text(entry)}")
         print_grid(figures.rules_grid(entry))
-    for part, title in (
-        ("held_out", "On shapes that the fit never saw:"),
-        ("all_shapes", "On every timed shape:"),
-    ):
+    for part, title in figures.EVIDENCE_PARTS.items():
         with files.decoding(f"The evidence in {path}", "Make the table again with `autotune fit`."):
             grid = figures.evidence_grid([table], part)
         if grid.rows:
             say()
-            say(title)
+            say(f"{title}:")
             print_grid(grid)
 
 

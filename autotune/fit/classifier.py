@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from autotune.fit import bands, lattice
 from autotune.fit.dataset import WORST_REGRET, Floats, Integers
-from autotune.problem import ANY, STATES, STOCK, Box, Span
+from autotune.problem import ANY, STATES, STOCK, Box, join_neighbours
 
 STATE_CODES = {state: code for code, state in enumerate((*STATES, ANY))}
 TIE = 0.01  # log regret that counts for nothing
@@ -148,22 +147,8 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
 
     def rules(self, state: str) -> list[tuple[Box, str]]:
         """The leaves that do not take `otherwise`, with like neighbours joined."""
-        code = STATE_CODES[state]
-        rules: list[tuple[Box, str]] = []
-        ends: dict[tuple[int | None, Span, str], int] = {}
-        for (n_span, route), run in groupby(self.leaves(), lambda leaf: (leaf[0].n, leaf[1][code])):
-            boxes = [box for box, _ in run]
-            batch_span = Span(boxes[0].batch.low, boxes[-1].batch.high)
-            if route == self.otherwise_:
-                continue
-            index = ends[n_span.high, batch_span, route] = ends.get(
-                (n_span.low - 1, batch_span, route), len(rules)
-            )
-            if index == len(rules):
-                rules.append((Box(n_span, batch_span), route))
-            else:
-                rules[index] = Box(Span(rules[index][0].n.low, n_span.high), batch_span), route
-        return rules
+        joined = join_neighbours((box, routes[STATE_CODES[state]]) for box, routes in self.leaves())
+        return [(box, route) for box, route in joined if route != self.otherwise_]
 
 
 def _harm_of_parting(X: Integers, regret: Floats, labels: Integers) -> Floats:

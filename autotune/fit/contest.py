@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from statistics import median
 
 from autotune import catalog
+from autotune.catalog import DISPATCH, THRESHOLDS
 from autotune.errors import UsageError
 from autotune.fit.options import FitOptions
 from autotune.measurements import FIT, IMPORTED, Measurements
 from autotune.problem import STATES, STOCK, Box, Span
-from autotune.timings import Shape, geometric_mean, ignores_state, shapes_of, spread_between_rounds
+from autotune.timings import Shape, geometric_mean, ignores_state, routes_in, shapes_of, spread_between_rounds
 
-THRESHOLDS, DISPATCH = "thresholds", "dispatch"
 NOISY = 0.05  # between rounds; a quiet host stays under 2%
 MOST_ROUTES, MOST_ENTRIES, MOST_MACHINES = 32, 64, 256
 
@@ -36,10 +36,6 @@ class Contest:
     @property
     def shapes(self) -> tuple[Shape, ...]:
         return self.training + self.held_out
-
-
-def _seen_routes(shapes: Sequence[Shape]) -> set[str]:
-    return {cell.route for shape in shapes for cell in shape.cells}
 
 
 def _tried(shape: Shape, routes: Sequence[str]) -> bool:
@@ -135,7 +131,7 @@ def _contests_for(
     by_machine = defaultdict(list)
     for shape in training:
         by_machine[shape.machine].append(shape)
-    machines_with = Counter(route for own in by_machine.values() for route in _seen_routes(own))
+    machines_with = Counter(route for own in by_machine.values() for route in routes_in(own))
     timed = sorted(route for route, count in machines_with.items() if count == len(by_machine))
     if left_out := sorted(set(machines_with) - set(timed)):
         notes.append(f"{label}: left out, since not every machine timed them: {', '.join(left_out)}.")
@@ -182,7 +178,7 @@ def contests_in(run: Measurements, options: FitOptions) -> tuple[list[Contest], 
     """Every contest, and what a user should know about how the timings were taken."""
     shapes = shapes_of(run.cells)
     options.check_against(shapes)
-    if len(options.routes or _seen_routes(shapes)) > MOST_ROUTES:
+    if len(options.routes or routes_in(shapes)) > MOST_ROUTES:
         raise UsageError(
             f"There are more than {MOST_ROUTES} routes, which is the limit.", "Choose with --routes."
         )

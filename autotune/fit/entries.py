@@ -30,7 +30,7 @@ class Fitted:
     contest: Contest
     entry: Entry
     tuned: search.Tuned
-    threshold: rivals.Threshold
+    thresholds: Sequence[rivals.Threshold]  # the best single one, for each split of the shapes
     method: str | None  # how the held-out shapes were kept from the search; None if there are too few
     held_out: Mapping[str, Sequence[Outcome]]  # for this table and each rival
     everywhere: Sequence[Outcome]
@@ -49,7 +49,7 @@ def _model(contest: Contest, shapes: Sequence[Shape], size: str, seed: int) -> R
 
 def _held_out(
     contest: Contest, model: RuleClassifier, run: Measurements
-) -> tuple[str | None, dict[str, list[Outcome]]]:
+) -> tuple[str | None, dict[str, list[Outcome]], list[rivals.Threshold]]:
     training = contest.training
     count = OUTER_FOLDS[run.search]
     splits: list[tuple[RuleClassifier, Sequence[Shape], Sequence[Shape]]] = []
@@ -65,17 +65,18 @@ def _held_out(
         )
         splits = list(zip(models, seen, unseen, strict=True))
     else:
-        return None, {}
+        return None, {}, []
     outcomes: dict[str, list[Outcome]] = defaultdict(list)
-    for fitted, seen_shapes, shapes in splits:
+    thresholds = [rivals.best_threshold(contest, seen_shapes) for _, seen_shapes, _ in splits]
+    for (fitted, _, shapes), threshold in zip(splits, thresholds, strict=True):
         choosers = {
             rivals.THIS_TABLE: _choices(fitted, shapes, blind=False),
             rivals.BLIND: _choices(fitted, shapes, blind=True),
-            **rivals.choosers(contest, rivals.best_threshold(contest, seen_shapes)),
+            **rivals.choosers(contest, threshold),
         }
         for name, choose in choosers.items():
             outcomes[name] += scoring.judge(choose, shapes, contest.routes, contest.baseline)
-    return method, dict(outcomes)
+    return method, dict(outcomes), thresholds
 
 
 def entry_of(contest: Contest, model: RuleClassifier, traces: Sequence[Trace] = ()) -> Entry:
@@ -104,7 +105,7 @@ def fit_contest(contest: Contest, run: Measurements) -> Fitted:
     jobs = search.jobs_for(contest.training, run.search)
     tuned = search.tune(contest, contest.training, run.search, run.seed, jobs)
     entry = entry_of(contest, tuned.model, [trace for machine in run.machines for trace in machine.traces])
-    method, held_out = _held_out(contest, tuned.model, run)
+    method, held_out, thresholds = _held_out(contest, tuned.model, run)
     everywhere = scoring.judge(scoring.follow(entry), contest.shapes, contest.routes, contest.baseline)
     evidence = {
         "baseline_is_stock": contest.baseline_is_stock,
@@ -114,5 +115,4 @@ def fit_contest(contest: Contest, run: Measurements) -> Fitted:
         "confirmed_flips": len(tuned.flips),
         "flips_not_followed": len(tuned.unfollowed),
     }
-    threshold = rivals.best_threshold(contest, contest.training)
-    return Fitted(contest, replace(entry, evidence=evidence), tuned, threshold, method, held_out, everywhere)
+    return Fitted(contest, replace(entry, evidence=evidence), tuned, thresholds, method, held_out, everywhere)

@@ -10,14 +10,14 @@ from autotune.fit.options import FitOptions
 from autotune.measurements import Measurements
 from autotune.problem import STOCK
 from autotune.table import Entry, Table
-from autotune.timings import Shape, shapes_of
+from autotune.timings import Shape, routes_in, shapes_of
 
 MISSES_SHOWN = 10
 
 
 def _entry_figures(entry: Entry, shapes: list[Shape], baseline: str | None) -> dict[str, Any]:
     if baseline is None and entry.evidence.get("baseline_is_stock", True):
-        timed = {cell.route for shape in shapes for cell in shape.cells}
+        timed = routes_in(shapes)
         baseline = STOCK if STOCK in timed else entry.baseline
     # Out of range a table answers stock, for which a stand-in baseline cannot speak.
     covered = [shape for shape in shapes if entry.range.holds(*shape.problem.shape)]

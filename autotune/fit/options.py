@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from autotune.errors import UsageError
 from autotune.problem import Problem
-from autotune.timings import Shape
+from autotune.timings import Shape, routes_in
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class FitOptions:
         return (not self.ops or problem.op in self.ops) and (not self.dtypes or problem.dtype in self.dtypes)
 
     def check_against(self, shapes: Sequence[Shape]) -> None:
-        routes = {cell.route for shape in shapes for cell in shape.cells}
+        routes = routes_in(shapes)
         for flag, asked, present in (
             ("--ops", self.ops, {shape.problem.op for shape in shapes}),
             ("--dtypes", self.dtypes, {shape.problem.dtype for shape in shapes}),

@@ -12,7 +12,7 @@ from autotune.fit import dataset
 from autotune.fit.contest import Contest
 from autotune.fit.lattice import midpoint
 from autotune.fit.scoring import Chooser
-from autotune.timings import Shape
+from autotune.timings import Shape, routes_in
 
 THIS_TABLE = "this table"
 BLIND = "a table blind to the state"
@@ -67,6 +67,6 @@ def choosers(contest: Contest, threshold: Threshold) -> dict[str, Chooser]:
     rivals: dict[str, Chooser] = {ONE_THRESHOLD: by_threshold}
     for route in dict.fromkeys((contest.baseline, *contest.routes)):
         rivals[f"always {route}"] = always(route)
-    if {CUSOLVER, MAGMA} <= {cell.route for shape in contest.shapes for cell in shape.cells}:
+    if {CUSOLVER, MAGMA} <= routes_in(contest.shapes):
         rivals[RULE_OF_2021] = lambda shape, state: CUSOLVER if shape.problem.batch <= 2 else MAGMA
     return rivals

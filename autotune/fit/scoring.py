@@ -9,7 +9,7 @@ from typing import Any
 
 from autotune.problem import ANY, STATES, STOCK
 from autotune.table import Entry
-from autotune.timings import CLEAR, Shape, geometric_mean, winner
+from autotune.timings import CLEAR, Shape, geometric_mean, times_among, winner
 
 Chooser = Callable[[Shape, str], str]  # from a shape and a state to a route
 
@@ -33,19 +33,15 @@ class Outcome:
         return self.baseline_time / self.time if self.baseline_time and self.time else None
 
 
-def judge(
-    choose: Chooser, shapes: Iterable[Shape], routes: Collection[str], baseline: str | None
-) -> list[Outcome]:
+def judge(choose: Chooser, shapes: Iterable[Shape], routes: Collection[str], baseline: str) -> list[Outcome]:
     """`baseline` is the name under which these timings have stock PyTorch, or what stands in for it."""
     outcomes = []
     for shape in shapes:
         for state, times in shape.times.items():
             if rivals := shape.among(state, routes):
                 route, best = choose(shape, state), winner(rivals)
-                time = times.get(baseline or STOCK if route == STOCK and STOCK not in times else route)
-                outcomes.append(
-                    Outcome(shape, state, route, time, best, rivals[best], times.get(baseline or STOCK))
-                )
+                time = times.get(baseline if route == STOCK and STOCK not in times else route)
+                outcomes.append(Outcome(shape, state, route, time, best, rivals[best], times.get(baseline)))
     return outcomes
 
 
@@ -60,9 +56,7 @@ def second_opinion(shapes: Iterable[Shape], routes: Collection[str]) -> list[Out
         if len(shape.rounds) < 2:
             continue
         for state in shape.times:
-            first, second = (
-                {r: t for r, t in times.get(state, {}).items() if r in routes} for times in shape.rounds[:2]
-            )
+            first, second = (times_among(times, state, routes) for times in shape.rounds[:2])
             if first and second:
                 route, best = winner(first), winner(second)
                 outcomes.append(Outcome(shape, state, route, second.get(route), best, second[best], None))

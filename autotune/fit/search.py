@@ -11,9 +11,10 @@ import numpy as np
 import optuna
 from sklearn.base import clone
 
+from autotune.catalog import DISPATCH, THRESHOLDS
 from autotune.fit import dataset
 from autotune.fit.classifier import STATE_CODES, TIE, RuleClassifier
-from autotune.fit.contest import DISPATCH, THRESHOLDS, Contest
+from autotune.fit.contest import Contest
 from autotune.fit.dataset import Dataset, Floats
 from autotune.fit.flips import Flip
 from autotune.timings import CLEAR, Shape

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
+from autotune.catalog import DISPATCH, THRESHOLDS
 from autotune.errors import AutotuneError
 from autotune.fit import machines
-from autotune.fit.contest import DISPATCH, THRESHOLDS, contests_in
+from autotune.fit.contest import contests_in
 from autotune.fit.entries import Fitted, fit_contest
 from autotune.fit.options import FitOptions
 from autotune.measurements import REPLAYED, Measurements

@@ -6,7 +6,7 @@ from collections import defaultdict
 from itertools import groupby
 
 from autotune.fit import machines, rivals, scoring
-from autotune.fit.entries import NESTED_FOLDS, Fitted
+from autotune.fit.entries import Fitted
 from autotune.fit.tables import Fit
 from autotune.report.document import Block, Code, Grid, Heading, Paragraph, microseconds, ratio
 from autotune.timings import CLEAR
@@ -17,8 +17,8 @@ def title(fitted: Fitted) -> str:
 
 
 def _rival_name(fitted: Fitted, name: str) -> str:
-    if name == rivals.ONE_THRESHOLD and fitted.method != NESTED_FOLDS:
-        return f"{name} ({fitted.threshold})"
+    if name == rivals.ONE_THRESHOLD and len(fitted.thresholds) == 1:
+        return f"{name} ({fitted.thresholds[0]})"
     return f"{name} (cusolver up to batch 2, then magma)" if name == rivals.RULE_OF_2021 else name
 
 

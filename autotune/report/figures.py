@@ -10,6 +10,7 @@ from autotune.report.document import Grid, ratio
 from autotune.table import Entry, Table
 
 SCORE_COLUMNS = ("shapes", "regret", "p95", "worst", "gain", "loses on", "worst loss")
+EVIDENCE_PARTS = {"held_out": "On shapes that the fit never saw", "all_shapes": "On every timed shape"}
 LEGEND = (
     "Regret is the chosen route's time over the best of the table's routes, and gain is the baseline's time "
     "over the chosen route's; both are geometric means. A loss is a shape over 3% slower than the baseline."
@@ -27,7 +28,7 @@ def score_cells(figures: Mapping[str, Any]) -> tuple[object, ...]:
 
 
 def evidence_grid(tables: Iterable[Table], part: str) -> Grid:
-    """`part` is "held_out" or "all_shapes"."""
+    """`part` is one of EVIDENCE_PARTS."""
     rows = [
         (table.kind, f"{entry.op} {entry.dtype}", state, *score_cells(figures))
         for table in tables

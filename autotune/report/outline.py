@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from autotune.fit.contest import THRESHOLDS
+from autotune.catalog import THRESHOLDS
 from autotune.fit.entries import Fitted
 from autotune.fit.tables import Fit
 from autotune.report import crossovers, evidence, figures, handles, maps, provenance, summary
@@ -25,10 +25,7 @@ _MODEL = (
 def _advice(fit: Fit, warnings: Sequence[str]) -> list[Block]:
     blocks: list[Block] = [Paragraph(text, warning=True) for text in warnings]
     blocks += [Paragraph(sentence) for sentence in summary.advice(fit)]
-    for part, heading in (
-        ("held_out", "On shapes that the fit never saw"),
-        ("all_shapes", "On every timed shape"),
-    ):
+    for part, heading in figures.EVIDENCE_PARTS.items():
         grid = figures.evidence_grid(fit.tables.values(), part)
         blocks += [Heading(heading), grid] if grid.rows else []
     blocks.append(Paragraph(figures.LEGEND))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from autotune.fit.contest import DISPATCH, THRESHOLDS
+from autotune.catalog import DISPATCH, THRESHOLDS
 from autotune.fit.tables import Fit
 from autotune.measurements import IMPORTED, REPLAYED
 from autotune.problem import STOCK

@@ -90,8 +90,7 @@ class Bench:
         return matrices
 
     def measure(self, job: Job) -> list[Cell]:
-        history = f"{PINNED}:{FAST}" if job.history == PINNED else job.history
-        blank = Cell(job.problem, "", history, job.round, use=job.use)
+        blank = job.blank_cell()
         try:
             matrices = self.make_input(job.problem, job.round)
         except torch.cuda.OutOfMemoryError as error:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from itertools import product
 
 from autotune import catalog
-from autotune.errors import UsageError
 from autotune.problem import Problem
 from autotune.sweep.plan import Plan
 
@@ -28,7 +27,6 @@ _DENSE_SIZES = (64, 80, 96, 112, 128, 144, 160, 192, 224, 256)
 _DENSE_BATCHES = (3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512)
 _TRACED_SIZES = (2, 16, 17, 32, 33, 64, 128, 129, 256, 512, 1025)
 _TRACED_BATCHES = (1, 2, 3, 16, 17, 256)
-_MOST_ELEMENTS_ASKED_FOR = 2**30
 
 
 @dataclass(frozen=True)
@@ -47,12 +45,6 @@ class Grid:
         self._plan = plan
         self._bounds = _BOUNDS[plan.device]
         self.kinds = list(product(plan.ops, plan.dtypes))
-        for n, batch in product(plan.sizes, plan.batches):
-            if n * n * batch > _MOST_ELEMENTS_ASKED_FOR:
-                raise UsageError(
-                    f"n {n} with batch {batch} is past the limit of 2^30 elements in one input.",
-                    "Sweep the large sizes and the large batches apart.",
-                )
 
     def largest_batch(self, n: int) -> int:
         bounds = self._bounds

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from autotune import libraries
 from autotune.errors import SweepError
-from autotune.measurements import FAILED, PINNED, UNSUPPORTED, Cell, Machine
-from autotune.problem import FAST, STOCK
+from autotune.measurements import FAILED, UNSUPPORTED, Cell, Machine
+from autotune.problem import STOCK
 from autotune.sweep.plan import Plan
 from autotune.sweep.processes import Nursery, Worker, WorkerLostError
 from autotune.sweep.runner import Job
@@ -76,8 +76,7 @@ class LiveRunner:
         return f"runs {' and '.join(ran)} here, not {must_run}"
 
     def run(self, job: Job, deadline: float) -> list[Cell]:
-        history = f"{PINNED}:{FAST}" if job.history == PINNED else job.history
-        blank = Cell(job.problem, "", history, job.round, use=job.use)
+        blank = job.blank_cell()
         cells = [
             replace(blank, route=route, status=UNSUPPORTED, note=note)
             for route in job.routes

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from autotune import catalog
@@ -17,6 +18,7 @@ LEAST_BUDGET_S = {catalog.CUDA: 30.0, catalog.CPU: 15.0}
 MOST_BUDGET_S = 24 * 3600.0
 LARGEST_N = 16384
 LARGEST_BATCH = 2**24
+MOST_ELEMENTS = 2**30  # in one input
 MOST_VALUES = 200  # in --sizes or --batches
 MOST_HANDLES = 64
 NAMED_HISTORIES = ("fresh", "created", "used", "destroyed", "threads", "allocated")
@@ -57,6 +59,12 @@ class Plan:
             raise UsageError("--magma needs a GPU.", "Use it with --gpu N.")
         if self.magma and not Path(self.magma).is_file():
             raise UsageError(f"There is no file {self.magma}.", "Give --magma the path of a libmagma.so.")
+        for n, batch in product(self.sizes, self.batches):
+            if n * n * batch > MOST_ELEMENTS:
+                raise UsageError(
+                    f"n {n} with batch {batch} is past the limit of 2^30 elements in one input.",
+                    "Sweep the large sizes and the large batches apart.",
+                )
 
     def routes_for(self, op: str) -> dict[str, catalog.RouteSpec]:
         """Stock is always among them, since every gain is counted against it."""

@@ -132,6 +132,9 @@ class Planner:
             if not queue and not found and spare:
                 queue.append(spare.pop(0))
 
+    def _declared_to_feel(self) -> set[str]:
+        return {name for specs in self._specs.values() for name, spec in specs.items() if spec.feels_state}
+
     def _pinned_sentinels(self) -> None:
         """Find whether this machine has the effect, and which routes must be timed in both states."""
         self._announce("pinned states")
@@ -139,10 +142,7 @@ class Planner:
             for problem in self._grid.sentinels():
                 self._time(problem, PINNED, SENTINEL)
         felt = Sentinels(self._sentinel_cells).routes_that_feel()
-        declared = {
-            name for specs in self._specs.values() for name, spec in specs.items() if spec.feels_state
-        }
-        self._also_slow = felt | declared if felt else set()
+        self._also_slow = felt | self._declared_to_feel() if felt else set()
 
     def _draws(self, use: str) -> Iterator[Problem]:
         recorded = self._runner.recorded(use)
@@ -212,9 +212,7 @@ class Planner:
             for history in self._plan.histories
         ]
         turns += [(PINNED, (STOCK, *direct))] if direct else []
-        self._also_slow = {
-            name for specs in self._specs.values() for name in specs if specs[name].feels_state
-        }
+        self._also_slow = self._declared_to_feel()
         dense = self._grid.dense() if self._on_gpu else []
         first, *finer = self._grid.levels()
         # The dense shapes come twice, since only a repeated timing can confirm that the state matters.

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Protocol
 
-from autotune.measurements import FIT, Cell, Machine
-from autotune.problem import Problem
+from autotune.measurements import FIT, PINNED, Cell, Machine
+from autotune.problem import FAST, Problem
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,11 @@ class Job:
     round: int = 0
     use: str = FIT
     also_slow: tuple[str, ...] = ()  # under the pinned history, the routes to time again in the slow state
+
+    def blank_cell(self) -> Cell:
+        """What this job's cells share. Under the pinned history it starts in the fast state."""
+        history = f"{PINNED}:{FAST}" if self.history == PINNED else self.history
+        return Cell(self.problem, "", history, self.round, use=self.use)
 
 
 class Runner(Protocol):
