@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from autotune.measurements import Trace
-from autotune.problem import Box, Problem, Span, distance, join_neighbours
+from autotune.problem import YES, Box, Problem, Span, distance, join_neighbours
 
 # Only kernels that factor, pivot or solve count. All three libraries multiply through cuBLAS.
 _KERNELS = {
     "magma": re.compile(
-        r"(getrf|getf2|laswp|trsm_template|pivinfo|ipiv).*_batched|^[sdcz](laswp_|transpose_)"
+        r"(getrf|getf2|potrf|potf2|laswp|trsm_template|trsv|pivinfo|ipiv).*_batched|^[sdcz](laswp_|transpose_)"
     ),
-    "cusolver": re.compile(r"getrf_(wo_)?pivot|create_pivot|^ipiv_|xxtrf|laswp_kernel2|copy_info"),
+    "cusolver": re.compile(r"getrf_(wo_)?pivot|create_pivot|^ipiv_|xxtrf|laswp_kernel2|copy_info|potr[fs]"),
     "cublas": re.compile(r"^getr[fi]_|^matinv_|^laswp_kernel$|trs[mv]"),
 }
 
@@ -40,16 +40,16 @@ def within(traces: Sequence[Trace], box: Box) -> tuple[str, ...]:
     """The libraries that ran on the traced shapes in a box or, if it holds none, on the nearest one."""
     if not traces:
         return ()
-    inside = [trace for trace in traces if box.holds(*trace.problem.shape)]
-    corner = Problem("", "", box.n.low, box.batch.low)
+    inside = [trace for trace in traces if trace.problem in box]
+    corner = Problem("", "", box.n.low, box.batch.low, box.n.low if box.nrhs_is_n == YES else box.nrhs.low)
     return tuple(sorted({name for trace in inside or [nearest(traces, corner)] for name in trace.libraries}))
 
 
 def regions(traces: Iterable[Trace]) -> list[tuple[Box, tuple[str, ...]]]:
     """One route's traces, with neighbours that ran the same libraries joined into boxes."""
-    ran: dict[Problem, set[str]] = defaultdict(set)
+    ran: dict[tuple[int, int], set[str]] = defaultdict(set)
     for trace in traces:  # several machines may have traced one shape
-        ran[trace.problem].update(trace.libraries)
+        ran[trace.problem.shape].update(trace.libraries)
     return join_neighbours(
-        (Box(Span(p.n, p.n), Span(p.batch, p.batch)), tuple(sorted(ran[p]))) for p in sorted(ran)
+        (Box(Span(n, n), Span(batch, batch)), tuple(sorted(ran[n, batch]))) for n, batch in sorted(ran)
     )

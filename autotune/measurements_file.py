@@ -11,13 +11,13 @@ from typing import Any
 from autotune import files
 from autotune import measurements as m
 from autotune.errors import FileError
-from autotune.files import text, whole_number
+from autotune.files import flag, text, whole_number
 from autotune.measurements import Cell, Machine, Measurements, Trace
 from autotune.problem import STATES, Problem
 
 NAME = "measurements.jsonl"
 FORMAT = "autotune-measurements"
-VERSION = 1
+VERSION = 2  # version 1 is the same without nrhs and upper
 _HINT = "Restore the file from a copy, or remove the damaged line."
 
 
@@ -25,20 +25,21 @@ def _line(record: dict[str, Any]) -> bytes:
     return json.dumps(record, separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
-def _problem_fields(problem: Problem) -> dict[str, Any]:
-    return {"op": problem.op, "dtype": problem.dtype, "n": problem.n, "batch": problem.batch}
+def problem_fields(problem: Problem) -> dict[str, Any]:
+    fields = {name: getattr(problem, name) for name in ("op", "dtype", "n", "batch", "nrhs", "upper")}
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _encode_machine(machine: Machine) -> dict[str, Any]:
     traces = [
-        {**_problem_fields(t.problem), "route": t.route, "libraries": t.libraries} for t in machine.traces
+        {**problem_fields(t.problem), "route": t.route, "libraries": t.libraries} for t in machine.traces
     ]
     return {**vars(machine), "traces": traces}
 
 
 def _encode_cell(cell: Cell) -> bytes:
     record = {
-        **_problem_fields(cell.problem),
+        **problem_fields(cell.problem),
         "route": cell.route, "history": cell.history, "round": cell.round, "machine": cell.machine,
         "status": cell.status, "use": cell.use, "state": cell.state,
         "probes_us": cell.probes, "samples_us": cell.samples, "seconds": cell.seconds,
@@ -72,6 +73,8 @@ def _decode_problem(record: dict[str, Any]) -> Problem:
         text(record["dtype"], "dtype"),
         whole_number(record["n"], "n"),
         whole_number(record["batch"], "batch"),
+        whole_number(record["nrhs"], "nrhs") if "nrhs" in record else None,
+        flag(record["upper"], "upper") if "upper" in record else None,
     )
 
 

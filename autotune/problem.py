@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
@@ -17,17 +17,41 @@ ANY = "any"  # stands for both states, where the state is not known
 STOCK = "stock"
 N_WEIGHT = 3.0
 
+# What a rule can split on. The last two are flags, 0 or 1, and nrhs is 0 where there is none.
+AXES = ("n", "batch", "nrhs", "nrhs_is_n", "upper")
+FLAGS = AXES[3:]
+Point = tuple[int, int, int, int, int]
 
-@dataclass(frozen=True, order=True, slots=True)
+
+def point_at(n: int, batch: int, nrhs: int | None = None, upper: bool | None = None) -> Point:
+    return n, batch, nrhs or 0, int(nrhs == n), int(bool(upper))
+
+
+@dataclass(frozen=True, slots=True)
 class Problem:
+    """`nrhs` and `upper` are None where the op has no such thing, or a timings file does not say."""
+
     op: str
     dtype: str
     n: int
     batch: int
+    nrhs: int | None = None
+    upper: bool | None = None
+
+    def __lt__(self, other: Problem) -> bool:
+        return (self.op, self.dtype, self.point) < (other.op, other.dtype, other.point)
+
+    @property
+    def kind(self) -> tuple[str, str]:
+        return self.op, self.dtype
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.n, self.batch
+
+    @property
+    def point(self) -> Point:
+        return point_at(self.n, self.batch, self.nrhs, self.upper)
 
     @property
     def elements(self) -> int:
@@ -37,13 +61,26 @@ class Problem:
     def work(self) -> int:
         return self.n**3 * self.batch
 
+    @property
+    def variant(self) -> str:
+        """What there is to say beyond n and batch."""
+        factor = {None: "", True: "upper", False: "lower"}[self.upper]
+        return ", ".join(filter(None, (f"nrhs {self.nrhs}" if self.nrhs else "", factor)))
+
     def __str__(self) -> str:
-        return f"{self.op} {self.dtype}, n {self.n}, batch {self.batch}"
+        return f"{self.op} {self.dtype}, n {self.n}, batch {self.batch}, {self.variant}".removesuffix(", ")
+
+
+def place(point: Sequence[int]) -> tuple[float, ...]:
+    """Where a shape lies, for distances. A factor in n changes more than the same factor in batch."""
+    n, batch, nrhs, nrhs_is_n, upper = point
+    # The libraries have kernels of their own for one right-hand side, so that is a step apart.
+    columns = math.log(nrhs) + 1 if nrhs > 1 else 0.0
+    return N_WEIGHT * math.log(n), math.log(batch), columns, 0.5 * nrhs_is_n, 0.5 * upper
 
 
 def distance(one: Problem, other: Problem) -> float:
-    """How unlike two shapes are. A factor in n changes more than the same factor in batch."""
-    return math.hypot(N_WEIGHT * math.log(one.n / other.n), math.log(one.batch / other.batch))
+    return math.dist(place(one.point), place(other.point))
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,24 +103,53 @@ class Span:
 
     def __str__(self) -> str:
         if self.high is None:
-            return "any" if self.low == 1 else f"from {self.low}"
+            return "any" if self.low <= 1 else f"from {self.low}"
         return str(self.low) if self.low == self.high else f"{self.low}–{self.high}"
+
+
+NO, YES, EITHER = Span(0, 0), Span(1, 1), Span(0, 1)  # for a flag
 
 
 @dataclass(frozen=True, slots=True)
 class Box:
     n: Span = Span()
     batch: Span = Span()
+    nrhs: Span = Span(0)
+    nrhs_is_n: Span = EITHER
+    upper: Span = EITHER
 
-    def holds(self, n: int, batch: int) -> bool:
-        return n in self.n and batch in self.batch
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        return self.n, self.batch, self.nrhs, self.nrhs_is_n, self.upper
+
+    @property
+    def bounds(self) -> dict[str, Span]:
+        """The axes on which this box leaves something out."""
+        return {
+            axis: span for axis, span in zip(AXES, self.spans, strict=True) if span != getattr(_ALL, axis)
+        }
+
+    def holds(self, n: int, batch: int, nrhs: int | None = None, upper: bool | None = None) -> bool:
+        return (
+            n in self.n
+            and batch in self.batch
+            and (nrhs or 0) in self.nrhs
+            and (nrhs == n) in self.nrhs_is_n
+            and bool(upper) in self.upper
+        )
+
+    def __contains__(self, problem: Problem) -> bool:
+        return self.holds(problem.n, problem.batch, problem.nrhs, problem.upper)
 
     def __and__(self, other: Box) -> Box:
-        return Box(self.n & other.n, self.batch & other.batch)
+        return Box(*(own & theirs for own, theirs in zip(self.spans, other.spans, strict=True)))
 
     @property
     def empty(self) -> bool:
-        return self.n.empty or self.batch.empty
+        return any(span.empty for span in self.spans)
+
+
+_ALL = Box()
 
 
 def join_neighbours(boxes: Iterable[tuple[Box, _Label]]) -> list[tuple[Box, _Label]]:

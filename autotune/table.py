@@ -18,6 +18,20 @@ class Rule:
     libraries: tuple[str, ...] = ()
 
 
+# The products that bound a range, by their keys in a file.
+PRODUCTS = {
+    "n2_batch": ("n", "n", "batch"),
+    "n3_batch": ("n", "n", "n", "batch"),
+    "n_nrhs_batch": ("n", "nrhs", "batch"),
+    "n2_nrhs_batch": ("n", "n", "nrhs", "batch"),
+}
+
+
+def _products(n: int, batch: int, nrhs: int | None) -> tuple[int, int, int, int]:
+    elements, sides = n * n * batch, n * (nrhs or 0) * batch
+    return elements, n * elements, sides, n * sides
+
+
 @dataclass(frozen=True)
 class Range:
     """What was measured. A table says nothing about the rest."""
@@ -25,22 +39,39 @@ class Range:
     box: Box
     most_elements: int  # n² · batch
     most_work: int  # n³ · batch
+    most_sides: int | None = None  # n · nrhs · batch, where nrhs was measured
+    most_solving: int | None = None  # n² · nrhs · batch
 
     @classmethod
     def of(cls, problems: Iterable[Problem]) -> Range:
-        sizes, batches, elements, work = zip(
-            *((p.n, p.batch, p.elements, p.work) for p in problems), strict=True
-        )
-        return cls(
-            Box(Span(min(sizes), max(sizes)), Span(min(batches), max(batches))), max(elements), max(work)
+        problems = list(problems)
+
+        def span(axis: str) -> Span:
+            values = [getattr(problem, axis) for problem in problems]
+            return getattr(Box(), axis) if None in values else Span(int(min(values)), int(max(values)))
+
+        most = [max(each) for each in zip(*(_products(p.n, p.batch, p.nrhs) for p in problems), strict=True)]
+        box = Box(**{axis: span(axis) for axis in ("n", "batch", "nrhs", "upper")})
+        return cls(box, *most[: 4 if "nrhs" in box.bounds else 2])
+
+    @property
+    def largest(self) -> dict[str, int]:
+        """By the keys of PRODUCTS."""
+        values = self.most_elements, self.most_work, self.most_sides, self.most_solving
+        return {key: value for key, value in zip(PRODUCTS, values, strict=True) if value is not None}
+
+    def holds(self, n: int, batch: int, nrhs: int | None = None, upper: bool | None = None) -> bool:
+        elements, work, sides, solving = _products(n, batch, nrhs)
+        return (
+            self.box.holds(n, batch, nrhs, upper)
+            and elements <= self.most_elements
+            and work <= self.most_work
+            and sides <= (self.most_sides or sides)
+            and solving <= (self.most_solving or solving)
         )
 
-    def holds(self, n: int, batch: int) -> bool:
-        return (
-            self.box.holds(n, batch)
-            and n * n * batch <= self.most_elements
-            and n**3 * batch <= self.most_work
-        )
+    def __contains__(self, problem: Problem) -> bool:
+        return self.holds(problem.n, problem.batch, problem.nrhs, problem.upper)
 
 
 @dataclass(frozen=True)
@@ -57,10 +88,16 @@ class Entry:
     otherwise_runs: tuple[Rule, ...] = ()  # what that route ran on the traced shapes
     evidence: Mapping[str, Any] = field(default_factory=dict)
 
-    def choose(self, n: int, batch: int, state: str) -> str:
-        if not self.range.holds(n, batch):
+    def choose(
+        self, n: int, batch: int, state: str, nrhs: int | None = None, upper: bool | None = None
+    ) -> str:
+        if not self.range.holds(n, batch, nrhs, upper):
             return STOCK
-        return next((rule.route for rule in self.rules[state] if rule.box.holds(n, batch)), self.otherwise)
+        holding = (rule.route for rule in self.rules[state] if rule.box.holds(n, batch, nrhs, upper))
+        return next(holding, self.otherwise)
+
+    def choose_for(self, problem: Problem, state: str) -> str:
+        return self.choose(problem.n, problem.batch, state, problem.nrhs, problem.upper)
 
     @property
     def depends_on_state(self) -> bool:
@@ -94,9 +131,12 @@ class Table:
         """The name of the route to take; "stock" for anything that was not measured.
 
         `dtype` is a name such as "float32", or a `torch.dtype`. With `state=None` the rules are those that
-        lose least over both states. `nrhs` and `upper` are for ops that have them; the inverse has neither.
+        lose least over both states. A solve needs `nrhs`, and is left to stock without it. Ops that have
+        no `nrhs` or no `upper` ignore them.
         """
         if state is not None and state not in STATES:
             raise UsageError(f"There is no state {state!r}.", 'Give "fast", "slow" or None.')
         entry = self.entries.get((op, str(dtype).removeprefix("torch.")))
-        return STOCK if entry is None else entry.choose(int(n), int(batch), state or ANY)
+        if entry is None:
+            return STOCK
+        return entry.choose(int(n), int(batch), state or ANY, max(0, int(nrhs or 0)), upper)

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from autotune import files
-from autotune.files import text, whole_number
+from autotune.files import flag, text, whole_number
 from autotune.measurements_file import decode_machine
-from autotune.problem import ANY, STATES, STOCK, Box, Span
-from autotune.table import Entry, Range, Rule, Table
+from autotune.problem import ANY, FLAGS, NO, STATES, STOCK, YES, Box, Span
+from autotune.table import PRODUCTS, Entry, Range, Rule, Table
 
 FORMAT = "autotune-table"
-VERSION = 1
+VERSION = 2  # version 1 is the same without nrhs and upper
 _MOST_BYTES = 16 << 20
 _MOST_RULES = 1000
 _HINT = "Undo the edit, or make the table again with `autotune fit`."
@@ -23,13 +23,17 @@ _HOW_TO_READ = [
     "Find the entry for your op and dtype. Outside its range, leave the call to stock PyTorch.",
     "Take the rules for the process's state: 'slow' where a cudaMalloc of 1.5 MB maps a new block each time,",
     "'fast' where it does not, 'any' if you do not know. Bounds are inclusive, and null means no bound.",
-    "The rule that holds n and batch names the route; if none does, 'otherwise' does.",
+    "The rule that holds the call names the route; if none does, 'otherwise' does.",
+    "A rule without nrhs (the right-hand sides), nrhs_is_n or upper holds for every value of it.",
     "'libraries' is what a kernel trace saw that route run there.",
 ]
 
 
 def _encode_box(box: Box) -> dict[str, Any]:
-    return {"n": [box.n.low, box.n.high], "batch": [box.batch.low, box.batch.high]}
+    spans = {"n": box.n, "batch": box.batch, **box.bounds}
+    return {
+        axis: span == YES if axis in FLAGS else [max(span.low, 1), span.high] for axis, span in spans.items()
+    }
 
 
 def _encode_rule(rule: Rule) -> dict[str, Any]:
@@ -37,17 +41,12 @@ def _encode_rule(rule: Rule) -> dict[str, Any]:
 
 
 def _encode_entry(entry: Entry) -> dict[str, Any]:
-    covered = entry.range
     return {
         "op": entry.op,
         "dtype": entry.dtype,
         "routes": list(entry.routes),
         "baseline": entry.baseline,
-        "range": {
-            **_encode_box(covered.box),
-            "n2_batch": covered.most_elements,
-            "n3_batch": covered.most_work,
-        },
+        "range": {**_encode_box(entry.range.box), **entry.range.largest},
         "rules": {state: [_encode_rule(rule) for rule in rules] for state, rules in entry.rules.items()},
         "otherwise": entry.otherwise,
         "otherwise_runs": [_encode_rule(rule) for rule in entry.otherwise_runs],
@@ -73,7 +72,11 @@ def to_document(table: Table) -> dict[str, Any]:
 def _lay_out(value: Any, indent: str = "") -> str:
     """JSON with each rule, each set of figures and each short value on one line."""
     line = json.dumps(value, allow_nan=False)
-    if not isinstance(value, dict | list) or len(line) <= 100 or "libraries" in value or "shapes" in value:
+    if (
+        not isinstance(value, dict | list)
+        or len(line) <= 100
+        or any(key in value for key in ("libraries", "shapes", "batch"))
+    ):
         return line
     inner = indent + "  "
     if isinstance(value, list):
@@ -94,7 +97,14 @@ def _decode_span(bounds: Any, axis: str) -> Span:
 
 
 def _decode_box(record: dict[str, Any]) -> Box:
-    return Box(_decode_span(record["n"], "n"), _decode_span(record["batch"], "batch"))
+    counts = ("n", "batch", *(["nrhs"] if "nrhs" in record else []))
+    flags = {axis: YES if flag(record[axis], axis) else NO for axis in FLAGS if axis in record}
+    return Box(**{axis: _decode_span(record[axis], axis) for axis in counts}, **flags)
+
+
+def _decode_range(record: dict[str, Any]) -> Range:
+    keys = list(PRODUCTS)[: 4 if "nrhs" in record else 2]
+    return Range(_decode_box(record), *(whole_number(record[key], key) for key in keys))
 
 
 def _known_route(name: Any, routes: tuple[str, ...]) -> str:
@@ -119,15 +129,12 @@ def _decode_entry(record: dict[str, Any]) -> Entry:
         for (first, one), (second, other) in combinations(enumerate(listed, start=1), 2):
             if not (one.box & other.box).empty:
                 raise ValueError(f"rules {first} and {second} for the state '{state}' overlap")
-    covered = record["range"]
     return Entry(
         op=text(record["op"], "op"),
         dtype=text(record["dtype"], "dtype"),
         routes=routes,
         baseline=text(record["baseline"], "baseline"),
-        range=Range(
-            _decode_box(covered), *(whole_number(covered[key], key) for key in ("n2_batch", "n3_batch"))
-        ),
+        range=_decode_range(record["range"]),
         rules=rules,
         otherwise=_known_route(record["otherwise"], routes),
         otherwise_runs=_decode_rules(record.get("otherwise_runs", []), routes),

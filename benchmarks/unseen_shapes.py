@@ -47,7 +47,7 @@ def time_new_shapes(run: Measurements, gpu: int, count: int, path: Path) -> None
                 routes = tuple(
                     name
                     for name, spec in plan.routes_for(problem.op).items()
-                    if name not in machine.unavailable and spec.limits.holds(*problem.shape)
+                    if spec.label not in machine.unavailable and spec.is_worth_timing(problem)
                 )
                 job = Job(problem, routes, history, round, SCORE, feeling)
                 measurements_file.append(path, runner.run(job, DEADLINE_S))

@@ -37,11 +37,19 @@ def sweep(
         str | None,
         typer.Option(metavar="TIME", help="For everything, start-up and fit included. By default 5m."),
     ] = None,
-    ops: Annotated[list[str] | None, _listed("inv.")] = None,
-    dtypes: Annotated[list[str] | None, _listed("float32, float64 or both.")] = None,
+    ops: Annotated[list[str] | None, _listed(f"Of {', '.join(catalog.OPS)}. By default inv.")] = None,
+    dtypes: Annotated[
+        list[str] | None, _listed(f"Of {', '.join(catalog.DTYPES)}. By default the first two.")
+    ] = None,
     sizes: Annotated[list[str] | None, _listed("Only these n.")] = None,
     batches: Annotated[list[str] | None, _listed("Only these batch sizes.")] = None,
-    routes: Annotated[list[str] | None, _listed("Only these routes, and stock.")] = None,
+    nrhs: Annotated[
+        list[str] | None, _listed("For the solves, only these numbers of right-hand sides, or n.")
+    ] = None,
+    routes: Annotated[
+        list[str] | None,
+        _listed("Only these routes, and stock. `pytorch` names those that a patch can call."),
+    ] = None,
     histories: Annotated[
         list[str] | None,
         _listed(
@@ -67,6 +75,7 @@ def sweep(
         "dtypes": values.dtypes(dtypes),
         "sizes": values.numbers("--sizes", sizes),
         "batches": values.numbers("--batches", batches),
+        "nrhs": values.right_hand_sides(nrhs),
         "routes": values.names("--routes", routes),
         "histories": values.names("--histories", histories),
         "magma": magma and str(magma.absolute()),

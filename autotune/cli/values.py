@@ -10,6 +10,7 @@ import typer
 
 from autotune.errors import UsageError
 from autotune.readers.vocabulary import dtype_named, op_named, plain
+from autotune.sweep.plan import SAME_AS_N
 
 _SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 
@@ -55,6 +56,15 @@ def numbers(flag: str, values: list[str] | None) -> tuple[int, ...]:
                 f"{flag} has '{word:.40}', which is no whole number.", f"Write it as {flag} 8,32,128."
             )
     return tuple(sorted(set(map(int, words))))
+
+
+def right_hand_sides(values: list[str] | None) -> tuple[int, ...]:
+    """Numbers, and the letter n."""
+    words = [word for name in names("--nrhs", values) for word in name.split()]
+    counts = numbers("--nrhs", [word for word in words if word != "n"])
+    if 0 in counts:
+        raise UsageError("--nrhs has the value 0.", "Give values from 1 up, or n.")
+    return (*counts, *([SAME_AS_N] if "n" in words else []))
 
 
 def seconds(text: str) -> float:

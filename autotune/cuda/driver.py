@@ -19,3 +19,8 @@ def allocate(size: int) -> int:
 
 def free(address: int) -> None:
     checked(driver.cuMemFree(address))
+
+
+def wait() -> None:
+    """For the whole device, at the cost of C++: `torch.cuda.synchronize` takes several times as long."""
+    checked(driver.cuCtxSynchronize())

@@ -5,47 +5,46 @@ from __future__ import annotations
 import ctypes
 import functools
 from ctypes import c_char_p, c_int, c_void_p
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import torch
 
-_NO_TRANSPOSE = 111
+_NO_TRANSPOSE, _UPPER, _LOWER = 111, 121, 122
 _CALLER = (b"autotune", b"", 0)  # MAGMA's macros pass function, file and line
 _CALLER_TYPES = [c_char_p, c_char_p, c_int]
-_SIGNATURES: dict[str, list[type]] = {
+_BASICS: dict[str, list[type]] = {
     "magma_init": [],
     "magma_version": [c_void_p] * 3,
     "magma_queue_create_from_cuda_internal": [c_int, *[c_void_p] * 4, *_CALLER_TYPES],
     "magma_queue_destroy_internal": [c_void_p, *_CALLER_TYPES],
-    **{
-        f"magma_{letter}getrf_batched": [c_int, c_int, c_void_p, c_int, c_void_p, c_void_p, c_int, c_void_p]
-        for letter in "sd"
-    },
-    **{
-        f"magma_{letter}getrs_batched": [
-            *[c_int] * 3,
-            c_void_p,
-            c_int,
-            *[c_void_p] * 2,
-            c_int,
-            c_int,
-            c_void_p,
-        ]
-        for letter in "sd"
-    },
+}
+_BATCHED: dict[str, list[type]] = {
+    "getrf": [c_int, c_int, c_void_p, c_int, c_void_p, c_void_p, c_int, c_void_p],
+    "getrs": [*[c_int] * 3, c_void_p, c_int, c_void_p, c_void_p, c_int, c_int, c_void_p],
+    "potrs": [*[c_int] * 3, c_void_p, c_int, c_void_p, c_int, c_int, c_void_p],
 }
 
 
 class Magma:
     def __init__(self, path: Path) -> None:
-        library = ctypes.CDLL(str(path))
-        missing = [name for name in _SIGNATURES if not hasattr(library, name)]
-        if missing:
-            raise RuntimeError(f"{path.name} does not export {missing[0]}")
-        self._functions = {name: getattr(library, name) for name in _SIGNATURES}
-        for name, types in _SIGNATURES.items():
-            self._functions[name].argtypes = types
+        self._path, self._library = path, ctypes.CDLL(str(path))
+        self._functions: dict[str, Any] = {}
+        for name, types in _BASICS.items():
+            self._bind(name, types)
         self._call("magma_init")
+
+    def _bind(self, name: str, types: list[type]) -> None:
+        if not hasattr(self._library, name):
+            raise RuntimeError(f"{self._path.name} does not export {name}")
+        self._functions[name] = getattr(self._library, name)
+        self._functions[name].argtypes = types
+
+    def require(self, *routines: str) -> None:
+        """Call this before using them. Each PyTorch release exports fewer."""
+        for routine, letter in product(routines, "sdcz"):
+            self._bind(f"magma_{letter}{routine}_batched", _BATCHED[routine])
 
     @property
     def version(self) -> str:
@@ -74,6 +73,12 @@ class Magma:
         self._call(
             f"magma_{letter}getrs_batched", _NO_TRANSPOSE, n, columns, lu, n, pivots, rhs, n, batch, queue
         )
+
+    def potrs(
+        self, letter: str, upper: bool, n: int, columns: int, factor: int, rhs: int, batch: int, queue: int
+    ) -> None:
+        triangle = _UPPER if upper else _LOWER
+        self._call(f"magma_{letter}potrs_batched", triangle, n, columns, factor, n, rhs, n, batch, queue)
 
     def _call(self, name: str, *arguments: int) -> None:
         status = self._functions[name](*arguments)

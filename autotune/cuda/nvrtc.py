@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ from cuda.bindings import driver, nvrtc
 from autotune.cuda.driver import checked
 
 
-def compile_cubin(source: Path, capability: tuple[int, int]) -> bytes:
+def compile_cubin(source: Path, capability: tuple[int, int], macros: Sequence[str] = ()) -> bytes:
     program = checked(nvrtc.nvrtcCreateProgram(source.read_bytes(), source.name.encode(), 0, [], []))
     try:
         options = [b"--std=c++17", b"--gpu-architecture=sm_%d%d" % capability]
+        options += [f"-D{macro}".encode() for macro in macros]
         if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
             log = b" " * checked(nvrtc.nvrtcGetProgramLogSize(program))
             checked(nvrtc.nvrtcGetProgramLog(program, log))
@@ -30,10 +32,10 @@ def compile_cubin(source: Path, capability: tuple[int, int]) -> bytes:
 class Module:
     """One source file, loaded on the current device. Each of its kernels takes a single struct."""
 
-    def __init__(self, source: Path) -> None:
+    def __init__(self, source: Path, macros: Sequence[str] = ()) -> None:
         self._device = torch.cuda.current_device()
         torch.cuda.synchronize()  # makes the device's context current for the driver calls
-        cubin = compile_cubin(source, torch.cuda.get_device_capability())
+        cubin = compile_cubin(source, torch.cuda.get_device_capability(), macros)
         self._module = checked(driver.cuModuleLoadData(cubin))
         self._kernels: dict[str, Any] = {}
 

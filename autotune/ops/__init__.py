@@ -1,1 +1,19 @@
-"""One file an op: its inputs and its check."""
+"""One file an op: its inputs and its check. Neither calls cuSOLVER, which would add a handle.
+
+`make_input` gives a route's arguments, and `wrong_matrices` takes those and then its results. As in torch,
+one tensor stands alone and several come as a tuple. An op with an `info` also has `awkward_inputs`.
+"""
+
+from __future__ import annotations
+
+import importlib
+from types import ModuleType
+from typing import Any
+
+
+def module(op: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{op}")
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    return tuple(values) if isinstance(values, tuple) else (values,)

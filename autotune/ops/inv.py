@@ -1,4 +1,4 @@
-"""Inputs for the inverse and the check of its answer. Neither calls cuSOLVER, which would add a handle."""
+"""`torch.linalg.inv_ex(matrices)`."""
 
 from __future__ import annotations
 
@@ -7,38 +7,21 @@ import math
 import torch
 from torch import Tensor
 
+from autotune.ops import checks
+from autotune.ops.inputs import Draw
 from autotune.problem import Problem
 
 
 def make_input(problem: Problem, device: torch.device, seed: int) -> Tensor:
-    """Well-conditioned matrices, all different, that cannot be factored without pivoting."""
-    n = problem.n
-    generator = torch.Generator(device).manual_seed(seed)
-    matrices = torch.empty(problem.batch, n, n, dtype=getattr(torch, problem.dtype), device=device)
-    matrices.uniform_(-(n**-0.5), n**-0.5, generator=generator)
-    # A heavy diagonal with its rows rolled by one, and a zero where the first pivot would be.
-    matrices.diagonal(-1, 1, 2).add_(3)
-    matrices[:, 0, -1].add_(3)
-    if n > 1:
-        matrices[:, 0, 0].zero_()
-    return matrices
+    return Draw(problem, device, seed).needing_pivots()
 
 
 def wrong_matrices(matrices: Tensor, inverse: Tensor, info: Tensor) -> str | None:
-    """What is wrong with this answer, or None."""
-    if inverse.shape != matrices.shape or inverse.dtype != matrices.dtype or not inverse.mT.is_contiguous():
-        return "the result is not a column-major tensor like the input"
-    if info.shape != matrices.shape[:-2] or info.dtype != torch.int32:
-        return "info is not one int32 for each matrix"
-    residual = matrices @ inverse
-    residual.diagonal(0, -2, -1).sub_(1)
-    # Ten times what a sound LU leaves on these inputs, and below what TF32 leaves.
-    tolerance = 32 * math.sqrt(matrices.shape[-1]) * torch.finfo(matrices.dtype).eps
-    sound = (residual.abs_().amax((-2, -1)) <= tolerance) & (info == 0)
-    if bool(sound.all()):
-        return None
-    bad = (~sound).flatten().nonzero()
-    return f"{len(bad)} of {sound.numel()} matrices are wrong, the first at index {int(bad[0])}"
+    return (
+        checks.layout(inverse, matrices)
+        or checks.info_layout(info, matrices)
+        or checks.residual(checks.less_identity(matrices @ inverse), info)
+    )
 
 
 def awkward_inputs(matrices: Tensor) -> dict[str, Tensor]:

@@ -1,31 +1,36 @@
-"""One file a library. A route takes and returns what `torch.linalg.inv_ex` does."""
+"""One file a library. A route takes and returns what its op does in PyTorch (see autotune.ops)."""
 
 from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from torch import Tensor
 
 from autotune.catalog import RouteSpec
 
-Result = tuple[Tensor, Tensor]
+Result = tuple[Tensor, Tensor]  # an inverse or a Cholesky factor, and `info`
+Factored = tuple[Tensor, Tensor, Tensor]  # an LU, its pivots and `info`
 
 
 @dataclass(frozen=True)
 class Setup:
     magma_path: str | None = None
+    op: str = "inv"
 
 
 @dataclass(frozen=True)
 class Route:
-    call: Callable[[Tensor], Result]
+    call: Callable[..., Any]
     preference: str = "default"  # what `preferred_linalg_library` must be during a call
 
 
 def load(spec: RouteSpec, setup: Setup) -> Route:
     """Build a route for the current device. Raises where its library is missing."""
     module, function = spec.factory.split(":")
-    route: Route = getattr(importlib.import_module(f"{__name__}.{module}"), function)(setup)
+    route: Route = getattr(importlib.import_module(f"{__name__}.{module}"), function)(
+        replace(setup, op=spec.op)
+    )
     return route

@@ -1,22 +1,24 @@
-"""cuBLAS's batched inverses, on torch's own handle and stream."""
+"""cuBLAS's batched routines, on torch's own handle and stream."""
+
+import ctypes
 
 import torch
 from nvmath.bindings import cublas
 from torch import Tensor
 
-from autotune.routes import Result, Route, Setup, staging
+from autotune.routes import Factored, Result, Route, Setup, buffers, staging
 from autotune.routes.staging import Staged
 
-_MATINV = {"s": cublas.smatinv_batched, "d": cublas.dmatinv_batched}
-_GETRF = {"s": cublas.sgetrf_batched, "d": cublas.dgetrf_batched}
-_GETRI = {"s": cublas.sgetri_batched, "d": cublas.dgetri_batched}
+_MATINV, _GETRF, _GETRI, _GETRS = (
+    buffers.routines(cublas, f"{name}_batched") for name in ("matinv", "getrf", "getri", "getrs")
+)
 
 
 def matinv(setup: Setup) -> Route:
     def call(matrices: Tensor) -> Result:
         s = Staged(matrices, for_matinv=True)
         handle = torch.cuda.current_blas_handle()
-        _MATINV[s.letter](handle, s.n, s.lu_pointers, s.n, s.inverse_pointers, s.n, s.info, s.batch)
+        _MATINV[s.dtype](handle, s.n, s.lu_pointers, s.n, s.inverse_pointers, s.n, s.info, s.batch)
         return s.result()
 
     staging.prepare()
@@ -27,11 +29,38 @@ def getri(setup: Setup) -> Route:
     def call(matrices: Tensor) -> Result:
         s = Staged(matrices)
         handle = torch.cuda.current_blas_handle()
-        _GETRF[s.letter](handle, s.n, s.lu_pointers, s.n, s.pivots, s.info, s.batch)
-        _GETRI[s.letter](
+        _GETRF[s.dtype](handle, s.n, s.lu_pointers, s.n, s.pivots, s.info, s.batch)
+        _GETRI[s.dtype](
             handle, s.n, s.lu_pointers, s.n, s.pivots, s.inverse_pointers, s.n, s.solve_info, s.batch
         )
         return s.result()
 
     staging.prepare()
+    return Route(call)
+
+
+def lu_factor(setup: Setup) -> Route:
+    def call(matrices: Tensor) -> Factored:
+        lu, pivots, info = buffers.for_lu(matrices)
+        n, batch = lu.shape[-1], info.numel()
+        each = buffers.pointers(lu, batch)
+        handle = torch.cuda.current_blas_handle()
+        _GETRF[lu.dtype](handle, n, each.data_ptr(), n, pivots.data_ptr(), info.data_ptr(), batch)
+        return lu, pivots, info
+
+    return Route(call)
+
+
+def lu_solve(setup: Setup) -> Route:
+    def call(lu: Tensor, pivots: Tensor, sides: Tensor) -> Tensor:
+        lu, pivots, solution = buffers.for_lu_solve(lu, pivots, sides)
+        (n, nrhs), batch = solution.shape[-2:], buffers.count(lu)
+        each_lu, each_solution = buffers.pointers(lu, batch), buffers.pointers(solution, batch)
+        bad_argument = ctypes.c_int()
+        _GETRS[lu.dtype](
+            torch.cuda.current_blas_handle(), buffers.AS_IS, n, nrhs, each_lu.data_ptr(), n,
+            pivots.data_ptr(), each_solution.data_ptr(), n, ctypes.addressof(bad_argument), batch,
+        )  # fmt: skip
+        return solution
+
     return Route(call)

@@ -1,99 +1,166 @@
-"""cuSOLVER's LU, one matrix at a time: on the current stream, or spread over several."""
+"""cuSOLVER: one matrix at a time, on the current stream or spread over several; and its batched Cholesky."""
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 from nvmath.bindings import cusolverDn
 from torch import Tensor
 
-from autotune.cuda.nvrtc import current_stream
-from autotune.routes import Result, Route, Setup, staging
+from autotune.cuda import handles
+from autotune.routes import Factored, Result, Route, Setup, buffers, staging
+from autotune.routes.buffers import AS_IS
 from autotune.routes.staging import Staged
 
-_STREAMS = 8
-_NO_TRANSPOSE = 0
-_WORKSPACE_SIZE = {"s": cusolverDn.sgetrf_buffer_size, "d": cusolverDn.dgetrf_buffer_size}
-_GETRF = {"s": cusolverDn.sgetrf, "d": cusolverDn.dgetrf}
-_GETRS = {"s": cusolverDn.sgetrs, "d": cusolverDn.dgetrs}
+_GETRF, _GETRF_SIZE, _GETRS, _POTRF, _POTRF_SIZE, _POTRF_BATCHED, _POTRS, _POTRS_BATCHED = (
+    buffers.routines(cusolverDn, name)
+    for name in (
+        "getrf", "getrf_buffer_size", "getrs", "potrf", "potrf_buffer_size", "potrf_batched", "potrs",
+        "potrs_batched",
+    )
+)  # fmt: skip
 
 
-@functools.cache
-def _lanes(device: int) -> tuple[list[torch.cuda.Stream], list[int]]:
-    """Side streams, and a handle bound to each."""
-    streams = [torch.cuda.Stream(device) for _ in range(_STREAMS)]
-    handles = [cusolverDn.create() for _ in streams]
-    for stream, handle in zip(streams, handles, strict=True):
-        cusolverDn.set_stream(handle, stream.cuda_stream)
-    return streams, handles
+def _route(call: Callable[..., Any], *, spread: bool = False) -> Route:
+    """Handles move the state, so they are made now and not in the middle of a sweep."""
+    handles.solver(torch.cuda.current_device())
+    if spread:
+        handles.lanes(torch.cuda.current_device())
+    return Route(call)
 
 
-def _stage(matrices: Tensor) -> Staged:
-    # For one matrix stock calls cuSOLVER too, so its way with NaN is the one to keep.
-    return Staged(matrices, with_identity=True, note_nan=matrices.numel() > matrices.shape[-1] ** 2)
+def _inverse(*, spread: bool, solve_with_torch: bool = False) -> Route:
+    def call(matrices: Tensor) -> Result:
+        # For one matrix stock calls cuSOLVER too, so its way with NaN is the one to keep.
+        s = Staged(matrices, with_identity=True, note_nan=matrices.numel() > matrices.shape[-1] ** 2)
 
+        def step(handle: int, index: int, workspace: int) -> None:
+            lu, pivots = s.lu + index * s.matrix_bytes, s.pivots + 4 * index * s.n
+            _GETRF[s.dtype](handle, s.n, s.n, lu, s.n, workspace, pivots, s.info + 4 * index)
+            if not solve_with_torch:
+                inverse, info = s.inverse + index * s.matrix_bytes, s.solve_info + 4 * index
+                _GETRS[s.dtype](handle, AS_IS, s.n, s.n, lu, s.n, pivots, inverse, s.n, info)
 
-def _workspaces(matrices: Tensor, s: Staged, handles: list[int]) -> Tensor:
-    size = _WORKSPACE_SIZE[s.letter](handles[0], s.n, s.n, s.lu, s.n)
-    return matrices.new_empty(len(handles), -(-size // 64) * 64)  # rounded up to keep each row aligned
+        size = _GETRF_SIZE[s.dtype](handles.solver(s.device), s.n, s.n, s.lu, s.n)
+        handles.one_by_one(matrices, s.batch, size, step, spread=spread)
+        if solve_with_torch:
+            s.solve_with_torch()
+        return s.result()
 
-
-def _each_matrix(s: Staged, handles: list[int], workspaces: Tensor, *, solve: bool) -> None:
-    first_workspace, workspace_bytes = workspaces.data_ptr(), workspaces.stride(0) * workspaces.element_size()
-    for index in range(s.batch):
-        lane = index % len(handles)
-        lu, pivots = s.lu + index * s.matrix_bytes, s.pivots + 4 * index * s.n
-        workspace = first_workspace + lane * workspace_bytes
-        _GETRF[s.letter](handles[lane], s.n, s.n, lu, s.n, workspace, pivots, s.info + 4 * index)
-        if solve:
-            inverse, info = s.inverse + index * s.matrix_bytes, s.solve_info + 4 * index
-            _GETRS[s.letter](handles[lane], _NO_TRANSPOSE, s.n, s.n, lu, s.n, pivots, inverse, s.n, info)
-
-
-def _over_streams(matrices: Tensor, *, solve: bool) -> Staged:
-    s = _stage(matrices)
-    streams, handles = _lanes(s.device)
-    streams, handles = streams[: s.batch], handles[: s.batch]
-    workspaces = _workspaces(matrices, s, handles)
-    caller = torch.cuda.current_stream(s.device)
-    staged = caller.record_event()
-    for stream in streams:
-        stream.wait_event(staged)
-    try:
-        _each_matrix(s, handles, workspaces, solve=solve)
-    finally:
-        # Every buffer belongs to the caller's stream, which may reuse it once it has waited here.
-        for stream in streams:
-            caller.wait_stream(stream)
-    return s
+    staging.prepare()
+    return _route(call, spread=spread)
 
 
 def loop(setup: Setup) -> Route:
-    staging.prepare()
-    handles = [cusolverDn.create()]
-
-    def call(matrices: Tensor) -> Result:
-        s = _stage(matrices)
-        cusolverDn.set_stream(handles[0], current_stream(s.device))
-        _each_matrix(s, handles, _workspaces(matrices, s, handles), solve=True)
-        return s.result()
-
-    return Route(call)
+    return _inverse(spread=False)
 
 
 def streams(setup: Setup) -> Route:
-    staging.prepare()
-    _lanes(torch.cuda.current_device())
-    return Route(lambda matrices: _over_streams(matrices, solve=True).result())
+    return _inverse(spread=True)
 
 
 def streams_lu_torch_solve(setup: Setup) -> Route:
-    def call(matrices: Tensor) -> Result:
-        s = _over_streams(matrices, solve=False)
-        s.solve_with_torch()
-        return s.result()
+    return _inverse(spread=True, solve_with_torch=True)
 
-    staging.prepare()
-    _lanes(torch.cuda.current_device())
-    return Route(call)
+
+def _lu_factor(matrices: Tensor, spread: bool = False) -> Factored:
+    lu, pivots, info = buffers.for_lu(matrices)
+    n, each = lu.shape[-1], list(buffers.addresses(lu, pivots, info))
+
+    def step(handle: int, index: int, workspace: int) -> None:
+        own_lu, own_pivots, own_info = each[index]
+        _GETRF[lu.dtype](handle, n, n, own_lu, n, workspace, own_pivots, own_info)
+
+    size = _GETRF_SIZE[lu.dtype](handles.solver(lu.get_device()), n, n, lu.data_ptr(), n)
+    handles.one_by_one(lu, len(each), size, step, spread=spread)
+    return lu, pivots, info
+
+
+def lu_factor_loop(setup: Setup) -> Route:
+    return _route(_lu_factor)
+
+
+def lu_factor_streams(setup: Setup) -> Route:
+    return _route(partial(_lu_factor, spread=True), spread=True)
+
+
+def lu_solve_loop(setup: Setup) -> Route:
+    def call(lu: Tensor, pivots: Tensor, sides: Tensor) -> Tensor:
+        lu, pivots, solution = buffers.for_lu_solve(lu, pivots, sides)
+        (n, nrhs), handle, info = solution.shape[-2:], handles.solver(lu.get_device()), _unread_info(lu)
+        for own_lu, own_pivots, own_solution in buffers.addresses(lu, pivots, solution):
+            _GETRS[lu.dtype](handle, AS_IS, n, nrhs, own_lu, n, own_pivots, own_solution, n, info.data_ptr())
+        return solution
+
+    return _route(call)
+
+
+def _unread_info(like: Tensor) -> Tensor:
+    """A solve reports only bad arguments there, and the binding raises on those."""
+    return like.new_empty(1, dtype=torch.int32)
+
+
+def _cholesky(
+    factor_in_place: Callable[[Tensor, Tensor, bool], None], matrices: Tensor, upper: bool
+) -> Result:
+    factor, info = buffers.copied(matrices), buffers.new_info(matrices)
+    factor_in_place(factor, info, upper)
+    return factor.triu_() if upper else factor.tril_(), info
+
+
+def _potrf_batched(factor: Tensor, info: Tensor, upper: bool) -> None:
+    n, batch, handle = factor.shape[-1], info.numel(), handles.solver(factor.get_device())
+    each = buffers.pointers(factor, batch)
+    _POTRF_BATCHED[factor.dtype](handle, int(upper), n, each.data_ptr(), n, info.data_ptr(), batch)
+
+
+def _potrf(factor: Tensor, info: Tensor, upper: bool, spread: bool = False) -> None:
+    n, each = factor.shape[-1], list(buffers.addresses(factor, info))
+    size = _POTRF_SIZE[factor.dtype](handles.solver(factor.get_device()), int(upper), n, factor.data_ptr(), n)
+
+    def step(handle: int, index: int, workspace: int) -> None:
+        own_factor, own_info = each[index]
+        _POTRF[factor.dtype](handle, int(upper), n, own_factor, n, workspace, size, own_info)
+
+    handles.one_by_one(factor, len(each), size, step, spread=spread)
+
+
+def cholesky_batched(setup: Setup) -> Route:
+    return _route(partial(_cholesky, _potrf_batched))
+
+
+def cholesky_loop(setup: Setup) -> Route:
+    return _route(partial(_cholesky, _potrf))
+
+
+def cholesky_streams(setup: Setup) -> Route:
+    return _route(partial(_cholesky, partial(_potrf, spread=True)), spread=True)
+
+
+def _potrs(factor: Tensor, solution: Tensor, upper: bool) -> None:
+    (n, nrhs), handle, info = solution.shape[-2:], handles.solver(factor.get_device()), _unread_info(factor)
+    for own_factor, own_solution in buffers.addresses(factor, solution):
+        _POTRS[factor.dtype](handle, int(upper), n, nrhs, own_factor, n, own_solution, n, info.data_ptr())
+
+
+def _potrs_batched(factor: Tensor, solution: Tensor, upper: bool) -> None:
+    (n, nrhs), batch, info = solution.shape[-2:], buffers.count(factor), _unread_info(factor)
+    each_factor, each_solution = buffers.pointers(factor, batch), buffers.pointers(solution, batch)
+    _POTRS_BATCHED[factor.dtype](
+        handles.solver(factor.get_device()), int(upper), n, nrhs, each_factor.data_ptr(), n,
+        each_solution.data_ptr(), n, info.data_ptr(), batch,
+    )  # fmt: skip
+
+
+def cholesky_solve_loop(setup: Setup) -> Route:
+    return _route(buffers.cholesky_call(setup.op, _potrs, buffers.copied))
+
+
+cholesky_inverse_loop = cholesky_solve_loop
+
+
+def cholesky_solve_batched(setup: Setup) -> Route:
+    return _route(buffers.cholesky_call(setup.op, _potrs_batched, buffers.copied))

@@ -1,47 +1,24 @@
-"""MAGMA's batched LU, called directly."""
+"""MAGMA's batched routines, called directly."""
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import torch
-from nvmath.bindings import cublas, cusparse
 from torch import Tensor
 
-from autotune.cuda import magma
-from autotune.cuda.nvrtc import current_stream
-from autotune.routes import Result, Route, Setup, staging
+from autotune.cuda import driver, handles, magma
+from autotune.routes import Factored, Result, Route, Setup, buffers, staging
 from autotune.routes.staging import Staged
 
-_MOST_COLUMNS = 1024  # the batched solve starts a thread for each, all in one block
+_MOST_COLUMNS = 1024  # the batched LU solve starts a thread for each, all in one block
+_MOST_MATRICES = 65535  # in one solve, as in PyTorch: some kernels have the batch on a grid's third axis
 _ONE_KERNEL_UP_TO = 32  # this LU kernel always names a pivot inside the matrix
 
 
-@functools.cache
-def _sparse_handle(device: int) -> int:
-    """LU never uses it, but a queue that is given none creates its own."""
-    return int(cusparse.create())
-
-
-def _queue_arguments(device: int) -> tuple[int, int, int, int]:
-    handle = torch.cuda.current_blas_handle()
-    # No TF32. Torch sets the mode anew whenever it hands the handle out, so there is nothing to restore.
-    cublas.set_math_mode(handle, cublas.Math.DEFAULT_MATH)
-    return device, current_stream(device), handle, _sparse_handle(device)
-
-
-@functools.cache
-def _kept_queue(library: magma.Magma, arguments: tuple[int, int, int, int]) -> int:
-    return library.create_queue(*arguments)
-
-
-def _factor(library: magma.Magma, s: Staged, queue: int) -> None:
-    library.getrf(s.letter, s.n, s.lu_pointers, s.pivot_pointers, s.info, s.batch, queue)
-    if s.n > _ONE_KERNEL_UP_TO:
-        s.clamp_pivots()
-
-
-def _solve(library: magma.Magma, s: Staged, queue: int) -> None:
+def _solve_staged(library: magma.Magma, s: Staged, queue: int) -> None:
     for first in range(0, s.n, _MOST_COLUMNS):
         pointers = s.inverse_pointers
         if first:
@@ -52,48 +29,100 @@ def _solve(library: magma.Magma, s: Staged, queue: int) -> None:
         library.getrs(s.letter, s.n, columns, s.lu_pointers, s.pivot_pointers, pointers, s.batch, queue)
 
 
-def _library(setup: Setup) -> magma.Magma:
+def _inverse(setup: Setup, *, kept: bool, solve_with_torch: bool = False) -> Route:
     library = magma.load(setup.magma_path)
+    library.require("getrf", *(() if solve_with_torch else ("getrs",)))
     staging.prepare()
-    return library
+
+    def call(matrices: Tensor) -> Result:
+        s = Staged(matrices, with_identity=True)
+        with handles.magma_queue(library, s.device, kept=kept) as queue:
+            library.getrf(s.letter, s.n, s.lu_pointers, s.pivot_pointers, s.info, s.batch, queue)
+            if s.n > _ONE_KERNEL_UP_TO:
+                s.clamp_pivots()
+            if solve_with_torch:
+                s.solve_with_torch()
+            else:
+                _solve_staged(library, s, queue)
+        return s.result()
+
+    return Route(call)
 
 
 def new_queue(setup: Setup) -> Route:
-    library = _library(setup)
-
-    def call(matrices: Tensor) -> Result:
-        s = Staged(matrices, with_identity=True)
-        queue = library.create_queue(*_queue_arguments(s.device))
-        try:
-            _factor(library, s, queue)
-            _solve(library, s, queue)
-        finally:
-            library.destroy_queue(queue)
-        return s.result()
-
-    return Route(call)
+    return _inverse(setup, kept=False)
 
 
 def kept_queue(setup: Setup) -> Route:
-    library = _library(setup)
-
-    def call(matrices: Tensor) -> Result:
-        s = Staged(matrices, with_identity=True)
-        queue = _kept_queue(library, _queue_arguments(s.device))
-        _factor(library, s, queue)
-        _solve(library, s, queue)
-        return s.result()
-
-    return Route(call)
+    return _inverse(setup, kept=True)
 
 
 def lu_torch_solve(setup: Setup) -> Route:
-    library = _library(setup)
+    return _inverse(setup, kept=True, solve_with_torch=True)
 
-    def call(matrices: Tensor) -> Result:
-        s = Staged(matrices, with_identity=True)
-        _factor(library, s, _kept_queue(library, _queue_arguments(s.device)))
-        s.solve_with_torch()
-        return s.result()
 
-    return Route(call)
+@dataclass(frozen=True)
+class _Caller:
+    """PyTorch makes a queue for each call, has the pointer arrays on the host, and waits. `kept` does not."""
+
+    library: magma.Magma
+    kept: bool
+
+    @contextmanager
+    def _ready(self, *tensors: Tensor) -> Iterator[tuple[int, list[Tensor]]]:
+        batch = buffers.count(tensors[0])
+        arrays = [buffers.pointers(tensor, batch, on_host=not self.kept) for tensor in tensors]
+        with handles.magma_queue(self.library, tensors[0].get_device(), kept=self.kept) as queue:
+            yield queue, arrays
+            if not self.kept:
+                driver.wait()
+
+    def lu_factor(self, matrices: Tensor) -> Factored:
+        lu, pivots, info = buffers.for_lu(matrices)
+        if not self.kept:
+            driver.wait()
+        pivots.fill_(1)  # MAGMA may leave some unset, and then reads them
+        with self._ready(lu, pivots) as (queue, (each_lu, each_pivots)):
+            self.library.getrf(
+                buffers.LETTERS[lu.dtype], lu.shape[-1], each_lu.data_ptr(), each_pivots.data_ptr(),
+                info.data_ptr(), info.numel(), queue,
+            )  # fmt: skip
+        return lu, pivots, info
+
+    def lu_solve(self, lu: Tensor, pivots: Tensor, sides: Tensor) -> Tensor:
+        lu, pivots, solution = buffers.for_lu_solve(lu, pivots, sides)
+        letter, (n, nrhs) = buffers.LETTERS[lu.dtype], solution.shape[-2:]
+        with self._ready(lu, pivots, solution) as (queue, arrays):
+            for first in range(0, nrhs, _MOST_COLUMNS):
+                if first:
+                    arrays[-1] += _MOST_COLUMNS * n * lu.element_size()  # the last solve has been waited for
+                for count, (own_lu, own_pivots, own_solution) in _parts(arrays):
+                    columns = min(_MOST_COLUMNS, nrhs - first)
+                    self.library.getrs(letter, n, columns, own_lu, own_pivots, own_solution, count, queue)
+        return solution
+
+    def potrs(self, factor: Tensor, solution: Tensor, upper: bool) -> None:
+        letter, (n, nrhs) = buffers.LETTERS[factor.dtype], solution.shape[-2:]
+        with self._ready(factor, solution) as (queue, arrays):
+            for count, (own_factor, own_solution) in _parts(arrays):
+                self.library.potrs(letter, upper, n, nrhs, own_factor, own_solution, count, queue)
+
+    def route(self, op: str) -> Route:
+        self.library.require({"lu_factor": "getrf", "lu_solve": "getrs"}.get(op, "potrs"))
+        if op.startswith("lu_"):
+            return Route(getattr(self, op))
+        return Route(buffers.cholesky_call(op, self.potrs, buffers.borrowed if self.kept else buffers.copied))
+
+
+def _parts(arrays: list[Tensor]) -> Iterator[tuple[int, list[int]]]:
+    batch = arrays[0].numel()
+    for first in range(0, batch, _MOST_MATRICES):
+        yield min(_MOST_MATRICES, batch - first), [array.data_ptr() + 8 * first for array in arrays]
+
+
+def as_in_pytorch(setup: Setup) -> Route:
+    return _Caller(magma.load(setup.magma_path), kept=False).route(setup.op)
+
+
+def on_kept_queue(setup: Setup) -> Route:
+    return _Caller(magma.load(setup.magma_path), kept=True).route(setup.op)

@@ -6,8 +6,31 @@ using i64 = long long;
 
 constexpr int kHoldsNan = 1, kHoldsInfinity = 2;
 
+// NVRTC has no <complex>. This is as much of it as the kernels below need.
+template <typename R>
+struct alignas(2 * sizeof(R)) Complex {
+  R re, im;
+  __device__ Complex(R re, R im = 0) : re(re), im(im) {}
+  __device__ bool operator==(Complex o) const { return re == o.re && im == o.im; }
+  __device__ bool operator!=(Complex o) const { return !(*this == o); }
+  __device__ Complex operator*(Complex o) const { return {re * o.re - im * o.im, re * o.im + im * o.re}; }
+  __device__ Complex operator/(Complex o) const {
+    const R scale = fmax(fabs(o.re), fabs(o.im));  // or the squares would overflow
+    const R x = o.re / scale, y = o.im / scale, norm = x * x + y * y;
+    return Complex(re / scale, im / scale) * Complex(x / norm, -y / norm);
+  }
+  __device__ void operator-=(Complex o) { re -= o.re, im -= o.im; }
+  __device__ void operator/=(Complex o) { *this = *this / o; }
+};
+
+// What LAPACK picks pivots by. It is NaN or infinite where either part is.
+template <typename R>
+__device__ R magnitude(R value) { return fabs(value); }
+template <typename R>
+__device__ R magnitude(Complex<R> value) { return fabs(value.re) / 2 + fabs(value.im) / 2; }
+
 template <typename T>
-__device__ T not_a_number() { return T(__int_as_float(0x7fc00000)); }
+__device__ T not_a_number() { return T(__int_as_float(0x7fc00000)) * T(1); }  // the product spreads it to both parts
 
 __device__ i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
@@ -33,7 +56,8 @@ __device__ void stage_element(const Staging<T>& s, Index index) {
   s.lu[index] = value;
   // cuBLAS promises no inverse for a singular matrix, and old memory must not pass for one.
   s.result[index] = s.with_identity ? T(row == column) : not_a_number<T>();
-  if (s.flags && !isfinite(value)) atomicOr(s.flags + matrix, isnan(value) ? kHoldsNan : kHoldsInfinity);
+  if (s.flags && !isfinite(magnitude(value)))
+    atomicOr(s.flags + matrix, isnan(magnitude(value)) ? kHoldsNan : kHoldsInfinity);
   if (index < s.batch) {
     s.pointers[index] = s.lu + index * s.n * s.n;
     s.pointers[s.batch + index] = s.result + index * s.n * s.n;
@@ -80,7 +104,7 @@ __device__ int invert_in_warp(T* lu, T* result, int n, int lane) {
     const T* column = lu + k * n;
     int best = k;
     for (int row = k + 1; row < n; ++row)
-      if (fabs(column[row]) > fabs(column[best])) best = row;
+      if (magnitude(column[row]) > magnitude(column[best])) best = row;
     __syncwarp();
     if (active) {
       T held = own[k]; own[k] = own[best]; own[best] = held;
@@ -107,7 +131,7 @@ __device__ int invert_in_warp(T* lu, T* result, int n, int lane) {
 // matrix (n <= 32). One that holds NaN, or values that could overflow into NaN, is inverted here, and
 // matinv gets a stand-in that yields the right info and whose inverse goes to the spare matrix.
 template <typename T>
-__device__ void stage_for_matinv(const Staging<T>& s, T largest_safe) {
+__device__ void stage_for_matinv(const Staging<T>& s, double largest_safe) {
   const i64 matrix = thread_index() / 32;
   if (matrix >= s.batch) return;
   const int lane = threadIdx.x % 32, n = s.n, size = n * n;
@@ -119,7 +143,7 @@ __device__ void stage_for_matinv(const Staging<T>& s, T largest_safe) {
     const T value = input[index % n * s.row_stride + index / n * s.column_stride];
     lu[index] = value;
     result[index] = not_a_number<T>();
-    safe &= fabs(value) <= largest_safe;
+    safe &= magnitude(value) <= decltype(magnitude(value))(largest_safe);
   }
   if (!__all_sync(~0u, safe)) {
     __syncwarp();
@@ -134,14 +158,14 @@ __device__ void stage_for_matinv(const Staging<T>& s, T largest_safe) {
   }
 }
 
-extern "C" {
-__global__ void autotune_stage_s(Staging<float> s) { stage(s); }
-__global__ void autotune_stage_d(Staging<double> s) { stage(s); }
-__global__ void autotune_restore_nan_s(Staging<float> s) { restore_nan(s); }
-__global__ void autotune_restore_nan_d(Staging<double> s) { restore_nan(s); }
-__global__ void autotune_clamp_pivots_s(Staging<float> s) { clamp_pivots(s); }
-__global__ void autotune_clamp_pivots_d(Staging<double> s) { clamp_pivots(s); }
 // Partial pivoting at most doubles an entry in each of 31 steps: the safe bound is the largest value / 2^32.
-__global__ void autotune_stage_for_matinv_s(Staging<float> s) { stage_for_matinv(s, 0x1p96f); }
-__global__ void autotune_stage_for_matinv_d(Staging<double> s) { stage_for_matinv(s, 0x1p992); }
+// A complex division may square it.
+template <typename T> constexpr double kLargestSafe = sizeof(T) == 4 ? 0x1p96 : 0x1p992;
+template <typename R> constexpr double kLargestSafe<Complex<R>> = sizeof(R) == 4 ? 0x1p30 : 0x1p478;
+
+extern "C" {  // SCALAR is defined by staging.py, which builds each dtype when it is first needed
+__global__ void autotune_stage(Staging<SCALAR> s) { stage(s); }
+__global__ void autotune_restore_nan(Staging<SCALAR> s) { restore_nan(s); }
+__global__ void autotune_clamp_pivots(Staging<SCALAR> s) { clamp_pivots(s); }
+__global__ void autotune_stage_for_matinv(Staging<SCALAR> s) { stage_for_matinv(s, kLargestSafe<SCALAR>); }
 }

@@ -1,4 +1,4 @@
-"""The buffers that every direct route works on, filled by one launch of staging.cu."""
+"""The buffers that every direct inverse works on, filled by one launch of staging.cu."""
 
 from __future__ import annotations
 
@@ -11,21 +11,22 @@ from torch import Tensor
 
 from autotune.cuda.nvrtc import Module
 from autotune.routes import Result
+from autotune.routes.buffers import LETTERS
 
 SOURCE = Path(__file__).with_suffix(".cu")
-_LETTERS = {torch.float32: "s", torch.float64: "d"}
+_SCALARS = {"s": "float", "d": "double", "c": "Complex<float>", "z": "Complex<double>"}
 _ARGUMENT = struct.Struct("13q")
 _THREADS = 256
 
 
 @functools.cache
-def _module(device: int) -> Module:
-    return Module(SOURCE)
+def _module(device: int, letter: str) -> Module:
+    return Module(SOURCE, [f"SCALAR={_SCALARS[letter]}"])
 
 
 def prepare() -> None:
     """Compile now, so that a missing NVRTC shows when a route is loaded and not when it is called."""
-    _module(torch.cuda.current_device())
+    _module(torch.cuda.current_device(), "s")
 
 
 class Staged:
@@ -43,7 +44,9 @@ class Staged:
         n = self.n = self._shape[-1]
         flat = matrices if len(self._shape) == 3 else matrices.reshape(-1, n, n)
         batch = self.batch = flat.shape[0]
-        self.letter = _LETTERS[flat.dtype]
+        flat = flat.resolve_conj() if flat.is_conj() else flat
+        self.dtype = flat.dtype
+        self.letter = LETTERS[self.dtype]
         self.device = flat.get_device()
         self.matrix_bytes = n * n * flat.element_size()
 
@@ -75,7 +78,7 @@ class Staged:
 
     def _launch(self, kernel: str, threads: int) -> None:
         blocks = -(-threads // _THREADS)
-        _module(self.device).launch(f"autotune_{kernel}_{self.letter}", blocks, _THREADS, self._argument)
+        _module(self.device, self.letter).launch(f"autotune_{kernel}", blocks, _THREADS, self._argument)
 
     def clamp_pivots(self) -> None:
         self._launch("clamp_pivots", self.batch * self.n)

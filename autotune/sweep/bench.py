@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import math
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from statistics import median
-from types import ModuleType
+from typing import Any
 
 import torch
-from torch import Tensor
 
-from autotune import catalog, routes
+from autotune import catalog, ops, routes
 from autotune.cuda.state import AllocatorState
 from autotune.errors import SweepError
-from autotune.measurements import FAILED, PINNED, SENTINEL, UNSTEADY, UNSUPPORTED, WRONG, Cell
+from autotune.measurements import FAILED, FIT, PINNED, SENTINEL, UNSTEADY, UNSUPPORTED, WRONG, Cell
 from autotune.problem import FAST, SLOW, Problem
 from autotune.sweep.plan import Plan
 from autotune.sweep.runner import Job
@@ -25,14 +23,13 @@ from autotune.sweep.stopping import StoppingRule
 from autotune.sweep.timer import Timer
 
 ATTEMPTS = 3  # at a timing whose two probes agree
+STATE_MATTERS_BELOW_US = 1e4  # the slow state adds a few hundred at most
+
+Arguments = tuple[Any, ...]
 
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".splitlines()[0][:300]
-
-
-def op_module(op: str) -> ModuleType:
-    return importlib.import_module(catalog.OPS[op])
 
 
 def _open_gpu(index: int) -> torch.device:
@@ -71,73 +68,74 @@ class Bench:
             self.timer = Timer(lambda: None)
 
     def load(self, op: str, name: str) -> routes.Route:
-        self.announce(name)
+        self.announce(catalog.label(op, name))
         if (op, name) not in self._routes:
             self._routes[op, name] = routes.load(
                 self.plan.routes_for(op)[name], routes.Setup(self.plan.magma)
             )
         return self._routes[op, name]
 
-    def select(self, op: str, matrices: Tensor, name: str) -> Callable[[], routes.Result]:
+    def select(self, op: str, arguments: Arguments, name: str) -> Callable[[], Any]:
         route = self.load(op, name)
         if self.device.type == "cuda":
             torch.backends.cuda.preferred_linalg_library(route.preference)
-        return functools.partial(route.call, matrices)
+        return functools.partial(route.call, *arguments)
 
-    def make_input(self, problem: Problem, round: int = 0) -> Tensor:
+    def make_input(self, problem: Problem, round: int = 0) -> Arguments:
         seed = zlib.crc32(f"{self.plan.seed} {problem} {round}".encode())
-        matrices: Tensor = op_module(problem.op).make_input(problem, self.device, seed)
-        return matrices
+        return ops.as_tuple(ops.module(problem.op).make_input(problem, self.device, seed))
 
     def measure(self, job: Job) -> list[Cell]:
         blank = job.blank_cell()
         try:
-            matrices = self.make_input(job.problem, job.round)
+            arguments = self.make_input(job.problem, job.round)
         except torch.cuda.OutOfMemoryError as error:
             return [
                 replace(blank, route=name, status=UNSUPPORTED, note=describe(error)) for name in job.routes
             ]
         faults = [
-            fault for name in job.routes if (fault := self._check(replace(blank, route=name), matrices))
+            fault for name in job.routes if (fault := self._check(replace(blank, route=name), arguments))
         ]
         sound = [name for name in job.routes if name not in {fault.route for fault in faults}]
         if job.history != PINNED:
-            return faults + self._time(blank, matrices, sound, None, {})
-        fast = self._time(blank, matrices, sound, FAST, {})
+            return faults + self._time(blank, arguments, sound, None, {})
+        fast = self._time(blank, arguments, sound, FAST, {})
         again = [name for name in sound if name in job.also_slow]
         known = {cell.route: median(cell.samples) for cell in fast}
+        if job.use == FIT and min(known.values(), default=0) > STATE_MATTERS_BELOW_US:
+            return faults + fast
         return (
             faults
             + fast
-            + self._time(replace(blank, history=f"{PINNED}:{SLOW}"), matrices, again, SLOW, known)
+            + self._time(replace(blank, history=f"{PINNED}:{SLOW}"), arguments, again, SLOW, known)
         )
 
-    def _check(self, cell: Cell, matrices: Tensor) -> Cell | None:
+    def _check(self, cell: Cell, arguments: Arguments) -> Cell | None:
         """Run a route once, which also warms it up. Returns a cell only if something is wrong."""
         try:
-            result, info = self.select(cell.problem.op, matrices, cell.route)()
-            wrong = op_module(cell.problem.op).wrong_matrices(matrices, result, info)
+            answer = ops.as_tuple(self.select(cell.problem.op, arguments, cell.route)())
+            wrong = ops.module(cell.problem.op).wrong_matrices(*arguments, *answer)
             # The next route may be handed this memory, and must not find a right answer in it.
-            result.fill_(math.nan)
+            answer[0].fill_(math.nan)
         except Exception as error:
             self.timer.wait()  # raises in turn after a launch error, when this process is of no more use
             return replace(cell, status=FAILED, note=describe(error))
         return replace(cell, status=WRONG, note=wrong) if wrong else None
 
     def _time(
-        self, blank: Cell, matrices: Tensor, names: list[str], pin: str | None, known: dict[str, float]
+        self, blank: Cell, arguments: Arguments, names: list[str], pin: str | None, known: dict[str, float]
     ) -> list[Cell]:
         if not names:
             return []
         op = blank.problem.op
         # Sentinels are compared across states and not between routes, so none is dropped or cut short.
-        contests = [] if blank.use == SENTINEL else catalog.contests(op, {*names, *known}).values()
+        contests = [] if blank.use == SENTINEL else catalog.rivalries(op, {*names, *known})
         for _ in range(ATTEMPTS):
             if self.state and pin and not self.state.pin(pin) and pin == SLOW:
                 return []  # this driver has no slow state
             before = [self.state.probe()] if self.state else []
             rule = StoppingRule(contests, known)
-            statuses = self.timer.race(names, functools.partial(self.select, op, matrices), rule)
+            statuses = self.timer.race(names, functools.partial(self.select, op, arguments), rule)
             probes = [*before, self.state.probe()] if self.state else []
             states = {state for state, _ in probes}
             if len(states) <= 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from autotune import libraries
+from autotune import catalog, libraries
 from autotune.errors import SweepError
 from autotune.measurements import FAILED, UNSUPPORTED, Cell, Machine
 from autotune.problem import STOCK
@@ -53,10 +53,10 @@ class LiveRunner:
                     raise SweepError(
                         "The budget ran out before timing began.", "Give a larger --budget."
                     ) from None
-                if lost.route in (None, STOCK, *crashed):
+                if lost.route in (None, *(catalog.label(op, STOCK) for op in self._plan.ops), *crashed):
                     raise SweepError(
                         f"A worker failed before timing began: {lost.reason}.",
-                        "Check that `torch.linalg.inv` works on this device.",
+                        "Check that `torch.linalg` works on this device.",
                     ) from None
                 crashed[str(lost.route)] = f"failed: {lost.reason}"
             finally:
@@ -96,10 +96,8 @@ class LiveRunner:
                 if lost.timed_out and self.elapsed() >= deadline:
                     return []
                 # The others are timed again in a new process, with its history rebuilt.
-                blamed = [lost.route] if lost.route in left else left
-                cells += [
-                    replace(blank, route=str(route), status=FAILED, note=lost.reason) for route in blamed
-                ]
+                blamed = [name for name in left if catalog.label(job.problem.op, name) == lost.route] or left
+                cells += [replace(blank, route=route, status=FAILED, note=lost.reason) for route in blamed]
         seconds = round((self.elapsed() - began) / max(len(cells), 1), 5)
         return [replace(cell, machine=self._machine.id, seconds=seconds) for cell in cells]
 

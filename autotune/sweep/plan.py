@@ -21,6 +21,7 @@ LARGEST_BATCH = 2**24
 MOST_ELEMENTS = 2**30  # in one input
 MOST_VALUES = 200  # in --sizes or --batches
 MOST_HANDLES = 64
+SAME_AS_N = 0
 NAMED_HISTORIES = ("fresh", "created", "used", "destroyed", "threads", "allocated")
 
 
@@ -32,22 +33,25 @@ class Plan:
     gpu: int = 0
     budget_s: float = DEFAULT_BUDGET_S
     ops: tuple[str, ...] = ("inv",)
-    dtypes: tuple[str, ...] = catalog.DTYPES
+    dtypes: tuple[str, ...] = catalog.REAL_DTYPES
     sizes: tuple[int, ...] = ()
     batches: tuple[int, ...] = ()
     routes: tuple[str, ...] = ()
     histories: tuple[str, ...] = ()
     magma: str | None = None
     seed: int = 0
+    nrhs: tuple[int, ...] = ()  # with SAME_AS_N for as many as there are rows
 
     def __post_init__(self) -> None:
         _check_names("op", self.ops, catalog.OPS)
         _check_names("dtype", self.dtypes, catalog.DTYPES)
-        _check_names(
-            "route", self.routes, [name for op in self.ops for name in catalog.routes_on(self.device, op)]
-        )
+        known = dict.fromkeys(name for op in self.ops for name in catalog.routes_on(self.device, op))
+        _check_names("route", self.routes, [*known, catalog.IN_PYTORCH])
         _check_numbers("--sizes", self.sizes, LARGEST_N)
         _check_numbers("--batches", self.batches, LARGEST_BATCH)
+        _check_numbers("--nrhs", [value for value in self.nrhs if value != SAME_AS_N], LARGEST_N)
+        if self.nrhs and not any(catalog.OPS[op].has_nrhs for op in self.ops):
+            raise UsageError("--nrhs is for the solves.", "Use it with --ops lu_solve or cholesky_solve.")
         for history in self.histories:
             _check_history(history, self.device)
         if not LEAST_BUDGET_S[self.device] <= self.budget_s <= MOST_BUDGET_S:
@@ -60,7 +64,7 @@ class Plan:
         if self.magma and not Path(self.magma).is_file():
             raise UsageError(f"There is no file {self.magma}.", "Give --magma the path of a libmagma.so.")
         for n, batch in product(self.sizes, self.batches):
-            if n * n * batch > MOST_ELEMENTS:
+            if n * max((n, *self.nrhs)) * batch > MOST_ELEMENTS:
                 raise UsageError(
                     f"n {n} with batch {batch} is past the limit of 2^30 elements in one input.",
                     "Sweep the large sizes and the large batches apart.",
@@ -69,18 +73,32 @@ class Plan:
     def routes_for(self, op: str) -> dict[str, catalog.RouteSpec]:
         """Stock is always among them, since every gain is counted against it."""
         known = catalog.routes_on(self.device, op)
-        return {
-            name: spec for name, spec in known.items() if not self.routes or name in (STOCK, *self.routes)
-        }
+        asked = catalog.named_by(op, self.routes or known, known)
+        return {name: spec for name, spec in known.items() if name in (STOCK, *asked)}
+
+    def specs(self, without: Collection[str] = ()) -> list[catalog.RouteSpec]:
+        """The routes of every op, but for those with these labels."""
+        return [spec for op in self.ops for spec in self.routes_for(op).values() if spec.label not in without]
+
+    @property
+    def kinds(self) -> list[tuple[str, str]]:
+        return list(product(self.ops, self.dtypes))
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it has more pairs of op and dtype than the default, and so less time for each."""
+        return len(self.kinds) > len(catalog.REAL_DTYPES)
 
     @property
     def search(self) -> str:
-        return "full" if self.budget_s >= 150 else "small"
+        return "full" if self.budget_s >= max(150, 30 * len(self.kinds)) else "small"
 
     @property
     def fit_reserve_s(self) -> float:
         """What the fit and the report take on two cores, with room to spare."""
-        return 30.0 if self.search == "full" else 6.0 + self.budget_s / 15
+        if self.search == "full":
+            return max(30.0, 10.0 * len(self.kinds))
+        return min(max(6.0, 3.0 * len(self.kinds)) + self.budget_s / 15, self.budget_s / 2)
 
     def flags(self) -> str:
         """The flags that repeat this plan, but for the one that names the device."""
@@ -90,6 +108,8 @@ class Plan:
         for name in ("ops", "dtypes", "sizes", "batches", "routes", "histories"):
             if getattr(self, name) != getattr(Plan, name):
                 words += [f"--{name}", ",".join(map(str, getattr(self, name)))]
+        if self.nrhs:
+            words += ["--nrhs", ",".join("n" if value == SAME_AS_N else str(value) for value in self.nrhs)]
         if self.magma:
             words += ["--magma", self.magma]
         if self.seed:

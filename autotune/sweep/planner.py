@@ -32,8 +32,10 @@ MORE_HANDLES = ("handles:5", "handles:8", "handles:12", "handles:20")  # until o
 SCORED_SHAPES = 100  # for each op and dtype
 # Shares of the time left after the survey at which each stage must end.
 HISTORIES_END, COARSE_END, REFINE_END = 0.15, 0.68, 0.87
+WIDE_COARSE_END, WIDE_REFINE_END = 0.5, 0.77  # a wide plan has more to score, and gains more by refining
 # What one wave of refinement times.
 WAVE_BOUNDARIES, WAVE_CLOSE_CALLS, WAVE_RANDOM = 40, 8, 8
+WAVE_CONTESTED, CANDIDATES = 16, 160  # for each op and dtype that has nrhs or a factor
 MOST_SHAPES = {catalog.CUDA: 20_000, catalog.CPU: 600}
 
 
@@ -60,17 +62,25 @@ class Planner:
         self._plan, self._runner, self._record, self._announce = plan, runner, record, announce
         self._grid = Grid(plan)
         self._specs = {
-            op: {name: spec for name, spec in plan.routes_for(op).items() if name not in machine.unavailable}
+            op: {
+                name: spec
+                for name, spec in plan.routes_for(op).items()
+                if spec.label not in machine.unavailable
+            }
             for op in plan.ops
         }
         self._on_gpu = plan.device == catalog.CUDA
         self._history = PINNED if self._on_gpu else "fresh"
-        self._also_slow: set[str] = set()
+        self._also_slow: dict[str, set[str]] = {}  # by op
+        self._candidates: dict[tuple[str, str], list[Problem]] = defaultdict(list)
         self._sentinel_cells: list[Cell] = []
         self._cells: dict[Problem, list[Cell]] = defaultdict(list)
         self._shapes: dict[Problem, timings.Shape] = {}
         self._rounds: dict[tuple[Problem, str, str], int] = defaultdict(int)
         self._start, self._end = runner.elapsed(), plan.budget_s - plan.fit_reserve_s
+        self._coarse_end, self._refine_end = (
+            (WIDE_COARSE_END, WIDE_REFINE_END) if plan.is_wide else (COARSE_END, REFINE_END)
+        )
 
     def run(self) -> None:
         if self._plan.histories:
@@ -82,9 +92,8 @@ class Planner:
         self._announce("coarse grid")
         first, *finer = self._grid.levels()
         self._time_each(first, 1.0)
-        self._time_each(
-            chain(finer[0], self._grid.dense() if self._also_slow else (), *finer[1:]), COARSE_END
-        )
+        dense = [problem for problem in self._grid.dense() if self._also_slow.get(problem.op)]
+        self._time_each(chain(finer[0], dense, *finer[1:]), self._coarse_end)
         self._refine()
         self._announce("shapes for scoring")
         self._runner.end_process()
@@ -98,9 +107,11 @@ class Planner:
     ) -> None:
         specs = self._specs[problem.op]
         routes = tuple(
-            name for name in only or specs if name in specs and specs[name].limits.holds(*problem.shape)
+            name for name in only or specs if name in specs and specs[name].is_worth_timing(problem)
         )
-        also_slow = tuple(name for name in routes if use == SENTINEL or name in self._also_slow)
+        also_slow = tuple(
+            name for name in routes if use == SENTINEL or name in self._also_slow.get(problem.op, ())
+        )
         job = Job(problem, routes, history, self._rounds[problem, history, use], use, also_slow)
         self._rounds[problem, history, use] += 1
         cells = self._runner.run(job, self._end)
@@ -127,48 +138,68 @@ class Planner:
             history = queue.pop(0)
             self._announce(f"history {history}")
             for problem in self._grid.sentinels():
-                self._time(problem, history, SENTINEL, catalog.PREFERENCES)
+                if not self._plan.is_wide or problem.dtype == self._plan.dtypes[0]:
+                    self._time(problem, history, SENTINEL, catalog.PREFERENCES)
             found = any(c.state == SLOW and c.history.startswith("handles:") for c in self._sentinel_cells)
             if not queue and not found and spare:
                 queue.append(spare.pop(0))
 
-    def _declared_to_feel(self) -> set[str]:
-        return {name for specs in self._specs.values() for name, spec in specs.items() if spec.feels_state}
+    def _declared_to_feel(self, op: str) -> set[str]:
+        return {name for name, spec in self._specs[op].items() if spec.feels_state}
 
     def _pinned_sentinels(self) -> None:
         """Find whether this machine has the effect, and which routes must be timed in both states."""
         self._announce("pinned states")
-        for _ in range(3 if self._plan.search == "full" else 1):
+        for _ in range(3 if self._plan.search == "full" and not self._plan.is_wide else 1):
             for problem in self._grid.sentinels():
                 self._time(problem, PINNED, SENTINEL)
-        felt = Sentinels(self._sentinel_cells).routes_that_feel()
-        self._also_slow = felt | self._declared_to_feel() if felt else set()
+        for op in self._plan.ops:
+            if felt := Sentinels(
+                cell for cell in self._sentinel_cells if cell.problem.op == op
+            ).routes_that_feel():
+                self._also_slow[op] = felt | self._declared_to_feel(op)
 
-    def _draws(self, use: str) -> Iterator[Problem]:
+    def _draws(self, kind: tuple[str, str], use: str) -> Iterator[Problem]:
         recorded = self._runner.recorded(use)
         if recorded is None:
-            return _alternate(self._grid.draws(op, dtype, use) for op, dtype in self._grid.kinds)
-        kinds = self._grid.kinds
-        return (p for p in recorded if (p.op, p.dtype) in kinds and self._grid.holds(*p.shape))
+            return filter(self._is_new, self._grid.draws(*kind, use))
+        return (p for p in recorded if p.kind == kind and self._grid.holds(p) and self._is_new(p))
 
     def _refine(self) -> None:
         self._announce("boundaries and close calls")
-        draws = filter(self._is_new, self._draws(FIT))
-        while self._before(REFINE_END) and len(self._shapes) < MOST_SHAPES[self._plan.device]:
-            wave = [*self._repeats(), *self._boundaries(), *islice(draws, WAVE_RANDOM)]
+        draws = {kind: self._draws(kind, FIT) for kind in self._grid.kinds}
+        at_random = _alternate(draws.values())
+        while self._before(self._refine_end) and len(self._shapes) < MOST_SHAPES[self._plan.device]:
+            fresh = _alternate((self._boundaries(), *(self._contested(*item) for item in draws.items())))
+            wave = [*self._repeats(), *fresh, *islice(at_random, WAVE_RANDOM)]
             if not wave:
                 return
             for problem in dict.fromkeys(wave):
-                if self._before(REFINE_END):
+                if self._before(self._refine_end):
                     self._time(problem, self._history)
         # What the last wave turned up must not stay unconfirmed for want of a second.
         for problem in self._repeats(close_calls=0):
-            if self._before((1 + 3 * REFINE_END) / 4):
+            if self._before((1 + 3 * self._refine_end) / 4):
                 self._time(problem, self._history)
 
     def _by_op(self) -> Iterator[tuple[str, list[timings.Shape], refine.Contests]]:
         for op, specs in self._specs.items():
-            yield op, [s for p, s in self._shapes.items() if p.op == op], catalog.contests(op, specs).values()
+            yield op, [s for p, s in self._shapes.items() if p.op == op], catalog.rivalries(op, specs)
+
+    def _contested(self, kind: tuple[str, str], draws: Iterator[Problem]) -> list[Problem]:
+        op = kind[0]
+        if not catalog.OPS[op].has_variants:
+            return []
+        kept, new = self._candidates[kind], list(islice(draws, CANDIDATES // 2))
+        ranked = refine.contested(
+            [*filter(self._is_new, kept), *new],
+            [shape for problem, shape in self._shapes.items() if problem.kind == kind],
+            catalog.rivalries(op, self._specs[op]),
+        )
+        # The least worthy make room for new draws. A recording has only what was worth timing.
+        replayed = self._runner.recorded(FIT) is not None
+        self._candidates[kind] = ranked[WAVE_CONTESTED : None if replayed else CANDIDATES // 2]
+        return ranked[:WAVE_CONTESTED]
 
     def _repeats(self, close_calls: int = WAVE_CLOSE_CALLS) -> list[Problem]:
         problems = []
@@ -186,33 +217,31 @@ class Planner:
         recorded = self._runner.recorded(FIT)
         worth: dict[Problem, float] = {}
         for op, shapes, contests in self._by_op():
-            worth |= refine.boundary_shapes(shapes, contests, self._specs[op])
-        offered = (p for p in worth if self._grid.holds(*p.shape) and (recorded is None or p in recorded))
+            if not catalog.OPS[op].has_variants:
+                worth |= refine.boundary_shapes(shapes, contests, self._specs[op])
+        offered = (p for p in worth if self._grid.holds(p) and (recorded is None or p in recorded))
         return sorted(filter(self._is_new, offered), key=lambda p: (-worth[p], p))[:WAVE_BOUNDARIES]
 
     def _scoring_shapes(self) -> Iterator[Problem]:
         """Random shapes that the fit has not seen, inside the range that the tables will cover."""
         streams = []
         for kind in self._grid.kinds:
-            if measured := [p for p in self._shapes if (p.op, p.dtype) == kind]:
-                covered = Range.of(measured)
-                streams.append(self._inside(kind, covered))
+            if measured := [problem for problem in self._shapes if problem.kind == kind]:
+                streams.append(
+                    islice(filter(Range.of(measured).__contains__, self._draws(kind, SCORE)), SCORED_SHAPES)
+                )
         return _alternate(streams)
-
-    def _inside(self, kind: tuple[str, str], covered: Range) -> Iterator[Problem]:
-        draws = (p for p in self._draws(SCORE) if (p.op, p.dtype) == kind and covered.holds(*p.shape))
-        return islice(filter(self._is_new, draws), SCORED_SHAPES)
 
     def _grid_under_histories(self) -> None:
         """The same shapes under each history as it is. Direct routes would spoil one, so they go apart."""
-        names = [name for specs in self._specs.values() for name in specs]
+        names = list(dict.fromkeys(name for specs in self._specs.values() for name in specs))
         direct = [name for name in names if name not in catalog.PREFERENCES] if self._on_gpu else []
         turns = [
             (history, catalog.PREFERENCES if self._on_gpu else tuple(names))
             for history in self._plan.histories
         ]
         turns += [(PINNED, (STOCK, *direct))] if direct else []
-        self._also_slow = self._declared_to_feel()
+        self._also_slow = {op: self._declared_to_feel(op) for op in self._plan.ops}
         dense = self._grid.dense() if self._on_gpu else []
         first, *finer = self._grid.levels()
         # The dense shapes come twice, since only a repeated timing can confirm that the state matters.

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 from autotune.catalog import RouteSpec
-from autotune.problem import N_WEIGHT, Problem
+from autotune.problem import N_WEIGHT, Problem, place
 from autotune.timings import CLEAR, Shape, winner
 
 MOST_ROUNDS = 3
 CLOSE_CALL = 1.05
 LEAST_GAP = {"n": 1.015, "batch": 1.15}  # between neighbours; a finer boundary wins nothing measurable
+NEIGHBOURS = 5
 
 Contests = Collection[tuple[str, ...]]
 
@@ -61,7 +62,7 @@ def _lines(shapes: Iterable[Shape]) -> Iterator[tuple[str, list[Shape]]]:
     for shape in shapes:
         for axis in LEAST_GAP:
             lines[axis, replace(shape.problem, **{axis: 0})].append(shape)  # type: ignore[arg-type]
-    for (axis, _), line in sorted(lines.items()):
+    for (axis, _), line in sorted(lines.items(), key=lambda item: item[0]):
         yield axis, sorted(line, key=lambda shape: shape.problem)
 
 
@@ -88,6 +89,44 @@ def boundary_shapes(
             problem = replace(low.problem, **{axis: value})  # type: ignore[arg-type]
             worth[problem] += stake * gap / math.sqrt(_cost(low) + _cost(high))
     return dict(worth)
+
+
+def _doubt(neighbours: Sequence[Shape], contests: Contests) -> float:
+    """The log time that the best single route loses over these shapes, summed over the contests."""
+    doubt = 0.0
+    for routes in contests:
+        timed = [
+            times
+            for shape in neighbours
+            for state in list(shape.times)[:1]
+            if (times := shape.among(state, routes))
+        ]
+        regrets = [
+            {route: min(math.log(time / min(times.values())), 0.7) for route, time in times.items()}
+            for times in timed
+        ]
+        # Where a route could not run, its cost is unknown; assume a real one.
+        doubt += min(sum(own.get(route, 0.1) for own in regrets) for route in routes)
+    return doubt
+
+
+def contested(candidates: Sequence[Problem], shapes: Sequence[Shape], contests: Contests) -> list[Problem]:
+    """The candidates, with those first whose neighbours disagree most for the time that they take.
+
+    With nrhs and the factor as axes there are too many lines to halve the gaps on each.
+    """
+    if not candidates or len(shapes) < NEIGHBOURS:
+        return list(candidates)
+    from scipy.spatial import KDTree
+
+    gaps, nearest = KDTree([place(shape.problem.point) for shape in shapes]).query(
+        [place(problem.point) for problem in candidates], NEIGHBOURS
+    )
+    worth = {}
+    for problem, gap, indices in zip(candidates, gaps[:, 0].tolist(), nearest.tolist(), strict=True):
+        neighbours = [shapes[index] for index in indices]
+        worth[problem] = (_doubt(neighbours, contests) + 0.1) * gap / math.sqrt(sum(map(_cost, neighbours)))
+    return sorted(candidates, key=lambda problem: -worth[problem])
 
 
 def unconfirmed_flips(shapes: Iterable[Shape], contests: Contests) -> list[Shape]:

@@ -7,11 +7,12 @@ from collections.abc import Collection
 from dataclasses import fields, replace
 from typing import Any
 
+from autotune.catalog import IN_PYTORCH
 from autotune.errors import UsageError
 from autotune.files import with_tuples
 from autotune.measurements import FIT, PINNED, REPLAYED, Cell, Machine, Measurements
 from autotune.problem import Problem
-from autotune.sweep.plan import Plan
+from autotune.sweep.plan import SAME_AS_N, Plan
 from autotune.sweep.runner import Job
 
 
@@ -58,10 +59,16 @@ class ReplayRunner:
 
 def _check_recorded(plan: Plan, cells: list[Cell]) -> None:
     for flag, asked, recorded in (
+        ("--ops", plan.ops, {cell.problem.op for cell in cells}),
         ("--dtypes", plan.dtypes, {cell.problem.dtype for cell in cells}),
         ("--sizes", plan.sizes, {cell.problem.n for cell in cells}),
         ("--batches", plan.batches, {cell.problem.batch for cell in cells}),
-        ("--routes", plan.routes, {cell.route for cell in cells}),
+        (
+            "--nrhs",
+            [value for value in plan.nrhs if value != SAME_AS_N],
+            {cell.problem.nrhs or 1 for cell in cells},
+        ),
+        ("--routes", [name for name in plan.routes if name != IN_PYTORCH], {cell.route for cell in cells}),
         ("--histories", plan.histories, {cell.history for cell in cells if not cell.pinned}),
     ):
         missing = [str(value) for value in asked if value not in recorded]

@@ -29,13 +29,22 @@ class StoppingRule:
         self.samples[route] += samples
         self._medians[route] = median(self.samples[route])
 
+    def _best_rivals(self, route: str) -> list[float]:
+        """One time for each contest that the route is in."""
+        others = (
+            [self._medians[r] for r in contest if r != route and r in self._medians]
+            for contest in self._contests
+            if route in contest
+        )
+        return [min(times) for times in others if times]
+
     def verdict(self, route: str) -> str | None:
         """OK, DROPPED, or None to go on."""
         samples, time = self.samples[route], self._medians[route]
-        rivals = [r for contest in self._contests if route in contest for r in contest if r != route]
-        rival = min((self._medians[r] for r in rivals if r in self._medians), default=time)
+        rivals = self._best_rivals(route) or [time]
+        rival = min(rivals, key=lambda other: abs(math.log(time / other)))
         # One sample may be a hiccup, so it has to be further off. Stock is what gains are counted against.
-        if route != STOCK and min(samples) > rival * (HOPELESS if len(samples) > 1 else 2 * HOPELESS):
+        if route != STOCK and min(samples) > max(rivals) * (HOPELESS if len(samples) > 1 else 2 * HOPELESS):
             return DROPPED
         if len(samples) > 1 and time > LONG_US and max(time / rival, rival / time) > 1.25:
             return OK

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import product
 
 import torch
 
-from autotune import catalog, libraries
+from autotune import catalog, libraries, ops
 from autotune.cuda import fingerprint
 from autotune.errors import SweepError
 from autotune.measurements import Machine, Trace, machine_id
 from autotune.problem import STOCK, Problem
-from autotune.sweep.bench import Bench, describe, op_module
+from autotune.sweep.bench import Bench, describe
 from autotune.sweep.grid import Grid
 
 _INFO_SHAPES = ((8, 3), (32, 4), (130, 3))
@@ -20,14 +21,18 @@ _INFO_SHAPES = ((8, 3), (32, 4), (130, 3))
 _DIRECT_TRACED_BATCHES = (2, 17)
 
 
-def _info_fault(bench: Bench, op: str, spec: catalog.RouteSpec) -> str | None:
+def _info_fault(bench: Bench, spec: catalog.RouteSpec) -> str | None:
     """Why this route's `info` is not stock's, or None."""
-    for dtype in bench.plan.dtypes:
-        for n, batch in (shape for shape in _INFO_SHAPES if spec.limits.holds(*shape)):
-            problem = Problem(op, dtype, n, batch)
-            for flaw, matrices in op_module(op).awkward_inputs(bench.make_input(problem)).items():
+    op, grid = spec.op, Grid(bench.plan)
+    awkward_inputs = getattr(ops.module(op), "awkward_inputs", None)
+    if awkward_inputs is None:
+        return None
+    for dtype, shape in product(bench.plan.dtypes, _INFO_SHAPES):
+        problem = grid.at(op, dtype, *shape)
+        if problem in spec.limits:
+            for flaw, spoilt in awkward_inputs(*bench.make_input(problem)).items():
                 expected, got = (
-                    bench.select(op, matrices, name)()[1].tolist() for name in (STOCK, spec.name)
+                    bench.select(op, ops.as_tuple(spoilt), name)()[-1].tolist() for name in (STOCK, spec.name)
                 )
                 if got != expected:
                     return f"wrong: for {flaw} ({problem}) its info is {got}, and stock's is {expected}"
@@ -36,18 +41,15 @@ def _info_fault(bench: Bench, op: str, spec: catalog.RouteSpec) -> str | None:
 
 def _unavailable(bench: Bench, skip: Collection[str]) -> dict[str, str]:
     reasons = {}
-    for op in bench.plan.ops:
-        for name, spec in bench.plan.routes_for(op).items():
-            if name in skip:
-                continue
-            try:
-                bench.load(op, name)
-                fault = _info_fault(bench, op, spec)
-            except Exception as error:
-                bench.timer.wait()
-                fault = f"unsupported: {describe(error)}"
-            if fault:
-                reasons[name] = fault
+    for spec in bench.plan.specs(without=skip):
+        try:
+            bench.load(spec.op, spec.name)
+            fault = _info_fault(bench, spec)
+        except Exception as error:
+            bench.timer.wait()
+            fault = f"unsupported: {describe(error)}"
+        if fault:
+            reasons[spec.label] = fault
     return reasons
 
 
@@ -57,11 +59,11 @@ def _trace(bench: Bench, skip: Collection[str]) -> list[tuple[Problem, str, set[
     calls = []
     with kernel_trace() as (end_section, sections):
         for problem in Grid(bench.plan).traced():
-            matrices = bench.make_input(problem)
+            arguments = bench.make_input(problem)
             for name, spec in bench.plan.routes_for(problem.op).items():
                 wanted = name in catalog.PREFERENCES or problem.batch in _DIRECT_TRACED_BATCHES
-                if wanted and name not in skip and spec.limits.holds(*problem.shape):
-                    bench.select(problem.op, matrices, name)()
+                if wanted and spec.label not in skip and spec.is_worth_timing(problem):
+                    bench.select(problem.op, arguments, name)()
                     end_section()
                     calls.append((problem, name))
         bench.announce(None)
@@ -74,13 +76,18 @@ def untrue_labels(specs: Collection[catalog.RouteSpec], traces: Collection[Trace
     """Routes that never ran the library they are named for, each with the reason."""
     reasons = {}
     for spec in specs:
-        ran = {name for trace in traces if trace.route == spec.name for name in trace.libraries}
+        ran = {
+            name
+            for trace in traces
+            if (trace.problem.op, trace.route) == (spec.op, spec.name)
+            for name in trace.libraries
+        }
         if spec.must_run is None or spec.must_run in ran:
             continue
         if ran:
-            reasons[spec.name] = f"unsupported: this PyTorch ran {' and '.join(sorted(ran))} in its place"
+            reasons[spec.label] = f"unsupported: this PyTorch ran {' and '.join(sorted(ran))} in its place"
         elif spec.needs_preference:
-            reasons[spec.name] = (
+            reasons[spec.label] = (
                 "unsupported: no kernel trace could show that this PyTorch heeds the preference"
             )
     return reasons
@@ -99,12 +106,11 @@ def survey(bench: Bench, skip: Collection[str]) -> Machine:
     for problem, name, launched in _trace(bench, {*skip, *unavailable}) if on_gpu else []:
         known = {libraries.short_name(k): library for k in launched if (library := libraries.library_of(k))}
         traces.append(Trace(problem, name, tuple(sorted(set(known.values()))) or ("other",)))
-        kernels[name] |= set(known)
-    specs = [spec for op in plan.ops for spec in plan.routes_for(op).values()]
+        kernels[catalog.label(problem.op, name)] |= set(known)
     return Machine(
         id=machine_id(described),
         fingerprint=described,
-        unavailable=untrue_labels(specs, traces) | unavailable,
+        unavailable=untrue_labels(plan.specs(), traces) | unavailable,
         traces=tuple(traces),
         kernels={name: sorted(names) for name, names in kernels.items()},
     )

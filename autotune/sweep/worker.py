@@ -31,9 +31,8 @@ class _Requests:
         self._bench = bench = Bench(plan, self._announce)
         if history == PINNED:
             # Handles and streams move the state, so all are made before anything is pinned.
-            for op in plan.ops:
-                for name in sorted(plan.routes_for(op).keys() - skip):
-                    bench.load(op, name)
+            for spec in plan.specs(without=skip):
+                bench.load(spec.op, spec.name)
         elif history:
             histories.live_through(history, bench.device)
         gc.freeze()  # or a full collection of torch's objects lands inside some timing

@@ -1,39 +1,73 @@
 import pytest
 import torch
 
-from autotune import catalog, routes
+from autotune import catalog, ops, routes
 from autotune.ops import inv
-from autotune.problem import Problem
-
-CPU = torch.device("cpu")
-
-
-def matrices(n=9, batch=5, dtype="float32"):
-    return inv.make_input(Problem("inv", dtype, n, batch), CPU, seed=1)
+from autotune.routes.pytorch import FUNCTIONS
+from tests.routes.inputs import arguments
 
 
-@pytest.mark.parametrize("name", catalog.routes_on("cpu", "inv"))
-@pytest.mark.parametrize(("n", "dtype"), [(1, "float32"), (2, "float32"), (65, "float32"), (33, "float64")])
-def test_a_route_passes_the_check(name, n, dtype):
-    given = matrices(n, dtype=dtype)
-    route = routes.load(catalog.routes_on("cpu", "inv")[name], routes.Setup())
-    assert inv.wrong_matrices(given, *route.call(given)) is None
+def matrices():
+    return arguments("inv")[0]
 
 
 def test_inputs_cannot_be_factored_without_pivoting():
     given = matrices()
     assert (given[:, 0, 0] == 0).all()
-    assert (torch.linalg.lu_factor(given)[1][:, :-1] != torch.arange(1, 9)).all()
+    assert (torch.linalg.lu_factor(given)[1][:, 0] != 1).all()
+
+
+@pytest.mark.parametrize("op", ["inv", "lu_factor", "lu_solve"])
+def test_pivots_reach_as_far_as_on_dense_random_matrices(op):
+    given = arguments(op, n=64, batch=200)
+    pivots = given[1] if op == "lu_solve" else torch.linalg.lu_factor(given[0])[1]
+    dense = torch.linalg.lu_factor(torch.randn(200, 64, 64, generator=torch.Generator().manual_seed(0)))[1]
+    assert pivots.float().mean() == pytest.approx(dense.float().mean(), abs=0.5)
+
+
+@pytest.mark.parametrize("spec", [s for s in catalog.ROUTES if s.device == "cpu"], ids=lambda s: s.label)
+@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize(
+    ("n", "nrhs", "upper"), [(1, 1, False), (2, 7, True), (65, 1, True), (33, 33, False)]
+)
+def test_a_route_passes_the_check(spec, dtype, n, nrhs, upper):
+    given = arguments(spec.op, n, 5, dtype, nrhs, upper)
+    answer = routes.load(spec, routes.Setup()).call(*given)
+    assert ops.module(spec.op).wrong_matrices(*given, *ops.as_tuple(answer)) is None
+
+
+@pytest.mark.parametrize("op", ["cholesky", "cholesky_solve", "cholesky_inverse"])
+@pytest.mark.parametrize("upper", [False, True])
+def test_the_check_sees_the_wrong_triangle(op, upper):
+    given = arguments(op, upper=upper)
+    answer = FUNCTIONS[op](*given[:-1], not upper)
+    assert ops.module(op).wrong_matrices(*given, *ops.as_tuple(answer))
+
+
+@pytest.mark.parametrize(("pivot", "fault"), [(1, "the first at index 4"), (10, "outside its matrix")])
+def test_the_check_sees_a_wrong_pivot(pivot, fault):
+    (given,) = arguments("lu_factor")
+    lu, pivots, info = torch.linalg.lu_factor_ex(given)
+    pivots[-1, 0] = pivot
+    assert fault in ops.module("lu_factor").wrong_matrices(given, lu, pivots, info)
+
+
+@pytest.mark.parametrize("op", ["lu_factor", "cholesky"])
+def test_awkward_inputs_fail_in_the_last_matrix_alone(op):
+    for spoilt in ops.module(op).awkward_inputs(*arguments(op)).values():
+        assert FUNCTIONS[op](*ops.as_tuple(spoilt))[-1].bool().tolist() == [False] * 4 + [True]
 
 
 @pytest.mark.parametrize(
     "spoil", [lambda x: x.mul_(1.001), lambda x: x.fill_(float("nan")), lambda x: x.zero_()]
 )
-def test_the_check_sees_the_last_matrix(spoil):
-    given = matrices()
-    inverse, info = torch.linalg.inv_ex(given)
-    spoil(inverse[-1])
-    assert "the first at index 4" in inv.wrong_matrices(given, inverse, info)
+@pytest.mark.parametrize("op", catalog.OPS)
+def test_the_check_sees_the_last_matrix(op, spoil):
+    given = arguments(op)
+    answer = ops.as_tuple(FUNCTIONS[op](*given))
+    spoil(answer[0][-1])
+    fault = ops.module(op).wrong_matrices(*given, *answer)
+    assert "the first at index 4" in fault or (op, fault) == ("cholesky", "the factor is not triangular")
 
 
 def test_the_check_wants_stocks_layout_and_info():

@@ -1,4 +1,4 @@
-"""The contract that every direct route must keep."""
+"""The contract that every direct route of the inverse must keep."""
 
 import math
 import re
@@ -65,7 +65,7 @@ def test_views_and_nested_batches(name, n, batch):
 @pytest.mark.parametrize(("name", "n", "batch"), cases((4, 3), (24, 3), (32, 40), (48, 3), (130, 3)))
 def test_info_and_nan_are_stocks(name, n, batch, dtype):
     flawed = inv.awkward_inputs(make(n, batch, dtype))
-    flawed["infinity"] = flawed["NaN"].nan_to_num(math.inf)
+    flawed["infinity"] = flawed["NaN"].masked_fill(flawed["NaN"].isnan(), math.inf)
     flawed["a zero column"] = flawed["a zero row"].mT
     for flaw, matrices in flawed.items():
         (inverse, info), expected = call(name, matrices), torch.linalg.inv_ex(matrices)
@@ -75,11 +75,19 @@ def test_info_and_nan_are_stocks(name, n, batch, dtype):
             assert inverse[-1].isnan().any()
 
 
-def test_matinv_inverts_what_it_sets_aside():
-    matrices = make(19, 9)
+@pytest.mark.parametrize(("name", "n", "batch"), cases((5, 6), (130, 6)))
+def test_a_conjugated_view(name, n, batch):
+    view = make(n, batch, "complex64").mH
+    torch.testing.assert_close(call(name, view)[0], torch.linalg.inv(view))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_matinv_inverts_what_it_sets_aside(dtype):
+    matrices = make(19, 9, dtype)
     matrices[::2] *= 1e30
     matrices[4, 7] = 0
-    (inverse, info), expected = call("cublas_matinv", matrices), torch.linalg.inv_ex(matrices.cpu().double())
+    inverse, info = call("cublas_matinv", matrices)
+    expected = torch.linalg.inv_ex(matrices.to("cpu", torch.complex128))
     assert info.tolist() == expected.info.tolist()
     residual = (matrices @ inverse - torch.eye(19, device="cuda"))[info == 0]
     assert residual.abs().max() < 1e-5

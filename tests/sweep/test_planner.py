@@ -70,7 +70,7 @@ def test_the_budget_is_kept_and_the_table_is_whole(tmp_path, budget):
     run = made_up.sweep(tmp_path, runner, budget_s=budget)
     assert runner.now <= budget - Plan(budget_s=budget).fit_reserve_s
     assert measurements_file.read(tmp_path).cells == run.cells
-    for dtype in catalog.DTYPES:
+    for dtype in catalog.REAL_DTYPES:
         assert str(Range.of(p for p in problems(run, "fit") if p.dtype == dtype).box.n) == "2–2048"
     assert (len({cell.history for cell in run.cells if not cell.pinned}) < 9) == (budget < 300)
 

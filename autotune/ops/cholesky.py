@@ -1,0 +1,33 @@
+"""`torch.linalg.cholesky_ex(matrices, upper=upper)`."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from autotune.ops import checks
+from autotune.ops.inputs import Draw
+from autotune.problem import Problem
+
+
+def make_input(problem: Problem, device: torch.device, seed: int) -> tuple[Tensor, bool]:
+    noise = Draw(problem, device, seed).noise()
+    matrices = noise.add(noise.mH).div_(2)
+    matrices.diagonal(0, 1, 2).add_(3)
+    return matrices, bool(problem.upper)
+
+
+def wrong_matrices(matrices: Tensor, upper: bool, factor: Tensor, info: Tensor) -> str | None:
+    if fault := checks.layout(factor, matrices) or checks.info_layout(info, matrices):
+        return fault
+    lower = factor.mH if upper else factor
+    if bool(lower.triu(1).any()):
+        return "the factor is not triangular"
+    return checks.residual((lower @ lower.mH).sub_(matrices), info)
+
+
+def awkward_inputs(matrices: Tensor, upper: bool) -> dict[str, tuple[Tensor, bool]]:
+    indefinite = matrices.clone()
+    middle = matrices.shape[-1] // 2
+    indefinite[-1, middle, middle] = -1
+    return {"an indefinite matrix": (indefinite, upper)}

@@ -1,0 +1,21 @@
+"""`torch.cholesky_solve(sides, factor, upper)`."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from autotune.ops import checks
+from autotune.ops.inputs import Draw
+from autotune.problem import Problem
+
+
+def make_input(problem: Problem, device: torch.device, seed: int) -> tuple[Tensor, Tensor, bool]:
+    draw = Draw(problem, device, seed)
+    return draw.right_hand_sides(), draw.cholesky_factor(), bool(problem.upper)
+
+
+def wrong_matrices(sides: Tensor, factor: Tensor, upper: bool, solution: Tensor) -> str | None:
+    return checks.layout(solution, sides) or checks.residual(
+        checks.times_factored(factor, upper, solution).sub_(sides)
+    )

@@ -1,0 +1,31 @@
+"""`torch.linalg.lu_factor_ex(matrices)`: square, with pivoting."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from autotune.ops import checks
+from autotune.ops.inputs import Draw
+from autotune.problem import Problem
+
+
+def make_input(problem: Problem, device: torch.device, seed: int) -> Tensor:
+    return Draw(problem, device, seed).needing_pivots()
+
+
+def wrong_matrices(matrices: Tensor, lu: Tensor, pivots: Tensor, info: Tensor) -> str | None:
+    if fault := checks.layout(lu, matrices) or checks.info_layout(info, matrices):
+        return fault
+    if pivots.shape != matrices.shape[:-1] or pivots.dtype != torch.int32:
+        return "the pivots are not one int32 for each row"
+    if bool(((pivots < 1) | (pivots > matrices.shape[-1])).any()):
+        return "a pivot lies outside its matrix"
+    permutation, lower, upper = torch.lu_unpack(lu, pivots)
+    return checks.residual((permutation @ (lower @ upper)).sub_(matrices), info)
+
+
+def awkward_inputs(matrices: Tensor) -> dict[str, Tensor]:
+    zero_row = matrices.clone()
+    zero_row[-1, matrices.shape[-1] // 2] = 0
+    return {"a zero row": zero_row, "a zero column": zero_row.mT}

@@ -1,0 +1,27 @@
+"""`torch.linalg.lu_solve(lu, pivots, sides)`: from the left, and not transposed."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from autotune.ops import checks
+from autotune.ops.inputs import Draw
+from autotune.problem import Problem
+
+
+def make_input(problem: Problem, device: torch.device, seed: int) -> tuple[Tensor, Tensor, Tensor]:
+    draw = Draw(problem, device, seed)
+    lu = draw.noise().div_(3).mT
+    lu.diagonal(0, 1, 2).add_(2)
+    # Each row is swapped with any from itself down, as on a dense random matrix.
+    rows = torch.arange(problem.n, device=device)
+    pivots = (rows + 1 + draw.for_each_row() * (problem.n - rows)).int().clamp_(max=problem.n)
+    return lu, pivots, draw.right_hand_sides()
+
+
+def wrong_matrices(lu: Tensor, pivots: Tensor, sides: Tensor, solution: Tensor) -> str | None:
+    permutation, lower, upper = torch.lu_unpack(lu, pivots)
+    return checks.layout(solution, sides) or checks.residual(
+        (permutation @ (lower @ (upper @ solution))).sub_(sides)
+    )
