@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from autotune.measurements import Trace
 from autotune.problem import YES, Box, Problem, Span, distance, join_neighbours
 
+NONE_KNOWN = ("other",)
 # Only kernels that factor, pivot or solve count. All three libraries multiply through cuBLAS.
 _KERNELS = {
     "magma": re.compile(

@@ -6,6 +6,7 @@ import torch
 from nvmath.bindings import cublas
 from torch import Tensor
 
+from autotune.cuda import handles
 from autotune.routes import Factored, Result, Route, Setup, buffers, staging
 from autotune.routes.staging import Staged
 
@@ -58,7 +59,7 @@ def lu_solve(setup: Setup) -> Route:
         each_lu, each_solution = buffers.pointers(lu, batch), buffers.pointers(solution, batch)
         bad_argument = ctypes.c_int()
         _GETRS[lu.dtype](
-            torch.cuda.current_blas_handle(), buffers.AS_IS, n, nrhs, each_lu.data_ptr(), n,
+            handles.exact_blas(), buffers.AS_IS, n, nrhs, each_lu.data_ptr(), n,
             pivots.data_ptr(), each_solution.data_ptr(), n, ctypes.addressof(bad_argument), batch,
         )  # fmt: skip
         return solution

@@ -10,12 +10,19 @@ import torch
 from torch import Tensor
 
 from autotune.cuda import driver, handles, magma
+from autotune.cuda.nvrtc import current_stream
 from autotune.routes import Factored, Result, Route, Setup, buffers, staging
 from autotune.routes.staging import Staged
 
 _MOST_COLUMNS = 1024  # the batched LU solve starts a thread for each, all in one block
 _MOST_MATRICES = 65535  # in one solve, as in PyTorch: some kernels have the batch on a grid's third axis
 _ONE_KERNEL_UP_TO = 32  # this LU kernel always names a pivot inside the matrix
+
+
+def _before_lu(device: int) -> None:
+    """MAGMA clears `info` on the default stream, where it would overtake work on the caller's."""
+    if current_stream(device):
+        driver.wait()
 
 
 def _solve_staged(library: magma.Magma, s: Staged, queue: int) -> None:
@@ -36,6 +43,7 @@ def _inverse(setup: Setup, *, kept: bool, solve_with_torch: bool = False) -> Rou
 
     def call(matrices: Tensor) -> Result:
         s = Staged(matrices, with_identity=True)
+        _before_lu(s.device)
         with handles.magma_queue(library, s.device, kept=kept) as queue:
             library.getrf(s.letter, s.n, s.lu_pointers, s.pivot_pointers, s.info, s.batch, queue)
             if s.n > _ONE_KERNEL_UP_TO:
@@ -79,7 +87,9 @@ class _Caller:
 
     def lu_factor(self, matrices: Tensor) -> Factored:
         lu, pivots, info = buffers.for_lu(matrices)
-        if not self.kept:
+        if self.kept:
+            _before_lu(lu.get_device())
+        else:
             driver.wait()
         pivots.fill_(1)  # MAGMA may leave some unset, and then reads them
         with self._ready(lu, pivots) as (queue, (each_lu, each_pivots)):

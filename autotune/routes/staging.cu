@@ -58,6 +58,8 @@ __device__ void stage_element(const Staging<T>& s, Index index) {
   s.result[index] = s.with_identity ? T(row == column) : not_a_number<T>();
   if (s.flags && !isfinite(magnitude(value)))
     atomicOr(s.flags + matrix, isnan(magnitude(value)) ? kHoldsNan : kHoldsInfinity);
+  // On a column of NaN, MAGMA's LU leaves the pivot unset and then reads it.
+  if (index < s.batch * s.n) s.pivots[index] = 1;
   if (index < s.batch) {
     s.pointers[index] = s.lu + index * s.n * s.n;
     s.pointers[s.batch + index] = s.result + index * s.n * s.n;

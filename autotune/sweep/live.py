@@ -71,7 +71,9 @@ class LiveRunner:
         traces = (
             libraries.traces_of(self._machine.traces, problem.op, problem.dtype, route) if must_run else []
         )
-        if not traces or must_run in (ran := libraries.nearest(traces, problem).libraries):
+        ran = libraries.nearest(traces, problem).libraries if traces else libraries.NONE_KNOWN
+        # MAGMA factors one small matrix on the CPU, so no kernel at all says nothing against it.
+        if must_run in ran or ran == libraries.NONE_KNOWN:
             return None
         return f"runs {' and '.join(ran)} here, not {must_run}"
 

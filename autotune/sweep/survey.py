@@ -105,7 +105,7 @@ def survey(bench: Bench, skip: Collection[str]) -> Machine:
     kernels: dict[str, set[str]] = defaultdict(set)
     for problem, name, launched in _trace(bench, {*skip, *unavailable}) if on_gpu else []:
         known = {libraries.short_name(k): library for k in launched if (library := libraries.library_of(k))}
-        traces.append(Trace(problem, name, tuple(sorted(set(known.values()))) or ("other",)))
+        traces.append(Trace(problem, name, tuple(sorted(set(known.values()))) or libraries.NONE_KNOWN))
         kernels[catalog.label(problem.op, name)] |= set(known)
     return Machine(
         id=machine_id(described),

@@ -97,6 +97,10 @@ def test_matinv_inverts_what_it_sets_aside(dtype):
 def test_magma_survives_a_matrix_of_nan(name):
     matrices = make(520, 3)
     matrices[-1] = math.nan
+    torch.cuda.empty_cache()
+    torch.full(
+        (2**24,), 10**9, dtype=torch.int32, device="cuda"
+    )  # wild pivots, in the memory that it will get
     inverse, info = call(name, matrices)
     assert inv.wrong_matrices(matrices[:2], inverse[:2], info[:2]) is None
 
