@@ -14,6 +14,7 @@ CUSOLVER = "cusolver"
 MAGMA = "magma"
 PREFERENCES = (STOCK, CUSOLVER, MAGMA)
 THRESHOLDS, DISPATCH = KINDS = ("thresholds", "dispatch")  # the two tables
+UPSTREAM = "upstream"  # a third contest, which only the report shows
 REAL_DTYPES = ("float32", "float64")
 DTYPES = (*REAL_DTYPES, "complex64", "complex128")
 IN_PYTORCH = "pytorch"  # in --routes: those that a patch can call without a new kernel
@@ -203,6 +204,11 @@ def contests(op: str, routes: Iterable[str]) -> dict[str, tuple[str, ...]]:
 def in_pytorch(op: str, name: str) -> bool:
     spec = find(op, name)
     return spec is not None and spec.in_pytorch
+
+
+def is_hopeless(name: str, problem: Problem) -> bool:
+    spec = find(problem.op, name)
+    return spec is not None and any(problem in box for box in spec.hopeless)
 
 
 def named_by(op: str, asked: Collection[str], there_are: Collection[str]) -> list[str]:

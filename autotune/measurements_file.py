@@ -25,21 +25,20 @@ def _line(record: dict[str, Any]) -> bytes:
     return json.dumps(record, separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
-def problem_fields(problem: Problem) -> dict[str, Any]:
-    fields = {name: getattr(problem, name) for name in ("op", "dtype", "n", "batch", "nrhs", "upper")}
-    return {name: value for name, value in fields.items() if value is not None}
+def _problem_fields(problem: Problem) -> dict[str, Any]:
+    return {"op": problem.op, "dtype": problem.dtype, **problem.sizes}
 
 
 def _encode_machine(machine: Machine) -> dict[str, Any]:
     traces = [
-        {**problem_fields(t.problem), "route": t.route, "libraries": t.libraries} for t in machine.traces
+        {**_problem_fields(t.problem), "route": t.route, "libraries": t.libraries} for t in machine.traces
     ]
     return {**vars(machine), "traces": traces}
 
 
 def _encode_cell(cell: Cell) -> bytes:
     record = {
-        **problem_fields(cell.problem),
+        **_problem_fields(cell.problem),
         "route": cell.route, "history": cell.history, "round": cell.round, "machine": cell.machine,
         "status": cell.status, "use": cell.use, "state": cell.state,
         "probes_us": cell.probes, "samples_us": cell.samples, "seconds": cell.seconds,

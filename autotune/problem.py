@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TypeVar
 
@@ -48,6 +48,12 @@ class Problem:
     @property
     def shape(self) -> tuple[int, int]:
         return self.n, self.batch
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """n and batch, and nrhs and upper where there are any."""
+        fields = {name: getattr(self, name) for name in ("n", "batch", "nrhs", "upper")}
+        return {name: value for name, value in fields.items() if value is not None}
 
     @property
     def point(self) -> Point:
@@ -166,4 +172,31 @@ def join_neighbours(boxes: Iterable[tuple[Box, _Label]]) -> list[tuple[Box, _Lab
                 joined.append((Box(n, batch), label))
             else:
                 joined[index] = Box(Span(joined[index][0].n.low, n.high), batch), label
+    return joined
+
+
+def join_touching(boxes: Iterable[tuple[Box, _Label]]) -> list[tuple[Box, _Label]]:
+    """Join boxes that are alike and together make a box, on any axis. They come in order of their corners."""
+
+    def corner(item: tuple[Box, _Label]) -> list[int]:
+        return [span.low for span in item[0].spans]
+
+    joined = sorted(boxes, key=corner)
+    before = None
+    while len(joined) != before:
+        before = len(joined)
+        for axis in reversed(AXES):
+            lines: dict[tuple[Box, _Label], list[Span]] = {}
+            for box, label in joined:
+                span, line = getattr(box, axis), lines.setdefault((replace(box, **{axis: Span()}), label), [])
+                touches = line and line[-1].high == span.low - 1
+                line.append(Span(line.pop().low, span.high) if touches else span)
+            joined = sorted(
+                (
+                    (replace(box, **{axis: span}), label)
+                    for (box, label), line in lines.items()
+                    for span in line
+                ),
+                key=corner,
+            )
     return joined

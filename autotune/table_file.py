@@ -63,7 +63,8 @@ def to_document(table: Table) -> dict[str, Any]:
         "notes": list(table.notes),
         "entries": [_encode_entry(entry) for entry in table.entries.values()],
         "machines": [
-            {"id": m.id, "origin": m.origin, "fingerprint": dict(m.fingerprint)} for m in table.machines
+            {"id": m.id, "origin": m.origin, "command": m.command, "fingerprint": dict(m.fingerprint)}
+            for m in table.machines
         ],
         "fit_options": table.fit_options,
     }

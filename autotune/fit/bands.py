@@ -32,6 +32,14 @@ def spans(lows: Sequence[int]) -> list[Span]:
     return [Span(low, high) for low, high in zip(lows, [*(low - 1 for low in lows[1:]), None], strict=True)]
 
 
+def leaves(bands: Sequence[Band]) -> list[tuple[Box, int]]:
+    return [
+        (Box(n, batch), label)
+        for band, n in zip(bands, spans([band.n_low for band in bands]), strict=True)
+        for batch, label in zip(spans(band.batch_lows), band.labels, strict=True)
+    ]
+
+
 def _leaves(cost: Integers, price: Integers) -> tuple[list[int], list[int]]:
     """The cheapest cutting of one band (Viterbi): the first bin and the label of each leaf."""
     totals = [price + cost[0]]
@@ -104,7 +112,7 @@ def _allowed(region: Span, left: Sequence[Span], right: Sequence[Span]) -> Span:
 
 
 def inside(values: Integers, span: Span) -> NDArray[np.bool_]:
-    return (values >= span.low) & (values <= (span.high or _UNBOUNDED))
+    return (values >= span.low) & (values <= (_UNBOUNDED if span.high is None else span.high))
 
 
 def polish(bands: Sequence[Band], sizes: Integers, cost: Floats, limits: Sequence[Box]) -> list[Band]:

@@ -1,17 +1,18 @@
-"""A scikit-learn classifier over n, batch and state that is split on lost time."""
+"""A scikit-learn classifier over the shape and the state that is split on lost time."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from autotune.fit import bands, lattice
+from autotune.fit import bands, dataset, lattice, tree
 from autotune.fit.dataset import WORST_REGRET, Floats, Integers
-from autotune.problem import ANY, STATES, STOCK, Box, join_neighbours
+from autotune.problem import ANY, AXES, STATES, STOCK, Box, join_touching
 
 STATE_CODES = {state: code for code, state in enumerate((*STATES, ANY))}
 TIE = 0.01  # log regret that counts for nothing
@@ -23,7 +24,8 @@ _OVERREACH = 5.0  # the extra weight of time lost by parting the states
 class RuleClassifier(ClassifierMixin, BaseEstimator):
     """A tree that cuts n into bands, each band by batch, and a leaf by state where that pays.
 
-    A row of X is (n, batch, state), with the state coded as in STATE_CODES.
+    A row of X is (n, batch, state), with the state coded as in STATE_CODES. With `axes` it has all of
+    dataset.COLUMNS, and the tree cuts those axes in any order.
 
     routes      the classes, in the order of the columns of `regret`; by default those in y
     limits      a Box for each route, outside which it is never predicted
@@ -33,6 +35,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
     miss_weight how much a large miss outweighs small ones: the loss is r + miss_weight · r²
     spread      the weight of the unmeasured area between the rows (see lattice.build)
     most_rules  for any one state; `rule_cost` is raised until the tree fits
+    axes        of problem.AXES, for an op that has more than n and batch
     """
 
     def __init__(
@@ -45,6 +48,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         miss_weight: float = 0.5,
         spread: float = 0.2,
         most_rules: int = 31,
+        axes: Sequence[str] | None = None,
     ) -> None:
         self.routes = routes
         self.limits = limits
@@ -54,6 +58,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         self.miss_weight = miss_weight
         self.spread = spread
         self.most_rules = most_rules
+        self.axes = axes
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, regret: Any = None, own_regret: Any = None
@@ -83,16 +88,18 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         if own_regret is not None:
             cost += _OVERREACH * _harm_of_parting(X, np.asarray(own_regret), self.labels_)
         label_limits = [limits[fast] & limits[slow] for fast, slow in self.labels_]
-        grid = lattice.build(X[:, :2], cost, weight, label_limits, self.spread)
-        row_cost = np.minimum(cost * weight[:, None], 1e8)
+        points = dataset.points(X)
+        grow = self._grower(points, cost, weight, label_limits)
 
         price = np.where(self.labels_[:, 0] == self.labels_[:, 1], 1.0, _BY_STATE_PRICE)
         price[routes.index(self.otherwise_)] = _OTHERWISE_PRICE
         price *= max(self.rule_cost * len(X) * (1 + self.spread) * lattice.UNIT, 10)
+        weighted_loss = np.minimum(loss * weight[:, None], 1e8)
         for _ in range(40):  # routes that fail here and there can force more rules than any price removes
-            tree = bands.cheapest(grid, price.round().astype(np.int64))
-            self.bands_ = bands.polish(tree, X[:, :2], row_cost, label_limits)
-            self.leaf_routes_ = self._leaf_routes(X, np.minimum(loss * weight[:, None], 1e8))
+            self.leaves_ = [
+                (box, self._by_state(label, box, points, weighted_loss))
+                for box, label in grow(price.round().astype(np.int64))
+            ]
             if max(len(self.rules(state)) for state in STATE_CODES) <= self.most_rules:
                 break
             price *= 1.4
@@ -106,30 +113,30 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         last_resort = 2 * (WORST_REGRET + self.miss_weight * WORST_REGRET**2)
         return np.where(np.isinf(regret), np.where(self.classes_ == STOCK, last_resort, np.inf), loss)
 
-    def _leaf_routes(self, X: Integers, loss: Floats) -> list[Integers]:
-        """For each band, by leaf and state code, the column of the route."""
-        found = []
-        for band, n_span in zip(self.bands_, bands.spans([band.n_low for band in self.bands_]), strict=True):
-            pairs = self.labels_[list(band.labels)]
-            blind = pairs[:, 0].copy()
-            for leaf in np.flatnonzero(pairs[:, 0] != pairs[:, 1]):
-                box = Box(n_span, bands.spans(band.batch_lows)[leaf])
-                totals = loss[bands.inside(X[:, 0], box.n) & bands.inside(X[:, 1], box.batch)].sum(axis=0)
-                blind[leaf] = pairs[leaf, totals[pairs[leaf]].round(4).argmin()]
-            found.append(np.column_stack([pairs, blind]))
-        return found
+    def _grower(
+        self, points: Integers, cost: Floats, weight: Floats, limits: Sequence[Box]
+    ) -> Callable[[Integers], list[tuple[Box, int]]]:
+        """A function from the price of each label to the leaves."""
+        if self.axes is not None:
+            return tree.Grower(points, cost, weight, limits, self.axes).cheapest
+        sizes, row_cost = points[:, :2], np.minimum(cost * weight[:, None], 1e8)
+        grid = lattice.build(sizes, cost, weight, limits, self.spread)
+        return lambda price: bands.leaves(bands.polish(bands.cheapest(grid, price), sizes, row_cost, limits))
+
+    def _by_state(self, label: int, box: Box, points: Integers, loss: Floats) -> Integers:
+        """For each state code, the column of a leaf's route."""
+        pair = self.labels_[label]
+        blind = 0 if pair[0] == pair[1] else loss[_inside(points, box)].sum(axis=0)[pair].round(4).argmin()
+        return np.append(pair, pair[blind])
 
     def predict_columns(self, X: Any) -> Integers:
         """`predict`, as indices into `classes_`."""
-        check_is_fitted(self, "bands_")
-        n, batch, state = np.asarray(X, dtype=np.int64).reshape(-1, 3).T
-        band_of = np.searchsorted([band.n_low for band in self.bands_], n, side="right") - 1
-        columns = np.zeros(len(n), dtype=np.int64)
-        for index, (band, routes) in enumerate(zip(self.bands_, self.leaf_routes_, strict=True)):
-            rows = band_of == index
-            columns[rows] = routes[
-                np.searchsorted(band.batch_lows, batch[rows], side="right") - 1, state[rows]
-            ]
+        check_is_fitted(self, "leaves_")
+        X = np.atleast_2d(np.asarray(X, dtype=np.int64))
+        points, columns = dataset.points(X), np.zeros(len(X), dtype=np.int64)
+        for box, by_state in self.leaves_:
+            rows = _inside(points, box)
+            columns[rows] = by_state[X[rows, 2]]
         return columns
 
     def predict(self, X: Any) -> Any:
@@ -138,17 +145,19 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
 
     def leaves(self) -> list[tuple[Box, tuple[str, ...]]]:
         """Each leaf's box, and its route for each state code."""
-        n_spans = bands.spans([band.n_low for band in self.bands_])
-        return [
-            (Box(n_span, batch_span), tuple(map(str, self.classes_[columns])))
-            for band, n_span, routes in zip(self.bands_, n_spans, self.leaf_routes_, strict=True)
-            for batch_span, columns in zip(bands.spans(band.batch_lows), routes, strict=True)
-        ]
+        return [(box, tuple(map(str, self.classes_[columns]))) for box, columns in self.leaves_]
 
     def rules(self, state: str) -> list[tuple[Box, str]]:
         """The leaves that do not take `otherwise`, with like neighbours joined."""
-        joined = join_neighbours((box, routes[STATE_CODES[state]]) for box, routes in self.leaves())
-        return [(box, route) for box, route in joined if route != self.otherwise_]
+        chosen = ((box, routes[STATE_CODES[state]]) for box, routes in self.leaves())
+        return join_touching((box, route) for box, route in chosen if route != self.otherwise_)
+
+
+def _inside(points: Integers, box: Box) -> NDArray[np.bool_]:
+    inside = np.ones(len(points), dtype=bool)
+    for axis, span in box.bounds.items():
+        inside &= bands.inside(points[:, AXES.index(axis)], span)
+    return inside
 
 
 def _harm_of_parting(X: Integers, regret: Floats, labels: Integers) -> Floats:
@@ -162,7 +171,10 @@ def _labels(X: Integers, loss: Floats) -> Integers:
     """What a leaf may say, as (fast, slow) columns: any one route, or two that win one shape in turn."""
     best = loss.argmin(axis=1)
     pairs = (
-        (X[:-1, :2] == X[1:, :2]).all(axis=1) & (X[:-1, 2] == 0) & (X[1:, 2] == 1) & (best[:-1] != best[1:])
+        (np.diff(dataset.points(X), axis=0) == 0).all(axis=1)
+        & (X[:-1, 2] == 0)
+        & (X[1:, 2] == 1)
+        & (best[:-1] != best[1:])
     )
     split = sorted(set(zip(best[:-1][pairs].tolist(), best[1:][pairs].tolist(), strict=True)))
     return np.array([*((column, column) for column in range(loss.shape[1])), *split], dtype=np.int64)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from autotune import catalog
-from autotune.catalog import DISPATCH, THRESHOLDS
+from autotune.catalog import DISPATCH, THRESHOLDS, UPSTREAM
 from autotune.errors import UsageError
 from autotune.fit.options import FitOptions
 from autotune.measurements import FIT, IMPORTED, Measurements
-from autotune.problem import STATES, STOCK, Box, Span
+from autotune.problem import AXES, STATES, STOCK, Box, Span
 from autotune.timings import Shape, geometric_mean, ignores_state, routes_in, shapes_of, spread_between_rounds
 
 NOISY = 0.05  # between rounds; a quiet host stays under 2%
@@ -32,6 +32,12 @@ class Contest:
     training: tuple[Shape, ...]
     held_out: tuple[Shape, ...]  # timed only for scoring
     imported: frozenset[str]  # machines
+    axes: tuple[str, ...] = AXES[:2]  # n, batch, and the others on which the shapes differ
+    kin: tuple[Contest, ...] = ()  # the same contest in the other dtypes, on the same machines
+
+    @property
+    def has_variants(self) -> bool:
+        return len(self.axes) > 2
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
@@ -62,10 +68,12 @@ def _timed_box(shapes: Sequence[Shape], route: str) -> Box:
     """Where a file timed a route. A side is open if the route goes as far as the file does."""
     timed = [shape.problem for shape in shapes if any(cell.route == route for cell in shape.cells)]
     spans = []
-    for axis in ("n", "batch"):
-        own, every = [getattr(p, axis) for p in timed], [getattr(s.problem, axis) for s in shapes]
+    for axis, whole in enumerate(Box().spans[:3]):
+        own, every = [p.point[axis] for p in timed], [s.problem.point[axis] for s in shapes]
         spans.append(
-            Span(min(own) if min(own) > min(every) else 1, max(own) if max(own) < max(every) else None)
+            Span(
+                min(own) if min(own) > min(every) else whole.low, max(own) if max(own) < max(every) else None
+            )
         )
     return Box(*spans)
 
@@ -76,6 +84,33 @@ def _limits(op: str, route: str, files: Sequence[Sequence[Shape]]) -> Box:
     for shapes in files:
         limits &= _timed_box(shapes, route)
     return limits
+
+
+def _axes(shapes: Sequence[Shape]) -> tuple[str, ...]:
+    nrhs, upper = (len({getattr(s.problem, name) for s in shapes}) > 1 for name in ("nrhs", "upper"))
+    return ("n", "batch", *("nrhs", "nrhs_is_n") * nrhs, *("upper",) * upper)
+
+
+def _comparable(shapes: list[Shape], notes: list[str]) -> list[Shape]:
+    """A timing that does not give its nrhs or its factor cannot stand beside those that do."""
+    for name in ("nrhs", "upper"):
+        stated = [shape for shape in shapes if getattr(shape.problem, name) is not None]
+        if 0 < len(stated) < len(shapes):
+            label = " ".join(shapes[0].problem.kind)
+            notes.append(f"{label}: left out {len(shapes) - len(stated)} shapes that do not give {name}.")
+            shapes = stated
+    return shapes
+
+
+def _with_kin(contests: Sequence[Contest]) -> list[Contest]:
+    def family(contest: Contest) -> object:
+        return contest.kind, contest.op, contest.routes, contest.axes, {s.machine for s in contest.training}
+
+    families = [(contest, family(contest)) for contest in contests]
+    return [
+        replace(own, kin=tuple(other for other, theirs in families if other is not own and theirs == key))
+        for own, key in families
+    ]
 
 
 def _state_notes(shapes: Sequence[Shape], label: str, *, is_file: bool) -> list[str]:
@@ -135,7 +170,11 @@ def _contests_for(
     timed = sorted(route for route, count in machines_with.items() if count == len(by_machine))
     if left_out := sorted(set(machines_with) - set(timed)):
         notes.append(f"{label}: left out, since not every machine timed them: {', '.join(left_out)}.")
-    chosen = [route for route in timed if not options.routes or route in options.routes]
+    chosen = catalog.named_by(op, options.routes or timed, timed)
+    if op == "inv" and catalog.IN_PYTORCH in set(options.routes) - set(timed):
+        notes.append(
+            "PyTorch has no switch for the inverse as such. For a patch, time lu_factor and lu_solve."
+        )
     if not chosen:
         return []
     baseline = options.baseline or STOCK
@@ -154,6 +193,8 @@ def _contests_for(
         rivals[DISPATCH] = tuple(chosen)
     else:
         rivals[DISPATCH] = tuple(sorted({*rivals[DISPATCH], baseline}))
+    if op == "lu_factor" and set(catalog.UPSTREAM_ROUTES) <= set(chosen):
+        rivals[UPSTREAM] = catalog.UPSTREAM_ROUTES
     contests = []
     for kind, routes in rivals.items():
         if kind == THRESHOLDS and len(routes) < 2:
@@ -168,7 +209,7 @@ def _contests_for(
         contests.append(
             Contest(
                 kind, op, dtype, routes, limits, baseline, baseline_is_stock, otherwise,
-                usable[0], usable[1], imported,
+                usable[0], usable[1], imported, _axes(usable[0]),
             )
         )  # fmt: skip
     return contests
@@ -194,6 +235,8 @@ def contests_in(run: Measurements, options: FitOptions) -> tuple[list[Contest], 
         )
     notes = _noise_notes(shapes, run.machine_names())
     contests = [
-        contest for group in groups.values() for contest in _contests_for(group, imported, options, notes)
+        contest
+        for group in groups.values()
+        for contest in _contests_for(_comparable(group, notes), imported, options, notes)
     ]
-    return contests, list(dict.fromkeys(notes))
+    return _with_kin(contests), list(dict.fromkeys(notes))

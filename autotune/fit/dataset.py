@@ -12,28 +12,32 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from autotune import catalog
 from autotune.fit.contest import Contest
 from autotune.fit.flips import Flip, confirmed_flips
-from autotune.problem import ANY, N_WEIGHT, STATES
+from autotune.problem import ANY, AXES, N_WEIGHT, STATES, place
 from autotune.timings import Shape
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
+COLUMNS = (*AXES[:2], "state", *AXES[2:])
 WORST_REGRET = 3.0  # in logs: 20 times. A larger miss teaches the fit nothing more
 UNKNOWN_REGRET = 0.05  # on top of the nearest timed shape's, so that a guess never beats a timing
 
 
 @dataclass(frozen=True)
 class Dataset:
-    X: Integers  # n, batch, state (0 fast, 1 slow); a shape's two rows are adjacent
+    X: Integers  # by COLUMNS, with the state 0 for fast and 1 for slow; a shape's two rows are adjacent
     regret: Floats  # a column a route; infinite where it must not be chosen
     own_regret: Floats  # as timed in the row's own state; NaN where it was not
     weight: Floats
     flips: tuple[tuple[int, Flip], ...] = ()  # each with its first row
 
     def rows(self, keep: NDArray[np.bool_]) -> Dataset:
-        return Dataset(self.X[keep], self.regret[keep], self.own_regret[keep], self.weight[keep])
+        position = keep.cumsum() - 1
+        flips = tuple((int(position[row]), flip) for row, flip in self.flips if keep[row])
+        return Dataset(self.X[keep], self.regret[keep], self.own_regret[keep], self.weight[keep], flips)
 
     def regret_of(self, columns: Integers) -> Floats:
         """A column past the last stands for abstaining."""
@@ -41,11 +45,21 @@ class Dataset:
         return np.asarray(padded[np.arange(len(self.X)), columns].clip(max=WORST_REGRET))
 
 
+def in_both_states(points: Integers) -> Integers:
+    return np.insert(np.repeat(points, 2, axis=0), 2, np.tile([0, 1], len(points)), axis=1)
+
+
+def points(X: Integers) -> Integers:
+    """Rows by AXES. X may end after the state."""
+    return np.delete(np.pad(X, ((0, 0), (0, len(COLUMNS) - X.shape[1]))), 2, axis=1)
+
+
 def nearest(known: Floats, wanted: Floats) -> Integers:
-    """For each wanted (log n, log batch), the index of the nearest known one."""
-    scale = np.array([N_WEIGHT, 1.0])
+    """For each wanted (log n, log batch, ...), the index of the nearest known one."""
+    scale = np.array([N_WEIGHT, 1, 1, 1, 1])[: known.shape[1]]
+    nudge = np.array([1e-6, 3.7e-6, 2.3e-6, 0, 0])[: known.shape[1]]
     # The nudge settles ties, which a regular grid is full of, the same way on every machine.
-    return np.asarray(KDTree(known * scale).query(wanted * scale - [1e-6, 3.7e-6])[1], dtype=np.int64)
+    return np.asarray(KDTree(known * scale).query(wanted * scale - nudge)[1], dtype=np.int64)
 
 
 def folds_of(shapes: Sequence[tuple[int, int]], count: int, seed: int) -> list[int]:
@@ -67,7 +81,8 @@ def _measured_regret(contest: Contest, shapes: Sequence[Shape]) -> Floats:
 
 
 def build(contest: Contest, shapes: Sequence[Shape]) -> Dataset:
-    sizes = np.array([shape.problem.shape for shape in shapes], dtype=np.int64)
+    timed_at = np.array([shape.problem.point for shape in shapes], dtype=np.int64)
+    places = np.array([place(shape.problem.point) for shape in shapes]) / [N_WEIGHT, 1, 1, 1, 1]
     measured = _measured_regret(contest, shapes)
     timed = ~np.isnan(measured)
     flips = confirmed_flips(contest, shapes)
@@ -85,10 +100,15 @@ def build(contest: Contest, shapes: Sequence[Shape]) -> Dataset:
         if not known.any():
             regret[:, :, column] = np.inf
             continue
-        neighbours = nearest(np.log(sizes[known]), np.log(sizes[~known]))
+        neighbours = nearest(places[known], places[~known])
         regret[~known, :, column] = regret[known, :, column][neighbours] + UNKNOWN_REGRET
         limits = contest.limits[route]
-        barred = [route in shape.unusable or not limits.holds(*shape.problem.shape) for shape in shapes]
+        barred = [
+            route in s.unusable
+            or s.problem not in limits
+            or (not was_timed and catalog.is_hopeless(route, s.problem))
+            for s, was_timed in zip(shapes, np.asarray(known), strict=True)
+        ]
         regret[barred, :, column] = np.inf
         # Where other routes were timed in a state and this one never was, nothing is known of it there.
         regret[:, timed.any(axis=(0, 2)) & ~timed[:, :, column].any(axis=0), column] = np.inf
@@ -97,7 +117,7 @@ def build(contest: Contest, shapes: Sequence[Shape]) -> Dataset:
     counts = Counter(shape.machine for shape in shapes)
     weight = [len(shapes) / len(counts) / counts[shape.machine] for shape in shapes]
     return Dataset(
-        X=np.column_stack([np.repeat(sizes, 2, axis=0), np.tile([0, 1], len(shapes))]),
+        X=in_both_states(timed_at),
         regret=np.round(regret.reshape(2 * len(shapes), -1), 5),
         own_regret=np.round(measured.reshape(2 * len(shapes), -1), 5),
         weight=np.repeat(weight, 2),

@@ -14,7 +14,7 @@ from autotune.fit.classifier import STATE_CODES, RuleClassifier
 from autotune.fit.contest import Contest
 from autotune.fit.scoring import Chooser, Outcome
 from autotune.measurements import Measurements, Trace
-from autotune.problem import ANY, Box
+from autotune.problem import Box
 from autotune.table import Entry, Range, Rule
 from autotune.timings import Shape
 
@@ -36,32 +36,33 @@ class Fitted:
     everywhere: Sequence[Outcome]
 
 
-def _choices(model: RuleClassifier, shapes: Sequence[Shape], *, blind: bool) -> Chooser:
-    keys = [(shape.problem.shape, state) for shape in shapes for state in shape.times]
-    routes = model.predict([(*size, STATE_CODES[ANY if blind else state]) for size, state in keys])
-    chosen = dict(zip(keys, map(str, routes), strict=True))
-    return lambda shape, state: chosen[shape.problem.shape, state]
-
-
-def _model(contest: Contest, shapes: Sequence[Shape], size: str, seed: int) -> RuleClassifier:
-    return search.tune(contest, shapes, size, seed).model
+def _choosers(contest: Contest, tuned: search.Tuned) -> dict[str, Chooser]:
+    entry = entry_of(contest, tuned.model)
+    return {
+        rivals.THIS_TABLE: scoring.follow(entry),
+        rivals.BLIND: scoring.follow(entry, blind=True),
+        **{
+            rivals.BLIND_TO[axis]: scoring.follow(entry_of(contest, model))
+            for axis, model in tuned.blind_to.items()
+        },
+    }
 
 
 def _held_out(
-    contest: Contest, model: RuleClassifier, run: Measurements
+    contest: Contest, tuned: search.Tuned, run: Measurements
 ) -> tuple[str | None, dict[str, list[Outcome]], list[rivals.Threshold]]:
     training = contest.training
     count = OUTER_FOLDS[run.search]
-    splits: list[tuple[RuleClassifier, Sequence[Shape], Sequence[Shape]]] = []
+    splits: list[tuple[search.Tuned, Sequence[Shape], Sequence[Shape]]] = []
     if len(contest.held_out) >= LEAST_HELD_OUT:
-        method, splits = SCORING_SHAPES, [(model, training, contest.held_out)]
+        method, splits = SCORING_SHAPES, [(tuned, training, contest.held_out)]
     elif len({shape.problem for shape in training}) >= LEAST_TO_FOLD:
         method = NESTED_FOLDS
         folds = dataset.folds_of([shape.problem.shape for shape in training], count, run.seed + 1)
         seen = [[s for s, own in zip(training, folds, strict=True) if own != fold] for fold in range(count)]
         unseen = [[s for s, own in zip(training, folds, strict=True) if own == fold] for fold in range(count)]
         models = joblib.Parallel(n_jobs=search.jobs_for(training, run.search))(
-            joblib.delayed(_model)(contest, shapes, run.search, run.seed) for shapes in seen
+            joblib.delayed(search.tune)(contest, shapes, run.search, run.seed) for shapes in seen
         )
         splits = list(zip(models, seen, unseen, strict=True))
     else:
@@ -69,11 +70,7 @@ def _held_out(
     outcomes: dict[str, list[Outcome]] = defaultdict(list)
     thresholds = [rivals.best_threshold(contest, seen_shapes) for _, seen_shapes, _ in splits]
     for (fitted, _, shapes), threshold in zip(splits, thresholds, strict=True):
-        choosers = {
-            rivals.THIS_TABLE: _choices(fitted, shapes, blind=False),
-            rivals.BLIND: _choices(fitted, shapes, blind=True),
-            **rivals.choosers(contest, threshold),
-        }
+        choosers = _choosers(contest, fitted) | rivals.choosers(contest, threshold)
         for name, choose in choosers.items():
             outcomes[name] += scoring.judge(choose, shapes, contest.routes, contest.baseline)
     return method, dict(outcomes), thresholds
@@ -105,7 +102,7 @@ def fit_contest(contest: Contest, run: Measurements) -> Fitted:
     jobs = search.jobs_for(contest.training, run.search)
     tuned = search.tune(contest, contest.training, run.search, run.seed, jobs)
     entry = entry_of(contest, tuned.model, [trace for machine in run.machines for trace in machine.traces])
-    method, held_out, thresholds = _held_out(contest, tuned.model, run)
+    method, held_out, thresholds = _held_out(contest, tuned, run)
     everywhere = scoring.judge(scoring.follow(entry), contest.shapes, contest.routes, contest.baseline)
     evidence = {
         "baseline_is_stock": contest.baseline_is_stock,

@@ -55,8 +55,12 @@ def confirmed_flips(contest: Contest, shapes: Sequence[Shape]) -> list[Flip]:
     lines = defaultdict(list)
     for index, shape in enumerate(shapes):
         if shape.machine in contest.imported and len(shape.rounds) == 1:
-            lines[shape.machine, "n", shape.problem.n].append(index)
-            lines[shape.machine, "batch", shape.problem.batch].append(index)
+            variant = (
+                "nrhs n" if shape.problem.nrhs == shape.problem.n else shape.problem.nrhs,
+                shape.problem.upper,
+            )
+            lines[shape.machine, "n", shape.problem.n, variant].append(index)
+            lines[shape.machine, "batch", shape.problem.batch, variant].append(index)
     for line in lines.values():
         for one, other in pairwise(sorted(line, key=lambda index: shapes[index].problem)):
             if shown[one] and shown[other] and winners[one] == winners[other]:

@@ -20,7 +20,7 @@ def _entry_figures(entry: Entry, shapes: list[Shape], baseline: str | None) -> d
         timed = routes_in(shapes)
         baseline = STOCK if STOCK in timed else entry.baseline
     # Out of range a table answers stock, for which a stand-in baseline cannot speak.
-    covered = [shape for shape in shapes if entry.range.holds(*shape.problem.shape)]
+    covered = [shape for shape in shapes if shape.problem in entry.range]
     outcomes = scoring.judge(
         scoring.follow(entry), shapes if baseline else covered, entry.routes, baseline or entry.baseline
     )
@@ -36,7 +36,7 @@ def _entry_figures(entry: Entry, shapes: list[Shape], baseline: str | None) -> d
         "noise_floor": scoring.by_state(scoring.second_opinion(shapes, entry.routes)),
         "worst_misses": [
             {
-                "n": o.shape.problem.n, "batch": o.shape.problem.batch, "state": o.state,
+                **o.shape.problem.sizes, "state": o.state,
                 "chosen": o.route, "best": o.best_route, "regret": round(o.regret, 4),
             }
             for o in misses[:MISSES_SHOWN]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from autotune.catalog import IN_PYTORCH
 from autotune.errors import UsageError
 from autotune.problem import Problem
 from autotune.timings import Shape, routes_in
@@ -27,7 +28,7 @@ class FitOptions:
         for flag, asked, present in (
             ("--ops", self.ops, {shape.problem.op for shape in shapes}),
             ("--dtypes", self.dtypes, {shape.problem.dtype for shape in shapes}),
-            ("--routes", self.routes, routes),
+            ("--routes", [name for name in self.routes if name != IN_PYTORCH], routes),
             ("--baseline", [self.baseline] if self.baseline else [], routes),
         ):
             for name in asked:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autotune.catalog import CUSOLVER, MAGMA
-from autotune.fit import dataset
+from autotune.catalog import CUSOLVER, DTYPES, MAGMA, UPSTREAM
+from autotune.fit import dataset, upstream
 from autotune.fit.contest import Contest
 from autotune.fit.lattice import midpoint
 from autotune.fit.scoring import Chooser
@@ -16,6 +16,8 @@ from autotune.timings import Shape, routes_in
 
 THIS_TABLE = "this table"
 BLIND = "a table blind to the state"
+BLIND_TO = {"nrhs": "a table blind to nrhs", "upper": "one set of rules for both factors"}
+UPSTREAM_RULE = "the rule of pytorch#185344"
 ONE_THRESHOLD = "the best single threshold"
 RULE_OF_2021 = "the 2021 rule"
 
@@ -67,6 +69,8 @@ def choosers(contest: Contest, threshold: Threshold) -> dict[str, Chooser]:
     rivals: dict[str, Chooser] = {ONE_THRESHOLD: by_threshold}
     for route in dict.fromkeys((contest.baseline, *contest.routes)):
         rivals[f"always {route}"] = always(route)
-    if {CUSOLVER, MAGMA} <= routes_in(contest.shapes):
+    if contest.kind == UPSTREAM and contest.dtype in DTYPES:
+        rivals[UPSTREAM_RULE] = lambda shape, state: upstream.route_for(shape.problem)
+    if contest.op == "inv" and {CUSOLVER, MAGMA} <= routes_in(contest.shapes):
         rivals[RULE_OF_2021] = lambda shape, state: CUSOLVER if shape.problem.batch <= 2 else MAGMA
     return rivals

@@ -45,8 +45,8 @@ def judge(choose: Chooser, shapes: Iterable[Shape], routes: Collection[str], bas
     return outcomes
 
 
-def follow(entry: Entry) -> Chooser:
-    return lambda shape, state: entry.choose(*shape.problem.shape, state)
+def follow(entry: Entry, *, blind: bool = False) -> Chooser:
+    return lambda shape, state: entry.choose_for(shape.problem, ANY if blind else state)
 
 
 def second_opinion(shapes: Iterable[Shape], routes: Collection[str]) -> list[Outcome]:

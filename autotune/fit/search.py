@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import joblib
@@ -11,20 +11,27 @@ import numpy as np
 import optuna
 from sklearn.base import clone
 
-from autotune.catalog import DISPATCH, THRESHOLDS
+from autotune.catalog import DISPATCH, THRESHOLDS, UPSTREAM
 from autotune.fit import dataset
 from autotune.fit.classifier import STATE_CODES, TIE, RuleClassifier
 from autotune.fit.contest import Contest
 from autotune.fit.dataset import Dataset, Floats
+from autotune.fit.filling import Filler
 from autotune.fit.flips import Flip
 from autotune.timings import CLEAR, Shape
 
 # One more line, `otherwise`, makes 10 and 32.
-MOST_RULES = {THRESHOLDS: 9, DISPATCH: 31}
+MOST_RULES = {THRESHOLDS: 9, DISPATCH: 31, UPSTREAM: 9}
+MOST_RULES_WITH_NRHS = {THRESHOLDS: 31, DISPATCH: 63}
 # A grid, since the adaptive samplers' trials change between optuna releases and a table's bytes must not.
 SPACES: dict[str, dict[str, list[float]]] = {
     "full": {"rule_cost": [2e-4, 4e-4, 8e-4, 16e-4], "miss_weight": [0.25, 1.0], "spread": [0.1, 0.4]},
     "small": {"rule_cost": [3e-4, 12e-4], "miss_weight": [0.5], "spread": [0.2]},
+}
+# With nrhs or a factor the estimates have smoothed the rows already, and only the price is left to choose.
+FILLED_SPACES: dict[str, dict[str, list[float]]] = {
+    "full": {"rule_cost": [5e-5, 1e-4, 2e-4]},
+    "small": {"rule_cost": [2e-4, 4e-4]},
 }
 FOLDS = 4
 _FLIPS_MAY_COST = 0.001  # in mean log regret
@@ -46,6 +53,7 @@ class Tuned:
     flips: tuple[Flip, ...]
     unfollowed: tuple[Flip, ...]
     importance: Mapping[str, float]  # the training regret with that column shuffled
+    blind_to: Mapping[str, RuleClassifier]  # the same fit without nrhs, or without the factor
 
 
 def _fit(template: RuleClassifier, data: Dataset, weight: Floats) -> RuleClassifier:
@@ -62,13 +70,18 @@ def _fold(template: RuleClassifier, training: Dataset, validation: Dataset) -> t
 
 
 def _search(
-    template: RuleClassifier, data: Dataset, size: str, seed: int, jobs: int
+    template: RuleClassifier,
+    data: Dataset,
+    fill: Callable[[Dataset], Dataset],
+    size: str,
+    seed: int,
+    jobs: int,
 ) -> tuple[list[Trial], Trial | None]:
-    fold_of = np.array(dataset.folds_of([(n, batch) for n, batch, _ in data.X.tolist()], FOLDS, seed))
+    fold_of = np.array(dataset.folds_of([(n, batch) for n, batch in data.X[:, :2].tolist()], FOLDS, seed))
     if len(set(fold_of)) < FOLDS:
         return [], None
-    splits = [(data.rows(fold_of != fold), data.rows(fold_of == fold)) for fold in range(FOLDS)]
-    space = SPACES[size]
+    splits = [(fill(data.rows(fold_of != fold)), data.rows(fold_of == fold)) for fold in range(FOLDS)]
+    space = (SPACES if template.axes is None else FILLED_SPACES)[size]
     results: list[tuple[Trial, Floats]] = []
 
     with joblib.Parallel(n_jobs=jobs) as parallel:
@@ -113,15 +126,17 @@ def _follow_flips(template: RuleClassifier, data: Dataset) -> RuleClassifier:
     """
     candidate, weight = clone(template), data.weight.copy()
     attempts = []
-    for _ in range(16):
+    steps = 1 if template.axes is None else 4  # that tree is slower to grow
+    for _ in range(16 // steps):
         model = _fit(candidate, data, weight)
         missed = _unfollowed(model, data)
-        attempts.append((len(missed), float(data.regret_of(model.predict_columns(data.X)).mean()), model))
+        regret = np.average(data.regret_of(model.predict_columns(data.X)), weights=data.weight)
+        attempts.append((len(missed), float(regret), model))
         if not missed and attempts[-1][1] <= attempts[0][1] + _FLIPS_MAY_COST:
             break
         candidate.rule_cost *= 0.8
         for row, _ in missed:
-            weight[row : row + 2] *= 2
+            weight[row : row + 2] *= 2**steps
     sound = [attempt for attempt in attempts if attempt[1] <= attempts[0][1] + _FLIPS_MAY_COST]
     return min(sound, key=lambda attempt: attempt[0])[2]
 
@@ -132,7 +147,8 @@ def _importance(model: RuleClassifier, data: Dataset, seed: int) -> dict[str, fl
 
     order = np.random.default_rng(seed).permutation(len(data.X))
     importance = {"nothing": regret(data.X)}
-    for column, name in enumerate(("n", "batch", "state")):
+    for name in ("n", "batch", "state", *(model.axes or ())[2:]):
+        column = dataset.COLUMNS.index(name)
         shuffled = data.X.copy()
         shuffled[:, column] = shuffled[order, column]
         importance[name] = regret(shuffled)
@@ -141,6 +157,13 @@ def _importance(model: RuleClassifier, data: Dataset, seed: int) -> dict[str, fl
 
 def jobs_for(shapes: Sequence[Shape], size: str) -> int:
     return int(min(FOLDS, joblib.cpu_count())) if size == "full" and len(shapes) >= _WORTH_PROCESSES else 1
+
+
+def _filler(contest: Contest, seed: int) -> Callable[[Dataset], Dataset]:
+    if not contest.has_variants and len(contest.kin) < 2:
+        return lambda data: data
+    filler, every = Filler(contest, seed), {shape.problem.shape for shape in contest.training}
+    return lambda data: filler.fill(data, every - {(n, batch) for n, batch in data.X[:, :2].tolist()})
 
 
 def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int, jobs: int = 1) -> Tuned:
@@ -154,10 +177,14 @@ def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int, jobs: 
         limits=[contest.limits[route] for route in contest.routes],
         otherwise=contest.otherwise,
         margin=math.log(CLEAR) - TIE if keeps_stock else 0.0,
-        most_rules=MOST_RULES[contest.kind],
+        most_rules=(MOST_RULES_WITH_NRHS if "nrhs" in contest.axes else MOST_RULES)[contest.kind],
+        axes=contest.axes if contest.has_variants else None,
     )
-    trials, chosen = _search(template, data, size, seed, jobs)
-    model = _follow_flips(template.set_params(**chosen.settings) if chosen else template, data)
+    fill = _filler(contest, seed)
+    trials, chosen = _search(template, data, fill, size, seed, jobs)
+    template.set_params(**chosen.settings if chosen else {})
+    filled = fill(data)
+    model = _follow_flips(template, filled)
     return Tuned(
         model=model,
         trials=tuple(trials),
@@ -165,4 +192,9 @@ def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int, jobs: 
         flips=tuple(flip for _, flip in data.flips),
         unfollowed=tuple(flip for _, flip in _unfollowed(model, data)),
         importance=_importance(model, data, seed),
+        blind_to={
+            name: _fit(clone(template).set_params(axes=kept), filled, filled.weight)
+            for name in ("nrhs", "upper")
+            if (kept := tuple(axis for axis in contest.axes if not axis.startswith(name))) != contest.axes
+        },
     )

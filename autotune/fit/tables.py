@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
-from autotune.catalog import DISPATCH, THRESHOLDS
+from autotune.catalog import DISPATCH, THRESHOLDS, UPSTREAM
 from autotune.errors import AutotuneError
 from autotune.fit import machines
-from autotune.fit.contest import contests_in
+from autotune.fit.contest import Contest, contests_in
 from autotune.fit.entries import Fitted, fit_contest
 from autotune.fit.options import FitOptions
 from autotune.measurements import REPLAYED, Measurements
@@ -28,6 +28,7 @@ class Fit:
     tables: Mapping[str, Table]
     notes: tuple[str, ...]
     machine_costs: Mapping[tuple[str, str, str], list[machines.Cost]]  # by kind, op and dtype
+    against_upstream: tuple[Fitted, ...] = ()  # lu_factor over the two routes of upstream's rule
 
 
 def _machine_notes(run: Measurements) -> list[str]:
@@ -42,7 +43,9 @@ def _machine_notes(run: Measurements) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def fit(run: Measurements, options: FitOptions) -> Fit:
+def _fit_tables(
+    run: Measurements, options: FitOptions
+) -> tuple[dict[str, Table], tuple[Fitted, ...], tuple[str, ...], list[Contest]]:
     contests, data_notes = contests_in(run, options)
     if not contests:
         raise AutotuneError(
@@ -50,7 +53,7 @@ def fit(run: Measurements, options: FitOptions) -> Fit:
             "Check the source and the filters, or sweep with a larger --budget.",
         )
     notes = (*_machine_notes(run), *data_notes)
-    fitted = tuple(fit_contest(contest, run) for contest in contests)
+    fitted = tuple(fit_contest(contest, run) for contest in contests if contest.kind in _PURPOSE)
     tables = {
         kind: Table(
             kind=kind,
@@ -61,5 +64,16 @@ def fit(run: Measurements, options: FitOptions) -> Fit:
         )
         for kind, purpose in _PURPOSE.items()
     }
+    return tables, fitted, notes, contests
+
+
+def tables_alone(run: Measurements, options: FitOptions) -> dict[str, Table]:
+    """Without the further fits that only the report needs."""
+    return _fit_tables(run, options)[0]
+
+
+def fit(run: Measurements, options: FitOptions) -> Fit:
+    tables, fitted, notes, contests = _fit_tables(run, options)
     costs = {(f.contest.kind, f.contest.op, f.contest.dtype): machines.costs(f, run) for f in fitted}
-    return Fit(run, options, fitted, tables, notes, costs)
+    against_upstream = tuple(fit_contest(contest, run) for contest in contests if contest.kind == UPSTREAM)
+    return Fit(run, options, fitted, tables, notes, costs, against_upstream)
