@@ -26,16 +26,20 @@ if TYPE_CHECKING:
 Announce = Callable[[str], None]
 
 
-def locate_source(name: str) -> Path:
-    """A path as it is, or else the shipped sweep of that name."""
+def locate_sources(name: str, ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> list[Path]:
+    """A path as it is, or else the shipped sweeps of that name that have these ops and dtypes."""
     path, known = Path(name), shipped.sweeps()
     if name.lower() in known and not path.is_file() and not (path / run_folder.MEASUREMENTS).exists():
-        return known[name.lower()]
+        return shipped.holding(name.lower(), ops, dtypes)
     if not path.exists():
         raise UsageError(
             f"There is no file or folder '{name}'.", f"Give a path, or one of {', '.join(known)}."
         )
-    return path
+    return [path]
+
+
+def locate_source(name: str) -> Path:
+    return locate_sources(name)[0]
 
 
 def _fit(run: Measurements, options: FitOptions) -> Fit:
@@ -75,8 +79,14 @@ def sweep_live(plan: Plan, folder: Path, started: float, announce: Announce) -> 
     return _fit_sweep(run, folder, announce)
 
 
-def read_recording(name: str) -> Measurements:
-    run = readers.read(locate_source(name))
+def read_recording(name: str, ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> Measurements:
+    path, *others = locate_sources(name, ops, dtypes)
+    if others:
+        raise UsageError(
+            f"These ops and dtypes were recorded in {1 + len(others)} sweeps, and a replay runs one.",
+            f"Replay them apart, or give the same flags to `autotune fit {name}`.",
+        )
+    run = readers.read(path)
     if len(run.machines) != 1 or run.machines[0].origin == IMPORTED or run.plan is None:
         raise UsageError(f"{name} is not the record of one sweep.", "Use `autotune fit` for other timings.")
     return run
@@ -92,9 +102,8 @@ def sweep_replayed(plan: Plan, source: Measurements, name: str, folder: Path, an
 def fit_sources(names: Sequence[str], options: FitOptions, folder: Path, announce: Announce) -> Fit:
     announce("reading")
     # A source that is named twice counts once.
-    sources = list(
-        {measurements_file.locate(path).resolve(): path for path in map(locate_source, names)}.values()
-    )
+    paths = [path for name in names for path in locate_sources(name, options.ops, options.dtypes)]
+    sources = list({measurements_file.locate(path).resolve(): path for path in paths}.values())
     run = measurements.merge([readers.read(source, options.ops, options.dtypes) for source in sources])
     copy = run_folder.needs_copy(folder, sources, run)
     announce("fitting")
@@ -107,13 +116,15 @@ def fit_sources(names: Sequence[str], options: FitOptions, folder: Path, announc
 def score(table_path: Path, source: str, options: FitOptions) -> dict[str, Any]:
     table = table_file.load_table(table_path)
     # A file that names no op or dtype can only mean the table's, if it has just one.
-    ops, dtypes = ({kind[axis] for kind in table.entries} for axis in (0, 1))
-    run = readers.read(
-        locate_source(source),
-        options.ops or (tuple(ops) if len(ops) == 1 else ()),
-        options.dtypes or (tuple(dtypes) if len(dtypes) == 1 else ()),
-    )
-    return judgement.score(table, run, options)
+    ops, dtypes = (tuple({kind[axis] for kind in table.entries}) for axis in (0, 1))
+    ops, dtypes = options.ops or ops, options.dtypes or dtypes
+    runs = [
+        readers.read(
+            path, options.ops or ops * (len(ops) == 1), options.dtypes or dtypes * (len(dtypes) == 1)
+        )
+        for path in locate_sources(source, ops, dtypes)
+    ]
+    return judgement.score(table, measurements.merge(runs), options)
 
 
 def report(source: Path, *, markdown: bool) -> tuple[str, list[str]]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -100,6 +101,10 @@ class Entry:
         return self.choose(problem.n, problem.batch, state, problem.nrhs, problem.upper)
 
     @property
+    def chosen_routes(self) -> set[str]:
+        return {self.otherwise, *(rule.route for rules in self.rules.values() for rule in rules)}
+
+    @property
     def depends_on_state(self) -> bool:
         return len({self.rules[state] for state in STATES}) > 1
 
@@ -140,3 +145,11 @@ class Table:
         if entry is None:
             return STOCK
         return entry.choose(int(n), int(batch), state or ANY, max(0, int(nrhs or 0)), upper)
+
+
+def fit_command(sources: Sequence[str], out: str, options: Mapping[str, Any]) -> str:
+    """The command that fits with these `fit_options`."""
+    words = ["autotune", "fit", *sources, "--out", out]
+    for name, value in options.items():
+        words += [f"--{name}", value if isinstance(value, str) else ",".join(value)] if value else []
+    return shlex.join(words)

@@ -16,6 +16,7 @@ from autotune.table import PRODUCTS, Entry, Range, Rule, Table
 
 FORMAT = "autotune-table"
 VERSION = 2  # version 1 is the same without nrhs and upper
+SCHEMA = Path(__file__).with_name("table.schema.json")
 _MOST_BYTES = 16 << 20
 _MOST_RULES = 1000
 _HINT = "Undo the edit, or make the table again with `autotune fit`."

@@ -8,18 +8,25 @@ import sys
 
 import typer
 
-from autotune.cli import fitting, inspecting, sweeping
+from autotune.cli import exporting, fitting, inspecting, sweeping
 from autotune.cli.printing import complain
 from autotune.errors import AutotuneError
 
 app = typer.Typer(
-    help="Time PyTorch's matrix inverse on your GPU, and write state-aware thresholds.",
+    help="Time PyTorch's inverse, LU and Cholesky ops on your GPU, and write state-aware thresholds.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (sweeping.sweep, fitting.fit, inspecting.show, inspecting.score, fitting.report):
+for command in (
+    sweeping.sweep,
+    fitting.fit,
+    inspecting.show,
+    inspecting.score,
+    fitting.report,
+    exporting.export,
+):
     app.command()(command)
 
 

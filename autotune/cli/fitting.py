@@ -24,7 +24,10 @@ def fit(
     sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Run folders or timings files.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the tables and the report go.")],
     routes: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="Choose among these routes only.")
+        list[str] | None,
+        typer.Option(
+            metavar="A,B", help="Choose among these routes only. `pytorch` names those that a patch can call."
+        ),
     ] = None,
     baseline: values.Baseline = None,
     ops: values.FileOps = None,

@@ -12,6 +12,7 @@ from autotune.cli import values
 from autotune.cli.printing import print_grid, print_json, say
 from autotune.fit.options import FitOptions
 from autotune.measurements import REPLAYED
+from autotune.problem import Problem
 from autotune.report import figures
 from autotune.report.document import Grid, ratio
 
@@ -90,19 +91,16 @@ def score(
     for entry in result["entries"]:
         _print_entry_details(entry)
     misses = [
-        (
-            f"{entry['op']} {entry['dtype']}",
-            m["n"],
-            m["batch"],
-            m["state"],
-            m["chosen"],
-            m["best"],
-            ratio(m["regret"]),
-        )
+        (Problem(entry["op"], entry["dtype"], m["n"], m["batch"], m.get("nrhs"), m.get("upper")), m)
         for entry in result["entries"]
         for m in entry["worst_misses"]
     ]
     if misses:
+        shapes = figures.ShapeColumns(problem for problem, _ in misses)
+        rows = [
+            (" ".join(p.kind), *shapes.of(p), m["state"], m["chosen"], m["best"], ratio(m["regret"]))
+            for p, m in misses
+        ]
         say()
         say("The worst misses:")
-        print_grid(Grid(("op", "n", "batch", "state", "chosen", "best", "cost"), misses))
+        print_grid(Grid(("op", *shapes.titles, "state", "chosen", "best", "cost"), rows))

@@ -10,7 +10,7 @@ from autotune import run_folder
 from autotune.cli.printing import print_grid, print_json, say
 from autotune.fit import machines
 from autotune.fit.tables import Fit
-from autotune.report import evidence, figures, summary
+from autotune.report import evidence, figures, summary, upstream
 
 
 def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:
@@ -37,6 +37,7 @@ def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:
             }
             for f in fit.fitted
         ],
+        "against_upstream": upstream.figures(fit),
     }
 
 
@@ -53,9 +54,10 @@ def _print_machines(fit: Fit) -> None:
         say(f"{evidence.title(fitted)}: they disagree on {len(clashes)} of {shared} shared shapes{worst}.")
 
 
-def print_results(fit: Fit, folder: Path, *, as_json: bool) -> None:
+def print_results(fit: Fit, folder: Path, *, as_json: bool, for_a_patch: str | None = None) -> None:
+    """`for_a_patch` is the command to run next, after a sweep of the inverse alone."""
     if as_json:
-        print_json(_as_json(fit, folder))
+        print_json(_as_json(fit, folder) | ({"for_a_patch": for_a_patch} if for_a_patch else {}))
         return
     for note in fit.notes:
         say(f"Note: {note}")
@@ -71,3 +73,10 @@ def print_results(fit: Fit, folder: Path, *, as_json: bool) -> None:
     say()
     for name in run_folder.FILES:
         say(folder / name)
+    if for_a_patch:
+        say()
+        say(
+            "PyTorch chooses in lu_factor and lu_solve, not in the inverse. For thresholds that a patch "
+            "can use:"
+        )
+        say(for_a_patch)

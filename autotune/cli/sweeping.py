@@ -94,7 +94,7 @@ def sweep(
                 complain(f"Stopped. What was timed is in {folder}, and `autotune fit` can use it.")
             raise typer.Exit(130) from None
     else:
-        source = pipeline.read_recording(replay)
+        source = pipeline.read_recording(replay, given["ops"], given["dtypes"])
         plan = Plan(**(recorded_choices(source) | choices))
         folder = run_folder.for_sweep(out, "replay")
         with stages() as announce:
@@ -103,4 +103,6 @@ def sweep(
             )
     from autotune.cli.results import print_results
 
-    print_results(fit, folder, as_json=as_json)
+    device = "--replay h100" if replay is not None else f"--gpu {gpu or 0}"
+    for_a_patch = f"autotune sweep {device} --ops lu_factor,lu_solve --routes {catalog.IN_PYTORCH}"
+    print_results(fit, folder, as_json=as_json, for_a_patch=for_a_patch if plan.ops == ("inv",) else None)

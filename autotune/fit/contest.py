@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -38,6 +39,11 @@ class Contest:
     @property
     def has_variants(self) -> bool:
         return len(self.axes) > 2
+
+    @property
+    def is_filled(self) -> bool:
+        """Whether the fit estimates between the timed shapes: for many axes, or many dtypes."""
+        return self.has_variants or len(self.kin) > 1
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
@@ -100,6 +106,15 @@ def _comparable(shapes: list[Shape], notes: list[str]) -> list[Shape]:
             notes.append(f"{label}: left out {len(shapes) - len(stated)} shapes that do not give {name}.")
             shapes = stated
     return shapes
+
+
+def _said_once(notes: Sequence[str]) -> list[str]:
+    """A note that holds for several dtypes of an op names them together."""
+    dtypes: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for note in dict.fromkeys(notes):
+        match = re.fullmatch(r"(\S+) (\S+)(: .*)", note, re.DOTALL)
+        dtypes[(match[1], match[3]) if match else (note, "")] += [match[2]] if match else []
+    return [f"{start} {', '.join(own)}{end}" if own else start for (start, end), own in dtypes.items()]
 
 
 def _with_kin(contests: Sequence[Contest]) -> list[Contest]:
@@ -239,4 +254,4 @@ def contests_in(run: Measurements, options: FitOptions) -> tuple[list[Contest], 
         for group in groups.values()
         for contest in _contests_for(_comparable(group, notes), imported, options, notes)
     ]
-    return _with_kin(contests), list(dict.fromkeys(notes))
+    return _with_kin(contests), _said_once(notes)

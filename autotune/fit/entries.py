@@ -108,6 +108,7 @@ def fit_contest(contest: Contest, run: Measurements) -> Fitted:
         "baseline_is_stock": contest.baseline_is_stock,
         "held_out_method": method,
         "held_out": scoring.by_state(held_out.get(rivals.THIS_TABLE, [])),
+        "held_out_without_state": scoring.by_state(held_out.get(rivals.BLIND, [])),
         "all_shapes": scoring.by_state(everywhere),
         "confirmed_flips": len(tuned.flips),
         "flips_not_followed": len(tuned.unfollowed),

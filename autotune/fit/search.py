@@ -160,7 +160,7 @@ def jobs_for(shapes: Sequence[Shape], size: str) -> int:
 
 
 def _filler(contest: Contest, seed: int) -> Callable[[Dataset], Dataset]:
-    if not contest.has_variants and len(contest.kin) < 2:
+    if not contest.is_filled:
         return lambda data: data
     filler, every = Filler(contest, seed), {shape.problem.shape for shape in contest.training}
     return lambda data: filler.fill(data, every - {(n, batch) for n, batch in data.X[:, :2].tolist()})

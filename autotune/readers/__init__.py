@@ -49,7 +49,8 @@ def _as_measurements(timings: Sequence[Timing], name: str, notes: list[str]) -> 
             raise RowError(
                 timing.line,
                 f"this times the same shape as line {first.line} under another setting",
-                "A table splits on n and batch only, so keep one setting in each file.",
+                "A table splits on n, batch, a solve's nrhs and a Cholesky factor. Keep to one of any other "
+                "setting, or name the op with --ops.",
             )
         if time in repeats:  # a row pasted twice is no second opinion
             continue

@@ -17,8 +17,10 @@ _ROLE_NAMES = {
     "state": "state",
     "gpu": "gpu card device machine",
     "unit": "unit units",
-    # Rows that differ in one of these are different problems, which a table cannot yet tell apart.
-    "variant": "nrhs rhs k m upper uplo trans layout threads",
+    "nrhs": "nrhs rhs k numrhs righthandsides",
+    "upper": "upper uplo triangle",
+    # Rows that differ in one of these are different problems, which a table cannot tell apart.
+    "variant": "m trans adjoint left pivot layout threads",
 }
 _ROLES = {name: role for role, names in _ROLE_NAMES.items() for name in names.split()}
 _TIME_WORDS = ("time", "median", "mean", "avg", "average", "latency", "duration", "elapsed", "runtime", "")
@@ -89,5 +91,9 @@ def parse(cells: Sequence[str], *, labelled_rows: bool = False) -> Header | None
         return None
     essential = ("n", "batch", "route", "state")
     repeated = next((role for role, index in claims if role in essential and roles[role] != index), None)
-    variants = tuple(index for role, index in claims if role == "variant")
+    variants = tuple(
+        index
+        for role, index in claims
+        if role == "variant" or (role in ("nrhs", "upper") and roles[role] != index)
+    )
     return Header(titles, roles, variants, tuple(times), repeated)

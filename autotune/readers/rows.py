@@ -64,6 +64,13 @@ def _number_and_unit(cell: str) -> tuple[str, str]:
     return (match[1], match[2]) if match else (cell, "")
 
 
+def _is_upper(cell: str) -> bool | None:
+    word = vocabulary.plain(cell).lstrip("'").removesuffix(".0")
+    if word not in (*vocabulary.IS_UPPER, *_NOT_TIMED):
+        raise ValueError(f"the factor is '{cell:.40}', and must be upper or lower, or true or false")
+    return vocabulary.IS_UPPER.get(word)
+
+
 def _only(values: set[_Value]) -> _Value | None:
     return next(iter(values)) if len(values) == 1 else None
 
@@ -80,7 +87,7 @@ class RowReader:
         rows = [(block.header, row) for block in blocks for row in block.rows]
         self._numerals = Numerals(
             (_number_and_unit(row[column.index])[0] for header, row in rows for column in header.times),
-            (row[header.roles.get(role)] for header, row in rows for role in ("n", "batch")),
+            (row[header.roles.get(role)] for header, row in rows for role in ("n", "batch", "nrhs")),
             delimiter,
         )
         self._file_units = vocabulary.units_in(
@@ -184,6 +191,14 @@ class RowReader:
             raise ValueError(f"n must be from 1 to {LARGEST_N}, and batch from 1 to {LARGEST_BATCH}")
         return n, batch, words
 
+    def _nrhs(self, cell: str, n: int) -> int | None:
+        if cell in _NOT_TIMED:
+            return None
+        nrhs = n if cell == "n" else self._numerals.count(cell.lstrip("'"), "nrhs")
+        if not 1 <= nrhs <= LARGEST_N:
+            raise ValueError(f"nrhs must be from 1 to {LARGEST_N}")
+        return nrhs
+
     def _microseconds(self, cell: str, unit_cell: str, factor: float | None) -> float | None:
         if cell.lower() in _FAILED:
             return None
@@ -223,7 +238,14 @@ class RowReader:
         state = vocabulary.plain(row[header.roles.get("state")])
         if state not in (*STATES, ANY, "both", *_NOT_TIMED):
             raise ValueError(f"the state is '{state:.40}', and must be fast, slow or empty")
-        variant = (words, row.threads, *(row[index].lower() for index in header.variants))
+        settings, words = vocabulary.settings_in(words)
+        settings |= {
+            role: row[header.roles[role]].lower() for role in ("nrhs", "upper") if role in header.roles
+        }
+        spec = catalog.OPS.get(op, catalog.OpSpec(op))
+        nrhs = self._nrhs(settings.pop("nrhs", ""), n) if spec.has_nrhs else None
+        upper = _is_upper(settings.pop("upper", "")) if spec.has_upper else None
+        variant = (words, row.threads, *settings.values(), *(row[index].lower() for index in header.variants))
         for column, factor in timed:
             route = vocabulary.plain(row[header.roles["route"]]) if header.long else column.name
             if not route:
@@ -231,7 +253,7 @@ class RowReader:
             yield Timing(
                 line=row.line,
                 gpu=" ".join(row[header.roles.get("gpu")].split()),
-                problem=Problem(op, dtype, n, batch),
+                problem=Problem(op, dtype, n, batch, nrhs, upper),
                 route=route,
                 state=state if state in STATES else None,
                 microseconds=self._microseconds(row[column.index], row[header.roles.get("unit")], factor),

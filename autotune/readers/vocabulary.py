@@ -57,6 +57,19 @@ def ops_in(prose: str) -> set[str]:
     return {op_named(name) for name in _OP_IN_PROSE.findall(prose.lower())}
 
 
+IS_UPPER = {
+    **dict.fromkeys(("upper", "u", "true", "yes", "1"), True),
+    **dict.fromkeys(("lower", "l", "false", "no", "0"), False),
+}
+_SETTING = re.compile(r"\b(?:(nrhs|upper) ?[=:] ?(\w+)|(upper|lower))\b")
+
+
+def settings_in(words: str) -> tuple[dict[str, str], str]:
+    """`nrhs=4`, `upper=True` or `lower` in a shape's label, and the label's other words."""
+    found = {name or "upper": value or factor for name, value, factor in _SETTING.findall(words)}
+    return found, _SETTING.sub("", words).strip(" ,")
+
+
 _NUMBERS = r"\d{1,12}(?: ?, ?\d{1,12}){0,8} ?,?"
 _BATCH_THEN_N = re.compile(rf"[\[(] ?({_NUMBERS})? ?[\])],? (\d{{1,12}})\b")
 _DIMENSIONS = re.compile(

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, product
 
 from matplotlib.lines import Line2D
 
 from autotune.fit.entries import Fitted
 from autotune.fit.scoring import percentile
-from autotune.problem import ANY, FAST, SLOW, Span
+from autotune.problem import ANY, FAST, SLOW, STATES, Span
 from autotune.report import drawing
 from autotune.report.document import Grid, Picture, microseconds
 from autotune.timings import Shape
@@ -26,14 +26,47 @@ _REACH = 20  # how far to plot on each side of the cuts, as a factor in batch
 class Crossover:
     """One band of n, shown at the size that was timed most densely around its cuts."""
 
-    band: Span
+    band: Span | None
     cuts: dict[int, set[int]]  # batch: the state codes under which the route changes there
     routes: Sequence[str]
     line: Sequence[Shape]
     states: Sequence[str]
 
+    @property
+    def size(self) -> str:
+        problem = self.line[0].problem
+        return f"{problem.n}, {problem.variant}".removesuffix(", ")
+
+
+def _along_timed_lines(fitted: Fitted) -> list[Crossover]:
+    """A tree over more axes has no bands, so take the longest timed lines along which its rules change."""
+    entry, lines = fitted.entry, defaultdict(list)
+    for shape in fitted.contest.training:
+        lines[replace(shape.problem, batch=1), shape.machine].append(shape)
+    boxes = [rule.box.batch for rules in entry.rules.values() for rule in rules]
+    edges = {span.low for span in boxes} | {span.high + 1 for span in boxes if span.high}
+    found = []
+    for line in sorted((line for line in lines.values() if len(line) > 2), key=len, reverse=True):
+        first, cuts, routes = line[0].problem, defaultdict(set), set()
+        for batch, (code, state) in product(sorted(edges), enumerate(STATES)):
+            if first.batch < batch <= line[-1].problem.batch:
+                sides = {entry.choose_for(replace(first, batch=side), state) for side in (batch - 1, batch)}
+                if len(sides) > 1:
+                    cuts[batch].add(code)
+                    routes |= sides & set(entry.routes)
+        if cuts:
+            by_state = any(len(codes) == 1 for codes in cuts.values())
+            found.append(Crossover(None, cuts, sorted(routes), line, _states(line, by_state=by_state)))
+    return sorted(found[: 2 * _COLUMNS], key=lambda crossover: crossover.line[0].problem)
+
+
+def _states(line: Sequence[Shape], *, by_state: bool) -> list[str]:
+    return [state for state in (FAST, SLOW, ANY) if state in line[0].times][: 2 if by_state else 1]
+
 
 def find(fitted: Fitted) -> list[Crossover]:
+    if fitted.contest.has_variants:
+        return _along_timed_lines(fitted)
     found = []
     for band, group in groupby(fitted.tuned.model.leaves(), lambda leaf: leaf[0].n):
         leaves = list(group)
@@ -49,9 +82,8 @@ def find(fitted: Fitted) -> list[Crossover]:
         if lines:
             line = max(lines.values(), key=len)
             by_state = any(routes[0] != routes[1] for _, routes in leaves)
-            states = [state for state in (FAST, SLOW, ANY) if state in line[0].times][: 2 if by_state else 1]
             names = sorted({name for _, routes in leaves for name in routes} & set(fitted.entry.routes))
-            found.append(Crossover(band, cuts, names, line, states))
+            found.append(Crossover(band, cuts, names, line, _states(line, by_state=by_state)))
     return found
 
 
@@ -96,7 +128,7 @@ def _draw(fitted: Fitted, crossovers: Sequence[Crossover]) -> bytes:
             drawing.log_axis(
                 axes, "y", min(every, default=1) / 1.2, max(every, default=1) * 1.2, most_ticks=4
             )
-            title = f"n = {crossover.line[0].problem.n} (band {crossover.band})"
+            title = f"n = {crossover.size}" + (f" (band {crossover.band})" if crossover.band else "")
             axes.set(title=title, xlabel="batch", ylabel="µs")
         figure.legend(keys.values(), keys, loc="outside upper center", ncols=5, frameon=False)
         return drawing.png(figure)
@@ -115,8 +147,9 @@ def _as_text(crossovers: Sequence[Crossover]) -> Grid:
                     times[batch].append(
                         f"{route} {microseconds(time)} ({microseconds(low)}–{microseconds(high)})"
                     )
-            n = crossover.line[0].problem.n
-            rows += [(n, batch, state, "; ".join(times[batch])) for batch in sorted(beside - {0})]
+            rows += [
+                (crossover.size, batch, state, "; ".join(times[batch])) for batch in sorted(beside - {0})
+            ]
     return Grid(("n", "batch", "state", "µs (10th–90th percentile)"), rows, "Times on both sides of each cut")
 
 
@@ -127,6 +160,6 @@ def picture(fitted: Fitted) -> Picture | None:
     return Picture(
         partial(_draw, fitted, crossovers),
         "Median time, shaded from the 10th to the 90th percentile of the samples. A vertical line is one of "
-        "the table's cuts for that band; dashed means the slow state.",
+        "the table's cuts there; dashed means the slow state.",
         [_as_text(crossovers)],
     )

@@ -20,6 +20,7 @@ class Heading:
 @dataclass(frozen=True)
 class Code:
     text: str
+    dispensable: bool = False  # Markdown leaves it out where it is short of room
 
 
 @dataclass(frozen=True)

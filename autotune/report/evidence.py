@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import groupby
 
 from autotune.fit import machines, rivals, scoring
 from autotune.fit.entries import Fitted
+from autotune.fit.scoring import Outcome
 from autotune.fit.tables import Fit
 from autotune.report.document import Block, Code, Grid, Heading, Paragraph, microseconds, ratio
+from autotune.report.figures import ShapeColumns, variant_text
 from autotune.timings import CLEAR
+
+MISS_COLUMNS = ("chosen", "µs", "best", "µs")
 
 
 def title(fitted: Fitted) -> str:
     return f"{fitted.contest.kind}.json, {fitted.entry.op} {fitted.entry.dtype}"
+
+
+def shape_columns(fitted: Fitted) -> ShapeColumns:
+    return ShapeColumns(shape.problem for shape in fitted.contest.training[:1])
 
 
 def _rival_name(fitted: Fitted, name: str) -> str:
@@ -53,28 +62,34 @@ def held_out(fitted: Fitted) -> list[Block]:
     return blocks
 
 
+def by_cost(outcomes: Iterable[Outcome]) -> list[tuple[Outcome, str]]:
+    """The misses, each with its state. The worse state speaks for a shape where both miss in the same way."""
+    alike = defaultdict(list)
+    for outcome in sorted((o for o in outcomes if o.regret > 1), key=lambda o: -o.regret):
+        alike[id(outcome.shape), outcome.route, outcome.best_route].append(outcome)
+    return [(outcome, "both" if others else outcome.state) for outcome, *others in alike.values()]
+
+
+def miss_cells(outcome: Outcome) -> tuple[str, ...]:
+    return outcome.route, microseconds(outcome.time), outcome.best_route, microseconds(outcome.best_time)
+
+
 def misses(fitted: Fitted) -> list[Block]:
     unseen = fitted.held_out.get(rivals.THIS_TABLE, [])
     scored_on = {id(shape) for shape in fitted.contest.held_out}
     trained = [outcome for outcome in fitted.everywhere if id(outcome.shape) not in scored_on]
     blocks: list[Block] = []
+    sizes = shape_columns(fitted)
     for label, outcomes in (("held-out", unseen), ("training", trained)):
-        # The worse state speaks for a shape where both miss in the same way.
-        alike = defaultdict(list)
-        for outcome in sorted((o for o in outcomes if o.regret > 1), key=lambda o: -o.regret):
-            alike[id(outcome.shape), outcome.route, outcome.best_route].append(outcome)
+        missed = by_cost(outcomes)
         rows = [
-            (
-                ratio(o.regret, 3), *o.shape.problem.shape, "both" if others else o.state,
-                o.route, microseconds(o.time), o.best_route, microseconds(o.best_time),
-            )
-            for o, *others in alike.values()
-        ]  # fmt: skip
-        clear = sum(group[0].regret >= CLEAR for group in alike.values())
+            (ratio(o.regret, 3), *sizes.of(o.shape.problem), state, *miss_cells(o)) for o, state in missed
+        ]
+        clear = sum(outcome.regret >= CLEAR for outcome, _ in missed)
         if outcomes:
             shapes = len({id(outcome.shape) for outcome in outcomes})
             summary = f"{len(rows)} misses on {shapes} {label} shapes, {clear} of them by 3% or more"
-            columns = ("cost", "n", "batch", "state", "chosen", "µs", "best", "µs")
+            columns = ("cost", *sizes.titles, "state", *MISS_COLUMNS)
             blocks.append(
                 Grid(columns, rows, summary) if rows else Paragraph(f"No miss on {shapes} {label} shapes.")
             )
@@ -86,9 +101,8 @@ def _tree(fitted: Fitted) -> str:
     for band, leaves in groupby(fitted.tuned.model.leaves(), lambda leaf: leaf[0].n):
         lines.append(f"n {band}")
         for box, (fast, slow, _) in leaves:
-            lines.append(
-                f"  batch {box.batch}: " + (fast if fast == slow else f"{fast} if fast, {slow} if slow")
-            )
+            place = f"batch {box.batch}, {variant_text(box)}".removesuffix(", ")
+            lines.append(f"  {place}: " + (fast if fast == slow else f"{fast} if fast, {slow} if slow"))
     return "\n".join(lines)
 
 
@@ -96,7 +110,7 @@ def model(fitted: Fitted) -> list[Block]:
     tuned = fitted.tuned
     importance = ", ".join(f"{name} {ratio(value, 3)}" for name, value in tuned.importance.items())
     blocks: list[Block] = [
-        Code(_tree(fitted)),
+        Code(_tree(fitted), dispensable=True),
         Paragraph(f"What mattered, as the training regret with one input shuffled: {importance}."),
     ]
     if tuned.trials:
@@ -116,7 +130,7 @@ def flips(fitted: Fitted) -> list[Block]:
     tuned = fitted.tuned
     if not tuned.flips:
         return []
-    rows = []
+    sizes, rows = shape_columns(fitted), []
     for flip in tuned.flips:
         times = [
             flip.shape.times[state][route]
@@ -125,12 +139,12 @@ def flips(fitted: Fitted) -> list[Block]:
         ]
         followed = "no" if any(flip is other for other in tuned.unfollowed) else "yes"
         rows.append(
-            (*flip.shape.problem.shape, flip.in_fast, ratio(times[1] / times[0]),
+            (*sizes.of(flip.shape.problem), flip.in_fast, ratio(times[1] / times[0]),
              flip.in_slow, ratio(times[2] / times[3]), followed)
         )  # fmt: skip
     kept = len(rows) - len(tuned.unfollowed)
     summary = f"The state is confirmed to change the winner on {len(rows)} shapes; the rules follow {kept}"
-    return [Grid(("n", "batch", "wins when fast", "by", "wins when slow", "by", "followed"), rows, summary)]
+    return [Grid((*sizes.titles, "wins when fast", "by", "wins when slow", "by", "followed"), rows, summary)]
 
 
 def machine_costs(fit: Fit) -> Grid:
@@ -160,7 +174,7 @@ def several_machines(fit: Fit) -> list[Block]:
         rows = [
             (
                 ratio(c.regret),
-                *c.problem.shape,
+                *shape_columns(fitted).of(c.problem),
                 c.state,
                 names[c.machine],
                 c.route,
@@ -172,6 +186,6 @@ def several_machines(fit: Fit) -> list[Block]:
         summary = (
             f"{title(fitted)}: the machines disagree by 10% or more on {len(rows)} of {shared} shared shapes"
         )
-        columns = ("cost", "n", "batch", "state", "on", "the best is", "but on", "it is")
+        columns = ("cost", *shape_columns(fitted).titles, "state", "on", "the best is", "but on", "it is")
         blocks.append(Grid(columns, rows, summary) if rows else Paragraph(f"{summary}."))
     return blocks

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from autotune.problem import ANY, STATES
+from autotune.problem import ANY, EITHER, NO, STATES, YES, Box, Problem
 from autotune.report.document import Grid, ratio
-from autotune.table import Entry, Table
+from autotune.table import PRODUCTS, Entry, Table
 
 SCORE_COLUMNS = ("shapes", "regret", "p95", "worst", "gain", "loses on", "worst loss")
 EVIDENCE_PARTS = {"held_out": "On shapes that the fit never saw", "all_shapes": "On every timed shape"}
@@ -15,6 +15,43 @@ LEGEND = (
     "Regret is the chosen route's time over the best of the table's routes, and gain is the baseline's time "
     "over the chosen route's; both are geometric means. A loss is a shape over 3% slower than the baseline."
 )
+
+
+class ShapeColumns:
+    """n and batch, and nrhs and the factor if any of these problems has one."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        present = {name for problem in problems for name in problem.sizes}
+        self._axes = ("n", "batch", *(name for name in ("nrhs", "upper") if name in present))
+        self.titles = tuple("factor" if name == "upper" else name for name in self._axes)
+
+    def of(self, problem: Problem) -> tuple[object, ...]:
+        cells = {
+            "nrhs": "",
+            **problem.sizes,
+            "upper": {None: "", True: "upper", False: "lower"}[problem.upper],
+        }
+        return tuple(cells[name] for name in self._axes)
+
+
+def variant_text(box: Box) -> str:
+    """What a box asks beyond n and batch."""
+    nrhs = [f"nrhs {box.nrhs}"] * ("nrhs" in box.bounds)
+    is_n = {YES: ["nrhs = n"], NO: ["nrhs ≠ n"], EITHER: []}[box.nrhs_is_n]
+    return ", ".join([*nrhs, *is_n, *{YES: ["upper"], NO: ["lower"], EITHER: []}[box.upper]])
+
+
+class BoxColumns:
+    """n and batch, and one column more if any of an entry's rules asks for more."""
+
+    def __init__(self, entry: Entry) -> None:
+        more = any(variant_text(rule.box) for rules in entry.rules.values() for rule in rules)
+        self.titles = ("n", "batch", "and")[: 2 + more]
+
+    def of(self, box: Box | None) -> tuple[object, ...]:
+        """None stands for all that no rule holds."""
+        cells = ("otherwise", "", "") if box is None else (box.n, box.batch, variant_text(box))
+        return cells[: len(self.titles)]
 
 
 def score_cells(figures: Mapping[str, Any]) -> tuple[object, ...]:
@@ -45,26 +82,27 @@ def loses_to_baseline(entry: Entry) -> tuple[int, int]:
 
 
 def rules_grid(entry: Entry) -> Grid:
-    rows: list[tuple[object, ...]] = []
-    for state in (*STATES, ANY) if entry.depends_on_state else (ANY,):
-        label = "both" if not entry.depends_on_state else "not known" if state == ANY else state
-        rows += [(label, r.box.n, r.box.batch, r.route, " + ".join(r.libraries)) for r in entry.rules[state]]
+    """A rule that holds whatever the state is listed once."""
+    boxes = BoxColumns(entry)
+    shared = [rule for rule in entry.rules[ANY] if all(rule in entry.rules[state] for state in STATES)]
+    listed = [("both", rule) for rule in shared]
+    for state, label in (*zip(STATES, STATES, strict=True), (ANY, "not known")):
+        listed += [(label, rule) for rule in entry.rules[state] if rule not in shared]
+    rows = [(label, *boxes.of(rule.box), rule.route, " + ".join(rule.libraries)) for label, rule in listed]
     fallback = sorted({name for rule in entry.otherwise_runs for name in rule.libraries})
-    rows.append(
-        (
-            "both",
-            "otherwise",
-            "",
-            entry.otherwise,
-            ", ".join(fallback) + (" (by shape)" if fallback[1:] else ""),
-        )
-    )
-    return Grid(("state", "n", "batch", "route", "really runs"), rows)
+    runs = ", ".join(fallback) + (" (by shape)" if fallback[1:] else "")
+    rows.append(("both", *boxes.of(None), entry.otherwise, runs))
+    return Grid(("state", *boxes.titles, "route", "really runs"), rows)
 
 
 def range_text(entry: Entry) -> str:
-    covered = entry.range
-    return (
-        f"Covers n {covered.box.n}, batch {covered.box.batch}, n²·batch up to {covered.most_elements:,} "
-        f"and n³·batch up to {covered.most_work:,}. Outside that: stock. Baseline: {entry.baseline}."
-    )
+    box = entry.range.box
+    *limits, last = (
+        f"n {box.n}", f"batch {box.batch}", *filter(None, [variant_text(box)]),
+        *(f"{_product_text(key)} up to {most:,}" for key, most in entry.range.largest.items()),
+    )  # fmt: skip
+    return f"Covers {', '.join(limits)} and {last}. Outside that: stock. Baseline: {entry.baseline}."
+
+
+def _product_text(key: str) -> str:
+    return "·".join(PRODUCTS[key]).replace("n·n·n·", "n³·").replace("n·n·", "n²·")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import median
 
@@ -10,7 +11,7 @@ from matplotlib.patches import Patch
 
 from autotune.catalog import CUSOLVER, MAGMA
 from autotune.effect import FELT, UNEXPLAINED, Sentinels
-from autotune.measurements import Cell, Machine, Measurements
+from autotune.measurements import SENTINEL, TIMED, Cell, Machine, Measurements
 from autotune.problem import FAST, SLOW, STOCK, Problem
 from autotune.report import drawing
 from autotune.report.document import Block, Grid, Heading, Paragraph, Picture, microseconds, ratio
@@ -34,20 +35,29 @@ _MEANINGS = {
 }
 
 
-def sentinels_of(run: Measurements, machine: Machine) -> Sentinels:
-    return Sentinels(cell for cell in run.cells if cell.machine == machine.id)
+def sentinels_of(run: Measurements, machine: Machine) -> dict[str, Sentinels]:
+    """By op."""
+    cells = defaultdict(list)
+    for cell in run.cells:
+        if cell.machine == machine.id and cell.use == SENTINEL and cell.status in TIMED:
+            cells[cell.problem.op].append(cell)
+    return {op: Sentinels(own) for op, own in cells.items()}
 
 
 def _showcase(sentinels: Sentinels) -> Problem:
-    return sentinels.problems[0]  # the 2021 report's shape, in the first dtype
+    """Of the shapes under the named histories, the first that feels the state, or else the 2021 report's."""
+    named = sorted({cell.problem for cell in sentinels.cells if not cell.pinned}) or sentinels.problems
+    slowdowns = sentinels.slowdowns().get(MAGMA, {})
+    return next((problem for problem in named if slowdowns.get(problem, 0) >= FELT), named[0])
 
 
 def _cells(sentinels: Sentinels, route: str) -> list[Cell]:
-    return [cell for cell in sentinels.cells if cell.problem == _showcase(sentinels) and cell.route == route]
+    problem = _showcase(sentinels)
+    return [cell for cell in sentinels.cells if cell.problem == problem and cell.route == route]
 
 
 def verdict(sentinels: Sentinels) -> str | None:
-    """One sentence on whether this machine has the effect."""
+    """One sentence on whether this machine has the effect in one op."""
     if not sentinels.cells:
         return None
     slowdowns = sentinels.slowdowns()
@@ -71,8 +81,8 @@ def verdict(sentinels: Sentinels) -> str | None:
         problem = max(ratios, key=lambda p: ratios[p])
     if ratios[problem] < FELT and not sentinels.routes_that_feel():
         return (
-            f"This machine shows no handle effect on the sentinel shapes: {route} is at most "
-            f"{ratio(ratios[problem])} slower in the slow state. Both states get the same rules."
+            f"This machine shows no handle effect for {problem.op} on the sentinel shapes: {route} is at "
+            f"most {ratio(ratios[problem])} slower in the slow state. Both states get the same rules."
         )
     return f"The slow state makes {route} {ratio(ratios[problem])} slower ({problem})."
 
@@ -155,7 +165,7 @@ def _checks(sentinels: Sentinels) -> list[Block]:
         text = f"Declared not to feel the state, but did, and so timed in both: {', '.join(sorted(wrong))}."
         blocks.append(Paragraph(text, warning=True))
     if slowdowns := sentinels.slowdowns():
-        titles = [f"{p.dtype}, n {p.n}, batch {p.batch}" for p in sentinels.problems]
+        titles = [str(p).removeprefix(f"{p.op} ") for p in sentinels.problems]
         rows = [
             (route, *(ratio(ratios.get(p)) for p in sentinels.problems))
             for route, ratios in slowdowns.items()
@@ -164,11 +174,32 @@ def _checks(sentinels: Sentinels) -> list[Block]:
     return blocks
 
 
+def _reach(by_op: Mapping[str, Sentinels]) -> list[Block]:
+    rows = []
+    for op, sentinels in by_op.items():
+        slowdowns = sentinels.slowdowns()
+        for dtype in dict.fromkeys(cell.problem.dtype for cell in sentinels.cells):
+            worst = (
+                max(
+                    (value for p, value in slowdowns.get(route, {}).items() if p.dtype == dtype), default=None
+                )
+                for route in (STOCK, MAGMA, CUSOLVER)
+            )
+            rows.append((op, dtype, *map(ratio, worst)))
+    text = (
+        "What it reaches: the time pinned slow over pinned fast, on the sentinel shape where that is largest."
+    )
+    return [Paragraph(text), Grid(("op", "dtype", STOCK, MAGMA, CUSOLVER), rows)]
+
+
 def blocks(run: Measurements) -> list[Block]:
     found: list[Block] = [Paragraph(_CAUSE)]
     for machine in run.machines:
-        sentinels = sentinels_of(run, machine)
+        by_op = sentinels_of(run, machine)
         found += [Heading(machine.name)] if len(run.machines) > 1 else []
-        found.append(Paragraph(verdict(sentinels) or "These timings include no handle histories to compare."))
-        found += [*_by_history(sentinels), *_checks(sentinels)] if sentinels.cells else []
+        found += [] if by_op else [Paragraph("These timings include no handle histories to compare.")]
+        found += _reach(by_op) if any(sentinels.slowdowns() for sentinels in by_op.values()) else []
+        for op, sentinels in by_op.items():
+            found += [Heading(op)] if len(by_op) > 1 else []
+            found += [Paragraph(str(verdict(sentinels))), *_by_history(sentinels), *_checks(sentinels)]
     return found

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from matplotlib.axes import Axes
@@ -14,9 +15,10 @@ from matplotlib.patches import Rectangle
 
 from autotune.fit.entries import Fitted
 from autotune.fit.scoring import Outcome, summarise
-from autotune.problem import ANY, FAST, STATES
+from autotune.problem import ANY, FAST, NO, STATES, YES, Box, Span
 from autotune.report import drawing
 from autotune.report.document import Grid, Picture, ratio
+from autotune.report.figures import BoxColumns
 from autotune.table import Entry
 
 _MARGIN = 1.35
@@ -28,52 +30,101 @@ def states_shown(fitted: Fitted) -> list[str]:
     return timed[: 2 if fitted.entry.depends_on_state else 1] or [FAST]
 
 
-def _frame(axes: Axes, entry: Entry, state: str, colours: dict[str, tuple[str, str]] | None) -> None:
+@dataclass(frozen=True)
+class _View:
+    """One row of the picture: the shapes of one state, and of one nrhs and factor where an op has them."""
+
+    state: str
+    nrhs: str | None = None  # "1", "n" or "other"
+    upper: bool | None = None
+
+    @property
+    def title(self) -> str:
+        state = "" if self.state == ANY else f"{self.state} state"
+        nrhs = {None: "", "other": "other nrhs"}.get(self.nrhs, f"nrhs = {self.nrhs}")
+        factor = {None: "", True: "upper", False: "lower"}[self.upper]
+        return "".join(f", {part}" for part in (state, nrhs, factor) if part)
+
+    def shows(self, outcome: Outcome) -> bool:
+        p = outcome.shape.problem
+        nrhs = "1" if p.nrhs == 1 else "n" if p.nrhs == p.n else "other"
+        return outcome.state == self.state and self.nrhs in (None, nrhs) and self.upper in (None, p.upper)
+
+    def cut_through(self, box: Box) -> Box | None:
+        """A rule as it appears in this plane. The other nrhs lie in no one plane."""
+        if self.nrhs == "other" or (self.upper is not None and self.upper not in box.upper):
+            return None
+        if self.nrhs == "1":
+            box &= Box(nrhs=Span(1, 1), nrhs_is_n=NO)
+        elif self.nrhs == "n":
+            box &= Box(n=box.nrhs & Span(), nrhs_is_n=YES)
+        return None if box.empty else box
+
+
+def _views(fitted: Fitted) -> list[_View]:
+    states, axes = states_shown(fitted), fitted.contest.axes
+    if not fitted.contest.has_variants:
+        return [_View(state) for state in states]
+    uppers = (False, True) if "upper" in axes else (None,)
+    views = [
+        _View(states[0], nrhs, upper)
+        for nrhs in (("1", "n") if "nrhs" in axes else (None,))
+        for upper in uppers
+    ]
+    views += [_View(states[0], "other")] * ("nrhs" in axes)
+    return [view for view in views if any(map(view.shows, fitted.everywhere))] or views[:1]
+
+
+def _frame(axes: Axes, entry: Entry, view: _View, colours: dict[str, tuple[str, str]] | None) -> None:
     covered = entry.range.box
-    n_end, batch_end = (covered.n.high or 1) * _MARGIN, (covered.batch.high or 1) * _MARGIN
-    for rule in entry.rules[state]:
+    across = covered.nrhs if view.nrhs == "other" else covered.batch
+    n_end, across_end = (covered.n.high or 1) * _MARGIN, (across.high or 1) * _MARGIN
+    for rule in entry.rules[view.state]:
+        if (box := view.cut_through(rule.box)) is None:
+            continue
         # Halfway to the next whole number, so that a shape on a border lies inside its box.
-        left, bottom = (max(span.low - 0.5, 0.7) for span in (rule.box.batch, rule.box.n))
-        right, top = (rule.box.batch.high or batch_end) + 0.5, (rule.box.n.high or n_end) + 0.5
+        left, bottom = (max(span.low - 0.5, 0.7) for span in (box.batch, box.n))
+        right, top = (box.batch.high or across_end) + 0.5, (box.n.high or n_end) + 0.5
         fill = colours[rule.route][0] + "26" if colours else "none"
         axes.add_patch(
             Rectangle(
                 (left, bottom), right - left, top - bottom, facecolor=fill, edgecolor="#222", linewidth=0.8
             )
         )
-    drawing.log_axis(axes, "x", covered.batch.low / _MARGIN, batch_end, most_ticks=6)
+    drawing.log_axis(axes, "x", across.low / _MARGIN, across_end, most_ticks=6)
     drawing.log_axis(axes, "y", covered.n.low / 1.15, (covered.n.high or 1) * 1.15, most_ticks=11)
-    axes.set(xlabel="batch", ylabel="n")
+    axes.set(xlabel="nrhs, at any batch" if view.nrhs == "other" else "batch", ylabel="n")
 
 
-def _places(outcomes: Sequence[Outcome]) -> tuple[list[int], list[int]]:
-    return [o.shape.problem.batch for o in outcomes], [o.shape.problem.n for o in outcomes]
+def _places(outcomes: Sequence[Outcome], view: _View) -> tuple[list[int], list[int]]:
+    points = [outcome.shape.problem.point for outcome in outcomes]
+    return [point[2 if view.nrhs == "other" else 1] for point in points], [point[0] for point in points]
 
 
 def _draw(fitted: Fitted) -> bytes:
-    entry, states = fitted.entry, states_shown(fitted)
+    entry, views = fitted.entry, _views(fitted)
     styles = drawing.styles([*dict.fromkeys((*entry.routes, "stock"))])
     winners = sorted(
-        {o.best_route for o in fitted.everywhere} | {r.route for s in states for r in entry.rules[s]}
+        {o.best_route for o in fitted.everywhere} | {r.route for v in views for r in entry.rules[v.state]}
     )
-    with drawing.canvas(len(states), 2, (10.4, 4.2 * len(states) + 0.5)) as (figure, panels):
-        for state, (left, right) in zip(states, panels, strict=True):
-            outcomes = [outcome for outcome in fitted.everywhere if outcome.state == state]
-            suffix = "" if state == ANY else f", {state} state"
-            _frame(left, entry, state, styles)
+    height = 4.2 if len(views) <= 2 else 3.0
+    with drawing.canvas(len(views), 2, (10.4, height * len(views) + 0.5)) as (figure, panels):
+        for view, (left, right) in zip(views, panels, strict=True):
+            outcomes = list(filter(view.shows, fitted.everywhere))
+            _frame(left, entry, view, styles)
             for route in winners:
                 colour, marker = styles[route]
                 won = [outcome for outcome in outcomes if outcome.best_route == route]
-                left.scatter(*_places(won), s=14, c=colour, marker=marker, linewidths=0, zorder=2)
-            left.set_title(f"Fastest route{suffix}")
+                left.scatter(*_places(won, view), s=14, c=colour, marker=marker, linewidths=0, zorder=2)
+            left.set_title(f"Fastest route{view.title}")
 
-            _frame(right, entry, state, None)
+            _frame(right, entry, view, None)
             gains = [outcome for outcome in outcomes if outcome.gain]
             dots = right.scatter(
-                *_places(gains), s=17, c=[math.log2(o.gain or 1) for o in gains],
+                *_places(gains, view), s=17, c=[math.log2(o.gain or 1) for o in gains],
                 cmap="PuOr", norm=Normalize(-2, 2), edgecolors="#999", linewidths=0.3, zorder=2,
             )  # fmt: skip
-            right.set_title(f"The table's speed-up over {drawing.short(entry.baseline)}{suffix}")
+            right.set_title(f"Speed-up over {drawing.short(entry.baseline)}{view.title}")
             bar = figure.colorbar(dots, ax=right, extend="both")
             bar.set_ticks([-2, -1, 0, 1, 2], labels=["0.25×", "0.5×", "1×", "2×", "4×"])
         keys = [Line2D([], [], color=styles[r][0], marker=styles[r][1], linestyle="") for r in winners]
@@ -83,19 +134,19 @@ def _draw(fitted: Fitted) -> bytes:
 
 def _by_rule(fitted: Fitted, state: str) -> Grid:
     """The map in words: who won inside each rule's borders, and what the rule gains there."""
-    entry = fitted.entry
+    entry, boxes = fitted.entry, BoxColumns(fitted.entry)
     left = [outcome for outcome in fitted.everywhere if outcome.state == state]
     rows = []
     for rule in (*entry.rules[state], None):
-        inside = [o for o in left if rule is None or rule.box.holds(*o.shape.problem.shape)]
-        left = [o for o in left if rule is not None and not rule.box.holds(*o.shape.problem.shape)]
+        inside = [o for o in left if rule is None or o.shape.problem in rule.box]
+        left = [o for o in left if rule is not None and o.shape.problem not in rule.box]
         wins = ", ".join(
             f"{route} {count}" for route, count in Counter(o.best_route for o in inside).most_common()
         )
-        place = (rule.box.n, rule.box.batch, rule.route) if rule else ("otherwise", "", entry.otherwise)
+        place = (*boxes.of(rule.box), rule.route) if rule else (*boxes.of(None), entry.otherwise)
         rows.append((*place, wins, ratio(summarise(inside).get("gain"))))
     title = f"Winners and speed-up inside each rule, {state} state"
-    return Grid(("n", "batch", "route", "shapes won", f"speed-up over {entry.baseline}"), rows, title)
+    return Grid((*boxes.titles, "route", "shapes won", f"speed-up over {entry.baseline}"), rows, title)
 
 
 def picture(fitted: Fitted) -> Picture:

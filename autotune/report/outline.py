@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from autotune.catalog import THRESHOLDS
 from autotune.fit.entries import Fitted
 from autotune.fit.tables import Fit
-from autotune.report import crossovers, evidence, figures, handles, maps, provenance, summary
+from autotune.report import (
+    crossovers,
+    evidence,
+    factors,
+    figures,
+    handles,
+    maps,
+    provenance,
+    summary,
+    upstream,
+)
 from autotune.report.document import Block, Document, Heading, Paragraph, Section
 
 _RIVALS = (
@@ -19,6 +30,11 @@ _MODEL = (
     "The classifier is a tree that cuts n into bands, each band by batch, and a leaf by state where a "
     "repeated timing confirms that it matters. It minimises lost time plus a price for each rule. The search "
     "keeps the smallest table whose cross-validated regret is within one standard error of the best."
+)
+_MODEL_WITH_ESTIMATES = (
+    "With nrhs or a factor the tree cuts any axis in any order, at round values. For those ops, and where "
+    "three or more dtypes were timed, a forest first estimates the regrets between the timed shapes from "
+    "all dtypes. Its estimates guide the tree, and no figure here comes from them."
 )
 
 
@@ -33,15 +49,19 @@ def _advice(fit: Fit, warnings: Sequence[str]) -> list[Block]:
 
 
 def _rules(fitted: Fitted) -> list[Block]:
+    grid = figures.rules_grid(fitted.entry)
     return [
-        figures.rules_grid(fitted.entry),
+        replace(grid, folded_as=f"{len(grid.rows)} rules") if fitted.contest.is_filled else grid,
         Paragraph(figures.range_text(fitted.entry)),
         *evidence.flips(fitted),
     ]
 
 
 def _crossovers(fitted: Fitted) -> list[Block]:
-    return [crossovers.picture(fitted) or Paragraph("These rules do not change along batch.")]
+    return [
+        crossovers.picture(fitted)
+        or Paragraph("These rules do not change along any line of timed batch sizes.")
+    ]
 
 
 def build(fit: Fit, warnings: Sequence[str] = ()) -> Document:
@@ -51,6 +71,12 @@ def build(fit: Fit, warnings: Sequence[str] = ()) -> Document:
         return [block for fitted in ordered for block in (Heading(evidence.title(fitted)), *blocks(fitted))]
 
     ops = ", ".join(dict.fromkeys(fitted.entry.op for fitted in ordered))
+    filled = [Paragraph(_MODEL_WITH_ESTIMATES)] * any(fitted.contest.is_filled for fitted in ordered)
+    has_lu_factor = any(fitted.entry.op == "lu_factor" for fitted in ordered)
+    where_they_apply = [
+        Section("Against upstream's rule", upstream.blocks(fit) if has_lu_factor else []),
+        Section("Upper and lower factors", factors.blocks(fit)),
+    ]
     return Document(
         title=f"Routes for {ops} on {' and '.join(dict.fromkeys(m.name for m in fit.run.machines))}",
         banner=summary.banner(fit),
@@ -64,8 +90,9 @@ def build(fit: Fit, warnings: Sequence[str] = ()) -> Document:
                 "Held-out regret",
                 [Paragraph(_RIVALS), *each(evidence.held_out), *evidence.several_machines(fit)],
             ),
+            *(section for section in where_they_apply if section.blocks),
             Section("Every miss, by its cost", each(evidence.misses)),
-            Section("The model", [Paragraph(_MODEL), *each(evidence.model)]),
+            Section("The model", [Paragraph(_MODEL), *filled, *each(evidence.model)]),
             Section("Noise, failures and kernels", provenance.quality(fit)),
             Section("Fingerprint, and how to repeat this", provenance.repeat(fit)),
         ],

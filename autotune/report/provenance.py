@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter, defaultdict
 from statistics import median
 
@@ -11,6 +10,7 @@ from autotune.fit import scoring
 from autotune.fit.tables import Fit
 from autotune.measurements import DROPPED, IMPORTED, OK, TIMED, Cell, Machine
 from autotune.report.document import Block, Code, Grid, Heading, Paragraph
+from autotune.table import fit_command
 from autotune.timings import shapes_of, spread_between_rounds
 
 
@@ -64,7 +64,9 @@ def _kernels(machine: Machine) -> list[Block]:
     ]
     names_of = [(route, ", ".join(names)) for route, names in machine.kernels.items()]
     return [
-        Paragraph("The libraries whose LU and solve kernels ran, traced in a process that timed nothing:"),
+        Paragraph(
+            "The libraries whose factoring and solving kernels ran, traced in a process that timed nothing:"
+        ),
         Grid(("route", "op", "traced n", "traced batch", "really runs"), rows),
         Grid(("route", "kernels"), names_of, "The kernels' names"),
     ]
@@ -85,11 +87,8 @@ def repeat(fit: Fit) -> list[Block]:
         origin = f"read from {machine.command}" if machine.origin == IMPORTED else machine.origin
         blocks.append(Grid(("machine", machine.id), [("timings", origin), *machine.fingerprint.items()]))
         blocks += [] if machine.origin == IMPORTED else [Code(machine.command)]
-    words = ["autotune", "fit", "RUN", "--out", "DIR"]
-    for name, value in vars(fit.options).items():
-        words += [f"--{name}", value if isinstance(value, str) else ",".join(value)] if value else []
     return [
         *blocks,
         Paragraph("To make the same tables again from this folder, RUN:"),
-        Code(shlex.join(words)),
+        Code(fit_command(["RUN"], "DIR", vars(fit.options))),
     ]

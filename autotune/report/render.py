@@ -40,6 +40,8 @@ def _grid(grid: Grid, most_folded_rows: int | None) -> str:
         return "|" + "|".join(map(_plain, cells)) + "|"
 
     rows = grid.rows[:most_folded_rows] if grid.folded_as else grid.rows
+    if grid.rows and not rows:
+        return f"{_plain(grid.folded_as)}: in the HTML report."
     table = "\n".join([line(grid.columns), "|" + "-|" * len(grid.columns), *map(line, rows)])
     if len(rows) < len(grid.rows):
         table += f"\n\nThe first {len(rows)} of {len(grid.rows)} rows. The HTML report has the whole."
@@ -55,6 +57,8 @@ def _block(block: Block, most_folded_rows: int | None) -> list[str]:
         return [f"> **Note:** {_plain(block.text)}" if block.warning else _plain(block.text)]
     if isinstance(block, Heading):
         return [f"### {_plain(block.text)}"]
+    if isinstance(block, Code) and block.dispensable and most_folded_rows == 0:
+        return []
     if isinstance(block, Code):
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", block.text))])
         return [f"{fence}\n{block.text}\n{fence}"]
@@ -63,7 +67,7 @@ def _block(block: Block, most_folded_rows: int | None) -> list[str]:
 
 def as_markdown(document: Document) -> str:
     """The long, folded tables are cut as far as it takes to fit into a comment."""
-    for most_folded_rows in (None, 100, 60, 40, 30, 20, 10):
+    for most_folded_rows in (None, 100, 60, 40, 30, 20, 10, 5, 0):
         parts = [f"# {_plain(document.title)}"]
         parts += [f"> **{_plain(document.banner)}**"] if document.banner else []
         for section in document.sections:

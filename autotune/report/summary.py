@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from autotune.catalog import DISPATCH, THRESHOLDS
+from autotune.catalog import DISPATCH, IN_PYTORCH, THRESHOLDS
 from autotune.fit.tables import Fit
 from autotune.measurements import IMPORTED, REPLAYED
 from autotune.problem import STOCK
-from autotune.report import handles
+from autotune.report import handles, upstream
 from autotune.report.document import ratio
 from autotune.report.figures import loses_to_baseline
 from autotune.table import Table
@@ -32,11 +32,16 @@ def _gains(table: Table) -> str:
 def advice(fit: Fit) -> list[str]:
     dispatch, thresholds = fit.tables[DISPATCH], fit.tables[THRESHOLDS]
     sentences = [f"For speed, use dispatch.json: {_gains(dispatch)}."]
+    if IN_PYTORCH in fit.options.routes and any(op != "inv" for op, _ in dispatch.entries):
+        sentences.append(
+            "PyTorch has all of its routes: `autotune export DIR/dispatch.json --format cpp` gives a "
+            "patch's header."
+        )
     if thresholds.entries:
         sentences.append("To choose between cuSOLVER and MAGMA in a PyTorch patch, use thresholds.json.")
     mixed = [e for e in thresholds.entries.values() if e.baseline == STOCK]
     beaten = [
-        f"{lost} of {of} {e.dtype} shapes"
+        f"{lost} of {of} {e.op} {e.dtype} shapes"
         for e in mixed
         for lost, of in [loses_to_baseline(e)]
         if lost > of / 10
@@ -44,11 +49,11 @@ def advice(fit: Fit) -> list[str]:
     if beaten:
         sentences.append(
             "Do not set the preference by it to gain speed: stock mixes the libraries, and beats the "
-            f"preference that it picks on {' and '.join(beaten)}."
+            f"preference that it picks on {', '.join(beaten)}."
         )
     for machine in fit.run.machines:
-        if verdict := handles.verdict(handles.sentinels_of(fit.run, machine)):
+        for verdict in filter(None, map(handles.verdict, handles.sentinels_of(fit.run, machine).values())):
             sentences.append(f"{machine.name}: {verdict}" if len(fit.run.machines) > 1 else verdict)
     if moved := [f"{e.op} {e.dtype}" for e in thresholds.entries.values() if e.depends_on_state]:
         sentences.append(f"The state moves thresholds for {', '.join(moved)}.")
-    return sentences
+    return [*sentences, *upstream.verdicts(fit)]

@@ -1,0 +1,1 @@
+"""A table as source code (docs/export.md). Standard library only."""

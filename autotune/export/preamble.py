@@ -1,0 +1,113 @@
+"""The opening comment of an export: what it is for, how good it is, and how to make it again."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+from autotune import catalog
+from autotune.measurements import IMPORTED, REPLAYED, Machine
+from autotune.problem import STOCK
+from autotune.table import Entry, Table, fit_command
+
+_WIDTH = 77
+
+
+def _wrapped(text: str, indent: str = "") -> list[str]:
+    return textwrap.wrap(text, _WIDTH, initial_indent=indent, subsequent_indent=indent)
+
+
+def routes_not_in_pytorch(table: Table) -> list[str]:
+    """Those of this package's routes that the rules name, and that a patch cannot call."""
+    return sorted(
+        {
+            route
+            for entry in table.entries.values()
+            for route in entry.chosen_routes
+            if catalog.find(entry.op, route) and not catalog.in_pytorch(entry.op, route)
+        }
+    )
+
+
+def _hardware(machine: Machine) -> str:
+    details = ", ".join(f"{key} {value}" for key, value in machine.fingerprint.items() if key != "gpu")
+    origin = {REPLAYED: " Replayed from a recorded sweep.", IMPORTED: " Read from a timings file."}
+    return machine.name + (f": {details}." if details else ".") + origin.get(machine.origin, "")
+
+
+def _versions(table: Table) -> str:
+    builds = [m.fingerprint["torch"] for m in table.machines if "torch" in m.fingerprint]
+    releases = dict.fromkeys(re.sub(r"^(\d+\.\d+).*", r"\1", build) for build in builds)
+    if not releases:
+        return "The timings do not say which PyTorch version they are for."
+    return (
+        f"For PyTorch {' and '.join(releases)}. Stock chooses differently in other releases: time those anew."
+    )
+
+
+def _worst(by_state: Mapping[str, Mapping[str, Any]], key: str) -> float | None:
+    values = [float(figures[key]) for figures in by_state.values() if key in figures]
+    return (min if key == "gain" else max)(values, default=None)
+
+
+def _figures(entry: Entry) -> str:
+    held_out = entry.evidence.get("held_out")
+    figures = held_out or entry.evidence.get("all_shapes", {})
+    regret, worst, gain = (_worst(figures, key) for key in ("regret", "worst", "gain"))
+    if regret is None:
+        return f"{entry.op} {entry.dtype}: no figures."
+    text = f"{entry.op} {entry.dtype}: regret {regret:.3f}" + (f", at worst {worst:.2f}" if worst else "")
+    text += f"; {gain:.2f}x {entry.baseline}" if gain else ""
+    text += "" if held_out else "; on the fitted shapes, as none were held out"
+    if not entry.depends_on_state:
+        return f"{text}. The state changes nothing."
+    blind = _worst(entry.evidence.get("held_out_without_state", {}), "regret")
+    return f"{text}. Without the state: " + (f"regret {blind:.3f}." if blind else "not scored.")
+
+
+def _commands(table: Table, format: str) -> list[str]:
+    sweeps: list[str] = []
+    sources = []
+    for machine in table.machines:
+        if machine.origin == IMPORTED:
+            sources.append(machine.command or "TIMINGS")
+        else:
+            sources.append(f"run{len(sweeps) + 1}")
+            sweeps.append(f"{machine.command or 'autotune sweep --gpu 0'} --out {sources[-1]}")
+    return [
+        *sweeps,
+        fit_command(list(dict.fromkeys(sources)), "fitted", table.fit_options),
+        shlex.join(["autotune", "export", f"fitted/{table.kind}.json", "--format", format]),
+    ]
+
+
+def lines(table: Table, format: str) -> list[str]:
+    # The first two lines hold nothing from a file: Python looks there for an encoding.
+    found = ["Which routine to call for a linear algebra op, fitted to timings by", "linalg-autotune.", ""]
+    found += _wrapped(
+        f"The answer '{STOCK}' abstains, and leaves the call to PyTorch's own heuristic. It is given for all "
+        "that was not measured: rectangular, unpivoted and transposed calls, and shapes out of range."
+    )
+    found += ["", *_wrapped(_versions(table)), "", "Timed on:"]
+    for text in dict.fromkeys(map(_hardware, table.machines)):
+        found += _wrapped(text, "  ")
+    found += ["", *_wrapped(
+        "Regret is the chosen route's time over the best of the table's routes, as a geometric mean on "
+        "held-out shapes in the worse state. Leave the state out to get the form that needs no probe."
+    )]  # fmt: skip
+    for entry in table.entries.values():
+        found += textwrap.wrap(_figures(entry), _WIDTH, initial_indent="  ", subsequent_indent="    ")
+    if missing := routes_not_in_pytorch(table):
+        found += [
+            "",
+            *_wrapped(f"PyTorch has no routine for {', '.join(missing)}. Fit with --routes pytorch."),
+        ]
+    return [
+        *found,
+        "",
+        "Generated. To make it again:",
+        *(f"  {command}" for command in _commands(table, format)),
+    ]

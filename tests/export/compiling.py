@@ -1,0 +1,56 @@
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+VERSION_1 = ROOT / "tests/samples/version-1"
+STRICT = ["g++", "-std=c++17", "-Wall", "-Wextra", "-Werror", "-Wconversion", "-Wshadow", "-pedantic"]
+
+# Names travel in hex, so that any byte can be in them.
+_ASKER = r"""
+#include "rules.h"
+#include <iostream>
+#include <string>
+
+static std::string decoded(const std::string& hex) {
+  std::string text;
+  for (std::size_t at = 1; at < hex.size(); at += 2) {
+    text += static_cast<char>(std::stoi(hex.substr(at, 2), nullptr, 16));
+  }
+  return text;
+}
+
+int main() {
+  std::string op, dtype, state;
+  std::int64_t n, batch, nrhs;
+  bool upper;
+  while (std::cin >> op >> dtype >> n >> batch >> state >> nrhs >> upper) {
+    for (char byte : autotune::choose(decoded(op), decoded(dtype), n, batch, state, nrhs, upper)) {
+      std::cout << "0123456789abcdef"[byte >> 4 & 15] << "0123456789abcdef"[byte & 15];
+    }
+    std::cout << '\n';
+  }
+}
+"""
+
+
+def run_program(folder, header, source, given=""):
+    """Any overflow, or division by zero, ends it with an error."""
+    (folder / "rules.h").write_text(header)
+    (folder / "main.cpp").write_text(source)
+    checked = ["-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
+    subprocess.run([*STRICT, "-fsyntax-only", "-x", "c++", "rules.h"], cwd=folder, check=True)
+    subprocess.run([*STRICT, *checked, "main.cpp", "-o", "main"], cwd=folder, check=True)
+    return subprocess.run([folder / "main"], input=given, capture_output=True, text=True, check=True).stdout
+
+
+def ask_header(folder, header, calls):
+    def word(text):
+        return "x" + text.encode().hex()
+
+    lines = [
+        f"{word(op)} {word(dtype)} {n} {batch} {state} {nrhs or 0} {int(upper)}\n"
+        for op, dtype, n, batch, state, nrhs, upper in calls
+    ]
+    return [
+        bytes.fromhex(line).decode() for line in run_program(folder, header, _ASKER, "".join(lines)).split()
+    ]
