@@ -99,12 +99,18 @@ def sweep_replayed(plan: Plan, source: Measurements, name: str, folder: Path, an
     return _fit_sweep(run, folder, announce)
 
 
+def read_sources(names: Sequence[str], options: FitOptions) -> tuple[Measurements, list[Path]]:
+    paths = [path for name in names for path in locate_sources(name, options.ops, options.dtypes)]
+    # A source that is named twice counts once.
+    sources = list({measurements_file.locate(path).resolve(): path for path in paths}.values())
+    return measurements.merge(
+        [readers.read(source, options.ops, options.dtypes) for source in sources]
+    ), sources
+
+
 def fit_sources(names: Sequence[str], options: FitOptions, folder: Path, announce: Announce) -> Fit:
     announce("reading")
-    # A source that is named twice counts once.
-    paths = [path for name in names for path in locate_sources(name, options.ops, options.dtypes)]
-    sources = list({measurements_file.locate(path).resolve(): path for path in paths}.values())
-    run = measurements.merge([readers.read(source, options.ops, options.dtypes) for source in sources])
+    run, sources = read_sources(names, options)
     copy = run_folder.needs_copy(folder, sources, run)
     announce("fitting")
     fit = _fit(run, options)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from autotune.errors import UsageError
 from autotune.measurements import Machine
-from autotune.problem import ANY, STATES, STOCK, Box, Problem, Span
+from autotune.problem import ANY, EITHER, STATES, STOCK, Box, Problem, Span
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,13 @@ class Range:
     def of(cls, problems: Iterable[Problem]) -> Range:
         problems = list(problems)
 
-        def span(axis: str) -> Span:
-            values = [getattr(problem, axis) for problem in problems]
-            return getattr(Box(), axis) if None in values else Span(int(min(values)), int(max(values)))
-
+        box = Box(*(Span(min(each), max(each)) for each in zip(*(p.point for p in problems), strict=True)))
+        # What the op lacks, or a file does not say, bounds nothing.
+        if any(problem.nrhs is None for problem in problems):
+            box = replace(box, nrhs=Box().nrhs, nrhs_is_n=EITHER)
+        if any(problem.upper is None for problem in problems):
+            box = replace(box, upper=EITHER)
         most = [max(each) for each in zip(*(_products(p.n, p.batch, p.nrhs) for p in problems), strict=True)]
-        box = Box(**{axis: span(axis) for axis in ("n", "batch", "nrhs", "upper")})
         return cls(box, *most[: 4 if "nrhs" in box.bounds else 2])
 
     @property

@@ -4,26 +4,31 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from autotune import files, measurements, measurements_file, shipped, table_file
+from autotune import catalog, files, pipeline, table_file
 from autotune.fit.options import FitOptions
-from autotune.fit.tables import fit
+from autotune.fit.tables import tables_alone
 
 HERE = Path(__file__).parent
+LU = ("lu_factor", "lu_solve")
+# By folder, what `autotune fit` is given.
+SOURCES = {
+    "h100": (["h100"], FitOptions(ops=tuple(catalog.OPS), dtypes=catalog.DTYPES)),
+    "h200": (["h200"], FitOptions(ops=("inv", "lu_factor"))),
+    "h100-h200": (["h100", "h200"], FitOptions()),
+    "h100-patch": (["h100"], FitOptions(routes=(catalog.IN_PYTORCH,), ops=LU)),
+}
 
 
-def sources() -> dict[str, list[Path]]:
-    """By folder: each card alone, and one rule for all of them."""
-    sweeps = shipped.sweeps()
-    return {**{name: [path] for name, path in sweeps.items()}, "-".join(sweeps): list(sweeps.values())}
-
-
-def tables(paths: list[Path]) -> dict[str, bytes]:
-    run = measurements.merge([measurements_file.read(path) for path in paths])
-    return {f"{kind}.json": table_file.encode(table) for kind, table in fit(run, FitOptions()).tables.items()}
+def tables(folder: str) -> dict[str, bytes]:
+    names, options = SOURCES[folder]
+    fitted = tables_alone(pipeline.read_sources(names, options)[0], options)
+    # With --routes pytorch, thresholds.json is the card's own over again.
+    kinds = [catalog.DISPATCH] if options.routes else catalog.KINDS
+    return {f"{kind}.json": table_file.encode(fitted[kind]) for kind in kinds}
 
 
 if __name__ == "__main__":
-    for folder, paths in sources().items():
-        for name, content in tables(paths).items():
+    for folder in SOURCES:
+        for name, content in tables(folder).items():
             files.replace(HERE / folder / name, content)
             print(HERE / folder / name)

@@ -1,5 +1,9 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
+
+from tests import schema
 
 
 def autotune(*words, expect=0, cwd=None):
@@ -12,4 +16,6 @@ def autotune(*words, expect=0, cwd=None):
     )
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == expect, done.stderr
+    for written in re.findall(r'([^\s"]*/(?:thresholds|dispatch)\.json)(?:$|")', done.stdout, re.MULTILINE):
+        schema.check(Path(cwd or "", written).read_text())
     return done

@@ -1,10 +1,11 @@
 import pytest
 from hypothesis import settings
 
-from autotune import pipeline
+from autotune import pipeline, table_file
+from autotune.fit import tables
 from autotune.fit.options import FitOptions
 from autotune.fit.tables import fit
-from tests import made_up
+from tests import made_up, schema
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,6 +22,31 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def own_data_directory(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def every_fitted_table_meets_the_schema():
+    """`commands.autotune` does the same for other processes."""
+    fit_tables = tables._fit_tables
+
+    def checked(*arguments):
+        result = fit_tables(*arguments)
+        for table in result[0].values():
+            schema.check(table_file.encode(table))
+        return result
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tables, "_fit_tables", checked)
+        yield
+
+
+@pytest.fixture(scope="session")
+def wide_fit(tmp_path_factory):
+    """Of a sweep of the made-up machine over ops that have nrhs or a factor."""
+    run = made_up.sweep(
+        tmp_path_factory.mktemp("wide"), ops=made_up.WIDE_OPS, dtypes=("float32",), budget_s=400
+    )
+    return fit(run, FitOptions())
 
 
 @pytest.fixture(scope="session")

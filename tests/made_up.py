@@ -11,11 +11,22 @@ from autotune.sweep.plan import Plan
 CLIFF_N = 71  # cublas_getri wins up to here; on no grid
 SIZES = (2, 4, 8, 16, 32, 64, 128, 256)
 BATCHES = (1, 4, 16, 64, 256)
+WIDE_OPS = ("lu_factor", "lu_solve", "cholesky")
+_WINS = {
+    ("lu_factor", "cublas_batched"): lambda p: p.n <= 48 and p.batch > 1,
+    ("lu_factor", "cusolver_loop"): lambda p: p.n > 48 or p.batch == 1,
+    ("lu_solve", "cublas_batched"): lambda p: p.nrhs <= 4,
+    ("lu_solve", "triangular"): lambda p: p.nrhs == p.n > 4,
+    ("cholesky", "cusolver_loop"): lambda p: p.upper and p.batch <= 8,
+}
 
 
 def true_time(problem, route, state, effect=True):
     n, batch = problem.shape
     base = 100 + problem.work / 1e7
+    effect = effect and problem.op != "cholesky"
+    if (problem.op, route) in _WINS:
+        return base * (0.5 if _WINS[problem.op, route](problem) else 1.6)
     if route == "cusolver":
         return base * 1.5
     if route == "magma":  # pays from batch 11; for float32 in the slow state, only from batch 100

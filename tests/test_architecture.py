@@ -15,6 +15,7 @@ MAY_IMPORT = {
     "readers": set(),
     "fit": set(),
     "report": {"fit"},
+    "export": set(),
 }
 
 

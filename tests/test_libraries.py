@@ -15,6 +15,10 @@ from autotune.problem import Box, Problem, Span
         ("void trsm_batch_left_lower_kernel<float>()", "cublas"),
         ("void getrf_semiwarp<float>()", "cublas"),
         ("void getrf_pivot<getrf_params_<float, 32>>(int)", "cusolver"),
+        ("void ztrsv_trans_kernel_outplace_batched<64>()", "magma"),
+        ("void trsv_ln_exec<float>()", "cublas"),
+        ("void potrsBatch_trsv_lower<float>()", "cusolver"),
+        ("void potrf_cta_lower_batch<float>()", "cusolver"),
         ("void magma_sgemmEx_kernel<float>()", None),  # one of cuBLAS's, despite its name
         ("void at::native::(anonymous namespace)::elementwise_kernel<getrf_pivot>()", None),
     ],

@@ -1,32 +1,76 @@
 import runpy
+from itertools import islice, product
 
 import pytest
 
-from autotune import load_table, measurements_file, shipped
-from autotune.fit.search import MOST_RULES
+from autotune import catalog, load_table, measurements_file, shipped
+from autotune.fit.search import MOST_RULES, MOST_RULES_WITH_NRHS
+from autotune.sweep.grid import Grid
+from autotune.sweep.plan import Plan
+from autotune.sweep.replay import recorded_choices
 
 REMAKE = runpy.run_path(str(shipped.ROOT / "models" / "remake.py"))
-SOURCES = REMAKE["sources"]()
+TABLES = sorted((shipped.ROOT / "models").glob("*/*.json"))
 
 
 def test_every_shipped_table_has_its_sweeps():
-    assert {path.parent.name for path in (shipped.ROOT / "models").glob("*/*.json")} == set(SOURCES)
-    assert "h100" in SOURCES
+    assert {path.parent.name for path in TABLES} == set(REMAKE["SOURCES"])
+    assert sum(path.stat().st_size for path in (shipped.ROOT / "data").rglob("*")) < 10e6
 
 
-@pytest.mark.parametrize("folder", SOURCES)
+@pytest.mark.parametrize("folder", REMAKE["SOURCES"])
 def test_a_shipped_table_is_remade_to_the_byte(folder):
-    for name, content in REMAKE["tables"](SOURCES[folder]).items():
-        path = shipped.ROOT / "models" / folder / name
-        assert path.read_bytes() == content, "run python models/remake.py"
-        table = load_table(path)
-        for entry in table.entries.values():
-            assert max(map(len, entry.rules.values())) <= MOST_RULES[table.kind]
-            assert all(rule.libraries for rule in entry.rules["fast"])
+    stored = {path.name: path.read_bytes() for path in TABLES if path.parent.name == folder}
+    remade = REMAKE["tables"](folder)
+    assert [name for name in stored | remade if stored.get(name) != remade.get(name)] == [], (
+        "run python models/remake.py"
+    )
+
+
+@pytest.mark.parametrize("path", TABLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_shipped_table_is_short_and_names_only_routes_that_are_worth_taking(path):
+    table = load_table(path)
+    for (op, dtype), entry in table.entries.items():
+        most = MOST_RULES_WITH_NRHS if catalog.OPS[op].has_nrhs else MOST_RULES
+        assert max(map(len, entry.rules.values())) <= most[table.kind]
+        assert all(rule.libraries for rule in entry.rules["fast"])
+        draws = Grid(Plan(ops=(op,), dtypes=(dtype,))).draws(op, dtype, "test")
+        for problem, state in product(islice(draws, 2000), entry.rules):
+            assert catalog.find(op, entry.choose_for(problem, state)).is_worth_timing(problem), (
+                problem,
+                state,
+            )
+
+
+def test_the_h100_has_every_op_and_dtype_within_3_percent_on_held_out_shapes():
+    dispatch, thresholds = (
+        load_table(shipped.ROOT / f"models/h100/{kind}.json") for kind in catalog.KINDS[::-1]
+    )
+    assert set(dispatch.entries) == set(product(catalog.OPS, catalog.DTYPES))
+    for entry in (*dispatch.entries.values(), *thresholds.entries.values()):
+        for figures in entry.evidence["held_out"].values():
+            assert figures["regret"] <= 1.03
+            assert (figures["shapes"] >= 80, figures["untimed"], figures["failed"]) == (True, 0, 0)
 
 
 @pytest.mark.parametrize("name", shipped.sweeps())
 def test_a_shipped_sweep_was_measured_on_the_card_it_is_named_for(name):
-    (machine,) = measurements_file.read(shipped.sweeps()[name]).machines
-    assert (machine.origin, machine.command) == ("measured", "autotune sweep --gpu 0")
-    assert name.upper() in machine.name
+    run = measurements_file.read(shipped.sweeps()[name])
+    (machine,) = run.machines
+    command = f"autotune sweep --gpu 0 {Plan(**recorded_choices(run)).flags()}".strip()
+    assert (machine.origin, machine.command) == ("measured", command)
+    assert name.partition("-")[0].upper() in machine.name
+
+
+@pytest.mark.parametrize(
+    ("name", "ops", "dtypes", "expected"),
+    [
+        ("h100", (), (), ["h100"]),
+        ("h100", (), ("complex64",), ["h100-complex"]),
+        ("h100", ("inv", "lu_solve"), (), ["h100", "h100-lu"]),
+        ("h100-lu", (), (), ["h100-lu"]),
+        ("h200", ("cholesky",), (), ["h200"]),
+    ],
+)
+def test_a_cards_name_stands_for_the_sweeps_that_have_the_ops(name, ops, dtypes, expected):
+    assert shipped.holding(name, ops, dtypes) == [shipped.sweeps()[own] for own in expected]

@@ -5,15 +5,50 @@ from pathlib import Path
 import pytest
 
 from autotune import AutotuneError, files, load_table, measurements_file, table_file
+from autotune.fit.options import FitOptions
+from autotune.fit.tables import fit
+from autotune.problem import Problem
+from autotune.table import Range
+from tests import schema
 
 VERSION_1 = Path(__file__).parent / "samples" / "version-1"
+VERSION_2 = VERSION_1.with_name("version-2")
 RUN = (VERSION_1 / "measurements.jsonl").read_bytes()
 
 
-def test_version_1_opens_whole():
-    assert measurements_file.encode(measurements_file.read(VERSION_1)) == RUN
+@pytest.mark.parametrize("folder", [VERSION_1, VERSION_2], ids=lambda folder: folder.name)
+def test_every_version_opens_whole(folder):
+    def as_of_now(content):
+        return re.sub(rb'("version": ?)1', rb"\g<1>2", content, count=1)
+
+    stored = (folder / "measurements.jsonl").read_bytes()
+    assert measurements_file.encode(measurements_file.read(folder)) == as_of_now(stored)
     for name in ("thresholds.json", "dispatch.json"):
-        assert table_file.encode(load_table(VERSION_1 / name)) == (VERSION_1 / name).read_bytes()
+        schema.check((folder / name).read_text())
+        stored, again = (
+            json.loads(as_of_now((folder / name).read_bytes())),
+            json.loads(table_file.encode(load_table(folder / name))),
+        )
+        if folder == VERSION_1:  # it has no commands, and a shorter help text
+            assert [machine.pop("command") for machine in again["machines"]] == [""]
+            stored["how_to_read"] = again["how_to_read"]
+        assert again == stored
+
+
+def test_a_version_1_run_gives_its_rules_again():
+    fitted = fit(measurements_file.read(VERSION_1), FitOptions())
+    assert all(
+        table.has_rules_of(load_table(VERSION_1 / f"{kind}.json")) for kind, table in fitted.tables.items()
+    )
+
+
+def test_the_range_bounds_nrhs_and_the_factor():
+    covered = Range.of([Problem("", "", 8, 100, 2, False), Problem("", "", 16, 1, 64, False)])
+    assert covered.holds(8, 3, 64, False)
+    assert not covered.holds(8, 4, 64, False)
+    assert not any(covered.holds(8, 1, *rest) for rest in ((65, False), (1, False), (None, False), (2, True)))
+    square = Range.of(Problem("", "", n, 1, n) for n in (8, 16))
+    assert [square.holds(12, 1, nrhs) for nrhs in (11, 12)] == [False, True]
 
 
 def test_choose():
@@ -71,6 +106,9 @@ def first_rules(document):
         (lambda d: first_rules(d)[0].update(batch=[1.5, None]), "the least batch must be"),
         (lambda d: first_rules(d)[0].update(route="typo"), "'typo' is not one of"),
         (lambda d: first_rules(d).append(first_rules(d)[0]), "overlap"),
+        (lambda d: first_rules(d)[0].update(upper=1), "upper must be true or false"),
+        (lambda d: first_rules(d)[0].update(nrhs=[0, 4]), "the least nrhs must be"),
+        (lambda d: d["entries"][0]["range"].update(nrhs=[1, 4]), "the key 'n_nrhs_batch' is missing"),
     ],
 )
 def test_a_wrongly_edited_table_is_refused(tmp_path, edit, message):
@@ -79,6 +117,24 @@ def test_a_wrongly_edited_table_is_refused(tmp_path, edit, message):
     (tmp_path / "table.json").write_text(json.dumps(document))
     with pytest.raises(AutotuneError, match=message):
         load_table(tmp_path / "table.json")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda d: d.update(version=99),
+        lambda d: d["entries"][0].pop("range"),
+        lambda d: d["entries"][0]["range"].update(nrhs=[1, 4]),
+        lambda d: d["entries"][0]["evidence"]["all_shapes"]["fast"].update(regret=0.9),
+        lambda d: first_rules(d)[0].update(batch=[1.5, None]),
+        lambda d: first_rules(d)[0].update(uper=True),
+    ],
+)
+def test_the_schema_refuses_a_wrong_table(edit):
+    schema.VALIDATOR.check_schema(schema.VALIDATOR.schema)
+    document = json.loads((VERSION_1 / "thresholds.json").read_text())
+    edit(document)
+    assert not schema.VALIDATOR.is_valid(document)
 
 
 def test_a_torn_last_line_costs_only_itself():
@@ -90,7 +146,9 @@ def test_a_torn_last_line_costs_only_itself():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version":1', b'"version":2', "Upgrade"),
+        (b'"version":1', b'"version":99', "Upgrade"),
+        (b'"route":', b'"nrhs":0,"route":', "line 2: nrhs must be"),
+        (b'"route":', b'"upper":"no","route":', "line 2: upper must be true or false"),
         (b'"status":"ok"', b'"status":"good"', "line 2: status is 'good'"),
         (b'"samples_us":[', b'"samples_us":[-1,', "line 2: a timed cell"),
         (b'"round":', b"", "line 2"),

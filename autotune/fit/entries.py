@@ -21,6 +21,7 @@ from autotune.timings import Shape
 OUTER_FOLDS = {"full": 5, "small": 3}
 LEAST_HELD_OUT = 20  # fewer shapes timed for scoring say less than cross-validation does
 LEAST_TO_FOLD = 10
+_MANY_CONTESTS, _MOST_PROCESSES = 5, 6
 SCORING_SHAPES = "random shapes that were timed only for scoring"
 NESTED_FOLDS = "nested cross-validation over whole shapes"
 
@@ -49,7 +50,7 @@ def _choosers(contest: Contest, tuned: search.Tuned) -> dict[str, Chooser]:
 
 
 def _held_out(
-    contest: Contest, tuned: search.Tuned, run: Measurements
+    contest: Contest, tuned: search.Tuned, run: Measurements, jobs: int
 ) -> tuple[str | None, dict[str, list[Outcome]], list[rivals.Threshold]]:
     training = contest.training
     count = OUTER_FOLDS[run.search]
@@ -61,7 +62,7 @@ def _held_out(
         folds = dataset.folds_of([shape.problem.shape for shape in training], count, run.seed + 1)
         seen = [[s for s, own in zip(training, folds, strict=True) if own != fold] for fold in range(count)]
         unseen = [[s for s, own in zip(training, folds, strict=True) if own == fold] for fold in range(count)]
-        models = joblib.Parallel(n_jobs=search.jobs_for(training, run.search))(
+        models = joblib.Parallel(n_jobs=jobs)(
             joblib.delayed(search.tune)(contest, shapes, run.search, run.seed) for shapes in seen
         )
         splits = list(zip(models, seen, unseen, strict=True))
@@ -98,11 +99,11 @@ def entry_of(contest: Contest, model: RuleClassifier, traces: Sequence[Trace] = 
     )
 
 
-def fit_contest(contest: Contest, run: Measurements) -> Fitted:
-    jobs = search.jobs_for(contest.training, run.search)
+def fit_contest(contest: Contest, run: Measurements, jobs: int | None = None) -> Fitted:
+    jobs = jobs or search.jobs_for(contest.training, run.search)
     tuned = search.tune(contest, contest.training, run.search, run.seed, jobs)
     entry = entry_of(contest, tuned.model, [trace for machine in run.machines for trace in machine.traces])
-    method, held_out, thresholds = _held_out(contest, tuned, run)
+    method, held_out, thresholds = _held_out(contest, tuned, run, jobs)
     everywhere = scoring.judge(scoring.follow(entry), contest.shapes, contest.routes, contest.baseline)
     evidence = {
         "baseline_is_stock": contest.baseline_is_stock,
@@ -114,3 +115,12 @@ def fit_contest(contest: Contest, run: Measurements) -> Fitted:
         "flips_not_followed": len(tuned.unfollowed),
     }
     return Fitted(contest, replace(entry, evidence=evidence), tuned, thresholds, method, held_out, everywhere)
+
+
+def fit_contests(contests: Sequence[Contest], run: Measurements) -> list[Fitted]:
+    """A few contests share the processes fold by fold. Many are faster with a process each."""
+    if len(contests) < _MANY_CONTESTS:
+        return [fit_contest(contest, run) for contest in contests]
+    header = replace(run, cells=())  # the contests have them
+    parallel = joblib.Parallel(n_jobs=min(_MOST_PROCESSES, joblib.cpu_count()))
+    return list(parallel(joblib.delayed(fit_contest)(contest, header, jobs=1) for contest in contests))

@@ -9,7 +9,7 @@ from autotune.catalog import DISPATCH, THRESHOLDS, UPSTREAM
 from autotune.errors import AutotuneError
 from autotune.fit import machines
 from autotune.fit.contest import Contest, contests_in
-from autotune.fit.entries import Fitted, fit_contest
+from autotune.fit.entries import Fitted, fit_contests
 from autotune.fit.options import FitOptions
 from autotune.measurements import REPLAYED, Measurements
 from autotune.table import Table
@@ -53,7 +53,7 @@ def _fit_tables(
             "Check the source and the filters, or sweep with a larger --budget.",
         )
     notes = (*_machine_notes(run), *data_notes)
-    fitted = tuple(fit_contest(contest, run) for contest in contests if contest.kind in _PURPOSE)
+    fitted = tuple(fit_contests([contest for contest in contests if contest.kind in _PURPOSE], run))
     tables = {
         kind: Table(
             kind=kind,
@@ -75,5 +75,5 @@ def tables_alone(run: Measurements, options: FitOptions) -> dict[str, Table]:
 def fit(run: Measurements, options: FitOptions) -> Fit:
     tables, fitted, notes, contests = _fit_tables(run, options)
     costs = {(f.contest.kind, f.contest.op, f.contest.dtype): machines.costs(f, run) for f in fitted}
-    against_upstream = tuple(fit_contest(contest, run) for contest in contests if contest.kind == UPSTREAM)
+    against_upstream = tuple(fit_contests([contest for contest in contests if contest.kind == UPSTREAM], run))
     return Fit(run, options, fitted, tables, notes, costs, against_upstream)

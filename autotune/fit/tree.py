@@ -63,6 +63,7 @@ class Grower:
         def summed(columns: Floats) -> Floats:
             return np.column_stack([np.bincount(bin_of.ravel(), column) for column in columns.T])
 
+        self._known_cuts: dict[bytes, list[tuple[float, int, int]]] = {}
         barred = np.isinf(cost)
         self._cost = np.round(summed(np.where(barred, 0, cost) * weight[:, None]) * UNIT).astype(np.int64)
         self._cost[summed(barred.astype(float)) > 0] = BARRED
@@ -74,13 +75,19 @@ class Grower:
 
     def _cuts(self, rows: Integers) -> list[tuple[float, int, int]]:
         """The most promising cut on each axis, best first, as (score, axis, last bin on the left)."""
+        if (key := rows.tobytes()) not in self._known_cuts:  # cuts in another order lead to the same box
+            self._known_cuts[key] = self._find_cuts(rows)
+        return self._known_cuts[key]
+
+    def _find_cuts(self, rows: Integers) -> list[tuple[float, int, int]]:
         guide, found = self._guide[rows], []
         for axis, bins in enumerate(self._bins[rows].T):
             order = np.argsort(bins, kind="stable")
-            last = np.flatnonzero(np.diff(bins[order]))
+            last = (bins[order[1:]] != bins[order[:-1]]).nonzero()[0]
             if len(last):
                 running = guide[order].cumsum(axis=0)
-                scores = (_unevenness(running[last]) + _unevenness(running[-1] - running[last])).round(3)
+                sides = _unevenness(np.concatenate([running[last], running[-1] - running[last]]))
+                scores = (sides[: len(last)] + sides[len(last) :]).round(3)
                 best = last[scores.argmin()]
                 found.append((scores.min(), axis, int(bins[order[best]] + bins[order[best + 1]] - 1) // 2))
         return sorted(found)

@@ -195,7 +195,7 @@ class RowReader:
         if cell in _NOT_TIMED:
             return None
         nrhs = n if cell == "n" else self._numerals.count(cell.lstrip("'"), "nrhs")
-        if not 1 <= nrhs <= LARGEST_N:
+        if nrhs > LARGEST_N:
             raise ValueError(f"nrhs must be from 1 to {LARGEST_N}")
         return nrhs
 

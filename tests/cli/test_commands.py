@@ -160,3 +160,39 @@ def test_names_are_printed_as_text_in_any_locale(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     (tmp_path / "t.csv").write_text("n,batch,route,time_us\n8,1,[/bold]\x07é,5\n")
     assert "[/bold] ?" in autotune("fit", tmp_path / "t.csv", "--out", tmp_path / "out").stdout
+
+
+def test_a_cpu_sweep_of_the_other_ops_ends_in_a_table_and_a_header(tmp_path):
+    ops = ("lu_factor", "lu_solve", "cholesky", "cholesky_solve", "cholesky_inverse")
+    shapes = ("--sizes", "6", "--batches", "2", "--nrhs", "1, N", "--dtypes", "cfloat")
+    done = autotune("sweep", "--cpu", "--ops", ",".join(ops), *shapes, "--out", tmp_path)
+    assert done.stdout.splitlines()[-1].endswith("report.html")
+    cells = measurements_file.read(tmp_path).cells
+    assert {cell.status for cell in cells} <= {"ok", "dropped"}
+    solves = {(c.problem.nrhs, c.problem.upper) for c in cells if c.problem.op == "cholesky_solve"}
+    assert solves == {(1, False), (1, True), (6, False), (6, True)}
+    header = autotune("export", tmp_path, "--format", "cpp").stdout
+    assert all(f"choose_{op}(" in header for op in ops)
+
+
+def test_the_inverses_summary_ends_with_the_command_for_a_patch(small_folder, tmp_path):
+    last = autotune("sweep", "--replay", small_folder, "--out", tmp_path / "inv").stdout.splitlines()[-1]
+    assert last == "autotune sweep --replay h100 --ops lu_factor,lu_solve --routes pytorch"
+    done = autotune(*last.split()[1:], "--dtypes", "float32", "--out", tmp_path / "lu", "--json")
+    assert json.loads(done.stdout)["against_upstream"][0]["shapes"] > 50
+    exported = autotune("export", tmp_path / "lu", "--format", "cpp")
+    assert (exported.stderr, "Replayed" in exported.stdout) == ("", True)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("--cpu", "--nrhs", "4"), "--nrhs is for the solves"),
+        (("--cpu", "--ops", "lu_solve", "--nrhs", "0"), "from 1 up, or n"),
+        (("--cpu", "--ops", "lu_solve", "--nrhs", "many"), "no whole number"),
+        (("--replay", "h100", "--ops", "inv,cholesky"), "recorded in 2 sweeps"),
+        (("--replay", "h200", "--ops", "cholesky"), "invents none"),
+    ],
+)
+def test_a_wrong_sweep_of_the_other_ops_is_refused(words, message):
+    assert message in autotune("sweep", *words, expect=2).stderr

@@ -203,6 +203,9 @@ def test_a_gpu_column_keeps_machines_apart_and_a_word_marks_a_failure(read):
         ("n,batch,state,x (us)\n8,1,warm,5", "line 2: the state is 'warm'"),
         ("| shape | x (us) |\n| (4, 8, 9) | 5 |", "line 2: the shape '(4, 8, 9)' does not end in a square"),
         ("n,batch,nrhs,x (us)\n8,1,1,5\n8,1,8,9", "line 3: this times the same shape as line 2"),
+        ("op,n,batch,nrhs,x (us)\nlu_solve,8,1,0,5", "line 2: nrhs must be a whole number from 1"),
+        ("op,n,batch,upper,x (us)\ncholesky,8,1,both,5", "line 2: the factor is 'both'"),
+        ("op,n,batch,trans,x (us)\nlu_solve,8,1,N,5\nlu_solve,8,1,T,9", "line 3: this times the same shape"),
         ("", "holds no table"),
         (b"PK\x03\x04", "Save the sheet as CSV"),
     ],
@@ -231,3 +234,32 @@ def test_damage_gives_timings_or_a_message(tmp_path_factory, sample, edits):
     path.write_text(sample)
     with contextlib.suppress(FileError):
         assert all(time > 0 for cell in readers.read(path).cells for time in cell.samples)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        (SAMPLES / "solves.csv").read_text(),
+        "Op;N;Batch;RHS;Uplo;stock (us)\ncholesky_solve;8;4;1;L;50\ncholesky_solve;8;4;n;U;70\ninv;8;4;;;90",
+        "| shape | stock (us) |\n| cholesky_solve (4, 8, 8) nrhs=1, lower | 50 |\n"
+        "| cholesky_solve (4, 8, 8), upper=True, nrhs=8 | 70 |\n| inv (4, 8, 8) | 90 |",
+    ],
+)
+def test_nrhs_and_the_factor_are_read(read, content):
+    found = {
+        (c.problem.op, c.problem.nrhs, c.problem.upper): c.samples[0]
+        for c in read(content).cells
+        if c.route == "stock"
+    }
+    assert found == {
+        ("cholesky_solve", 1, False): 50,
+        ("cholesky_solve", 8, True): 70,
+        ("inv", None, None): 90,
+    }
+
+
+def test_a_file_that_gives_neither_serves_every_nrhs_and_both_factors(read):
+    table = fit(read(WIDE, ops=["cholesky_solve"]), FitOptions()).tables["thresholds"]
+    assert {
+        table.choose("cholesky_solve", "float32", 256, 1024, nrhs=k, upper=k == 9) for k in (None, 1, 9)
+    } == {"magma"}

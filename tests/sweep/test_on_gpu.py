@@ -47,6 +47,18 @@ def test_the_whole_grid_under_named_histories(tmp_path):
     assert {trace.libraries for trace in getri} == {("cublas",)}
 
 
+def test_a_preference_that_one_op_ignores_is_left_out_for_that_op_alone(tmp_path):
+    ops = "cholesky,cholesky_solve"
+    autotune(
+        "sweep", "--gpu", 0, "--out", tmp_path, "--ops", ops, "--nrhs", "1,n", "--histories", "fresh", *FEW
+    )
+    run = measurements_file.read(tmp_path)
+    ignored = {op for op in ops.split(",") if f"magma for {op}" in run.machines[0].unavailable}
+    assert {cell.problem.op for cell in run.cells if cell.route == "magma"} == set(ops.split(",")) - ignored
+    assert {cell.status for cell in run.cells} <= {"ok", "dropped", "unsteady"}
+    assert set(load_table(tmp_path).entries) == {(op, "float32") for op in ops.split(",")}
+
+
 def test_a_file_that_is_no_magma_and_a_gpu_that_is_not_there(tmp_path):
     out = tmp_path / "run"
     assert "as MAGMA" in autotune("sweep", "--gpu", 0, "--out", out, "--magma", __file__, expect=1).stderr

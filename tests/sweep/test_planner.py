@@ -127,3 +127,30 @@ def test_histories_get_the_same_grid_and_no_direct_route(tmp_path):
 def test_a_shape_past_the_limit_is_refused(tmp_path):
     with pytest.raises(UsageError, match="past the limit"):
         made_up.sweep(tmp_path, sizes=(4096,), batches=(4096,))
+
+
+def test_a_wide_sweep_covers_nrhs_both_factors_and_large_lu(wide_fit):
+    run = wide_fit.run
+    covered = {op: Range.of(p for p in problems(run, "fit") if p.op == op).box for op in made_up.WIDE_OPS}
+    assert (str(covered["lu_factor"].n), str(covered["lu_solve"].nrhs)) == ("2–8192", "1–2048")
+    assert {p.upper for p in problems(run, "score") if p.op == "cholesky"} == {False, True}
+    assert {p.nrhs == p.n for p in problems(run, "score") if p.op == "lu_solve"} == {False, True}
+    assert not problems(run, "score") & problems(run, "fit")
+    assert all(catalog.find(c.problem.op, c.route).is_worth_timing(c.problem) for c in run.cells)
+
+
+def test_only_ops_that_feel_the_state_are_timed_in_both(wide_fit):
+    cells = wide_fit.run.cells
+    assert {c.problem.op for c in cells if c.state == "slow" and c.use == "fit"} == {"lu_factor", "lu_solve"}
+    assert {c.problem.op for c in cells if c.history == "threads"} == set(made_up.WIDE_OPS)
+
+
+def test_given_nrhs_and_the_routes_of_pytorch_are_kept_to(tmp_path):
+    run = made_up.sweep(
+        tmp_path, ops=("lu_solve",), sizes=(8, 100), batches=(4,), nrhs=(3, 0), routes=("pytorch",)
+    )
+    assert {(p.n, p.nrhs) for p in problems(run, "fit")} == {(8, 3), (8, 8), (100, 3), (100, 100)}
+    assert set(catalog.routes_on("cuda", "lu_solve")) - {cell.route for cell in run.cells} == {
+        "magma_kept_queue"
+    }
+    assert "--nrhs 3,n" in Plan(ops=("lu_solve",), nrhs=(3, 0)).flags()

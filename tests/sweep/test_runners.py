@@ -1,4 +1,5 @@
 import time
+from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from autotune.measurements import Trace
 from autotune.problem import Problem
 from autotune.sweep import live, processes, recording
 from autotune.sweep.plan import Plan
-from autotune.sweep.replay import ReplayRunner
+from autotune.sweep.replay import ReplayRunner, recorded_choices
 from autotune.sweep.runner import Job
 
 NO_HURRY = 600.0
@@ -68,7 +69,12 @@ def test_a_narrower_replay_invents_nothing(simulated_run, tmp_path, choices):
     assert set(cells) < set(simulated_run.cells)
 
 
-@pytest.mark.parametrize("choices", [{"sizes": (9000,)}, {"histories": ("fresh",)}])
+@pytest.mark.parametrize("choices", [{"sizes": (9000,)}, {"histories": ("fresh",)}, {"ops": ("cholesky",)}])
 def test_a_replay_refuses_what_was_not_recorded(simulated_run, choices):
     with pytest.raises(UsageError, match="invents none"):
         ReplayRunner(simulated_run, Plan(**choices))
+
+
+def test_a_replay_of_several_ops_gives_each_recorded_cell_once(wide_fit, tmp_path):
+    cells = replay(wide_fit.run, tmp_path, **recorded_choices(wide_fit.run)).cells
+    assert Counter(cells) == Counter(wide_fit.run.cells)

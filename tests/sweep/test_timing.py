@@ -104,3 +104,13 @@ def test_an_ignored_or_unproven_preference_is_not_called_magma():
     assert "ran cublas in its place" in untrue_labels([spec], [Trace(PROBLEM, "magma", ("cublas",))])["magma"]
     assert "no kernel trace" in untrue_labels([spec], [])["magma"]
     assert not untrue_labels([spec], [Trace(PROBLEM, "magma", ("cublas", "magma"))])
+
+
+def test_a_route_is_dropped_only_if_it_is_hopeless_in_every_contest():
+    verdicts = []
+    for contests in ([("a", "b", "c")], [("a", "b", "c"), ("b", "c")]):
+        rule = StoppingRule(contests)
+        for route, time in (("a", 10), ("b", 100), ("c", 101)):
+            rule.add(route, [time] * 4)
+        verdicts.append(rule.verdict("c"))
+    assert verdicts == ["dropped", None]

@@ -1,0 +1,231 @@
+import ast
+import json
+import math
+import random
+import subprocess
+from dataclasses import replace
+from itertools import product
+
+import pytest
+
+from autotune import catalog, load_table, table_file
+from autotune.export import cpp, python
+from autotune.measurements import Machine
+from autotune.problem import Box, Span
+from autotune.table import PRODUCTS, Entry, Range, Rule, Table
+from tests.commands import autotune
+from tests.export.compiling import ROOT, VERSION_1, ask_header, run_program
+
+LARGEST = 2**63 - 1
+STATES = ("fast", "slow", None)
+VERSION_2 = ROOT / "tests/samples/version-2"
+TABLES = sorted([*ROOT.glob("models/*/*.json"), *ROOT.glob("tests/samples/version-*/*.json")])
+PATCH = ROOT / "models/h100-patch/dispatch.json"
+
+
+def sides(span):
+    return {span.low - 1, span.low} | (set() if span.high is None else {span.high, span.high + 1})
+
+
+def boundary_shapes(entry):
+    """Both sides of every corner of every rule and of the range, and of the largest products."""
+    covered = entry.range
+    boxes = {covered.box, *(rule.box & covered.box for rules in entry.rules.values() for rule in rules)}
+    shapes = set()
+    for box in boxes:
+        for n, batch in product(sides(box.n), sides(box.batch)):
+            shapes |= {
+                (n, batch, nrhs) for nrhs in (sides(box.nrhs) | {n} if "nrhs" in box.bounds else {0, n})
+            }
+    for n, nrhs in {(n, nrhs) for n, _, nrhs in shapes if n > 0}:
+        for key, most in covered.largest.items():
+            divisor = math.prod({"n": n, "nrhs": max(nrhs, 1), "batch": 1}[name] for name in PRODUCTS[key])
+            shapes |= {(n, most // divisor + step, nrhs) for step in (0, 1)}
+    return {shape for shape in shapes if max(shape) <= LARGEST}
+
+
+def calls_for(table):
+    generator, calls = random.Random(0), []
+    extremes = set(product((-LARGEST - 1, -1, 0, 2, 2**21, 2**32, LARGEST), repeat=3))
+    for (op, dtype), entry in table.entries.items():
+        drawn = {tuple(int(2 ** generator.uniform(0, top)) for top in (13.5, 21, 12)) for _ in range(1000)}
+        for n, batch, nrhs in sorted(boundary_shapes(entry) | drawn | extremes):
+            calls += [
+                (op, dtype, n, batch, state, nrhs, upper) for state in STATES for upper in (False, True)
+            ]
+    return [*calls, ("qr", "float32", 8, 4, None, None, False), (op, "int8", 8, 4, None, None, False)]
+
+
+def python_module(table):
+    namespace = {}
+    exec(python.render(table), namespace)
+    return namespace
+
+
+def assert_all_three_agree(table, folder):
+    calls = calls_for(table)
+    expected = [table.choose(*call) for call in calls]
+    choose = python_module(table)["choose"]
+    for answers in ([choose(*call) for call in calls], ask_header(folder, cpp.render(table), calls)):
+        differing = [(call, a, b) for call, a, b in zip(calls, expected, answers, strict=True) if a != b]
+        assert differing[:3] == []
+    assert set(expected) >= {rule.route for entry in table.entries.values() for rule in entry.rules["fast"]}
+
+
+@pytest.mark.parametrize("path", TABLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_the_header_the_module_and_the_table_agree(path, tmp_path):
+    assert_all_three_agree(load_table(path), tmp_path)
+
+
+def entry(op, dtype, routes, covered=None):
+    rules = tuple(Rule(Box(Span(n, n)), route) for n, route in enumerate(routes, start=2))
+    covered = covered or Range(Box(Span(2, 99), Span(1, 99)), 10**6, 10**8)
+    return Entry(
+        op, dtype, tuple(routes), routes[0], covered, dict.fromkeys(("fast", "slow", "any"), rules), routes[0]
+    )
+
+
+def table_of(*entries, **others):
+    return Table("dispatch", {(e.op, e.dtype): e for e in entries}, **others)
+
+
+def test_names_from_a_file_stay_text(tmp_path):
+    names = [
+        "class", "other", "3d", "a-b", "a_b", "a b", "A_B", "a_b_2", "é", "漢", "NULL", "x\0y", "??/", "\\",
+        "*/", "{x}", '"); std::abort(); //', "'\nraise SystemExit(3)\n#", "\u202e", "coding: rot13",
+        "\\\n#error", "Stock", "x" * 300,
+    ]  # fmt: skip
+    table = table_of(
+        *(entry(name, name, names) for name in names),
+        entry("a", "b c", ["x"]),
+        entry("a b", "c", ["y"]),
+        machines=tuple(
+            Machine(name, {"gpu": name, "torch": name, name: name}, command=name) for name in names
+        ),
+        fit_options={"routes": names, "baseline": "??/"},
+    )
+    (tmp_path / "table.json").write_bytes(table_file.encode(table))
+    table = load_table(tmp_path / "table.json")
+    assert_all_three_agree(table, tmp_path)
+    assert cpp.render(table).isascii()
+    assert python.render(table).isascii()
+
+
+def test_bounds_past_64_bits_neither_overflow_nor_widen_the_range(tmp_path):
+    covered = Range(Box(Span(2, 2**70), Span(1)), 2**100, 2**150)
+    beyond = (Rule(Box(Span(2**64)), "y"), Rule(Box(Span(50, 2**64 - 1)), "z"))
+    huge = replace(
+        entry("inv", "float32", ["x", "y", "z"], covered),
+        rules=dict.fromkeys(("fast", "slow", "any"), beyond),
+    )
+    calls = [
+        ("inv", "float32", n, batch, None, 0, False)
+        for n, batch in ((2, 2**59), (2**20, 7), (LARGEST, LARGEST))
+    ]
+    assert ask_header(tmp_path, cpp.render(table_of(huge)), calls) == ["x", "z", "stock"]
+
+
+def test_the_typed_functions_abstain_on_calls_that_were_not_measured(tmp_path):
+    table = table_of(*(entry(op, "float32", ["x"]) for op in catalog.OPS))
+    checks = """
+    #include "rules.h"
+    #include "rules.h"
+    using namespace autotune;
+    enum class ScalarType { Half, Float, Double, ComplexFloat, ComplexDouble };
+    constexpr auto f = dtype_of(ScalarType::Float);
+    static_assert(choose_lu_factor(f, 8, 8, 4, true) == Route::kX);
+    static_assert(choose_lu_factor(f, 9, 8, 4, true) == Route::kStock);
+    static_assert(choose_lu_factor(f, 8, 8, 4, false) == Route::kStock);
+    static_assert(choose_lu_solve(f, 8, 4, 1, false, State::kSlow) == Route::kX);
+    static_assert(choose_lu_solve(f, 8, 4, 1, true) == Route::kStock);
+    static_assert(choose_cholesky(f, 8, 4, true) == Route::kX);
+    static_assert(choose_cholesky_solve(f, 8, 4, 1, true) == Route::kX);
+    static_assert(choose_cholesky_inverse(f, 8, 4, false) == Route::kX);
+    static_assert(choose_inv(dtype_of(ScalarType::Half), 8, 4) == Route::kStock);
+    static_assert(choose("inv", "float32", 8, 4, "fast") == "x");
+    #include <cstdio>
+    int main() { std::puts("compiled"); }
+    """
+    assert run_program(tmp_path, cpp.render(table), checks) == "compiled\n"
+
+
+def test_the_module_imports_nothing_and_takes_what_choose_takes():
+    table = load_table(VERSION_1 / "thresholds.json")
+    nodes = ast.walk(ast.parse(python.render(table)))
+    assert not any(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes)
+    choose = python_module(table)["choose"]
+    assert (
+        choose(op="inv", dtype="torch.float32", n=96, batch=32, state="fast", nrhs=None, upper=False)
+        == "magma"
+    )
+    with pytest.raises(ValueError, match="no state 'warm'"):
+        choose("inv", "float32", 96, 32, "warm")
+
+
+@pytest.mark.parametrize(("format", "name"), [("cpp", "rules.h"), ("python", "rules.py.txt")])
+def test_the_generated_code_is_as_reviewed(format, name):
+    done = autotune("export", VERSION_2 / "dispatch.json", "--format", format)
+    assert done.stdout == (ROOT / "tests/samples/exported" / name).read_text()
+
+
+def test_the_opening_comment_gives_the_evidence_and_the_commands():
+    table = load_table(PATCH)
+    comment = " ".join(cpp.render(table).partition("#ifndef")[0].replace("//", " ").split())
+    evidence = table.entries["lu_solve", "float32"].evidence
+    regret, blind = (
+        max(f["regret"] for f in evidence[key].values()) for key in ("held_out", "held_out_without_state")
+    )
+    for expected in (
+        "H100", "For PyTorch 2.11", f"lu_solve float32: regret {regret:.3f}",
+        f"Without the state: regret {blind:.3f}", "autotune sweep --gpu 0", "--routes pytorch",
+        "autotune export fitted/dispatch.json --format cpp",
+    ):  # fmt: skip
+        assert expected in comment
+    replayed = replace(table, machines=(replace(table.machines[0], origin="replayed"),))
+    assert "Replayed" in cpp.render(replayed)
+
+
+def test_only_a_header_that_a_patch_cannot_use_draws_a_warning(tmp_path):
+    assert autotune("export", PATCH, "--format", "CPP", "--out", tmp_path / "lu.h").stderr == ""
+    assert (tmp_path / "lu.h").read_text() == cpp.render(load_table(PATCH))
+    assert "no routine for cublas_getri" in autotune("export", VERSION_1, "--format", "cpp").stderr
+
+
+def test_the_probe_and_the_schema_need_no_table():
+    assert autotune("export", "--format", "probe").stdout == cpp.PROBE.read_text()
+    assert json.loads(autotune("export", "--format", "schema").stdout)["properties"]["entries"]
+
+
+def test_wrong_calls_lose_nothing(tmp_path):
+    path = tmp_path / "mine.json"
+    path.write_bytes(content := table_file.encode(table_of()))
+    assert "would replace" in autotune("export", path, "--format", "cpp", "--out", path, expect=2).stderr
+    assert "has no rules" in autotune("export", path, "--format", "cpp", expect=1).stderr
+    assert "needs a table" in autotune("export", "--format", "python", expect=2).stderr
+    assert path.read_bytes() == content
+    path.write_bytes(
+        table_file.encode(table_of(replace(entry("inv", "float32", ["x"]), evidence={"held_out": 3})))
+    )
+    assert "The evidence in" in autotune("export", path, "--format", "cpp", expect=1).stderr
+
+
+def test_the_extension_compiles_against_pytorch_with_the_shipped_header(tmp_path):
+    from torch.utils.cpp_extension import include_paths
+
+    (tmp_path / "autotune_lu.h").write_text(cpp.render(load_table(PATCH)))
+    system = [word for path in include_paths() for word in ("-isystem", path)]
+    source = ROOT / "benchmarks/patched_lu.cpp"
+    command = [
+        "g++",
+        "-std=c++20",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-fsyntax-only",
+        "-I",
+        tmp_path,
+        *system,
+        source,
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr

@@ -1,0 +1,133 @@
+from dataclasses import replace
+from itertools import combinations
+
+import pytest
+
+from autotune import catalog, measurements, table_file
+from autotune.fit import rivals, scoring, upstream
+from autotune.fit.contest import contests_in
+from autotune.fit.options import FitOptions
+from autotune.fit.tables import fit
+from autotune.problem import Problem
+from autotune.sweep.grid import Grid
+from autotune.sweep.plan import Plan
+from tests import made_up
+
+
+def dispatch(fitted, op):
+    return next(f for f in fitted.fitted if (f.contest.kind, f.entry.op) == ("dispatch", op))
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "route"),
+    [
+        ("lu_solve", {"n": 100, "batch": 50, "nrhs": 1}, "cublas_batched"),
+        ("lu_solve", {"n": 100, "batch": 50, "nrhs": 100}, "triangular"),
+        ("lu_solve", {"n": 100, "batch": 50, "nrhs": 101}, "stock"),
+        ("lu_solve", {"n": 100, "batch": 50}, "stock"),
+        ("lu_solve", {"n": 100, "batch": 50, "nrhs": 5000}, "stock"),
+        ("cholesky", {"n": 300, "batch": 4, "upper": True}, "cusolver_loop"),
+        ("cholesky", {"n": 300, "batch": 4, "upper": False}, "stock"),
+        ("cholesky", {"n": 300, "batch": 4, "upper": True, "nrhs": 300}, "cusolver_loop"),
+        ("lu_factor", {"n": 4000, "batch": 2, "upper": True, "nrhs": 7}, "cusolver_loop"),
+    ],
+)
+def test_rules_on_nrhs_and_the_factor_are_recovered(wide_fit, op, shape, route):
+    assert wide_fit.tables["dispatch"].choose(op, "float32", **shape) == route
+
+
+@pytest.mark.parametrize(("op", "axis"), [("lu_solve", "nrhs"), ("cholesky", "upper")])
+def test_leaving_an_axis_out_is_scored_and_costs(wide_fit, op, axis):
+    held_out = dispatch(wide_fit, op).held_out
+    ours, blind = (
+        scoring.summarise(held_out[name])["regret"] for name in (rivals.THIS_TABLE, rivals.BLIND_TO[axis])
+    )
+    assert ours < 1.02
+    assert blind > ours + 0.02
+
+
+def test_the_state_parts_rules_on_more_axes_too(wide_fit):
+    choose = wide_fit.tables["thresholds"].choose
+    assert [choose("lu_solve", "float32", 96, 32, state, 8) for state in ("fast", "slow")] == [
+        "magma",
+        "cusolver",
+    ]
+
+
+def test_rules_do_not_overlap_and_keep_to_their_routes_limits(wide_fit):
+    for fitted in wide_fit.fitted:
+        for rules in fitted.entry.rules.values():
+            assert all((one.box & other.box).empty for one, other in combinations(rules, 2))
+            assert all(rule.box & fitted.contest.limits[rule.route] == rule.box for rule in rules)
+
+
+def test_the_shapes_for_scoring_do_not_touch_the_rules(wide_fit):
+    """Not even by way of another dtype's estimates."""
+    cells = [cell for cell in wide_fit.run.cells if cell.problem.op == "cholesky"]
+    cells += [replace(cell, problem=replace(cell.problem, dtype="float64")) for cell in cells]
+    upside_down = [
+        replace(c, samples=tuple(1e6 / t for t in c.samples)) if c.use == "score" else c for c in cells
+    ]
+    one, other = (
+        fit(replace(wide_fit.run, cells=tuple(own)), FitOptions()) for own in (cells, upside_down[::-1])
+    )
+    assert one.fitted[0].contest.kin
+    assert one.tables["dispatch"].has_rules_of(other.tables["dispatch"])
+    assert table_file.encode(one.tables["dispatch"]) != table_file.encode(other.tables["dispatch"])
+
+
+def test_one_word_keeps_to_the_routes_that_pytorch_has(wide_fit, simulated_run):
+    contests, _ = contests_in(wide_fit.run, FitOptions(routes=("pytorch",), ops=("lu_factor",)))
+    assert {contest.kind: contest.routes for contest in contests} == {
+        "thresholds": ("cusolver", "magma"),
+        "dispatch": ("cublas_batched", "cusolver_loop", "magma_batched", "stock"),
+        "upstream": ("cublas_batched", "cusolver_loop"),
+    }
+    contests, notes = contests_in(simulated_run, FitOptions(routes=("pytorch",)))
+    assert {contest.routes for contest in contests if contest.kind == "dispatch"} == {("stock",)}
+    assert any("no switch for the inverse" in note for note in notes)
+
+
+def test_a_files_own_route_named_pytorch_is_just_that():
+    run = made_up.imported(lambda n, b, s: {"pytorch": 100, "cusolver": 90, "mine": 50})
+    (contest,), _ = contests_in(run, FitOptions(routes=("pytorch", "mine")))
+    assert contest.routes == ("mine", "pytorch")
+
+
+def test_timings_without_nrhs_are_not_mixed_with_those_that_have_it(wide_fit):
+    file = made_up.imported(lambda n, b, s: {"stock": 100})
+    file = replace(
+        file, cells=tuple(replace(c, problem=replace(c.problem, op="lu_solve")) for c in file.cells)
+    )
+    contests, notes = contests_in(measurements.merge([wide_fit.run, file]), FitOptions(ops=("lu_solve",)))
+    assert all(shape.problem.nrhs for contest in contests for shape in contest.shapes)
+    assert any("left out 40 shapes that do not give nrhs" in note for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "batch", "last_on_cublas"),
+    [
+        ("float32", 2, 129), ("complex64", 2, 129), ("float64", 2, 66), ("complex128", 2, 66),
+        ("float32", 3, 236),
+        ("complex64", 64, 1091), ("float64", 3, 223), ("float64", 15, 864), ("float64", 16, 1030),
+        ("complex128", 8, 288), ("float32", 1, 0),
+    ],
+)  # fmt: skip
+def test_upstreams_rule_switches_where_its_constants_say(dtype, batch, last_on_cublas):
+    routes = [
+        upstream.route_for(Problem("lu_factor", dtype, last_on_cublas + step, batch)) for step in (0, 1)
+    ]
+    assert routes == ["cublas_batched" if last_on_cublas else "cusolver_loop", "cusolver_loop"]
+
+
+def test_main_uses_that_rule_outside_its_own_kernels_box():
+    shapes = ((255, 4), (256, 3), (256, 65536), (256, 4), (256, 65535))
+    decides = [upstream.decides_on_main(Problem("lu_factor", "float32", *shape)) for shape in shapes]
+    assert decides == [True, True, True, False, False]
+
+
+@pytest.mark.parametrize("dtype", catalog.DTYPES)
+def test_a_sweep_times_whatever_upstreams_rule_picks(dtype):
+    draws = Grid(Plan(ops=("lu_factor",), dtypes=(dtype,))).draws("lu_factor", dtype, "test")
+    for _, problem in zip(range(20_000), draws, strict=False):
+        assert catalog.find("lu_factor", upstream.route_for(problem)).is_worth_timing(problem), problem
