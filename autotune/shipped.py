@@ -3,8 +3,8 @@
 import gzip
 import json
 from collections.abc import Collection
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 from autotune.catalog import REAL_DTYPES
 
@@ -18,22 +18,18 @@ def sweeps() -> dict[str, Path]:
     return {path.name.removesuffix(_SUFFIX): path for path in sorted((ROOT / "data").glob(f"*{_SUFFIX}"))}
 
 
-def _plan(path: Path) -> Any:
+def _kinds(path: Path) -> set[tuple[str, str]]:
     with gzip.open(path) as file:
-        return json.loads(file.readline())["plan"]
+        plan = json.loads(file.readline())["plan"]
+    return set(product(plan["ops"], plan["dtypes"]))
 
 
-def of_card(name: str) -> list[Path]:
-    """A card's sweeps. That of the real inverse has the card's name, and the others add a word to it."""
-    return [path for own, path in sorted(sweeps().items()) if name in (own, own.partition("-")[0])]
+def holding(name: str, ops: Collection[str], dtypes: Collection[str], *, whole: bool = False) -> list[Path]:
+    """The sweeps that a name stands for. A card's name begins the names of all its sweeps.
 
-
-def holding(name: str, ops: Collection[str], dtypes: Collection[str]) -> list[Path]:
-    """The sweeps that a name stands for: of a card's, those that have any of these ops and dtypes."""
-    found = [
-        path
-        for path in of_card(name)
-        if {*(ops or ["inv"])} & {*_plan(path)["ops"]}
-        and {*(dtypes or REAL_DTYPES)} & {*_plan(path)["dtypes"]}
-    ]
-    return found or [sweeps()[name]]
+    Of a card's sweeps, those with any of these ops and dtypes. With `whole`, one that has them all will do.
+    """
+    wanted = set(product(ops or ["inv"], dtypes or REAL_DTYPES))
+    card = {path: _kinds(path) for own, path in sorted(sweeps().items()) if own.partition("-")[0] == name}
+    enough = [path for path, kinds in card.items() if whole and wanted <= kinds][:1]
+    return enough or [path for path, kinds in card.items() if wanted & kinds] or [sweeps()[name]]

@@ -9,13 +9,12 @@ from autotune.fit.options import FitOptions
 from autotune.fit.tables import tables_alone
 
 HERE = Path(__file__).parent
-LU = ("lu_factor", "lu_solve")
 # By folder, what `autotune fit` is given.
 SOURCES = {
     "h100": (["h100"], FitOptions(ops=tuple(catalog.OPS), dtypes=catalog.DTYPES)),
     "h200": (["h200"], FitOptions(ops=("inv", "lu_factor"))),
     "h100-h200": (["h100", "h200"], FitOptions()),
-    "h100-patch": (["h100"], FitOptions(routes=(catalog.IN_PYTORCH,), ops=LU)),
+    "h100-patch": (["h100-lu"], FitOptions(routes=(catalog.IN_PYTORCH,))),
 }
 
 

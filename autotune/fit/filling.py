@@ -22,17 +22,17 @@ from autotune.table import Range
 
 _TREES = 40
 _MOST_ROWS = 20_000  # for the forest; more are thinned evenly
-_WORST_ESTIMATE = (
-    0.7  # in logs. Beyond it a route is simply out, and the size of that should not shape the forest
-)
+# In logs. Past it a route is simply out, and how far should not shape the forest.
+_WORST_ESTIMATE = 0.35
 _TIMED_SHARE = 0.15  # of all the weight
 
 
 def _features(points: Integers, dtype: str) -> Floats:
     logs = np.log2(points[:, :3].clip(min=1)).round(3)
-    work = logs @ [2, 1, 1]
-    kind = [dtype in ("float64", "complex128"), dtype.startswith("complex")]
-    return np.column_stack([logs, np.ceil(logs), work, points[:, 3:], np.tile(kind, (len(points), 1))])
+    # Winners change along the work. In a factorisation a loop also overtakes a batch as n² outgrows it.
+    slopes = [[2, 1, 1]] if points[:, 2].any() else [[2, 1, 0], [2, -1, 0]]
+    kind = np.tile([dtype in ("float64", "complex128"), dtype.startswith("complex")], (len(points), 1))
+    return np.column_stack([logs, np.ceil(logs), (logs @ np.transpose(slopes)).round(3), points[:, 3:], kind])
 
 
 def _bins(ends: Integers, span: Span) -> list[tuple[int, int, float]]:

@@ -28,9 +28,10 @@ SPACES: dict[str, dict[str, list[float]]] = {
     "full": {"rule_cost": [2e-4, 4e-4, 8e-4, 16e-4], "miss_weight": [0.25, 1.0], "spread": [0.1, 0.4]},
     "small": {"rule_cost": [3e-4, 12e-4], "miss_weight": [0.5], "spread": [0.2]},
 }
-# With nrhs or a factor the estimates have smoothed the rows already, and only the price is left to choose.
+# Where estimates have smoothed the rows already, only the price is left to choose. By the number of axes.
 FILLED_SPACES: dict[str, dict[str, list[float]]] = {
-    "full": {"rule_cost": [5e-5, 1e-4, 2e-4]},
+    "two": {"rule_cost": [1e-4, 2e-4, 4e-4]},
+    "more": {"rule_cost": [5e-5, 1e-4, 2e-4]},
     "small": {"rule_cost": [2e-4, 4e-4]},
 }
 FOLDS = 4
@@ -73,7 +74,7 @@ def _search(
     template: RuleClassifier,
     data: Dataset,
     fill: Callable[[Dataset], Dataset],
-    size: str,
+    space: Mapping[str, list[float]],
     seed: int,
     jobs: int,
 ) -> tuple[list[Trial], Trial | None]:
@@ -81,7 +82,6 @@ def _search(
     if len(set(fold_of)) < FOLDS:
         return [], None
     splits = [(fill(data.rows(fold_of != fold)), data.rows(fold_of == fold)) for fold in range(FOLDS)]
-    space = (SPACES if template.axes is None else FILLED_SPACES)[size]
     results: list[tuple[Trial, Floats]] = []
 
     with joblib.Parallel(n_jobs=jobs) as parallel:
@@ -159,6 +159,12 @@ def jobs_for(shapes: Sequence[Shape], size: str) -> int:
     return int(min(FOLDS, joblib.cpu_count())) if size == "full" and len(shapes) >= _WORTH_PROCESSES else 1
 
 
+def _space(contest: Contest, size: str) -> Mapping[str, list[float]]:
+    if not contest.is_filled:
+        return SPACES[size]
+    return FILLED_SPACES[size if size == "small" else "more" if contest.has_variants else "two"]
+
+
 def _filler(contest: Contest, seed: int) -> Callable[[Dataset], Dataset]:
     if not contest.is_filled:
         return lambda data: data
@@ -181,7 +187,7 @@ def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int, jobs: 
         axes=contest.axes if contest.has_variants else None,
     )
     fill = _filler(contest, seed)
-    trials, chosen = _search(template, data, fill, size, seed, jobs)
+    trials, chosen = _search(template, data, fill, _space(contest, size), seed, jobs)
     template.set_params(**chosen.settings if chosen else {})
     filled = fill(data)
     model = _follow_flips(template, filled)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 from autotune.fit import rivals, scoring, upstream
 from autotune.fit.scoring import Outcome
 from autotune.fit.tables import Fit
-from autotune.problem import SLOW
+from autotune.problem import SLOW, Problem
 from autotune.report import evidence
 from autotune.report.document import Block, Grid, Heading, Paragraph, ratio
 from autotune.report.figures import rules_grid
@@ -16,12 +17,18 @@ from autotune.report.figures import rules_grid
 _METHOD = (
     "pytorch/pytorch#185344 chooses between cuBLAS's batched LU and a cuSOLVER loop. Ours is fitted here "
     "over the same two routes, and both are judged on the same shapes, which neither has seen. Ours has "
-    "the advantage of being fitted to these machines: upstream's is one rule for four cards. Neither route "
-    "feels the state. Where one is too slow to be worth timing, the other counts as right. Main has since "
-    "got a kernel of its own for n from 256 at batch 4–65535, and uses the rule only elsewhere."
+    "the advantage of being fitted to these machines: upstream's is one rule for four cards. Where one "
+    "route is too slow to be worth timing, the other counts as right. Both are called from Python, which "
+    "costs the loop a little more, and that shows at batch 1. Main has since got a kernel of its own for n "
+    "from 256 at batch 4–65535, and uses the rule only elsewhere."
 )
 _RULES = {"ours": rivals.THIS_TABLE, "upstream": rivals.UPSTREAM_RULE}
-EVERYWHERE, ON_MAIN, ALL = "every shape", "where main uses the rule", "all"
+_REGIONS: dict[str, Callable[[Problem], bool]] = {
+    "every shape": lambda problem: True,
+    "where main uses the rule": upstream.decides_on_main,
+    "from batch 2": lambda problem: problem.batch > 1,
+}
+_ALL = "all"
 
 
 def _outcomes(fit: Fit, rule: str) -> list[Outcome]:
@@ -51,37 +58,38 @@ def figures(fit: Fit) -> list[dict[str, Any]]:
     """By machine, region and dtype. Empty unless lu_factor was timed over both routes."""
     outcomes = {rule: _outcomes(fit, rule) for rule in _RULES}
     dtypes = list(dict.fromkeys(outcome.shape.problem.dtype for outcome in outcomes["ours"]))
-    found = []
-    for machine, name in fit.run.machine_names().items():
-        for region in (EVERYWHERE, ON_MAIN):
-            for dtype in (ALL, *dtypes) if len(dtypes) > 1 else dtypes:
-                chosen = {
-                    rule: [
-                        o
-                        for o in own
-                        if o.shape.machine == machine
-                        and dtype in (ALL, o.shape.problem.dtype)
-                        and (region == EVERYWHERE or upstream.decides_on_main(o.shape.problem))
-                    ]
-                    for rule, own in outcomes.items()
-                }
-                if shapes := len(chosen["ours"]):
-                    scores = {rule: _score(own) for rule, own in chosen.items()}
-                    found.append(
-                        {"machine": name, "region": region, "dtype": dtype, "shapes": shapes, **scores}
-                    )
+    names, found = fit.run.machine_names(), []
+    for machine, region, dtype in product(names, _REGIONS, (_ALL, *dtypes) if len(dtypes) > 1 else dtypes):
+        chosen = {
+            rule: [
+                o
+                for o in own
+                if o.shape.machine == machine
+                and dtype in (_ALL, o.shape.problem.dtype)
+                and _REGIONS[region](o.shape.problem)
+            ]
+            for rule, own in outcomes.items()
+        }
+        if shapes := len(chosen["ours"]):
+            scores = {rule: _score(own) for rule, own in chosen.items()}
+            found.append(
+                {"machine": names[machine], "region": region, "dtype": dtype, "shapes": shapes, **scores}
+            )
     return found
 
 
 def verdicts(fit: Fit) -> list[str]:
-    """A sentence for each machine."""
+    """A sentence for each machine. Regret weighs all shapes alike, and the largest rule the sum."""
     overall: dict[str, dict[str, Any]] = {}
     for row in figures(fit):
         overall.setdefault(row["machine"], row)
+
+    def result(score: dict[str, Any]) -> str:
+        return f"regret {ratio(score['regret'], 3)} and {score['lost_us'] / 1e3:.1f} ms lost in all"
+
     return [
         f"Between cuBLAS and cuSOLVER in lu_factor, on {row['shapes']} held-out shapes from {name}: our "
-        f"rule's regret is {ratio(row['ours']['regret'], 3)}, and upstream's is "
-        f"{ratio(row['upstream']['regret'], 3)}."
+        f"rule has {result(row['ours'])}, and upstream's has {result(row['upstream'])}."
         for name, row in overall.items()
     ]
 

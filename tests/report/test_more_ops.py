@@ -22,7 +22,7 @@ def test_upstreams_figures_are_those_of_its_rule_on_the_held_out_shapes(wide_fit
     for shape in wide_fit.against_upstream[0].contest.held_out:
         times = shape.among("fast", ("cublas_batched", "cusolver_loop"))
         regrets[shape.problem] = times[rule.route_for(shape.problem)] / min(times.values())
-    everywhere, on_main = upstream.figures(wide_fit)
+    everywhere, on_main, _ = upstream.figures(wide_fit)
     assert everywhere["shapes"] == len(regrets) > on_main["shapes"] == sum(map(rule.decides_on_main, regrets))
     assert everywhere["upstream"]["right"] == pytest.approx(list(regrets.values()).count(1) / len(regrets))
     assert everywhere["upstream"]["regret"] == pytest.approx(
