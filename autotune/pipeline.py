@@ -26,13 +26,11 @@ if TYPE_CHECKING:
 Announce = Callable[[str], None]
 
 
-def locate_sources(
-    name: str, ops: Sequence[str] = (), dtypes: Sequence[str] = (), *, whole: bool = False
-) -> list[Path]:
+def locate_sources(name: str, ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> list[Path]:
     """A path as it is, or else the shipped sweeps of that name that have these ops and dtypes."""
     path, known = Path(name), shipped.sweeps()
     if name.lower() in known and not path.is_file() and not (path / run_folder.MEASUREMENTS).exists():
-        return shipped.holding(name.lower(), ops, dtypes, whole=whole)
+        return shipped.holding(name.lower(), ops, dtypes)
     if not path.exists():
         raise UsageError(
             f"There is no file or folder '{name}'.", f"Give a path, or one of {', '.join(known)}."
@@ -82,7 +80,7 @@ def sweep_live(plan: Plan, folder: Path, started: float, announce: Announce) -> 
 
 
 def read_recording(name: str, ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> Measurements:
-    path, *others = locate_sources(name, ops, dtypes, whole=True)
+    path, *others = locate_sources(name, ops, dtypes)
     if others:
         raise UsageError(
             f"These ops and dtypes were recorded in {1 + len(others)} sweeps, and a replay runs one.",

@@ -24,12 +24,8 @@ def _kinds(path: Path) -> set[tuple[str, str]]:
     return set(product(plan["ops"], plan["dtypes"]))
 
 
-def holding(name: str, ops: Collection[str], dtypes: Collection[str], *, whole: bool = False) -> list[Path]:
-    """The sweeps that a name stands for. A card's name begins the names of all its sweeps.
-
-    Of a card's sweeps, those with any of these ops and dtypes. With `whole`, one that has them all will do.
-    """
+def holding(name: str, ops: Collection[str], dtypes: Collection[str]) -> list[Path]:
+    """The sweep of that name. A card's name stands for those of its sweeps that have these ops and dtypes."""
     wanted = set(product(ops or ["inv"], dtypes or REAL_DTYPES))
     card = {path: _kinds(path) for own, path in sorted(sweeps().items()) if own.partition("-")[0] == name}
-    enough = [path for path, kinds in card.items() if whole and wanted <= kinds][:1]
-    return enough or [path for path, kinds in card.items() if wanted & kinds] or [sweeps()[name]]
+    return [path for path, kinds in card.items() if wanted & kinds] or [sweeps()[name]]

@@ -6,28 +6,30 @@ from pathlib import Path
 
 from autotune import catalog, files, pipeline, table_file
 from autotune.fit.options import FitOptions
-from autotune.fit.tables import tables_alone
+from autotune.fit.tables import table_alone
 
 HERE = Path(__file__).parent
-# By folder, what `autotune fit` is given.
+EVERYTHING = FitOptions(ops=tuple(catalog.OPS), dtypes=catalog.DTYPES)
+# It lacks the MAGMA preference on its largest shapes, which would mislead thresholds.json.
+MORE_LU_SOLVE = str(HERE.parent / "data/more/h100-lu-solve.jsonl.gz")
+# For each table, what `autotune fit` is given.
 SOURCES = {
-    "h100": (["h100"], FitOptions(ops=tuple(catalog.OPS), dtypes=catalog.DTYPES)),
-    "h200": (["h200"], FitOptions(ops=("inv", "lu_factor"))),
-    "h100-h200": (["h100", "h200"], FitOptions()),
-    "h100-patch": (["h100-lu"], FitOptions(routes=(catalog.IN_PYTORCH,))),
+    "h100/dispatch.json": (["h100", MORE_LU_SOLVE], EVERYTHING),
+    "h100/thresholds.json": (["h100"], EVERYTHING),
+    "h100-patch/dispatch.json": (["h100-lu"], FitOptions(routes=(catalog.IN_PYTORCH,))),
+    **{f"h200/{kind}.json": (["h200"], FitOptions(ops=("inv", "lu_factor"))) for kind in catalog.KINDS},
+    **{f"h100-h200/{kind}.json": (["h100", "h200"], FitOptions()) for kind in catalog.KINDS},
 }
 
 
-def tables(folder: str) -> dict[str, bytes]:
-    names, options = SOURCES[folder]
-    fitted = tables_alone(pipeline.read_sources(names, options)[0], options)
-    # With --routes pytorch, thresholds.json is the card's own over again.
-    kinds = [catalog.DISPATCH] if options.routes else catalog.KINDS
-    return {f"{kind}.json": table_file.encode(fitted[kind]) for kind in kinds}
+def table(name: str) -> bytes:
+    sources, options = SOURCES[name]
+    return table_file.encode(
+        table_alone(pipeline.read_sources(sources, options)[0], options, Path(name).stem)
+    )
 
 
 if __name__ == "__main__":
-    for folder in SOURCES:
-        for name, content in tables(folder).items():
-            files.replace(HERE / folder / name, content)
-            print(HERE / folder / name)
+    for name in SOURCES:
+        files.replace(HERE / name, table(name))
+        print(HERE / name)

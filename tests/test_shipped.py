@@ -14,17 +14,14 @@ TABLES = sorted((shipped.ROOT / "models").glob("*/*.json"))
 
 
 def test_every_shipped_table_has_its_sweeps():
-    assert {path.parent.name for path in TABLES} == set(REMAKE["SOURCES"])
+    assert {f"{path.parent.name}/{path.name}" for path in TABLES} == set(REMAKE["SOURCES"])
     assert sum(path.stat().st_size for path in (shipped.ROOT / "data").rglob("*")) < 10e6
 
 
-@pytest.mark.parametrize("folder", REMAKE["SOURCES"])
-def test_a_shipped_table_is_remade_to_the_byte(folder):
-    stored = {path.name: path.read_bytes() for path in TABLES if path.parent.name == folder}
-    remade = REMAKE["tables"](folder)
-    assert [name for name in stored | remade if stored.get(name) != remade.get(name)] == [], (
-        "run python models/remake.py"
-    )
+@pytest.mark.parametrize("name", REMAKE["SOURCES"])
+def test_a_shipped_table_is_remade_to_the_byte(name):
+    is_the_same = (shipped.ROOT / "models" / name).read_bytes() == REMAKE["table"](name)
+    assert is_the_same, "run python models/remake.py"
 
 
 @pytest.mark.parametrize("path", TABLES, ids=lambda path: f"{path.parent.name}/{path.stem}")

@@ -4,6 +4,7 @@
 // It waits for the device, so never call it for every op, nor while a graph is
 // being captured. Any cudaMalloc or cudaFree in the process can change the
 // answer. Where you cannot tell when to ask again, pass State::kUnknown.
+// It reads a clock, and can be wrong while other processes load the GPU.
 
 #ifndef AUTOTUNE_PROBE_H_
 #define AUTOTUNE_PROBE_H_

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import median
 
 from autotune import catalog
 from autotune.catalog import DISPATCH, THRESHOLDS, UPSTREAM
 from autotune.errors import UsageError
+from autotune.fit import caveats
 from autotune.fit.options import FitOptions
 from autotune.measurements import FIT, IMPORTED, Measurements
-from autotune.problem import AXES, STATES, STOCK, Box, Span
-from autotune.timings import Shape, geometric_mean, ignores_state, routes_in, shapes_of, spread_between_rounds
+from autotune.problem import AXES, STOCK, Box, Span
+from autotune.timings import Shape, geometric_mean, routes_in, shapes_of
 
-NOISY = 0.05  # between rounds; a quiet host stays under 2%
 MOST_ROUTES, MOST_ENTRIES, MOST_MACHINES = 32, 64, 256
 
 
@@ -34,7 +32,7 @@ class Contest:
     held_out: tuple[Shape, ...]  # timed only for scoring
     imported: frozenset[str]  # machines
     axes: tuple[str, ...] = AXES[:2]  # n, batch, and the others on which the shapes differ
-    kin: tuple[Contest, ...] = ()  # the same contest in the other dtypes, on the same machines
+    kin: tuple[Contest, ...] = ()  # the same contest in the other dtypes, timed on one of the same machines
 
     @property
     def has_variants(self) -> bool:
@@ -108,62 +106,15 @@ def _comparable(shapes: list[Shape], notes: list[str]) -> list[Shape]:
     return shapes
 
 
-def _said_once(notes: Sequence[str]) -> list[str]:
-    """A note that holds for several dtypes of an op names them together."""
-    dtypes: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for note in dict.fromkeys(notes):
-        match = re.fullmatch(r"(\S+) (\S+)(: .*)", note, re.DOTALL)
-        dtypes[(match[1], match[3]) if match else (note, "")] += [match[2]] if match else []
-    return [f"{start} {', '.join(own)}{end}" if own else start for (start, end), own in dtypes.items()]
-
-
 def _with_kin(contests: Sequence[Contest]) -> list[Contest]:
-    def family(contest: Contest) -> object:
-        return contest.kind, contest.op, contest.routes, contest.axes, {s.machine for s in contest.training}
-
-    families = [(contest, family(contest)) for contest in contests]
-    return [
-        replace(own, kin=tuple(other for other, theirs in families if other is not own and theirs == key))
-        for own, key in families
+    described = [
+        (c, (c.kind, c.op, c.routes, c.axes), {shape.machine for shape in c.training}) for c in contests
     ]
-
-
-def _state_notes(shapes: Sequence[Shape], label: str, *, is_file: bool) -> list[str]:
-    seen = defaultdict(set)
-    for shape in shapes:
-        for cell in shape.cells:
-            seen[cell.route].add(cell.state)
-    states = set(STATES) & {state for found in seen.values() for state in found}
-    if len(states) < len(STATES):
-        cause = f"only the {states.pop()} state was timed" if states else "the timings have no state"
-        return [f"{label}: {cause}, so the same rules serve both states."]
-    lone = [route for route in sorted(seen) if None not in seen[route] and seen[route] != states]
-    borrowed = [route for route in lone if ignores_state(shapes[0].problem.op, route)]
-    barred = [route for route in lone if route not in borrowed]
-    notes = []
-    if borrowed and is_file:  # a sweep does this on purpose, having checked them on its sentinels
-        notes.append(
-            f"{label}: timed in one state only, and known not to feel the state, so that timing serves for "
-            f"both: {', '.join(borrowed)}."
-        )
-    if barred:
-        notes.append(
-            f"{label}: timed in one state only, and may feel the state, so never chosen in the other: "
-            f"{', '.join(barred)}."
-        )
-    return notes
-
-
-def _noise_notes(shapes: Sequence[Shape], names: Mapping[str, str]) -> list[str]:
-    by_machine = defaultdict(list)
-    for shape in shapes:
-        by_machine[shape.machine].append(shape)
-    spreads = {machine: spread_between_rounds(own) for machine, own in by_machine.items()}
     return [
-        f"The timings from {names[machine]} are noisy: two rounds differ by {median(spread):.0%} at the "
-        "median. Close thresholds and the effect of the state are uncertain; time again on a quiet host."
-        for machine, spread in spreads.items()
-        if len(spread) >= 20 and median(spread) > NOISY
+        replace(
+            own, kin=tuple(c for c, alike, on in described if c is not own and alike == key and on & machines)
+        )
+        for own, key, machines in described
     ]
 
 
@@ -201,8 +152,7 @@ def _contests_for(
             "as the baseline. Name one with --baseline."
         )
     files = [own for machine, own in by_machine.items() if machine in imported]
-    for machine, own in by_machine.items():
-        notes += _state_notes(own, label, is_file=machine in imported)
+    notes += caveats.on_states(by_machine, label, imported)
     rivals = catalog.contests(op, chosen)
     if len(files) == len(by_machine):
         rivals[DISPATCH] = tuple(chosen)
@@ -248,10 +198,10 @@ def contests_in(run: Measurements, options: FitOptions) -> tuple[list[Contest], 
             f"A fit takes at most {MOST_ENTRIES} pairs of op and dtype, from {MOST_MACHINES} machines.",
             "Choose with --ops and --dtypes, or give fewer sources.",
         )
-    notes = _noise_notes(shapes, run.machine_names())
+    notes = caveats.on_noise(shapes, run.machine_names())
     contests = [
         contest
         for group in groups.values()
         for contest in _contests_for(_comparable(group, notes), imported, options, notes)
     ]
-    return _with_kin(contests), _said_once(notes)
+    return _with_kin(contests), caveats.said_once(notes)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 
-from autotune.catalog import DISPATCH, THRESHOLDS, UPSTREAM
+from autotune.catalog import DISPATCH, KINDS, THRESHOLDS, UPSTREAM
 from autotune.errors import AutotuneError
 from autotune.fit import machines
 from autotune.fit.contest import Contest, contests_in
@@ -44,7 +44,7 @@ def _machine_notes(run: Measurements) -> list[str]:
 
 
 def _fit_tables(
-    run: Measurements, options: FitOptions
+    run: Measurements, options: FitOptions, kinds: Collection[str] = KINDS
 ) -> tuple[dict[str, Table], tuple[Fitted, ...], tuple[str, ...], list[Contest]]:
     contests, data_notes = contests_in(run, options)
     if not contests:
@@ -53,7 +53,7 @@ def _fit_tables(
             "Check the source and the filters, or sweep with a larger --budget.",
         )
     notes = (*_machine_notes(run), *data_notes)
-    fitted = tuple(fit_contests([contest for contest in contests if contest.kind in _PURPOSE], run))
+    fitted = tuple(fit_contests([contest for contest in contests if contest.kind in kinds], run))
     tables = {
         kind: Table(
             kind=kind,
@@ -63,13 +63,14 @@ def _fit_tables(
             fit_options=asdict(options),
         )
         for kind, purpose in _PURPOSE.items()
+        if kind in kinds
     }
     return tables, fitted, notes, contests
 
 
-def tables_alone(run: Measurements, options: FitOptions) -> dict[str, Table]:
-    """Without the further fits that only the report needs."""
-    return _fit_tables(run, options)[0]
+def table_alone(run: Measurements, options: FitOptions, kind: str) -> Table:
+    """Without the other table, and the further fits that only the report needs."""
+    return _fit_tables(run, options, [kind])[0][kind]
 
 
 def fit(run: Measurements, options: FitOptions) -> Fit:

@@ -27,6 +27,7 @@ _DENSE_SIZES = (64, 80, 96, 112, 128, 144, 160, 192, 224, 256)
 _DENSE_BATCHES = (3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512)
 _TRACED_SIZES = (2, 16, 17, 32, 33, 64, 128, 129, 256, 512, 1025)
 _TRACED_BATCHES = (1, 2, 3, 16, 17, 256)
+_MOST_TRACED_NRHS = 1024  # past it MAGMA solves with cuBLAS's kernels alone, and would seem not to run
 _FEW_TRACED = tuple(product((16, 32, 129, 512), (1, 2, 17)))
 _NRHS_STEPS = (2048, 8, 64, 2, 512, 32, 4, 128, 16)  # the grid's shapes take these in turn
 
@@ -201,7 +202,7 @@ class Grid:
         sizes = _TRACED_SIZES if self._plan.search == "full" else (16, 32, 64, 129, 512)
         shapes = _FEW_TRACED if self._plan.is_wide else product(sizes, _TRACED_BATCHES)
         return [
-            grid.at(n, batch, 1 if turn % 2 else SAME_AS_N)
+            grid.at(n, batch, 1 if turn % 2 else min(n, _MOST_TRACED_NRHS))
             for turn, (n, batch) in enumerate(shape for shape in shapes if shape[0] <= 256 or shape[1] <= 3)
             for grid in self._of.values()
         ]

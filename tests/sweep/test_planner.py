@@ -8,6 +8,7 @@ from autotune.errors import UsageError
 from autotune.fit.options import FitOptions
 from autotune.fit.tables import fit
 from autotune.report import handles
+from autotune.sweep.grid import Grid
 from autotune.sweep.plan import Plan
 from autotune.table import Range
 from tests import made_up
@@ -154,3 +155,8 @@ def test_given_nrhs_and_the_routes_of_pytorch_are_kept_to(tmp_path):
         "magma_kept_queue"
     }
     assert "--nrhs 3,n" in Plan(ops=("lu_solve",), nrhs=(3, 0)).flags()
+
+
+def test_solves_are_traced_only_where_magma_has_kernels_of_its_own():
+    traced = Grid(Plan(ops=("lu_solve",))).traced()
+    assert {p.nrhs for p in traced if p.n == 1025} == {1, 1024}

@@ -1,0 +1,74 @@
+"""What a user should know about how the timings were taken."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from statistics import median
+
+from autotune.problem import STATES
+from autotune.timings import Shape, ignores_state, spread_between_rounds
+
+NOISY = 0.05  # between rounds; a quiet host stays under 2%
+
+
+def on_states(by_machine: Mapping[str, Sequence[Shape]], label: str, imported: Collection[str]) -> list[str]:
+    timed = {
+        machine: set(STATES) & {cell.state for shape in shapes for cell in shape.cells}
+        for machine, shapes in by_machine.items()
+    }
+    states = set().union(*timed.values())
+    if len(states) < len(STATES):
+        cause = f"only the {states.pop()} state was timed" if states else "the timings have no state"
+        return [f"{label}: {cause}, so the same rules serve both states."]
+    return [
+        note
+        for machine, shapes in by_machine.items()
+        if timed[machine] == states
+        for note in _on_lone_routes(shapes, label, is_file=machine in imported)
+    ]
+
+
+def _on_lone_routes(shapes: Sequence[Shape], label: str, *, is_file: bool) -> list[str]:
+    seen = defaultdict(set)
+    for shape in shapes:
+        for cell in shape.cells:
+            seen[cell.route].add(cell.state)
+    lone = [route for route in sorted(seen) if None not in seen[route] and seen[route] != set(STATES)]
+    borrowed = [route for route in lone if ignores_state(shapes[0].problem.op, route)]
+    barred = [route for route in lone if route not in borrowed]
+    notes = []
+    if borrowed and is_file:  # a sweep does this on purpose, having checked them on its sentinels
+        notes.append(
+            f"{label}: timed in one state only, and known not to feel the state, so that timing serves for "
+            f"both: {', '.join(borrowed)}."
+        )
+    if barred:
+        notes.append(
+            f"{label}: timed in one state only, and may feel the state, so never chosen in the other: "
+            f"{', '.join(barred)}."
+        )
+    return notes
+
+
+def on_noise(shapes: Sequence[Shape], names: Mapping[str, str]) -> list[str]:
+    by_machine = defaultdict(list)
+    for shape in shapes:
+        by_machine[shape.machine].append(shape)
+    spreads = {machine: spread_between_rounds(own) for machine, own in by_machine.items()}
+    return [
+        f"The timings from {names[machine]} are noisy: two rounds differ by {median(spread):.0%} at the "
+        "median. Close thresholds and the effect of the state are uncertain; time again on a quiet host."
+        for machine, spread in spreads.items()
+        if len(spread) >= 20 and median(spread) > NOISY
+    ]
+
+
+def said_once(notes: Sequence[str]) -> list[str]:
+    """A note that holds for several dtypes of an op names them together."""
+    dtypes: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for note in dict.fromkeys(notes):
+        match = re.fullmatch(r"(\S+) (\S+)(: .*)", note, re.DOTALL)
+        dtypes[(match[1], match[3]) if match else (note, "")] += [match[2]] if match else []
+    return [f"{start} {', '.join(own)}{end}" if own else start for (start, end), own in dtypes.items()]
