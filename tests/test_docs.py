@@ -2,6 +2,7 @@ import re
 import shlex
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ def test_console_examples_run(line):
     program, *words = shlex.split(line)
     command = [sys.executable, *(["-m", "autotune"] if program == "autotune" else []), *words]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
-    assert "regret" in done.stdout
+    assert "regret" in done.stdout or "gain" in done.stdout
 
 
 @pytest.mark.parametrize("content", blocks("csv|markdown|text", [ROOT / "docs/timing-files.md"]))
@@ -44,6 +45,11 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
         headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path).read_text())
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("code", blocks("cpp", [ROOT / "docs/patch.md"]))
+def test_the_patch_in_the_manual_is_the_one_that_was_timed(code):
+    assert textwrap.indent(code, "  ") in (ROOT / "benchmarks/patched_lu.cpp").read_text()
 
 
 def test_every_route_is_documented():

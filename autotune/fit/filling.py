@@ -23,7 +23,7 @@ from autotune.table import Range
 _TREES = 40
 _MOST_ROWS = 20_000  # for the forest; more are thinned evenly
 # In logs. Past it a route is simply out, and how far should not shape the forest.
-_WORST_ESTIMATE = 0.35
+_WORST_ESTIMATE = 0.7
 _TIMED_SHARE = 0.15  # of all the weight
 
 
