@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 
+from autotune import catalog
 from autotune.problem import STATES
 from autotune.timings import Shape, ignores_state, spread_between_rounds
 
@@ -48,6 +49,19 @@ def _on_lone_routes(shapes: Sequence[Shape], label: str, *, is_file: bool) -> li
         notes.append(
             f"{label}: timed in one state only, and may feel the state, so never chosen in the other: "
             f"{', '.join(barred)}."
+        )
+    return notes
+
+
+def on_a_patch(op: str, label: str, left_out: Collection[str]) -> list[str]:
+    notes = []
+    if op == "inv":
+        notes.append(
+            "PyTorch has no switch for the inverse as such. For a patch, time lu_factor and lu_solve."
+        )
+    if unknown := sorted(route for route in left_out if catalog.find(op, route) is None):
+        notes.append(
+            f"{label}: left out, as not known to be in PyTorch: {', '.join(unknown)}. Add any to --routes."
         )
     return notes
 

@@ -36,6 +36,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
     spread      the weight of the unmeasured area between the rows (see lattice.build)
     most_rules  for any one state; `rule_cost` is raised until the tree fits
     axes        of problem.AXES, for an op that has more than n and batch
+    cuts        where that tree may cut (see tree.ends); by default at round values and at the limits
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         spread: float = 0.2,
         most_rules: int = 31,
         axes: Sequence[str] | None = None,
+        cuts: Sequence[Integers] | None = None,
     ) -> None:
         self.routes = routes
         self.limits = limits
@@ -59,6 +61,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         self.spread = spread
         self.most_rules = most_rules
         self.axes = axes
+        self.cuts = cuts
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, regret: Any = None, own_regret: Any = None
@@ -118,7 +121,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
     ) -> Callable[[Integers], list[tuple[Box, int]]]:
         """A function from the price of each label to the leaves."""
         if self.axes is not None:
-            return tree.Grower(points, cost, weight, limits, self.axes).cheapest
+            return tree.Grower(points, cost, weight, self.cuts or tree.ends(limits), self.axes).cheapest
         sizes, row_cost = points[:, :2], np.minimum(cost * weight[:, None], 1e8)
         grid = lattice.build(sizes, cost, weight, limits, self.spread)
         return lambda price: bands.leaves(bands.polish(bands.cheapest(grid, price), sizes, row_cost, limits))

@@ -137,10 +137,8 @@ def _contests_for(
     if left_out := sorted(set(machines_with) - set(timed)):
         notes.append(f"{label}: left out, since not every machine timed them: {', '.join(left_out)}.")
     chosen = catalog.named_by(op, options.routes or timed, timed)
-    if op == "inv" and catalog.IN_PYTORCH in set(options.routes) - set(timed):
-        notes.append(
-            "PyTorch has no switch for the inverse as such. For a patch, time lu_factor and lu_solve."
-        )
+    if catalog.IN_PYTORCH in set(options.routes) - set(timed):
+        notes += caveats.on_a_patch(op, label, set(timed) - set(chosen))
     if not chosen:
         return []
     baseline = options.baseline or STOCK

@@ -46,10 +46,14 @@ def _bins(ends: Integers, span: Span) -> list[tuple[int, int, float]]:
     ]
 
 
+def cuts_for(contest: Contest) -> list[Integers]:
+    return tree.ends(list(contest.limits.values()), [shape.problem.point for shape in contest.training])
+
+
 def _cells(contest: Contest) -> list[tuple[Problem, float]]:
     """A problem for each of the tree's bins in the range, weighted like a sweep's random draws."""
     covered = Range.of(shape.problem for shape in contest.training)
-    box, ends = covered.box, tree.ends(list(contest.limits.values()))
+    box, ends = covered.box, cuts_for(contest)
     uppers = (False, True) if "upper" in contest.axes else (contest.training[0].problem.upper,)
     sides = _bins(ends[2], box.nrhs) if "nrhs" in box.bounds else [(0, 0, 1.0)]
     cells = []

@@ -16,7 +16,7 @@ from autotune.fit import dataset
 from autotune.fit.classifier import STATE_CODES, TIE, RuleClassifier
 from autotune.fit.contest import Contest
 from autotune.fit.dataset import Dataset, Floats
-from autotune.fit.filling import Filler
+from autotune.fit.filling import Filler, cuts_for
 from autotune.fit.flips import Flip
 from autotune.timings import CLEAR, Shape
 
@@ -185,6 +185,7 @@ def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int, jobs: 
         margin=math.log(CLEAR) - TIE if keeps_stock else 0.0,
         most_rules=(MOST_RULES_WITH_NRHS if "nrhs" in contest.axes else MOST_RULES)[contest.kind],
         axes=contest.axes if contest.has_variants else None,
+        cuts=cuts_for(contest) if contest.has_variants else None,
     )
     fill = _filler(contest, seed)
     trials, chosen = _search(template, data, fill, _space(contest, size), seed, jobs)

@@ -4,28 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from autotune.fit.dataset import Floats, Integers
-from autotune.fit.lattice import BARRED, UNIT
-from autotune.problem import AXES, Box, Span
+from autotune.fit.lattice import BARRED, UNIT, midpoint
+from autotune.problem import AXES, Box, Point, Span
 
 _TWOS = {2**power for power in range(41)}
 _THREES = {3 * 2**power for power in range(19)}
 # The last value before each cut. Libraries change their kernels at such numbers, and cuBLAS's solve from 64.
 _ROUND = (_TWOS | _THREES | {63}, _TWOS | {3, 6, 12, 24, 48}, _TWOS, {0}, {0})
+_FEW_VALUES = 32
 _TRIES = (3, 2)  # how many axes are followed to the end, at the root and below it; further down, one
 _SOFTNESS = 0.1  # in log time
 
 
-def ends(limits: Sequence[Box]) -> list[Integers]:
+def ends(limits: Sequence[Box], timed: Sequence[Point] = ()) -> list[Integers]:
     """For each axis, the largest value of every bin but the last."""
     found = []
     for axis, round_values in enumerate(_ROUND):
         spans = [box.spans[axis] for box in limits]
         edges = {span.low - 1 for span in spans} | {span.high for span in spans if span.high is not None}
-        found.append(np.array(sorted(round_values | {edge for edge in edges if edge > 0 and axis < 3})))
+        cuts = round_values | {edge for edge in edges if edge > 0 and axis < 3}
+        values = sorted({point[axis] for point in timed})
+        # A few values were chosen by a user, who expects them told apart.
+        for low, high in pairwise(values) if len(values) <= _FEW_VALUES else ():
+            if not any(low <= cut < high for cut in cuts):
+                cuts.add(midpoint(low, high) - 1)
+        found.append(np.array(sorted(cuts)))
     return found
 
 
@@ -51,10 +59,10 @@ class Grower:
     """Rows summed into bins, from which a tree is grown for any price of a leaf."""
 
     def __init__(
-        self, points: Integers, cost: Floats, weight: Floats, limits: Sequence[Box], axes: Sequence[str]
+        self, points: Integers, cost: Floats, weight: Floats, cuts: Sequence[Integers], axes: Sequence[str]
     ) -> None:
-        """`cost` is by row and label, infinite where barred. `limits` are by label. Only `axes` are cut."""
-        self._ends = ends(limits)
+        """`cost` is by row and label, infinite where barred. `cuts` are from `ends`. Only `axes` are cut."""
+        self._ends = cuts
         binned = np.column_stack(
             [np.searchsorted(self._ends[a], points[:, a]) * (name in axes) for a, name in enumerate(AXES)]
         )

@@ -94,6 +94,24 @@ def test_a_files_own_route_named_pytorch_is_just_that():
     assert contest.routes == ("mine", "pytorch")
 
 
+def test_a_route_that_is_not_known_to_be_in_pytorch_is_left_out_by_name():
+    run = made_up.imported(lambda n, b, s: {"stock": 100, "mine": 50})
+    assert any(
+        "not known to be in PyTorch: mine" in note
+        for note in contests_in(run, FitOptions(routes=("pytorch",)))[1]
+    )
+
+
+def test_a_few_chosen_sizes_are_told_apart_even_between_round_values():
+    run = made_up.imported(
+        lambda n, b, s: {"stock": 100, "x": 50 if n > 105 else 200}, sizes=(16, 100, 110, 300)
+    )
+    cells = [replace(c, problem=replace(c.problem, op="lu_solve", nrhs=c.problem.n)) for c in run.cells]
+    choose = fit(replace(run, cells=tuple(cells)), FitOptions()).tables["dispatch"].choose
+    shapes = ((100, 100), (110, 110), (110, 109))
+    assert [choose("lu_solve", "float32", n, 4, nrhs=nrhs) for n, nrhs in shapes] == ["stock", "x", "stock"]
+
+
 def test_timings_without_nrhs_are_not_mixed_with_those_that_have_it(wide_fit):
     file = made_up.imported(lambda n, b, s: {"stock": 100})
     file = replace(
