@@ -44,7 +44,9 @@ def test_example_files_are_read(content, tmp_path):
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
         headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path).read_text())
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings
+        ]
 
 
 @pytest.mark.parametrize("code", blocks("cpp", [ROOT / "docs/patch.md"]))

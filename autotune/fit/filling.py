@@ -47,7 +47,9 @@ def _bins(ends: Integers, span: Span) -> list[tuple[int, int, float]]:
 
 
 def cuts_for(contest: Contest) -> list[Integers]:
-    return tree.ends(list(contest.limits.values()), [shape.problem.point for shape in contest.training])
+    # With n and batch alone, the bands place their own cuts between the timed values.
+    timed = [shape.problem.point for shape in contest.training] if contest.has_variants else []
+    return tree.ends(list(contest.limits.values()), timed)
 
 
 def _cells(contest: Contest) -> list[tuple[Problem, float]]:
