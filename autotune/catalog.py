@@ -177,6 +177,11 @@ ROUTES = (
 )  # fmt: skip
 
 
+def op_spec(op: str) -> OpSpec:
+    """A file may name any op. One that is not known has neither nrhs nor a factor."""
+    return OPS.get(op) or OpSpec(op)
+
+
 def routes_on(device: str, op: str) -> dict[str, RouteSpec]:
     return {spec.name: spec for spec in ROUTES if spec.device == device and spec.op == op}
 

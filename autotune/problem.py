@@ -21,10 +21,7 @@ N_WEIGHT = 3.0
 AXES = ("n", "batch", "nrhs", "nrhs_is_n", "upper")
 FLAGS = AXES[3:]
 Point = tuple[int, int, int, int, int]
-
-
-def point_at(n: int, batch: int, nrhs: int | None = None, upper: bool | None = None) -> Point:
-    return n, batch, nrhs or 0, int(nrhs == n), int(bool(upper))
+FACTOR_NAMES = {None: "", True: "upper", False: "lower"}  # by `upper`
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +54,7 @@ class Problem:
 
     @property
     def point(self) -> Point:
-        return point_at(self.n, self.batch, self.nrhs, self.upper)
+        return self.n, self.batch, self.nrhs or 0, int(self.nrhs == self.n), int(bool(self.upper))
 
     @property
     def elements(self) -> int:
@@ -70,8 +67,7 @@ class Problem:
     @property
     def variant(self) -> str:
         """What there is to say beyond n and batch."""
-        factor = {None: "", True: "upper", False: "lower"}[self.upper]
-        return ", ".join(filter(None, (f"nrhs {self.nrhs}" if self.nrhs else "", factor)))
+        return ", ".join(filter(None, (f"nrhs {self.nrhs}" if self.nrhs else "", FACTOR_NAMES[self.upper])))
 
     def __str__(self) -> str:
         return f"{self.op} {self.dtype}, n {self.n}, batch {self.batch}, {self.variant}".removesuffix(", ")

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from autotune import files, run_folder, table_file
-from autotune.cli.printing import complain, say
+from autotune.cli.printing import complain, print_or_write
 from autotune.errors import AutotuneError, UsageError
 from autotune.export import cpp, preamble, python
 
@@ -61,8 +61,4 @@ def export(
         raise UsageError(f"--format {format} needs a table.", "Give a thresholds.json or dispatch.json.")
     else:
         text = _source(path, format)
-    if out is None:
-        print(text, end="")
-    else:
-        files.replace(out, text.encode())
-        say(out)
+    print_or_write(text, out)

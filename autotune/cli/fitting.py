@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from autotune import files, pipeline, run_folder
+from autotune import pipeline, run_folder
 from autotune.cli import values
-from autotune.cli.printing import complain, say, stages
+from autotune.cli.printing import complain, print_or_write, stages
 from autotune.errors import UsageError
 from autotune.fit.options import FitOptions
 
@@ -69,8 +69,4 @@ def report(
         text, warnings = pipeline.report(source, markdown=format == Format.markdown)
     for warning in warnings:
         complain(f"Warning: {warning}")
-    if out is None:
-        print(text, end="")
-    else:
-        files.replace(out, text.encode())
-        say(out)
+    print_or_write(text, out)

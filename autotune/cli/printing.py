@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from rich import box, progress
@@ -15,6 +16,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from autotune import files
 from autotune.report.document import Grid
 
 
@@ -28,6 +30,15 @@ def say(line: object = "") -> None:
 
 def complain(line: object) -> None:
     Console(stderr=True, soft_wrap=True).print(_text(line))
+
+
+def print_or_write(text: str, out: Path | None) -> None:
+    """A whole document: to stdout, or to a file whose path is then printed."""
+    if out is None:
+        print(text, end="")
+    else:
+        files.replace(out, text.encode())
+        say(out)
 
 
 def print_json(document: Any) -> None:

@@ -56,7 +56,7 @@ def _marked(declarations: Mapping[str, str], body: Sequence[str]) -> list[str]:
 
 
 def _parameters_of(op: str, entries: Sequence[Entry]) -> list[str]:
-    spec = catalog.OPS.get(op, catalog.OpSpec(op))
+    spec = catalog.op_spec(op)
     boxes = [e.range.box for e in entries] + [r.box for e in entries for rs in e.rules.values() for r in rs]
     axes = {axis.removesuffix("_is_n") for box in boxes for axis in box.bounds}
     present = {"dtype", "n", "batch", "state", *axes, *_used(list(_TYPES), [_UNMEASURED.get(op, "")])}

@@ -106,11 +106,8 @@ class Filler:
         if not data.flips:  # the other dtypes' flips confirm nothing for this one
             regret = np.repeat(regret.reshape(len(self._points), 2, -1).mean(axis=1), 2, axis=0)
         regret[np.repeat(self._barred, 2, axis=0)] = np.inf
-        regret[
-            np.tile(
-                np.isinf(data.regret).reshape(len(data.X) // 2, 2, -1).all(axis=0), (len(self._points), 1)
-            )
-        ] = np.inf
+        barred_in_state = np.isinf(data.regret).reshape(len(data.X) // 2, 2, -1).all(axis=0)
+        regret[np.tile(barred_in_state, (len(self._points), 1))] = np.inf
         rows = len(data.X) + len(regret)
         timed, estimated = data.weight / data.weight.sum(), np.repeat(self._shares, 2) / 2
         return Dataset(

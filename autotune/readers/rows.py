@@ -242,7 +242,7 @@ class RowReader:
         settings |= {
             role: row[header.roles[role]].lower() for role in ("nrhs", "upper") if role in header.roles
         }
-        spec = catalog.OPS.get(op, catalog.OpSpec(op))
+        spec = catalog.op_spec(op)
         nrhs = self._nrhs(settings.pop("nrhs", ""), n) if spec.has_nrhs else None
         upper = _is_upper(settings.pop("upper", "")) if spec.has_upper else None
         variant = (words, row.threads, *settings.values(), *(row[index].lower() for index in header.variants))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from autotune.problem import ANY, EITHER, NO, STATES, YES, Box, Problem
+from autotune.problem import ANY, EITHER, FACTOR_NAMES, NO, STATES, YES, Box, Problem
 from autotune.report.document import Grid, ratio
 from autotune.table import PRODUCTS, Entry, Table
 
@@ -26,11 +26,7 @@ class ShapeColumns:
         self.titles = tuple("factor" if name == "upper" else name for name in self._axes)
 
     def of(self, problem: Problem) -> tuple[object, ...]:
-        cells = {
-            "nrhs": "",
-            **problem.sizes,
-            "upper": {None: "", True: "upper", False: "lower"}[problem.upper],
-        }
+        cells = {"nrhs": "", **problem.sizes, "upper": FACTOR_NAMES[problem.upper]}
         return tuple(cells[name] for name in self._axes)
 
 

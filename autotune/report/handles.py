@@ -51,8 +51,7 @@ def _showcase(sentinels: Sentinels) -> Problem:
     return next((problem for problem in named if slowdowns.get(problem, 0) >= FELT), named[0])
 
 
-def _cells(sentinels: Sentinels, route: str) -> list[Cell]:
-    problem = _showcase(sentinels)
+def _cells(sentinels: Sentinels, problem: Problem, route: str) -> list[Cell]:
     return [cell for cell in sentinels.cells if cell.problem == problem and cell.route == route]
 
 
@@ -66,17 +65,15 @@ def verdict(sentinels: Sentinels) -> str | None:
         if MAGMA in slowdowns
         else max(slowdowns, key=lambda r: max(slowdowns[r].values()), default=MAGMA)
     )
-    ratios = slowdowns.get(route, {})
+    problem, ratios = _showcase(sentinels), slowdowns.get(route, {})
     if not ratios:  # nothing was pinned, so compare the histories as they fell
         times = {
-            s: [median(c.samples) for c in _cells(sentinels, route) if c.state == s] for s in (FAST, SLOW)
+            s: [median(c.samples) for c in _cells(sentinels, problem, route) if c.state == s]
+            for s in (FAST, SLOW)
         }
-        ratios = (
-            {_showcase(sentinels): median(times[SLOW]) / median(times[FAST])} if all(times.values()) else {}
-        )
+        ratios = {problem: median(times[SLOW]) / median(times[FAST])} if all(times.values()) else {}
     if not ratios:
         return "No handle effect was seen: no route was found in both states. Both get the same rules."
-    problem = _showcase(sentinels)
     if ratios.get(problem, 0) < FELT:
         problem = max(ratios, key=lambda p: ratios[p])
     if ratios[problem] < FELT and not sentinels.routes_that_feel():
@@ -110,9 +107,9 @@ def _draw(rows: Sequence[tuple[str, str, float, float]], title: str, route: str)
 
 def _by_history(sentinels: Sentinels) -> list[Block]:
     problem = _showcase(sentinels)
-    route = MAGMA if _cells(sentinels, MAGMA) else STOCK
+    route = MAGMA if _cells(sentinels, problem, MAGMA) else STOCK
     order = {name: index for index, name in enumerate(_MEANINGS)}
-    cells = {cell.history: cell for cell in _cells(sentinels, route) if cell.state and cell.probes}
+    cells = {cell.history: cell for cell in _cells(sentinels, problem, route) if cell.state and cell.probes}
     against_pinned = sentinels.against_pinned()
     bars, rows = [], []
     for history in sorted(cells, key=lambda name: (order.get(name, 3.5), len(name), name)):

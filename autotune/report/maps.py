@@ -15,7 +15,7 @@ from matplotlib.patches import Rectangle
 
 from autotune.fit.entries import Fitted
 from autotune.fit.scoring import Outcome, summarise
-from autotune.problem import ANY, FAST, NO, STATES, YES, Box, Span
+from autotune.problem import ANY, FACTOR_NAMES, FAST, NO, STATES, YES, Box, Span
 from autotune.report import drawing
 from autotune.report.document import Grid, Picture, ratio
 from autotune.report.figures import BoxColumns
@@ -42,8 +42,7 @@ class _View:
     def title(self) -> str:
         state = "" if self.state == ANY else f"{self.state} state"
         nrhs = {None: "", "other": "other nrhs"}.get(self.nrhs, f"nrhs = {self.nrhs}")
-        factor = {None: "", True: "upper", False: "lower"}[self.upper]
-        return "".join(f", {part}" for part in (state, nrhs, factor) if part)
+        return "".join(f", {part}" for part in (state, nrhs, FACTOR_NAMES[self.upper]) if part)
 
     def shows(self, outcome: Outcome) -> bool:
         p = outcome.shape.problem
