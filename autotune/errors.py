@@ -25,3 +25,16 @@ class FileError(AutotuneError):
 
 class SweepError(AutotuneError):
     """This machine cannot do the sweep that was asked for."""
+
+
+class AutotuneWarning(UserWarning):
+    """A program goes on, but on stock PyTorch or on a table that may not fit."""
+
+
+class CapturingError(RuntimeError):
+    """A route would have to allocate or compile, and a CUDA graph is being captured."""
+
+
+def describe(error: BaseException) -> str:
+    """Any error, in one line."""
+    return f"{type(error).__name__}: {error}".splitlines()[0][:300]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from autotune.problem import Problem
+from autotune.workload import Demand
 
 # A cell's status.
 OK = "ok"
@@ -90,6 +91,7 @@ class Measurements:
     plan: Mapping[str, Any] | None = None  # None where `fit` copied the cells from its sources
     seed: int = 0
     search: str = "full"  # the size of the fit's search: "full" or "small"
+    workload: tuple[Demand, ...] = ()  # what the sweep was asked to tune first
 
     def machine_names(self) -> dict[str, str]:
         """By id. Machines with the same card are told apart by that id."""
@@ -113,4 +115,5 @@ def merge(sources: Sequence[Measurements]) -> Measurements:
             machines[name], renamed[machine.id] = replace(machine, id=name), name
         cells += [replace(cell, machine=renamed[cell.machine]) for cell in source.cells]
     search = "full" if any(source.search == "full" for source in sources) else "small"
-    return Measurements(tuple(machines.values()), tuple(cells), search=search)
+    workload = tuple(dict.fromkeys(demand for source in sources for demand in source.workload))
+    return Measurements(tuple(machines.values()), tuple(cells), search=search, workload=workload)

@@ -14,10 +14,11 @@ from autotune.errors import FileError
 from autotune.files import flag, text, whole_number
 from autotune.measurements import Cell, Machine, Measurements, Trace
 from autotune.problem import STATES, Problem
+from autotune.workload import Demand
 
 NAME = "measurements.jsonl"
 FORMAT = "autotune-measurements"
-VERSION = 2  # version 1 is the same without nrhs and upper
+VERSION = 3  # version 2 is the same without a workload, and version 1 also without nrhs and upper
 _HINT = "Restore the file from a copy, or remove the damaged line."
 
 
@@ -51,6 +52,10 @@ def encode(run: Measurements) -> bytes:
         "format": FORMAT, "version": VERSION, "plan": run.plan, "seed": run.seed, "search": run.search,
         "machines": [_encode_machine(machine) for machine in run.machines],
     }  # fmt: skip
+    if run.workload:
+        header["workload"] = [
+            {**_problem_fields(d.problem), "calls": d.calls, "part_of": d.part_of} for d in run.workload
+        ]
     return _line(header) + b"".join(map(_encode_cell, run.cells))
 
 
@@ -126,6 +131,10 @@ def decode(content: bytes, path: Path) -> Measurements:
         machines = tuple(map(decode_machine, header["machines"]))
         plan = None if header["plan"] is None else dict(header["plan"])
         seed, search = whole_number(header["seed"], "seed", 0), _one_of(header, "search", ("full", "small"))
+        workload = tuple(
+            Demand(_decode_problem(d), whole_number(d["calls"], "calls"), part_of=str(d["part_of"]))
+            for d in header.get("workload", ())
+        )
     ids = tuple(machine.id for machine in machines)
     cells = []
     for number, line in enumerate(lines, start=2):
@@ -134,7 +143,7 @@ def decode(content: bytes, path: Path) -> Measurements:
         if line.strip() and not torn:
             with files.decoding(f"{path}, line {number}", _HINT):
                 cells.append(_decode_cell(json.loads(line), ids))
-    return Measurements(machines, tuple(cells), plan, seed, search)
+    return Measurements(machines, tuple(cells), plan, seed, search, workload)
 
 
 def locate(path: Path) -> Path:

@@ -19,6 +19,7 @@ from autotune.sweep import planner, recording
 from autotune.sweep.live import LiveRunner
 from autotune.sweep.plan import Plan
 from autotune.sweep.replay import ReplayRunner
+from autotune.workload import Demand
 
 if TYPE_CHECKING:
     from autotune.fit.tables import Fit
@@ -68,14 +69,16 @@ def _fit_sweep(run: Measurements, folder: Path, announce: Announce) -> Fit:
     return _write_results(_fit(run, FitOptions()), folder, announce)
 
 
-def sweep_live(plan: Plan, folder: Path, started: float, announce: Announce) -> Fit:
+def sweep_live(
+    plan: Plan, folder: Path, started: float, announce: Announce, workload: Sequence[Demand] = ()
+) -> Fit:
     device = "--cpu" if plan.device == catalog.CPU else f"--gpu {plan.gpu}"
     with closing(LiveRunner(plan, started, planner.expected_workers(plan))) as runner:
         # These load while the workers import torch, which keeps them out of the fit's share of the budget.
         import autotune.report.outline  # noqa: F401
 
         command = f"autotune sweep {device} {plan.flags()}".strip()
-        run = recording.record(plan, runner, folder / run_folder.MEASUREMENTS, command, announce)
+        run = recording.record(plan, runner, folder / run_folder.MEASUREMENTS, command, announce, workload)
     return _fit_sweep(run, folder, announce)
 
 
@@ -92,10 +95,17 @@ def read_recording(name: str, ops: Sequence[str] = (), dtypes: Sequence[str] = (
     return run
 
 
-def sweep_replayed(plan: Plan, source: Measurements, name: str, folder: Path, announce: Announce) -> Fit:
+def sweep_replayed(
+    plan: Plan,
+    source: Measurements,
+    name: str,
+    folder: Path,
+    announce: Announce,
+    workload: Sequence[Demand] = (),
+) -> Fit:
     runner = ReplayRunner(source, plan)
     command = f"autotune sweep --replay {shlex.quote(name)} {plan.flags()}".strip()
-    run = recording.record(plan, runner, folder / run_folder.MEASUREMENTS, command, announce)
+    run = recording.record(plan, runner, folder / run_folder.MEASUREMENTS, command, announce, workload)
     return _fit_sweep(run, folder, announce)
 
 

@@ -95,6 +95,9 @@ class Span:
     def __contains__(self, value: int) -> bool:
         return self.low <= value and (self.high is None or value <= self.high)
 
+    def meets(self, other: Span) -> bool:
+        return self.low in other or other.low in self
+
     def __and__(self, other: Span) -> Span:
         highs = [high for high in (self.high, other.high) if high is not None]
         return Span(max(self.low, other.low), min(highs, default=None))
@@ -142,6 +145,10 @@ class Box:
 
     def __contains__(self, problem: Problem) -> bool:
         return self.holds(problem.n, problem.batch, problem.nrhs, problem.upper)
+
+    def meets(self, other: Box) -> bool:
+        """As `&` and `empty`, but quick for the many pairs that already part on n or batch."""
+        return self.n.meets(other.n) and self.batch.meets(other.batch) and not (self & other).empty
 
     def __and__(self, other: Box) -> Box:
         return Box(*(own & theirs for own, theirs in zip(self.spans, other.spans, strict=True)))

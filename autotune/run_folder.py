@@ -19,6 +19,16 @@ MODEL, REPORT = "model.joblib", "report.html"
 FILES = (MEASUREMENTS, THRESHOLDS, DISPATCH, MODEL, REPORT)
 
 
+def _runs() -> Path:
+    return platformdirs.user_data_path("linalg-autotune") / "runs"
+
+
+def latest_tables() -> list[Path]:
+    """Of the sweeps that were given no --out, from the latest back."""
+    paths = filter(Path.is_file, _runs().glob(f"*/{DISPATCH}"))
+    return sorted(paths, key=lambda path: (path.stat().st_mtime, path), reverse=True)
+
+
 def _check_is_folder(folder: Path) -> None:
     with files.writing(folder):
         blocker = next(path for path in (folder, *folder.absolute().parents) if path.exists())
@@ -29,11 +39,7 @@ def _check_is_folder(folder: Path) -> None:
 def for_sweep(out: Path | None, label: str) -> Path:
     """`out` if it holds no run, or else a new name under the user's data directory."""
     if out is None:
-        stem = (
-            platformdirs.user_data_path("linalg-autotune")
-            / "runs"
-            / f"{time.strftime('%Y%m%d-%H%M%S')}-{label}"
-        )
+        stem = _runs() / f"{time.strftime('%Y%m%d-%H%M%S')}-{label}"
         names = itertools.chain(
             [stem], (stem.with_name(f"{stem.name}-{copy}") for copy in itertools.count(2))
         )

@@ -1,4 +1,4 @@
-"""The recorded sweeps that come with the package."""
+"""The recorded sweeps and the tables that come with the package."""
 
 import gzip
 import json
@@ -16,6 +16,12 @@ _SUFFIX = ".jsonl.gz"
 
 def sweeps() -> dict[str, Path]:
     return {path.name.removesuffix(_SUFFIX): path for path in sorted((ROOT / "data").glob(f"*{_SUFFIX}"))}
+
+
+def tables() -> dict[str, Path]:
+    """Each card's own dispatch.json. The folders with longer names are for a patch, or for several cards."""
+    paths = sorted((ROOT / "models").glob("*/dispatch.json"))
+    return {path.parent.name: path for path in paths if "-" not in path.parent.name}
 
 
 def _kinds(path: Path) -> set[tuple[str, str]]:

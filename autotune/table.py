@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from autotune.errors import UsageError
@@ -117,6 +118,11 @@ class Table:
     machines: tuple[Machine, ...] = ()
     notes: tuple[str, ...] = ()
     fit_options: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def rerouted_ops(self) -> set[str]:
+        """Those that have some route other than stock."""
+        return {entry.op for entry in self.entries.values() if entry.chosen_routes - {STOCK}}
 
     def has_rules_of(self, other: Table) -> bool:
         def choices(table: Table) -> object:

@@ -129,7 +129,7 @@ def _decode_entry(record: dict[str, Any]) -> Entry:
     rules = {state: _decode_rules(record["rules"][state], routes) for state in (*STATES, ANY)}
     for state, listed in rules.items():
         for (first, one), (second, other) in combinations(enumerate(listed, start=1), 2):
-            if not (one.box & other.box).empty:
+            if one.box.meets(other.box):
                 raise ValueError(f"rules {first} and {second} for the state '{state}' overlap")
     return Entry(
         op=text(record["op"], "op"),

@@ -84,10 +84,10 @@ class Runner:
         pass
 
 
-def sweep(folder, runner=None, **choices):
+def sweep(folder, runner=None, demands=(), **choices):
     path = folder / "measurements.jsonl"
     return recording.record(
-        Plan(**choices), runner or Runner(), path, "autotune sweep --gpu 0", lambda stage: None
+        Plan(**choices), runner or Runner(), path, "autotune sweep --gpu 0", lambda stage: None, demands
     )
 
 

@@ -11,7 +11,10 @@ MAY_IMPORT = {
     "cuda": set(),
     "ops": set(),
     "routes": {"cuda"},
-    "sweep": {"cuda", "ops", "routes"},
+    "runtime": {"cuda", "routes"},
+    "sweep": {"cuda", "ops", "routes", "runtime"},
+    "bench": {"cuda", "ops", "routes", "runtime", "sweep"},
+    "doctor": {"runtime", "sweep"},
     "readers": set(),
     "fit": set(),
     "report": {"fit"},
@@ -40,7 +43,7 @@ def test_data_flows_one_way(stage):
 
 def test_the_shared_values_import_no_stage():
     assert not stages_imported(
-        path for path in PACKAGE.glob("*.py") if path.stem not in ("pipeline", "__main__")
+        path for path in PACKAGE.glob("*.py") if path.stem not in ("pipeline", "__main__", "__init__")
     )
 
 
@@ -59,3 +62,9 @@ def test_lookup_needs_only_the_standard_library():
 def test_help_loads_nothing_heavy():
     loaded = loaded_by("from autotune.cli import app; app(['sweep', '--help'], standalone_mode=False)")
     assert not loaded & {"torch", "sklearn", "optuna", "matplotlib", "numpy"}
+
+
+def test_the_run_time_loads_nothing_of_the_fit():
+    loaded = loaded_by("import autotune; autotune.enable('h100', force=True); autotune.disable()")
+    assert "torch" in loaded
+    assert not loaded & {"sklearn", "optuna", "matplotlib", "scipy", "typer"}

@@ -13,16 +13,19 @@ from tests import schema
 
 VERSION_1 = Path(__file__).parent / "samples" / "version-1"
 VERSION_2 = VERSION_1.with_name("version-2")
+VERSION_3 = VERSION_1.with_name("version-3")
 RUN = (VERSION_1 / "measurements.jsonl").read_bytes()
 
 
-@pytest.mark.parametrize("folder", [VERSION_1, VERSION_2], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", [VERSION_1, VERSION_2, VERSION_3], ids=lambda folder: folder.name)
 def test_every_version_opens_whole(folder):
-    def as_of_now(content):
-        return re.sub(rb'("version": ?)1', rb"\g<1>2", content, count=1)
+    def as_of_now(content, version=table_file.VERSION):
+        return re.sub(rb'("version": ?)\d', rb"\g<1>%d" % version, content, count=1)
 
     stored = (folder / "measurements.jsonl").read_bytes()
-    assert measurements_file.encode(measurements_file.read(folder)) == as_of_now(stored)
+    assert measurements_file.encode(measurements_file.read(folder)) == as_of_now(
+        stored, measurements_file.VERSION
+    )
     for name in ("thresholds.json", "dispatch.json"):
         schema.check((folder / name).read_text())
         stored, again = (

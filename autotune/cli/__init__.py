@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from autotune.cli import exporting, fitting, inspecting, sweeping
+from autotune.cli import benching, doctoring, exporting, fitting, inspecting, running, sweeping
 from autotune.cli.printing import complain
 from autotune.errors import AutotuneError
 
@@ -26,8 +26,12 @@ for command in (
     inspecting.score,
     fitting.report,
     exporting.export,
+    benching.bench,
+    doctoring.doctor,
 ):
     app.command()(command)
+for launcher in (running.run, running.trace):
+    app.command(context_settings=running.SETTINGS)(launcher)
 
 
 def main() -> None:

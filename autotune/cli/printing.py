@@ -45,7 +45,7 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2))
 
 
-def print_grid(grid: Grid) -> None:
+def print_grid(grid: Grid, *, stderr: bool = False) -> None:
     table = Table(
         box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True, padding=(0, 1, 0, 0)
     )
@@ -53,7 +53,9 @@ def print_grid(grid: Grid) -> None:
         table.add_column(_text(column), overflow="fold")
     for row in grid.rows:
         table.add_row(*map(_text, row))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    Console(width=None if (sys.stderr if stderr else sys.stdout).isatty() else 200, stderr=stderr).print(
+        table
+    )
 
 
 class _Clock(progress.ProgressColumn):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,9 @@ from autotune import run_folder
 from autotune.cli.printing import print_grid, print_json, say
 from autotune.fit import machines
 from autotune.fit.tables import Fit
-from autotune.report import evidence, figures, summary, upstream
+from autotune.measurements import MEASURED
+from autotune.report import evidence, figures, savings, summary, upstream
+from autotune.report.document import Grid, Paragraph
 
 
 def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:
@@ -38,6 +41,7 @@ def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:
             for f in fit.fitted
         ],
         "against_upstream": upstream.figures(fit),
+        **({"workload": savings.figures(fit)} if fit.run.workload else {}),
     }
 
 
@@ -70,9 +74,18 @@ def print_results(fit: Fit, folder: Path, *, as_json: bool, for_a_patch: str | N
     say()
     for sentence in summary.advice(fit):
         say(sentence)
+    for block in savings.blocks(fit):
+        if isinstance(block, Grid):
+            say()
+            print_grid(block)
+        elif isinstance(block, Paragraph):
+            say(block.text)
     say()
     for name in run_folder.FILES:
         say(folder / name)
+    if all(machine.origin == MEASURED for machine in fit.run.machines):
+        say()
+        say(f"To use it in a program: autotune run --table {shlex.quote(str(folder))} SCRIPT")
     if for_a_patch:
         say()
         say(

@@ -12,7 +12,7 @@ from autotune import catalog, pipeline, run_folder
 from autotune.cli import values
 from autotune.cli.printing import complain, stages
 from autotune.errors import UsageError
-from autotune.sweep.plan import Plan
+from autotune.sweep.plan import Plan, covering
 from autotune.sweep.replay import recorded_choices
 
 _INTERPRETER_START_S = 0.5  # spent before this module could look at a clock
@@ -62,6 +62,10 @@ def sweep(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="For the inputs, random shapes and folds.")] = 0,
     as_json: values.Json = False,
+    workload: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Tune its problems first, and report the expected saving."),
+    ] = None,
 ) -> None:
     """Time the routes, fit the tables and write the report."""
     started = time.monotonic() - _INTERPRETER_START_S
@@ -80,26 +84,31 @@ def sweep(
         "histories": values.names("--histories", histories),
         "magma": magma and str(magma.absolute()),
         "seed": seed,
+        "workload": workload and str(workload),
     }
     choices = {name: value for name, value in given.items() if value}
     choices |= {} if budget is None else {"budget_s": values.seconds(budget)}
     if replay is None:
-        plan = Plan(device=catalog.CPU if cpu else catalog.CUDA, **choices)
+        kind = catalog.CPU if cpu else catalog.CUDA
+        demands = values.demands(workload, kind)
+        plan = Plan(device=kind, **choices | (covering(demands, choices) if demands else {}))
         folder = run_folder.for_sweep(out, "cpu" if cpu else f"gpu{gpu}")
         try:
             with stages(started, plan.budget_s) as announce:
-                fit = pipeline.sweep_live(plan, folder, started, announce)
+                fit = pipeline.sweep_live(plan, folder, started, announce, demands)
         except KeyboardInterrupt:
             if (folder / run_folder.MEASUREMENTS).exists():
                 complain(f"Stopped. What was timed is in {folder}, and `autotune fit` can use it.")
             raise typer.Exit(130) from None
     else:
         source = pipeline.read_recording(replay, given["ops"], given["dtypes"])
-        plan = Plan(**(recorded_choices(source) | choices))
+        narrowed: dict[str, Any] = {"pairs": ()} if given["ops"] or given["dtypes"] else {}
+        plan = Plan(**(recorded_choices(source) | choices | narrowed))
+        demands = values.demands(workload, plan.device) or list(source.workload)
         folder = run_folder.for_sweep(out, "replay")
         with stages() as announce:
             fit = pipeline.sweep_replayed(
-                plan, source, replay, folder, lambda stage: announce(f"replay: {stage}")
+                plan, source, replay, folder, lambda stage: announce(f"replay: {stage}"), demands
             )
     from autotune.cli.results import print_results
 

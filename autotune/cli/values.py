@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from autotune.cli.printing import complain
 from autotune.errors import UsageError
+from autotune.readers import workloads
 from autotune.readers.vocabulary import dtype_named, op_named, plain
 from autotune.sweep.plan import SAME_AS_N
+from autotune.workload import Demand
 
 _SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 
@@ -26,6 +30,22 @@ FileDtypes = Annotated[
 Baseline = Annotated[
     str | None, typer.Option(metavar="ROUTE", help="Which of a file's routes is stock PyTorch.")
 ]
+TableToUse = Annotated[
+    str | None,
+    typer.Option(
+        "--table",
+        metavar="TABLE",
+        help="A dispatch.json or its folder. By default the latest sweep's, or this card's shipped one.",
+    ),
+]
+Force = Annotated[bool, typer.Option("--force", help="Take a table that was made on another machine.")]
+
+
+def demands(path: Path | None, device: str) -> list[Demand]:
+    found, notes = workloads.read(path, device) if path else ([], [])
+    for note in notes:
+        complain(f"Note: {note}")
+    return found
 
 
 def names(flag: str, values: list[str] | None, spell: Callable[[str], str] = plain) -> tuple[str, ...]:

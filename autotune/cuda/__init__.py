@@ -1,1 +1,1 @@
-"""Thin bindings, the state probe and the kernel trace. Only workers import these."""
+"""Thin bindings, the state probe and the kernel trace. Only `state` and `outside` load without torch."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import platform
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -30,17 +31,21 @@ def _or_unknown(version: Callable[[], str]) -> str:
         return "unknown"
 
 
+def of_libraries() -> dict[str, str]:
+    def version(name: str) -> str:
+        import nvmath.bindings
+
+        return ".".join(str(getattr(nvmath.bindings, name).get_property(part)) for part in range(3))
+
+    return {name: _or_unknown(partial(version, name)) for name in ("cublas", "cusolver")}
+
+
 def of_gpu(magma_path: str | None) -> dict[str, str]:
     def driver() -> str:
         import pynvml
 
         pynvml.nvmlInit()
         return str(pynvml.nvmlSystemGetDriverVersion())
-
-    def nvidia_library(name: str) -> str:
-        import nvmath.bindings
-
-        return ".".join(str(getattr(nvmath.bindings, name).get_property(part)) for part in range(3))
 
     def magma_version() -> str:
         from autotune.cuda import magma
@@ -55,8 +60,7 @@ def of_gpu(magma_path: str | None) -> dict[str, str]:
         "capability": f"{card.major}.{card.minor}",
         "driver": _or_unknown(driver),
         "cuda": str(torch.version.cuda),
-        "cublas": _or_unknown(lambda: nvidia_library("cublas")),
-        "cusolver": _or_unknown(lambda: nvidia_library("cusolver")),
+        **of_libraries(),
         "magma": _or_unknown(magma_version),
         **of_host(),
     }

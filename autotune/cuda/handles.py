@@ -1,19 +1,51 @@
-"""The handles, streams and queues that the direct routes run on."""
+"""The handles, streams and queues that the direct routes run on. No two threads use one at a time."""
 
 from __future__ import annotations
 
 import functools
+import threading
+import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import torch
 from nvmath.bindings import cublas, cusolverDn, cusparse
 from torch import Tensor
 
+from autotune.cuda import driver
 from autotune.cuda.magma import Magma
 from autotune.cuda.nvrtc import current_stream
 
 _STREAMS = 8
+_Thing = TypeVar("_Thing")
+
+
+@dataclass
+class _Loan(Generic[_Thing]):
+    thing: _Thing
+
+
+def per_thread(make: Callable[[], _Thing]) -> Callable[[int], _Thing]:
+    """One for each thread and device. As in PyTorch, a thread that ends leaves its own to the next."""
+    spare: dict[int, list[_Thing]] = defaultdict(list)
+    local = threading.local()
+
+    def get(device: int) -> _Thing:
+        loans: dict[int, _Loan[_Thing]] = vars(local)  # type: ignore[assignment]
+        if device not in loans:
+            try:
+                thing = spare[device].pop()
+            except IndexError:
+                with driver.setting_up(device):
+                    thing = make()
+            loans[device] = _Loan(thing)
+            weakref.finalize(loans[device], spare[device].append, thing)
+        return loans[device].thing
+
+    return get
 
 
 def exact_blas() -> int:
@@ -23,9 +55,7 @@ def exact_blas() -> int:
     return handle
 
 
-@functools.cache
-def _solver(device: int) -> int:
-    return int(cusolverDn.create())
+_solver = per_thread(lambda: int(cusolverDn.create()))
 
 
 def solver(device: int) -> int:
@@ -35,13 +65,13 @@ def solver(device: int) -> int:
     return handle
 
 
-@functools.cache
-def lanes(device: int) -> tuple[list[torch.cuda.Stream], list[int]]:
+@per_thread
+def lanes() -> tuple[list[driver.Stream], list[int]]:
     """Side streams, and a cuSOLVER handle bound to each."""
-    streams = [torch.cuda.Stream(device) for _ in range(_STREAMS)]
+    streams = [driver.Stream() for _ in range(_STREAMS)]
     handles = [cusolverDn.create() for _ in streams]
     for stream, handle in zip(streams, handles, strict=True):
-        cusolverDn.set_stream(handle, stream.cuda_stream)
+        cusolverDn.set_stream(handle, stream.address)
     return streams, handles
 
 
@@ -55,11 +85,9 @@ def one_by_one(
     size = -(-workspace_size // 64) * 64  # rounded up to keep each lane's part aligned
     workspaces = like.new_empty(len(handles) * size)
     first_workspace, workspace_bytes = workspaces.data_ptr(), size * like.element_size()
-    if streams:
-        caller = torch.cuda.current_stream(device)
-        ready = caller.record_event()
+    caller = current_stream(device)
     for stream in streams:
-        stream.wait_event(ready)
+        stream.follow(caller)
     try:
         for index in range(count):
             lane = index % len(handles)
@@ -67,13 +95,14 @@ def one_by_one(
     finally:
         # Every buffer belongs to the caller's stream, which may reuse it once it has waited here.
         for stream in streams:
-            caller.wait_stream(stream)
+            stream.hold_up(caller)
 
 
 @functools.cache
 def _sparse(device: int) -> int:
     """Nothing here uses it, but a queue that is given none creates its own."""
-    return int(cusparse.create())
+    with driver.setting_up(device):
+        return int(cusparse.create())
 
 
 def _queue_arguments(device: int) -> tuple[int, int, int, int]:
@@ -82,7 +111,11 @@ def _queue_arguments(device: int) -> tuple[int, int, int, int]:
 
 @functools.cache
 def _kept_queue(library: Magma, arguments: tuple[int, int, int, int]) -> int:
-    return library.create_queue(*arguments)
+    """Torch's cuBLAS handle is among the arguments, so each thread has its own."""
+    with driver.setting_up(arguments[0]):
+        queue = library.create_queue(*arguments)
+        library.make_queue_allocate(queue)
+    return queue
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 _NO_TRANSPOSE, _UPPER, _LOWER = 111, 121, 122
+_OUT_OF_MEMORY = -113  # MAGMA_ERR_DEVICE_ALLOC
 _CALLER = (b"autotune", b"", 0)  # MAGMA's macros pass function, file and line
 _CALLER_TYPES = [c_char_p, c_char_p, c_int]
 _BASICS: dict[str, list[type]] = {
@@ -38,8 +39,10 @@ class Magma:
     def _bind(self, name: str, types: list[type]) -> None:
         if not hasattr(self._library, name):
             raise RuntimeError(f"{self._path.name} does not export {name}")
-        self._functions[name] = getattr(self._library, name)
-        self._functions[name].argtypes = types
+        if name not in self._functions:
+            function = getattr(self._library, name)
+            function.argtypes = types
+            self._functions[name] = function
 
     def require(self, *routines: str) -> None:
         """Call this before using them. Each PyTorch release exports fewer."""
@@ -60,6 +63,20 @@ class Magma:
         if queue.value is None:
             raise RuntimeError("MAGMA could not create a queue")
         return queue.value
+
+    def make_queue_allocate(self, queue: int) -> None:
+        """A queue takes its pointer arrays when it first needs them, which this small LU does."""
+        self.require("getrf")
+        n, batch = 64, 2
+        matrices = torch.eye(n, dtype=torch.float32, device="cuda").repeat(batch, 1, 1)
+        pivots = matrices.new_ones((batch, n), dtype=torch.int32)
+        arrays = torch.tensor(
+            [[row.data_ptr() for row in rows] for rows in (matrices, pivots)], device="cuda"
+        )
+        info = pivots.new_zeros(batch)
+        torch.cuda.synchronize()
+        self.getrf("s", n, arrays[0].data_ptr(), arrays[1].data_ptr(), info.data_ptr(), batch, queue)
+        torch.cuda.synchronize()
 
     def destroy_queue(self, queue: int) -> None:
         self._functions["magma_queue_destroy_internal"](queue, *_CALLER)
@@ -82,6 +99,8 @@ class Magma:
 
     def _call(self, name: str, *arguments: int) -> None:
         status = self._functions[name](*arguments)
+        if status == _OUT_OF_MEMORY:
+            raise torch.cuda.OutOfMemoryError(f"{name} ran out of memory")
         if status:
             raise RuntimeError(f"{name} returned {status}")
 

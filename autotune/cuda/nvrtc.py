@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import platformdirs
 import torch
 from cuda.bindings import driver, nvrtc
 
-from autotune.cuda.driver import checked
+from autotune import files
+from autotune.cuda.driver import checked, setting_up
+from autotune.errors import FileError
+
+_CHECKSUM_BYTES = 32
 
 
 def compile_cubin(source: Path, capability: tuple[int, int], macros: Sequence[str] = ()) -> bytes:
     program = checked(nvrtc.nvrtcCreateProgram(source.read_bytes(), source.name.encode(), 0, [], []))
     try:
-        options = [b"--std=c++17", b"--gpu-architecture=sm_%d%d" % capability]
+        options = [b"--std=c++17", b"-default-device", b"--gpu-architecture=sm_%d%d" % capability]
         options += [f"-D{macro}".encode() for macro in macros]
         if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
             log = b" " * checked(nvrtc.nvrtcGetProgramLogSize(program))
@@ -29,14 +36,30 @@ def compile_cubin(source: Path, capability: tuple[int, int], macros: Sequence[st
         nvrtc.nvrtcDestroyProgram(program)
 
 
+def cached_cubin(source: Path, capability: tuple[int, int], macros: Sequence[str] = ()) -> bytes:
+    """From the user's cache folder, where a build stands after its own checksum."""
+    key = hashlib.sha256(
+        repr((source.read_bytes(), capability, [*macros], nvrtc.nvrtcVersion()[1:])).encode()
+    )
+    path = platformdirs.user_cache_path("linalg-autotune") / f"{key.hexdigest()}.cubin"
+    with contextlib.suppress(FileError):
+        stored = files.read_bytes(path)
+        if hashlib.sha256(stored[_CHECKSUM_BYTES:]).digest() == stored[:_CHECKSUM_BYTES]:
+            return stored[_CHECKSUM_BYTES:]
+    cubin = compile_cubin(source, capability, macros)
+    with contextlib.suppress(FileError):  # without a cache, each process compiles
+        files.replace(path, hashlib.sha256(cubin).digest() + cubin)
+    return cubin
+
+
 class Module:
     """One source file, loaded on the current device. Each of its kernels takes a single struct."""
 
     def __init__(self, source: Path, macros: Sequence[str] = ()) -> None:
         self._device = torch.cuda.current_device()
-        torch.cuda.synchronize()  # makes the device's context current for the driver calls
-        cubin = compile_cubin(source, torch.cuda.get_device_capability(), macros)
-        self._module = checked(driver.cuModuleLoadData(cubin))
+        with setting_up(self._device):
+            cubin = cached_cubin(source, torch.cuda.get_device_capability(), macros)
+            self._module = checked(driver.cuModuleLoadData(cubin))
         self._kernels: dict[str, Any] = {}
 
     def launch(self, name: str, blocks: int, threads: int, argument: bytes) -> None:

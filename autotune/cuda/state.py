@@ -35,14 +35,17 @@ class AllocatorState:
         """Force `state`; False where this driver cannot be brought there."""
         if state == FAST:
             self._release_blockers()
+        anchors: list[int] = []
         for _ in range(MOST_ATTEMPTS):
             if self.probe()[0] == state:
                 return True
             if state == SLOW:
                 self._blockers.append(self.allocate(QUEUE_BYTES))
             else:
-                self._anchor_a_block()
+                anchors += self._anchor_a_block()
         self._release_blockers()
+        for anchor in anchors:
+            self.free(anchor)
         return False
 
     def _round_trip_us(self, size: int) -> float:
@@ -57,14 +60,17 @@ class AllocatorState:
         while self._blockers:
             self.free(self._blockers.pop())
 
-    def _anchor_a_block(self) -> None:
-        """Leave one small allocation, for good, in a block that is otherwise empty."""
+    def _anchor_a_block(self) -> list[int]:
+        """Leave one small allocation in a block that is otherwise empty, if the driver puts one there."""
         room = self.allocate(QUEUE_BYTES)
         elsewhere = []
-        for _ in range(1024):
-            anchor = self.allocate(ANCHOR_BYTES)
-            if anchor // BLOCK_BYTES == room // BLOCK_BYTES:
-                break
-            elsewhere.append(anchor)
-        for address in (room, *elsewhere):
-            self.free(address)
+        try:
+            for _ in range(1024):
+                anchor = self.allocate(ANCHOR_BYTES)
+                if anchor // BLOCK_BYTES == room // BLOCK_BYTES:
+                    return [anchor]
+                elsewhere.append(anchor)
+            return []
+        finally:
+            for address in (room, *elsewhere):
+                self.free(address)

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import joblib
 
 from autotune import libraries
-from autotune.fit import dataset, rivals, scoring, search
+from autotune.catalog import DISPATCH
+from autotune.fit import dataset, demands, rivals, scoring, search
 from autotune.fit.classifier import STATE_CODES, RuleClassifier
 from autotune.fit.contest import Contest
 from autotune.fit.scoring import Chooser, Outcome
@@ -103,6 +104,8 @@ def fit_contest(contest: Contest, run: Measurements, jobs: int | None = None) ->
     jobs = jobs or search.jobs_for(contest.training, run.search)
     tuned = search.tune(contest, contest.training, run.search, run.seed, jobs)
     entry = entry_of(contest, tuned.model, [trace for machine in run.machines for trace in machine.traces])
+    if run.workload and contest.kind == DISPATCH:
+        entry = demands.serving(entry, contest, run)
     method, held_out, thresholds = _held_out(contest, tuned, run, jobs)
     everywhere = scoring.judge(scoring.follow(entry), contest.shapes, contest.routes, contest.baseline)
     evidence = {

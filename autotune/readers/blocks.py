@@ -51,7 +51,7 @@ def _rejoin_shapes(cells: list[str], delimiter: str) -> list[str]:
     return joined
 
 
-def _split(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def split(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     number = 0
     while number < len(lines):
         line, first = lines[number], number + 1
@@ -73,10 +73,18 @@ def _split(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str
         yield first, cells
 
 
+def is_furniture(filled: Sequence[str]) -> bool:
+    """Whether a row with these cells is a comment, a total or a ruler."""
+    first = filled[0]
+    return bool(
+        first.startswith("#") or _TOTALS.fullmatch(first.rstrip(":")) or all(map(_RULER.fullmatch, filled))
+    )
+
+
 def _is_data(cells: Sequence[str], columns: Header) -> bool:
     row = Row(0, cells)
     filled = [cell for cell in cells if cell]
-    if len(cells) < 2 or not filled or filled[0].startswith("#") or _TOTALS.fullmatch(filled[0].rstrip(":")):
+    if len(cells) < 2 or not filled or is_furniture(filled):
         return False
     has_time = any(_STARTS_AS_NUMBER.match(row[column.index]) for column in columns.times)
     label = row[columns.roles["n"]]
@@ -107,7 +115,7 @@ def _blocks(lines: Sequence[str], delimiter: str) -> list[Block]:
     blocks: list[Block] = []
     prose: list[str] = []
     threads = ""
-    for number, cells in _split(lines, delimiter):
+    for number, cells in split(lines, delimiter):
         line = lines[number - 1]
         if not blocks and number > _HEADER_WITHIN:
             break

@@ -22,7 +22,7 @@ _ROLE_NAMES = {
     # Rows that differ in one of these are different problems, which a table cannot tell apart.
     "variant": "m trans adjoint left pivot layout threads",
 }
-_ROLES = {name: role for role, names in _ROLE_NAMES.items() for name in names.split()}
+ROLES = {name: role for role, names in _ROLE_NAMES.items() for name in names.split()}
 _TIME_WORDS = ("time", "median", "mean", "avg", "average", "latency", "duration", "elapsed", "runtime", "")
 _DERIVED = re.compile(
     r"speed.?up|ratio|%|\bvs\b|/|flops|\b(std|stdev|iqr|diff|delta|gain|winner|best|notes?)\b"
@@ -75,7 +75,7 @@ def _rank_as_time(column: TimeColumn) -> int | None:
 def parse(cells: Sequence[str], *, labelled_rows: bool = False) -> Header | None:
     """None if this row is no header. With `labelled_rows`, the untitled first column holds the shapes."""
     titles = tuple(" ".join(cell.lower().split()).lstrip("# ") if len(cell) < 200 else "" for cell in cells)
-    claims = [(_ROLES.get(re.sub(r"[\W_]", "", title)), index) for index, title in enumerate(titles)]
+    claims = [(ROLES.get(re.sub(r"[\W_]", "", title)), index) for index, title in enumerate(titles)]
     if labelled_rows:
         claims = [("n", 0), *((None, index) for _, index in claims[1:])]
     roles = {role: index for role, index in reversed(claims) if role and role != "variant"}

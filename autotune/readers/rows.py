@@ -64,7 +64,7 @@ def _number_and_unit(cell: str) -> tuple[str, str]:
     return (match[1], match[2]) if match else (cell, "")
 
 
-def _is_upper(cell: str) -> bool | None:
+def is_upper(cell: str) -> bool | None:
     word = vocabulary.plain(cell).lstrip("'").removesuffix(".0")
     if word not in (*vocabulary.IS_UPPER, *_NOT_TIMED):
         raise ValueError(f"the factor is '{cell:.40}', and must be upper or lower, or true or false")
@@ -244,7 +244,7 @@ class RowReader:
         }
         spec = catalog.op_spec(op)
         nrhs = self._nrhs(settings.pop("nrhs", ""), n) if spec.has_nrhs else None
-        upper = _is_upper(settings.pop("upper", "")) if spec.has_upper else None
+        upper = is_upper(settings.pop("upper", "")) if spec.has_upper else None
         variant = (words, row.threads, *settings.values(), *(row[index].lower() for index in header.variants))
         for column, factor in timed:
             route = vocabulary.plain(row[header.roles["route"]]) if header.long else column.name

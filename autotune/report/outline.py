@@ -16,6 +16,7 @@ from autotune.report import (
     handles,
     maps,
     provenance,
+    savings,
     summary,
     upstream,
 )
@@ -82,6 +83,7 @@ def build(fit: Fit, warnings: Sequence[str] = ()) -> Document:
         banner=summary.banner(fit),
         sections=[
             Section("What to do, and what it gains", _advice(fit, warnings)),
+            *([Section("The workload", savings.blocks(fit))] if fit.run.workload else []),
             Section("Thresholds by state", each(_rules)),
             Section("Winners and speed-up", each(lambda fitted: [maps.picture(fitted)])),
             Section("Time at each crossover", each(_crossovers)),

@@ -1,5 +1,6 @@
 """LAPACK routes, so that the live path runs without a GPU."""
 
+from itertools import product
 from typing import Any
 
 import torch
@@ -26,8 +27,10 @@ def solve(setup: Setup) -> Route:
 
 
 def _lu_solve(lu: Tensor, pivots: Tensor, sides: Tensor) -> Tensor:
-    permutation = torch.lu_unpack(lu, pivots, unpack_data=False)[0]
-    half_solved = torch.linalg.solve_triangular(lu, permutation.mT @ sides, upper=False, unitriangular=True)
+    lu, pivots, sides = buffers.for_lu_solve(lu, pivots, sides)
+    order = torch.lu_unpack(lu, pivots, unpack_data=False)[0].real.argmax(-2).unsqueeze(-1)
+    permuted = sides.gather(-2, order.expand(sides.shape))
+    half_solved = torch.linalg.solve_triangular(lu, permuted, upper=False, unitriangular=True)
     return buffers.borrowed(torch.linalg.solve_triangular(lu, half_solved, upper=True))
 
 
@@ -56,22 +59,26 @@ cholesky_inverse_triangular = cholesky_solve_triangular
 
 
 def loop(setup: Setup) -> Route:
-    """Stock on one matrix of a flat batch at a time."""
+    """Stock on one matrix at a time."""
+    function = FUNCTIONS[setup.op]
 
-    def joined(parts: Any) -> Tensor:
-        return torch.stack([part.mT for part in parts]).mT if parts[0].dim() == 2 else torch.stack(parts)
+    def joined(parts: Any, batch: torch.Size) -> Tensor:
+        if parts[0].dim() == 2:
+            return torch.stack([part.mT for part in parts]).reshape(*batch, *parts[0].mT.shape).mT
+        return torch.stack(parts).reshape((*batch, *parts[0].shape))
 
     def call(*arguments: Any) -> Any:
+        tensors = [value for value in arguments if isinstance(value, Tensor)]
+        own_axes = [2 if tensor.dtype in buffers.LETTERS else 1 for tensor in tensors]  # pivots have one
+        pairs = list(zip(tensors, own_axes, strict=True))
+        batch = torch.broadcast_shapes(*(tensor.shape[:-axes] for tensor, axes in pairs))
+        whole = [tensor.expand(*batch, *tensor.shape[-axes:]) for tensor, axes in pairs]
         answers = [
-            FUNCTIONS[setup.op](
-                *(value[index] if isinstance(value, Tensor) else value for value in arguments)
-            )
-            for index in range(len(arguments[0]))
+            function(*(tensor[index] for tensor in whole), *arguments[len(tensors) :])
+            for index in product(*map(range, batch))
         ]
-        return (
-            joined(answers)
-            if isinstance(answers[0], Tensor)
-            else tuple(map(joined, zip(*answers, strict=True)))
-        )
+        if isinstance(answers[0], Tensor):
+            return joined(answers, batch)
+        return tuple(joined(parts, batch) for parts in zip(*answers, strict=True))
 
     return Route(call)

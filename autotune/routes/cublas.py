@@ -7,7 +7,7 @@ from nvmath.bindings import cublas
 from torch import Tensor
 
 from autotune.cuda import handles
-from autotune.routes import Factored, Result, Route, Setup, buffers, staging
+from autotune.routes import Factored, Result, Route, Setup, buffers, mending, staging
 from autotune.routes.staging import Staged
 
 _MATINV, _GETRF, _GETRI, _GETRS = (
@@ -34,7 +34,7 @@ def getri(setup: Setup) -> Route:
         _GETRI[s.dtype](
             handle, s.n, s.lu_pointers, s.n, s.pivots, s.inverse_pointers, s.n, s.solve_info, s.batch
         )
-        return s.result()
+        return mending.inverse(s, loops=False)
 
     staging.prepare()
     return Route(call)

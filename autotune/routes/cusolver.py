@@ -11,7 +11,7 @@ from nvmath.bindings import cusolverDn
 from torch import Tensor
 
 from autotune.cuda import handles
-from autotune.routes import Factored, Result, Route, Setup, buffers, staging
+from autotune.routes import Factored, Result, Route, Setup, buffers, mending, staging
 from autotune.routes.buffers import AS_IS
 from autotune.routes.staging import Staged
 
@@ -34,8 +34,7 @@ def _route(call: Callable[..., Any], *, spread: bool = False) -> Route:
 
 def _inverse(*, spread: bool, solve_with_torch: bool = False) -> Route:
     def call(matrices: Tensor) -> Result:
-        # For one matrix stock calls cuSOLVER too, so its way with NaN is the one to keep.
-        s = Staged(matrices, with_identity=True, note_nan=matrices.numel() > matrices.shape[-1] ** 2)
+        s = Staged(matrices, with_identity=True)
 
         def step(handle: int, index: int, workspace: int) -> None:
             lu, pivots = s.lu + index * s.matrix_bytes, s.pivots + 4 * index * s.n
@@ -48,7 +47,7 @@ def _inverse(*, spread: bool, solve_with_torch: bool = False) -> Route:
         handles.one_by_one(matrices, s.batch, size, step, spread=spread)
         if solve_with_torch:
             s.solve_with_torch()
-        return s.result()
+        return mending.inverse(s, loops=True)
 
     staging.prepare()
     return _route(call, spread=spread)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from autotune.cuda import driver, handles, magma
 from autotune.cuda.nvrtc import current_stream
-from autotune.routes import Factored, Result, Route, Setup, buffers, staging
+from autotune.routes import Factored, Result, Route, Setup, buffers, mending, staging
 from autotune.routes.staging import Staged
 
 _MOST_COLUMNS = 1024  # the batched LU solve starts a thread for each, all in one block
@@ -52,7 +52,7 @@ def _inverse(setup: Setup, *, kept: bool, solve_with_torch: bool = False) -> Rou
                 s.solve_with_torch()
             else:
                 _solve_staged(library, s, queue)
-        return s.result()
+        return mending.inverse(s, loops=False)
 
     return Route(call)
 

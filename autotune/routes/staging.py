@@ -14,48 +14,58 @@ from autotune.routes import Result
 from autotune.routes.buffers import LETTERS
 
 SOURCE = Path(__file__).with_suffix(".cu")
-_SCALARS = {"s": "float", "d": "double", "c": "Complex<float>", "z": "Complex<double>"}
-_ARGUMENT = struct.Struct("13q")
+SCALARS = {"s": "float", "d": "double", "c": "Complex<float>", "z": "Complex<double>"}
+ARGUMENT = struct.Struct("12q")  # the struct Staging
 _THREADS = 256
 
 
 @functools.cache
-def _module(device: int, letter: str) -> Module:
-    return Module(SOURCE, [f"SCALAR={_SCALARS[letter]}"])
+def module(device: int, letter: str) -> Module:
+    return Module(SOURCE, [f"SCALAR={SCALARS[letter]}"])
 
 
 def prepare() -> None:
     """Compile now, so that a missing NVRTC shows when a route is loaded and not when it is called."""
-    _module(torch.cuda.current_device(), "s")
+    module(torch.cuda.current_device(), "s")
+
+
+def readable(matrices: Tensor) -> tuple[Tensor, tuple[int, ...]]:
+    """A tensor whose memory holds these values, with its strides between matrices, rows and columns."""
+    strides = matrices.stride()
+    if len(strides) > 3 or matrices.is_conj() or matrices.is_neg():
+        matrices = matrices.resolve_conj().resolve_neg().reshape(-1, *matrices.shape[-2:])
+        strides = matrices.stride()
+    return matrices, strides if len(strides) == 3 else (0, *strides)
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(shape: torch.Size) -> tuple[int, int, tuple[int, ...], tuple[int, ...]]:
+    """n, the batch, its axes, and stock's column-major strides."""
+    n, axes = shape[-1], shape[:-2]
+    strides = (*(shape[axis + 1 :].numel() for axis in range(len(axes))), 1, n)
+    return n, axes.numel(), tuple(axes), strides
 
 
 class Staged:
     """One call's result and workspace. The integer attributes are device addresses."""
 
-    def __init__(
-        self,
-        matrices: Tensor,
-        *,
-        with_identity: bool = False,
-        for_matinv: bool = False,
-        note_nan: bool = False,
-    ) -> None:
-        self._shape = matrices.shape
-        n = self.n = self._shape[-1]
-        flat = matrices if len(self._shape) == 3 else matrices.reshape(-1, n, n)
-        batch = self.batch = flat.shape[0]
-        flat = flat.resolve_conj() if flat.is_conj() else flat
-        self.dtype = flat.dtype
+    def __init__(self, matrices: Tensor, *, with_identity: bool = False, for_matinv: bool = False) -> None:
+        self.matrices, shape = matrices, matrices.shape
+        n, batch, axes, column_major = _layout(shape)
+        self.n, self.batch = n, batch
+        self._source, strides = readable(matrices)  # kept, since mending reads it again
+        self.dtype = matrices.dtype
         self.letter = LETTERS[self.dtype]
-        self.device = flat.get_device()
-        self.matrix_bytes = n * n * flat.element_size()
+        self.device = matrices.get_device()
+        self.matrix_bytes = n * n * matrices.element_size()
+        self.module = module(self.device, self.letter)
 
-        self._inverse = flat.new_empty_strided((batch, n, n), (n * n, 1, n))
-        self._info = flat.new_empty(batch, dtype=torch.int32)
+        self._inverse = matrices.new_empty_strided(shape, column_major)
+        self._info = matrices.new_empty(axes, dtype=torch.int32)
         # One allocation, since each costs microseconds: LU and a spare, pointers, pivots, unread infos.
         pointers_at = ((batch + 1) * self.matrix_bytes + 7) // 8 * 8
         self._pivots_at = pointers_at + 24 * batch
-        self._workspace = flat.new_empty(self._pivots_at // 4 + batch * n + batch, dtype=torch.int32)
+        self._workspace = self._info.new_empty(self._pivots_at // 4 + batch * n + batch)
 
         self.inverse = self._inverse.data_ptr()
         self.info = self._info.data_ptr()
@@ -66,33 +76,27 @@ class Staged:
         self.pivots = self.lu + self._pivots_at
         self.solve_info = self.pivots + 4 * batch * n
 
-        self._flags = flat.new_zeros(batch, dtype=torch.int32) if note_nan else None
-        self._argument = _ARGUMENT.pack(
-            flat.data_ptr(), *flat.stride(), n, batch, self.lu, self.inverse, self.pivots, self.lu_pointers,
-            self.info, 0 if self._flags is None else self._flags.data_ptr(), with_identity,
+        self.argument = ARGUMENT.pack(
+            self._source.data_ptr(), *strides, n, batch, self.lu, self.inverse, self.pivots, self.lu_pointers,
+            self.info, with_identity,
         )  # fmt: skip
         if for_matinv:
-            self._launch("stage_for_matinv", 32 * batch)
+            self._launch("autotune_stage_for_matinv", 32 * batch)
         else:
-            self._launch("stage", batch * n * n)
+            self._launch("autotune_stage", batch * n * n)
 
     def _launch(self, kernel: str, threads: int) -> None:
-        blocks = -(-threads // _THREADS)
-        _module(self.device, self.letter).launch(f"autotune_{kernel}", blocks, _THREADS, self._argument)
+        self.module.launch(kernel, -(-threads // _THREADS), _THREADS, self.argument)
 
     def clamp_pivots(self) -> None:
-        self._launch("clamp_pivots", self.batch * self.n)
+        self._launch("autotune_clamp_pivots", self.batch * self.n)
 
     def solve_with_torch(self) -> None:
         """Turn the staged identity into the inverse with `lu_solve`, once the LU is in place."""
-        batch, n = self.batch, self.n
-        lu = self._workspace[: batch * self.matrix_bytes // 4].view(self._inverse.dtype).view(batch, n, n).mT
-        pivots = self._workspace.as_strided((batch, n), (n, 1), self._pivots_at // 4)
-        torch.linalg.lu_solve(lu, pivots, self._inverse, out=self._inverse)
+        inverse, elements = self._inverse, self._workspace[: self.batch * self.matrix_bytes // 4]
+        lu = elements.view(self.dtype).view(inverse.shape).mT
+        pivots = self._workspace[self._pivots_at // 4 :][: self.batch * self.n].view(inverse.shape[:-1])
+        torch.linalg.lu_solve(lu, pivots, inverse, out=inverse)
 
     def result(self) -> Result:
-        if self._flags is not None:
-            self._launch("restore_nan", self.batch * self.n * self.n)
-        if len(self._shape) == 3:
-            return self._inverse, self._info
-        return self._inverse.view(self._shape), self._info.view(self._shape[:-2])
+        return self._inverse, self._info

@@ -14,7 +14,7 @@ import torch
 
 from autotune import catalog, ops, routes
 from autotune.cuda.state import AllocatorState
-from autotune.errors import SweepError
+from autotune.errors import SweepError, describe
 from autotune.measurements import FAILED, FIT, PINNED, SENTINEL, UNSTEADY, UNSUPPORTED, WRONG, Cell
 from autotune.problem import FAST, SLOW, Problem
 from autotune.sweep.plan import Plan
@@ -28,11 +28,7 @@ STATE_MATTERS_BELOW_US = 1e4  # the slow state adds a few hundred at most
 Arguments = tuple[Any, ...]
 
 
-def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".splitlines()[0][:300]
-
-
-def _open_gpu(index: int) -> torch.device:
+def open_gpu(index: int) -> torch.device:
     count = torch.cuda.device_count() if torch.cuda.is_available() and torch.version.cuda else 0
     if not count:
         raise SweepError(
@@ -57,7 +53,7 @@ class Bench:
         self.state: AllocatorState | None = None
         self._routes: dict[tuple[str, str], routes.Route] = {}
         if plan.device == catalog.CUDA:
-            self.device = _open_gpu(plan.gpu)
+            self.device = open_gpu(plan.gpu)
             from autotune.cuda import driver
 
             self.state = AllocatorState(driver.allocate, driver.free)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from autotune import catalog
 from autotune.errors import UsageError
-from autotune.problem import STOCK
+from autotune.problem import STOCK, Problem
+from autotune.workload import Demand
 
 DEFAULT_BUDGET_S = 300.0
 LEAST_BUDGET_S = {catalog.CUDA: 30.0, catalog.CPU: 15.0}
@@ -41,6 +43,8 @@ class Plan:
     magma: str | None = None
     seed: int = 0
     nrhs: tuple[int, ...] = ()  # with SAME_AS_N for as many as there are rows
+    workload: str | None = None  # the file's name, for `flags`
+    pairs: tuple[tuple[str, str], ...] = ()  # of op and dtype, where not every op goes with every dtype
 
     def __post_init__(self) -> None:
         _check_names("op", self.ops, catalog.OPS)
@@ -64,7 +68,7 @@ class Plan:
         if self.magma and not Path(self.magma).is_file():
             raise UsageError(f"There is no file {self.magma}.", "Give --magma the path of a libmagma.so.")
         for n, batch in product(self.sizes, self.batches):
-            if n * max((n, *self.nrhs)) * batch > MOST_ELEMENTS:
+            if not fits_in_limit(Problem("", "", n, batch, max(self.nrhs, default=None))):
                 raise UsageError(
                     f"n {n} with batch {batch} is past the limit of 2^30 elements in one input.",
                     "Sweep the large sizes and the large batches apart.",
@@ -82,7 +86,7 @@ class Plan:
 
     @property
     def kinds(self) -> list[tuple[str, str]]:
-        return list(product(self.ops, self.dtypes))
+        return [(op, dtype) for op, dtype in self.pairs or product(self.ops, self.dtypes)]
 
     @property
     def is_wide(self) -> bool:
@@ -106,15 +110,32 @@ class Plan:
         if self.budget_s != DEFAULT_BUDGET_S:
             words += ["--budget", f"{self.budget_s:g}s"]
         for name in ("ops", "dtypes", "sizes", "batches", "routes", "histories"):
-            if getattr(self, name) != getattr(Plan, name):
+            from_workload = self.pairs and name in ("ops", "dtypes")
+            if getattr(self, name) != getattr(Plan, name) and not from_workload:
                 words += [f"--{name}", ",".join(map(str, getattr(self, name)))]
         if self.nrhs:
             words += ["--nrhs", ",".join("n" if value == SAME_AS_N else str(value) for value in self.nrhs)]
+        if self.workload:
+            words += ["--workload", self.workload]
         if self.magma:
             words += ["--magma", self.magma]
         if self.seed:
             words += ["--seed", str(self.seed)]
         return shlex.join(words)
+
+
+def fits_in_limit(problem: Problem) -> bool:
+    return problem.n * max(problem.n, problem.nrhs or 0) * problem.batch <= MOST_ELEMENTS
+
+
+def covering(demands: Iterable[Demand], asked: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a plan that has the workload's ops and dtypes, beside any that were asked for."""
+    pairs = tuple(dict.fromkeys(demand.problem.kind for demand in demands))
+    fields: dict[str, Any] = {
+        name: tuple(dict.fromkeys((*asked.get(name, ()), *(pair[axis] for pair in pairs))))
+        for axis, name in enumerate(("ops", "dtypes"))
+    }
+    return fields if asked.keys() & fields.keys() else {**fields, "pairs": pairs}
 
 
 def _check_names(kind: str, names: Sequence[str], known: Collection[str]) -> None:

@@ -1,9 +1,9 @@
-"""Spends a budget: histories, the coarse grid, the boundaries, and last the shapes kept for scoring."""
+"""Spends a budget: a workload, histories, the coarse grid, the boundaries, and shapes for scoring."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
 from autotune import catalog, timings
@@ -12,9 +12,10 @@ from autotune.measurements import FIT, PINNED, SCORE, SENTINEL, Cell, Machine
 from autotune.problem import SLOW, STOCK, Problem
 from autotune.sweep import refine
 from autotune.sweep.grid import Grid
-from autotune.sweep.plan import Plan
+from autotune.sweep.plan import Plan, fits_in_limit
 from autotune.sweep.runner import Job, Runner
 from autotune.table import Range
+from autotune.workload import Demand
 
 # In order of need, since a short budget gets through only the first few.
 HISTORIES = (
@@ -33,6 +34,7 @@ SCORED_SHAPES = 100  # for each op and dtype
 # Shares of the time left after the survey at which each stage must end.
 HISTORIES_END, COARSE_END, REFINE_END = 0.15, 0.68, 0.87
 WIDE_COARSE_END, WIDE_REFINE_END = 0.5, 0.77  # a wide plan has more to score, and gains more by refining
+WORKLOAD_END, WORKLOAD_REPEATS_END = 0.8, 0.5  # the other stages then share what is left
 # What one wave of refinement times.
 WAVE_BOUNDARIES, WAVE_CLOSE_CALLS, WAVE_RANDOM = 40, 8, 8
 WAVE_CONTESTED, CANDIDATES = 16, 160  # for each op and dtype that has nrhs or a factor
@@ -42,8 +44,8 @@ MOST_SHAPES = {catalog.CUDA: 20_000, catalog.CPU: 600}
 def expected_workers(plan: Plan) -> int:
     """How many processes a sweep will want: one each to survey, fit and score, and one a history."""
     if plan.histories:
-        return 2 + len(plan.histories)
-    return 3 + (len(HISTORIES) if plan.device == catalog.CUDA else 0)
+        return 2 + len(plan.histories) + bool(plan.workload)
+    return 3 + (len(HISTORIES) + bool(plan.workload) if plan.device == catalog.CUDA else 0)
 
 
 def _alternate(streams: Iterable[Iterable[Problem]]) -> Iterator[Problem]:
@@ -58,7 +60,9 @@ class Planner:
         machine: Machine,
         record: Callable[[list[Cell]], None],
         announce: Callable[[str], None],
+        workload: Sequence[Demand] = (),
     ) -> None:
+        self._workload = workload
         self._plan, self._runner, self._record, self._announce = plan, runner, record, announce
         self._grid = Grid(plan)
         self._specs = {
@@ -83,6 +87,8 @@ class Planner:
         )
 
     def run(self) -> None:
+        if self._workload:
+            self._time_workload()
         if self._plan.histories:
             self._grid_under_histories()
             return
@@ -131,6 +137,25 @@ class Planner:
                 return
             if self._is_new(problem):
                 self._time(problem, self._history, use)
+
+    def _time_workload(self) -> None:
+        """Each problem by its likely share of the program's time, then twice more by its measured share."""
+        self._announce("the workload")
+        self._also_slow = {op: self._declared_to_feel(op) for op in self._plan.ops}
+        calls: Counter[Problem] = Counter()
+        for demand in sorted(self._workload, key=lambda demand: -demand.likely_us):
+            if demand.problem.kind in self._grid.kinds and fits_in_limit(demand.problem):
+                calls[demand.problem] += demand.calls
+        self._time_each(calls, WORKLOAD_END)
+
+        def spent(problem: Problem) -> float:
+            times = self._shapes[problem].times.values()
+            return calls[problem] * min((own.get(STOCK, 0) for own in times), default=0)
+
+        for problem in sorted(calls.keys() & self._shapes.keys(), key=lambda p: (-spent(p), p)) * 2:
+            if self._before(WORKLOAD_REPEATS_END):
+                self._time(problem, self._history)
+        self._also_slow, self._start = {}, self._runner.elapsed()
 
     def _named_histories(self) -> None:
         queue, spare = list(HISTORIES), list(MORE_HANDLES)

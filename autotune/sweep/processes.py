@@ -25,13 +25,15 @@ class WorkerLostError(Exception):
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, module: str | None = None) -> None:
+        """`module` ends in `serving.main`. By default it is a sweep's worker."""
+        command = ("-P", "-m", module) if module else WORKER_COMMAND
         self._connection, theirs = Pipe()
         self._slate = tempfile.TemporaryFile()  # noqa: SIM115 (both are closed by end)
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         descriptors = theirs.fileno(), self._slate.fileno()
         self._process = subprocess.Popen(
-            [sys.executable, *WORKER_COMMAND, *map(str, descriptors)],
+            [sys.executable, *command, *map(str, descriptors)],
             stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=self._output,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -11,10 +11,16 @@ from autotune.measurements import Cell, Measurements
 from autotune.sweep.plan import Plan
 from autotune.sweep.planner import Planner
 from autotune.sweep.runner import Runner
+from autotune.workload import Demand
 
 
 def record(
-    plan: Plan, runner: Runner, path: Path, command: str, announce: Callable[[str], None]
+    plan: Plan,
+    runner: Runner,
+    path: Path,
+    command: str,
+    announce: Callable[[str], None],
+    workload: Sequence[Demand] = (),
 ) -> Measurements:
     """Run the plan, appending each result to `path` as it comes."""
     cells: list[Cell] = []
@@ -25,7 +31,9 @@ def record(
 
     announce("checking and tracing the routes")
     machine = replace(runner.survey(plan.budget_s - plan.fit_reserve_s), command=command)
-    header = Measurements((machine,), plan=asdict(plan), seed=plan.seed, search=plan.search)
+    header = Measurements(
+        (machine,), plan=asdict(plan), seed=plan.seed, search=plan.search, workload=tuple(workload)
+    )
     measurements_file.create(path, header)
-    Planner(plan, runner, machine, keep, announce).run()
+    Planner(plan, runner, machine, keep, announce, workload).run()
     return replace(header, cells=tuple(cells))

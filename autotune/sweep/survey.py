@@ -10,10 +10,10 @@ import torch
 
 from autotune import catalog, libraries, ops
 from autotune.cuda import fingerprint
-from autotune.errors import SweepError
+from autotune.errors import SweepError, describe
 from autotune.measurements import Machine, Trace, machine_id
 from autotune.problem import STOCK, Problem
-from autotune.sweep.bench import Bench, describe
+from autotune.sweep.bench import Bench
 from autotune.sweep.grid import Grid
 
 _INFO_SHAPES = ((8, 3), (32, 4), (130, 3))
@@ -27,7 +27,7 @@ def _info_fault(bench: Bench, spec: catalog.RouteSpec) -> str | None:
     awkward_inputs = getattr(ops.module(op), "awkward_inputs", None)
     if awkward_inputs is None:
         return None
-    for dtype, shape in product(bench.plan.dtypes, _INFO_SHAPES):
+    for dtype, shape in product([dtype for own, dtype in grid.kinds if own == op], _INFO_SHAPES):
         problem = grid.at(op, dtype, *shape)
         if problem in spec.limits:
             for flaw, spoilt in awkward_inputs(*bench.make_input(problem)).items():

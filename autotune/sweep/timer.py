@@ -23,7 +23,7 @@ class Timer:
         self.wait()
         return round((self.clock() - start) * 1e6, 2)
 
-    def _turn(self, call: Callable[[], object]) -> list[float]:
+    def turn(self, call: Callable[[], object]) -> list[float]:
         self.wait()
         first = self._once(call)
         # A short call pays for the caches that the route before it emptied, so its first run is a warm-up.
@@ -37,7 +37,7 @@ class Timer:
         waiting = list(routes)
         while waiting:
             for route in waiting:
-                rule.add(route, self._turn(select(route)))
+                rule.add(route, self.turn(select(route)))
             statuses |= {route: status for route in waiting if (status := rule.verdict(route))}
             waiting = [route for route in reversed(waiting) if route not in statuses]
         return statuses

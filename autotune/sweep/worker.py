@@ -1,17 +1,14 @@
-"""The process that touches the device. It answers over a socket, since libraries print on stdout."""
+"""The process that touches the device for a sweep, or for the doctor."""
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import os
-import sys
-from multiprocessing.connection import Connection
 
-from autotune.errors import AutotuneError
 from autotune.measurements import PINNED, Cell, Machine
-from autotune.sweep import histories, survey
-from autotune.sweep.bench import Bench, describe
+from autotune.runtime import states
+from autotune.sweep import histories, serving, survey
+from autotune.sweep.bench import Bench
 from autotune.sweep.plan import Plan
 from autotune.sweep.runner import Job
 
@@ -44,21 +41,13 @@ class _Requests:
         self._announce(None)
         return self._bench.measure(job)
 
+    def live_through(self, history: str) -> None:
+        histories.live_through(history, self._bench.device)
 
-def serve(connection: Connection, slate: int) -> None:
-    requests = _Requests(slate)
-    connection.send(("done", None))
-    while True:
-        name, arguments = connection.recv()
-        try:
-            connection.send(("done", getattr(requests, name)(*arguments)))
-        except AutotuneError as error:
-            connection.send(("refused", error))
-        except Exception as error:
-            connection.send(("broken", describe(error)))
+    def cure(self) -> str | None:
+        """Why it failed, or None."""
+        return states.cure(self._bench.plan.gpu)
 
 
 if __name__ == "__main__":
-    with contextlib.suppress(EOFError, ConnectionError):  # the parent has gone
-        serve(Connection(int(sys.argv[1])), int(sys.argv[2]))
-    os._exit(0)  # tearing CUDA down takes long and gains nothing
+    serving.main(_Requests)

@@ -68,3 +68,14 @@ def test_the_real_driver_is_pinned_both_ways():
     torch.cuda.synchronize()
     state = AllocatorState(driver.allocate, driver.free)
     assert all(state.pin(wanted) for wanted in ("fast", "slow", "fast"))
+
+
+def test_a_pin_that_fails_leaves_nothing_allocated():
+    class AlwaysSlow(Driver):
+        def allocate(self, size):
+            self.now += 1e-3
+            return super().allocate(size)
+
+    driver = AlwaysSlow()
+    assert not driver.state().pin("fast")
+    assert not driver.blocks

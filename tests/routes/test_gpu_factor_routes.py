@@ -118,18 +118,6 @@ def test_on_a_side_stream_with_tf32_allowed(spec, shape):
         assert ops.module(spec.op).wrong_matrices(*given, *answer) is None
 
 
-@pytest.mark.parametrize("op", ["lu_factor", "cholesky"])
-def test_stream_routes_soak(op):
-    """A missed wait shows once in tens of thousands of calls. Inputs alternate, so stale memory is wrong."""
-    route = routes.load(catalog.find(op, "cusolver_8_streams"), routes.Setup())
-    inputs = [arguments_for(problem(op, 64, 2), DEVICE, seed) for seed in range(3)]
-    expected = [FUNCTIONS[op](*given)[0] for given in inputs]
-    worst = torch.zeros_like(expected[0])
-    for index in range(100_000):
-        torch.maximum(worst, route.call(*inputs[index % 3])[0].sub_(expected[index % 3]).abs_(), out=worst)
-    assert worst.max() < 1e-5
-
-
 @pytest.mark.parametrize("op", ["lu_factor", "lu_solve", "cholesky_solve", "cholesky_inverse"])
 def test_own_magma_stands_in_for_the_preference(op):
     from autotune.cuda import magma

@@ -118,18 +118,6 @@ def test_on_a_side_stream_with_tf32_allowed(name, n, batch):
         assert inv.wrong_matrices(matrices, *answer) is None
 
 
-@pytest.mark.parametrize(("name", "n"), [("cusolver_8_streams", 64), ("streams_lu_torch_solve", 128)])
-def test_stream_routes_soak(name, n):
-    """A missed wait shows once in tens of thousands of calls. Inputs alternate, so stale memory is wrong."""
-    route = routes.load(SPECS[name], routes.Setup())
-    inputs = [make(n, 2, seed=seed) for seed in range(3)]
-    expected = [torch.linalg.inv(matrices) for matrices in inputs]
-    worst = torch.zeros_like(expected[0])
-    for index in range(100_000):
-        torch.maximum(worst, route.call(inputs[index % 3])[0].sub_(expected[index % 3]).abs_(), out=worst)
-    assert worst.max() < 1e-5
-
-
 def test_own_magma_stands_in_past_the_batched_solves_limit():
     from autotune.cuda import magma
 

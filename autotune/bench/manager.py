@@ -1,0 +1,139 @@
+"""Parent side of a bench: each shape goes to PyTorch's process, and then to each peer's."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from autotune import catalog
+from autotune.bench import figures, shapes
+from autotune.errors import AutotuneError
+from autotune.problem import Problem
+from autotune.runtime.selection import Selection
+from autotune.sweep.plan import Plan, fits_in_limit
+from autotune.sweep.processes import Worker, WorkerLostError
+from autotune.workload import Demand
+
+FORMAT, VERSION = "autotune-bench", 1
+PEERS = {catalog.CUDA: ("cupy", "jax"), catalog.CPU: ("numpy",)}
+MOST_SHAPES = 1000  # drawn, and again from a workload
+_TIMEOUT_S = 180.0
+_MOST_RESTARTS = 3
+
+Row = dict[str, Any]
+
+
+class _Peer:
+    """One that fails loses that shape, and gets a new process."""
+
+    def __init__(self, name: str, gpu: int, notes: list[str]) -> None:
+        self.name, self._gpu, self._notes = name, gpu, notes
+        self.version: str | None = None
+        self._starts = 0
+        self._start()
+
+    def _start(self) -> None:
+        self._starts += 1
+        self._worker = Worker("autotune.bench.peers") if self._starts <= _MOST_RESTARTS else None
+        self._is_open = False
+
+    def open(self) -> None:
+        if self._worker and not self._is_open:
+            try:
+                self._worker.wait_until_ready(_TIMEOUT_S)
+                self.version = self._worker.ask("open", self.name, self._gpu, timeout=_TIMEOUT_S)
+                self._is_open = True
+            except WorkerLostError as lost:
+                self._notes.append(f"{self.name} is installed, but could not start: {lost.reason}.")
+                self._worker = None
+
+    def measure(self, problem: Problem) -> float | None:
+        try:
+            return self._worker.ask("measure", problem, timeout=_TIMEOUT_S) if self._worker else None
+        except WorkerLostError as lost:
+            self._notes.append(f"{self.name} failed on {problem}: {lost.reason}.")
+            self._start()
+            self.open()
+            return None
+
+    def end(self) -> None:
+        if self._worker:
+            self._worker.end()
+
+
+@dataclass(frozen=True)
+class _Team:
+    pytorch: Worker
+    peers: Sequence[_Peer]
+
+    def ask(self, request: str, *arguments: object) -> Any:
+        try:
+            self.pytorch.wait_until_ready(_TIMEOUT_S)
+            return self.pytorch.ask(request, *arguments, timeout=_TIMEOUT_S)
+        except WorkerLostError as lost:
+            at = f" at {arguments[0]}" if arguments and isinstance(arguments[0], Problem) else ""
+            raise AutotuneError(
+                f"The bench stopped{at}: {lost.reason}.",
+                "Free the device, or check it with `autotune doctor`.",
+            ) from None
+
+    def row(self, problem: Problem) -> Row:
+        is_inverse = problem.op == "inv"
+        row = self.ask("measure", problem, shapes.MODES if is_inverse else (shapes.SINGLE,))
+        peers = {peer.name: peer.measure(problem) for peer in self.peers if is_inverse}
+        return {"op": problem.op, "dtype": problem.dtype, **problem.sizes, **row, "peers_us": peers}
+
+
+def run(
+    plan: Plan, selection: Selection, count: int, demands: Sequence[Demand], announce: Callable[[str], None]
+) -> dict[str, Any]:
+    """A document with every median, and the figures that they come to."""
+    notes = list(selection.warnings)
+    drawn = shapes.drawn(count, plan.seed, plan.device)
+    by_weight = sorted((d for d in demands if not d.part_of), key=lambda demand: -demand.likely_us)
+    asked = [demand.problem for demand in by_weight if fits_in_limit(demand.problem)][:MOST_SHAPES]
+    if len(asked) < len(demands):
+        left_out = len(demands) - len(asked)
+        notes.append(
+            f"{left_out} of the workload's problems are left out: parts of `solve`, or past a limit."
+        )
+    with ExitStack() as stack:
+        installed = [name for name in PEERS[plan.device] if importlib.util.find_spec(name)]
+        notes += [f"{name} is not installed." for name in PEERS[plan.device] if name not in installed]
+        team = _Team(Worker("autotune.bench.worker"), [_Peer(name, plan.gpu, notes) for name in installed])
+        for end in (team.pytorch.end, *(peer.end for peer in team.peers)):
+            stack.callback(end)
+        announce("starting")
+        fingerprint = team.ask("open", plan, selection)
+        for peer in team.peers:
+            peer.open()
+        problems, rows = [*drawn, *asked], []
+        for done, problem in enumerate(problems):
+            if done % 20 == 0:
+                announce(f"shape {done + 1} of {len(problems)}")
+            rows.append(team.row(problem))
+        announce("apparent losses again, and the cost of passing a call on")
+        for _ in range(2):
+            for problem, row in zip(problems, rows, strict=True):
+                if modes := figures.apparent_losses(row):
+                    row.setdefault("again_us", []).append(team.ask("measure", problem, modes)["times_us"])
+        passing = [
+            {"op": problem.op, "batch": problem.batch, **cost}
+            for problem in shapes.passed_on()
+            if (cost := team.ask("passing_cost", problem))
+        ]
+        notes += team.ask("faults")
+    if slow := sum(not row["fast_state"] for row in rows):
+        notes.append(
+            f"On {slow} shapes MAGMA could not be brought to the fast state, which flatters the table."
+        )
+    document = {
+        "format": FORMAT, "version": VERSION, "fingerprint": fingerprint, "seed": plan.seed,
+        "tables": [each.source for each in selection.candidates],
+        "peers": {peer.name: peer.version for peer in team.peers if peer.version}, "notes": notes,
+        "shapes": rows[: len(drawn)], "workload": rows[len(drawn) :], "passed_on": passing,
+    }  # fmt: skip
+    return {**document, "figures": figures.of(document)}

@@ -1,0 +1,91 @@
+"""The process that times another library's inverse. It never loads torch."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from autotune.problem import Problem
+from autotune.sweep import serving
+from autotune.sweep.stopping import StoppingRule
+from autotune.sweep.timer import Timer
+
+_MOST_DRAWN = 2**21  # elements; a larger batch repeats them
+
+
+@dataclass(frozen=True)
+class _Peer:
+    version: str
+    send: Callable[[Any], Any]
+    invert: Callable[[Any], Any]  # and wait
+    fetch: Callable[[Any], Any] = np.asarray
+    tidy: Callable[[], object] = lambda: None
+
+
+def _cupy(gpu: int) -> _Peer:
+    import cupy
+
+    device = cupy.cuda.Device(gpu)
+    device.use()
+
+    def invert(matrices: Any) -> Any:
+        inverse = cupy.linalg.inv(matrices)
+        device.synchronize()
+        return inverse
+
+    pool = cupy.get_default_memory_pool()
+    return _Peer(cupy.__version__, cupy.asarray, invert, cupy.asnumpy, pool.free_all_blocks)
+
+
+def _jax(gpu: int) -> _Peer:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or it takes most of the card
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    device, jitted = jax.devices("gpu")[gpu], jax.jit(jax.numpy.linalg.inv)
+    return _Peer(
+        jax.__version__,
+        lambda matrices: jax.device_put(matrices, device),
+        lambda matrices: jitted(matrices).block_until_ready(),
+    )
+
+
+def _numpy(gpu: int) -> _Peer:
+    return _Peer(np.__version__, np.asarray, np.linalg.inv)
+
+
+def _matrices(problem: Problem) -> Any:
+    """Like those that PyTorch gets: a heavy diagonal, with the rows shuffled."""
+    n, generator = problem.n, np.random.default_rng(problem.n)
+    count = min(problem.batch, max(1, _MOST_DRAWN // n**2))
+    drawn = (generator.uniform(-1, 1, (count, n, n)) * n**-0.5 + 3 * np.eye(n)).astype(problem.dtype)
+    shuffled = np.take_along_axis(drawn, generator.random((count, n, 1)).argsort(axis=1), axis=1)
+    return np.resize(shuffled, (problem.batch, n, n))
+
+
+class _Requests:
+    def __init__(self, slate: int) -> None:
+        self._timer = Timer(lambda: None)
+
+    def open(self, name: str, gpu: int) -> str:
+        self._peer = {"cupy": _cupy, "jax": _jax, "numpy": _numpy}[name](gpu)
+        return self._peer.version
+
+    def measure(self, problem: Problem) -> float:
+        peer, on_host = self._peer, _matrices(problem)
+        matrices, rule = peer.send(on_host), StoppingRule([])
+        last = peer.fetch(peer.invert(matrices)[-1])
+        if not np.allclose(on_host[-1] @ last[:, 0], np.eye(problem.n, 1)[:, 0], atol=1e-2):
+            raise RuntimeError("its answer is wrong")
+        self._timer.race(["peer"], lambda name: lambda: peer.invert(matrices), rule)
+        peer.tidy()
+        return median(rule.samples["peer"])
+
+
+if __name__ == "__main__":
+    serving.main(_Requests)

@@ -1,0 +1,126 @@
+"""The process that times PyTorch, with the table off and on in turns."""
+
+from __future__ import annotations
+
+import functools
+import gc
+from collections.abc import Callable
+from statistics import median
+from typing import Any
+
+import torch
+
+from autotune import catalog, ops
+from autotune.bench.shapes import BACK_TO_BACK, CHECKED, IN_A_ROW, SINGLE, WITH_BACKWARD
+from autotune.cuda import fingerprint
+from autotune.errors import AutotuneError
+from autotune.problem import FAST, STOCK, Problem
+from autotune.routes.pytorch import FUNCTIONS
+from autotune.runtime import dispatcher, states
+from autotune.runtime.rerouting import Rerouting
+from autotune.runtime.selection import Selection
+from autotune.sweep import serving
+from autotune.sweep.bench import Bench
+from autotune.sweep.plan import Plan
+from autotune.sweep.stopping import StoppingRule
+
+ENABLED = "enabled"
+_PASSING_TURNS = 150
+_MATMUL_N = {"cuda": 4096, "cpu": 256}
+
+Call = Callable[[], Any]
+
+
+def _call(mode: str, op: str, arguments: tuple[Any, ...]) -> Call:
+    single = functools.partial(FUNCTIONS[op], *arguments)
+    if mode == CHECKED:
+        return functools.partial(torch.linalg.inv, *arguments)
+    if mode == BACK_TO_BACK:
+        return lambda: [single() is None for _ in range(IN_A_ROW)]
+    if mode == WITH_BACKWARD:
+        leaf = arguments[0].detach().requires_grad_()
+        return lambda: torch.autograd.grad(torch.linalg.inv_ex(leaf).inverse, leaf, arguments[0])
+    return single
+
+
+class _Requests:
+    def __init__(self, slate: int) -> None:
+        self._rates: dict[torch.dtype, float] = {}
+
+    def open(self, plan: Plan, selection: Selection) -> dict[str, str]:
+        if not dispatcher.is_supported():
+            raise AutotuneError(
+                f"Rerouting needs torch 2.9 or later, not {torch.__version__}.", "Upgrade it."
+            )
+        self._bench = Bench(plan, lambda route: None)
+        self._rerouting = Rerouting(selection)
+        self._index = plan.gpu if plan.device == catalog.CUDA else -1
+        self._router = self._rerouting.routers[plan.device]
+        gc.freeze()
+        return fingerprint.of_gpu(None) if self._bench.state else fingerprint.of_host()
+
+    def _select(self, call: Call, name: str) -> Call:
+        self._rerouting.stop()
+        if name == ENABLED:
+            self._rerouting.start()
+        return call
+
+    def _median(self, call: Call) -> float:
+        rule = StoppingRule([])
+        call()
+        self._bench.timer.race([STOCK], functools.partial(self._select, call), rule)
+        return median(rule.samples[STOCK])
+
+    def _both(self, call: Call) -> dict[str, float]:
+        rule = StoppingRule([])
+        for name in (STOCK, ENABLED):
+            self._select(call, name)()
+        self._bench.timer.race([STOCK, ENABLED], functools.partial(self._select, call), rule)
+        return {name: median(samples) for name, samples in rule.samples.items()}
+
+    def _floor_us(self, problem: Problem, matrices: torch.Tensor) -> float:
+        """The larger of a copy, and of 2n³·batch operations at the speed of a large product."""
+        if matrices.dtype not in self._rates:
+            n = _MATMUL_N[matrices.device.type]
+            square = matrices.new_empty(n, n).uniform_()
+            self._rates[matrices.dtype] = n**3 / self._median(lambda: square @ square)
+        return max(self._median(matrices.clone), problem.work / self._rates[matrices.dtype])
+
+    def _route(self, problem: Problem) -> str:
+        choice = self._router.decide(problem, self._index)
+        return (choice.by_state[FAST] if choice.by_state else choice).line.route or STOCK
+
+    def measure(self, problem: Problem, modes: tuple[str, ...]) -> dict[str, Any]:
+        arguments = self._bench.make_input(problem)
+        answer = ops.as_tuple(self._select(_call(SINGLE, problem.op, arguments), ENABLED)())
+        if wrong := ops.module(problem.op).wrong_matrices(*arguments, *answer):
+            raise AutotuneError(f"With the table on, {problem} is wrong: {wrong}.", "Do not use this table.")
+        del answer
+        # In the slow state stock would lose more than the table wins.
+        is_fast = self._bench.state is None or states.cure(self._index) is None
+        times = {mode: self._both(_call(mode, problem.op, arguments)) for mode in modes}
+        if BACK_TO_BACK in times:
+            times[BACK_TO_BACK] = {name: time / IN_A_ROW for name, time in times[BACK_TO_BACK].items()}
+        floor = self._floor_us(problem, arguments[0]) if problem.op == "inv" and len(modes) > 1 else None
+        if self._bench.state and torch.cuda.memory_reserved() > 8 << 30:
+            torch.cuda.empty_cache()  # the peers need room too
+        return {"route": self._route(problem), "fast_state": is_fast, "times_us": times, "floor_us": floor}
+
+    def passing_cost(self, problem: Problem) -> dict[str, float] | None:
+        """None unless the op is taken over and this call is passed on."""
+        if problem.op not in self._router.ops or self._route(problem) != STOCK:
+            return None
+        call = _call(SINGLE, problem.op, self._bench.make_input(problem))
+        turns = [
+            [median(self._bench.timer.turn(self._select(call, name))) for name in (STOCK, ENABLED)]
+            for _ in range(_PASSING_TURNS)
+        ]
+        return {"stock_us": median(t[0] for t in turns), "added_us": median(t[1] - t[0] for t in turns)}
+
+    def faults(self) -> list[str]:
+        """A route that failed was timed as stock."""
+        return list(self._router.warnings.values())
+
+
+if __name__ == "__main__":
+    serving.main(_Requests)

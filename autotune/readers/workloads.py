@@ -1,0 +1,126 @@
+"""A workload file, as `autotune trace` writes it or as a person types it (docs/workloads.md)."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from autotune import catalog, files, workload
+from autotune.errors import FileError
+from autotune.problem import Problem
+from autotune.readers import blocks, header, rows, text, vocabulary
+from autotune.readers.numerals import Numerals, is_number
+from autotune.workload import Demand
+
+MOST_BYTES, MOST_ROWS, MOST_CALLS = 16 << 20, 100_000, 2**50
+_HEADER_WITHIN = 100  # lines
+_OWN_ROLES = {
+    **dict.fromkeys(("calls", "count", "ncalls", "numcalls", "callcount"), "calls"),
+    "device": "device",
+    "workloadversion": "version",
+}
+_READ = ("op", "dtype", "n", "batch", "nrhs", "upper", "calls", "device", "version")
+_PARTS = {"solve": ("lu_factor", "lu_solve")}
+_NRHS_IN_A_NOTE = re.compile(r"\bnrhs ?[=:] ?(n|\d+)\b")
+
+_Row = dict[str, str]
+
+
+def _roles(cells: Sequence[str]) -> list[str | None]:
+    titles = (re.sub(r"[\W_]", "", cell.lower()) for cell in cells)
+    return [_OWN_ROLES.get(title) or header.ROLES.get(title) for title in titles]
+
+
+def _rows(lines: Sequence[str], path: Path) -> tuple[list[tuple[int, _Row]], str]:
+    for delimiter in blocks.DELIMITERS:
+        for start, titles in blocks.split(lines[:_HEADER_WITHIN], delimiter):
+            if {"op", "n"} <= set(roles := _roles(titles)):
+                body = ((number, cells) for number, cells in blocks.split(lines, delimiter) if number > start)
+                return list(_under(roles, body, path)), delimiter
+    raise FileError(f"{path} holds no workload.", "It needs a header such as `op,dtype,n,batch,calls`.")
+
+
+def _under(
+    roles: list[str | None], body: Iterator[tuple[int, list[str]]], path: Path
+) -> Iterator[tuple[int, _Row]]:
+    if twice := next((role for role in _READ if roles.count(role) > 1), None):
+        raise FileError(f"{path}: two columns give the {twice}.", "Remove one.")
+    for number, cells in body:
+        filled = [cell for cell in cells if cell]
+        row = {role: "" for role in roles if role in _READ} | {
+            role: cell.lstrip("'") for role, cell in zip(roles, cells, strict=False) if role in _READ
+        }
+        is_prose = len(filled) < 2 and vocabulary.op_named(row["op"]) not in (*catalog.OPS, *_PARTS)
+        if is_prose or not filled or blocks.is_furniture(filled) or _roles(cells)[: len(roles)] == roles:
+            continue
+        if any(cells[len(roles) :]) and roles[-1] in _READ:
+            raise FileError(
+                f"{path}, line {number}: there are {len(cells)} cells under a header of {len(roles)}.",
+                "Write numbers without commas.",
+            )
+        yield number, row | {"notes": " ".join(cells).lower()}
+
+
+def _check_version(cell: str, numerals: Numerals, path: Path) -> None:
+    if cell and (version := numerals.count(cell, workload.VERSION_COLUMN)) > workload.VERSION:
+        raise FileError(
+            f"{path} has format version {version}, and this release reads up to {workload.VERSION}.",
+            "Upgrade linalg-autotune.",
+        )
+
+
+def _demands(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Demand]:
+    named, dtype = vocabulary.op_named(row["op"]), vocabulary.dtype_named(row.get("dtype", "float32"))
+    for role, name, known in (("op", named, (*catalog.OPS, *_PARTS)), ("dtype", dtype, catalog.DTYPES)):
+        if name not in known:
+            raise ValueError(f"the {role} is '{name:.40}', and must be one of {', '.join(known)}")
+    shape = None if is_number(row["n"]) else vocabulary.shape_in(row["n"][:200])
+    n = shape[0] if shape else numerals.count(row["n"], "n")
+    batch = numerals.count(row["batch"], "batch") if "batch" in row else shape[1] if shape and shape[1] else 1
+    if shape and shape[1] not in (None, batch):
+        raise ValueError(f"the shape '{row['n']}' does not have batch {batch}")
+    calls = numerals.count(row["calls"], "calls") if "calls" in row else 1
+    if not (0 < n <= rows.LARGEST_N and 0 < batch <= rows.LARGEST_BATCH and calls <= MOST_CALLS):
+        raise ValueError("n must be from 1 to 2^20, batch to 2^40 and calls to 2^50")
+    notes += [] if "dtype" in row else ["It has no dtype column, so float32 is assumed."]
+    device = catalog.CPU if vocabulary.plain(row.get("device", "")) == catalog.CPU else catalog.CUDA
+    for op in _PARTS.get(named, (named,)):
+        spec, nrhs = catalog.OPS[op], None
+        if spec.has_nrhs:
+            stated = row.get("nrhs", "").lower() or next(iter(_NRHS_IN_A_NOTE.findall(row["notes"])), "")
+            nrhs = n if stated == "n" else numerals.count(stated or "1", "nrhs")
+            notes += [] if stated else ["A solve that gives no nrhs is taken to have one right-hand side."]
+        upper = bool(rows.is_upper(row.get("upper", ""))) if spec.has_upper else None
+        yield Demand(Problem(op, dtype, n, batch, nrhs, upper), calls, device, named if named != op else "")
+
+
+def read(path: Path, device: str) -> tuple[list[Demand], list[str]]:
+    """What the file asks of this kind of device, with like rows added up; and what had to be assumed."""
+    found, delimiter = _rows(text.lines_of(files.read_bytes(path, MOST_BYTES), path), path)
+    if not found:
+        raise FileError(
+            f"{path} has no rows under its header.", "Trace a run that calls these ops, or add some."
+        )
+    if len(found) > MOST_ROWS:
+        raise FileError(f"{path} has more than {MOST_ROWS} rows, which is the limit.", "Keep the commonest.")
+    numerals = Numerals(
+        (), (row.get(role, "") for _, row in found for role in ("n", "batch", "calls")), delimiter
+    )
+    demands: list[Demand] = []
+    notes: list[str] = []
+    for number, row in found:
+        with files.decoding(f"{path}, line {number}", "Correct it and try again."):
+            _check_version(row.get("version", ""), numerals, path)
+            demands += _demands(row, numerals, notes)
+    # A program that was traced without a GPU still says which problems it has.
+    own = [demand for demand in demands if demand.device == device] or demands
+    if len(own) < len(demands):
+        notes.append(f"{len(demands) - len(own)} rows are for another kind of device, and are left out.")
+    calls: Counter[Demand] = Counter()
+    for demand in own:
+        calls[replace(demand, calls=0, device="")] += demand.calls
+    added = (replace(demand, calls=count) for demand, count in calls.items())
+    return sorted(added, key=lambda d: (d.problem, d.part_of)), [f"{path}: {n}" for n in dict.fromkeys(notes)]

@@ -1,0 +1,81 @@
+"""What rerouting needs from a kind of device. The CPU's is there so that it all runs without a GPU."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from autotune import catalog, routes
+from autotune.catalog import RouteSpec
+from autotune.cuda import fingerprint
+from autotune.problem import ANY
+from autotune.runtime import states
+
+CAPTURING = "a CUDA graph is being captured"
+
+
+class Cpu:
+    name = catalog.CPU
+
+    def describe(self, index: int) -> dict[str, str]:
+        return {}
+
+    def state(self, index: int) -> str:
+        return ANY
+
+    def load(self, spec: RouteSpec) -> Callable[..., Any]:
+        return routes.load(spec, routes.Setup()).call
+
+    def objection(self, spec: RouteSpec) -> str | None:
+        """Why this route cannot run just now."""
+        return None
+
+    def run(self, index: int, call: Callable[..., Any], given: tuple[Any, ...]) -> Any:
+        return call(*given)
+
+
+class _Thread(threading.local):
+    has_context = False
+
+
+class Cuda(Cpu):
+    name = catalog.CUDA
+
+    def __init__(self) -> None:
+        self._thread = _Thread()
+        self._no_preference = torch._C._LinalgBackend.Default
+
+    def describe(self, index: int) -> dict[str, str]:
+        return {"gpu": torch.cuda.get_device_name(index), **fingerprint.of_libraries()}
+
+    def state(self, index: int) -> str:
+        # Deterministic programs must get the same route in each run.
+        return ANY if torch.are_deterministic_algorithms_enabled() else states.recent(index)
+
+    def load(self, spec: RouteSpec) -> Callable[..., Any]:
+        from autotune.routes import mending
+
+        return mending.mended(spec, super().load(spec))
+
+    def objection(self, spec: RouteSpec) -> str | None:
+        if torch._C._get_linalg_preferred_backend() != self._no_preference:
+            return "the program has set a preferred library"
+        return CAPTURING if spec.waits and torch.cuda.is_current_stream_capturing() else None
+
+    def run(self, index: int, call: Callable[..., Any], given: tuple[Any, ...]) -> Any:
+        if torch._C._cuda_getDevice() != index:
+            with torch.cuda.device(index):
+                return self.run(index, call, given)
+        if not self._thread.has_context:
+            from autotune.cuda import driver
+
+            driver.bind(index)
+            self._thread.has_context = True
+        return call(*given)
+
+
+def named(device: str) -> Cpu:
+    return Cuda() if device == catalog.CUDA else Cpu()

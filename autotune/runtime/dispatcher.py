@@ -1,0 +1,53 @@
+"""Standing in for a kernel in PyTorch's dispatcher, and reaching the one that was there."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+Kernel = Callable[..., Any]
+_COMPOSITES = ("CompositeExplicitAutogradNonFunctional", "CompositeExplicitAutograd")
+
+
+def is_supported() -> bool:
+    return hasattr(torch.library, "get_kernel")  # from PyTorch 2.9
+
+
+def present_kernel(name: str, key: str) -> Kernel:
+    """The cheapest way to it. It holds the GIL, so it is no way to a call that waits for the device."""
+    keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+    return functools.partial(torch.library.get_kernel(f"aten::{name}", key).call_boxed, keys)
+
+
+def stock_without_gil(name: str) -> Kernel:
+    """The same stock code by way of the overload with `out`, which lets other threads run."""
+    op = getattr(torch.ops.aten, name)
+    for key in _COMPOSITES:
+        if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", key):
+            return functools.partial(op.default._op_dk, getattr(torch._C.DispatchKey, key))
+    function = getattr(torch, name)
+    return lambda first, *rest: function(first, *rest, out=first.new_empty(0))
+
+
+def _hide_from_dynamo(kernel: Kernel) -> None:
+    """After a graph break it would try to compile these frames. `torch.compiler.disable` costs seconds."""
+    with contextlib.suppress(AttributeError):
+        frames: Any = torch._C._dynamo.eval_frame
+        skip = frames._FrameAction.SKIP
+        frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
+
+
+def override(kernels: Mapping[tuple[str, str], Kernel]) -> Callable[[], None]:
+    """Register kernels, by name and dispatch key. Returns what takes them out again."""
+    library = torch.library.Library("aten", "IMPL")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        for (name, key), kernel in kernels.items():
+            _hide_from_dynamo(kernel)
+            library.impl(name, kernel, key)
+    return library._destroy

@@ -1,0 +1,174 @@
+"""Which table this machine gets, decided without torch or CUDA (docs/enable.md)."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from autotune import catalog, run_folder, shipped
+from autotune.cuda import outside
+from autotune.errors import AutotuneError, FileError, UsageError
+from autotune.measurements import MEASURED
+from autotune.table import Table
+from autotune.table_file import load_table
+
+HOW_TO_MAKE_ONE = "`autotune sweep --gpu 0` makes a table for this machine in five minutes."
+_LIBRARIES = ("torch", "cuda", "cublas", "cusolver")  # MAGMA comes with torch
+
+Fingerprint = Mapping[str, str]
+Asked = Table | str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Differences:
+    """Between a table's machine and this one."""
+
+    serious: tuple[str, ...] = ()
+    slight: tuple[str, ...] = ()
+
+
+def _release(version: str) -> list[str]:
+    return re.findall(r"\d+", version)[:2]
+
+
+def _compare(theirs: Fingerprint, here: Fingerprint) -> Differences:
+    serious: list[str] = []
+    slight: list[str] = []
+    for key in ("gpu", *_LIBRARIES, "driver"):
+        there, own = theirs.get(key, "unnamed" if key == "gpu" else None), here.get(key)
+        if there is None or own is None or "unknown" in (there, own) or there == own:
+            continue
+        difference = f"its {'card' if key == 'gpu' else key} is {there}, and this one is {own}"
+        is_slight = key == "driver" or (key != "gpu" and _release(there) == _release(own))
+        (slight if is_slight else serious).append(difference)
+    if " from " in theirs.get("magma", ""):
+        serious.append(f"its MAGMA is {theirs['magma']}, and a program gets the one in torch")
+    return Differences(tuple(serious), tuple(slight))
+
+
+@dataclass(frozen=True)
+class Candidate:
+    table: Table
+    source: str
+
+    @property
+    def device(self) -> str:
+        """A sweep with --cpu has a processor and no card in its fingerprint."""
+        described = [machine.fingerprint for machine in self.table.machines]
+        on_cpu = described and all("cpu" in each and "gpu" not in each for each in described)
+        return catalog.CPU if on_cpu else catalog.CUDA
+
+    def differences(self, here: Fingerprint) -> Differences:
+        """From the nearest of the table's machines."""
+        described = [machine.fingerprint for machine in self.table.machines] or [{}]
+        return min(
+            (_compare(each, here) for each in described), key=lambda d: (len(d.serious), len(d.slight))
+        )
+
+    def refusal(self, differences: Differences) -> str:
+        return f"The table {self.source} is for another machine: {'; '.join(differences.serious)}."
+
+    def caution(self, differences: Sequence[str]) -> str:
+        return f"The table {self.source} is in use, though {'; '.join(differences)}. {HOW_TO_MAKE_ONE}"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """At most one table for each kind of card. With none, PyTorch stays on stock."""
+
+    candidates: tuple[Candidate, ...] = ()
+    warnings: tuple[str, ...] = ()
+    force: bool = False
+
+
+def load(asked: Table | str | os.PathLike[str]) -> Candidate:
+    if isinstance(asked, Table):
+        candidate = Candidate(asked, "that was given")
+    elif not isinstance(asked, str | os.PathLike):
+        raise UsageError(f"{asked!r:.40} is no table.", "Give a path, or what `load_table` returns.")
+    else:
+        path = Path(asked).expanduser()
+        path = path if path.exists() else shipped.tables().get(str(asked).lower(), path)
+        candidate = Candidate(load_table(path), str(path.absolute()))
+    if candidate.table.kind != catalog.DISPATCH:
+        raise UsageError(
+            f"The table {candidate.source} chooses between preferences, which no single call can set.",
+            f"Give the {run_folder.DISPATCH} of the same run.",
+        )
+    return candidate
+
+
+def _stored(warnings: list[str]) -> Iterator[Candidate]:
+    """This user's sweeps from the latest back, and then the shipped tables."""
+    for path in (*run_folder.latest_tables(), *shipped.tables().values()):
+        try:
+            candidate = load(path)
+        except (FileError, UsageError) as error:
+            warnings.append(f"A table was passed over. {error}")
+            continue
+        measured = all(machine.origin == MEASURED for machine in candidate.table.machines)
+        if measured and candidate.device == catalog.CUDA and candidate.table.entries:
+            yield candidate
+
+
+def _seen_from_outside(card: Fingerprint, candidate: Candidate) -> Differences:
+    """Only CUDA knows which slice of a partitioned card a process has."""
+    names = (machine.fingerprint.get("gpu", "") for machine in candidate.table.machines)
+    sliced = [name for name in names if name.startswith(f"{card.get('gpu')} MIG")]
+    return candidate.differences({**card, "gpu": sliced[0]} if sliced else card)
+
+
+def _by_default(cards: Sequence[Fingerprint], force: bool) -> Selection:
+    chosen: list[Candidate] = []
+    warnings: list[str] = []
+    waiting, near_misses = list(cards), []
+    for candidate in _stored(warnings):
+        for card in list(waiting):
+            differences = _seen_from_outside(card, candidate)
+            if any(text.startswith("its card") for text in differences.serious):
+                continue
+            if differences.serious and not force:
+                near_misses.append(candidate.refusal(differences))
+                continue
+            chosen.append(candidate)
+            if "gpu" in card:  # or else CUDA will say which of them fits
+                waiting.remove(card)
+                changed = (*differences.serious, *differences.slight)
+                warnings += [candidate.caution(changed)] if changed else []
+        if not waiting:
+            break
+    if not chosen:
+        why = near_misses[0] if near_misses else f"There is no table for {cards[0].get('gpu', 'this card')}."
+        warnings.append(f"PyTorch stays on stock. {why} {HOW_TO_MAKE_ONE}")
+    return Selection(tuple(chosen), tuple(warnings), force)
+
+
+def select(asked: Asked, force: bool = False, cards: Sequence[Fingerprint] | None = None) -> Selection:
+    """`cards` describes each kind of GPU here. Raises where a table that was asked for does not fit."""
+    candidate = None if asked is None else load(asked)
+    if candidate and candidate.device == catalog.CPU:
+        return Selection((candidate,), force=force)
+    cards = outside.cards() if cards is None else cards
+    if not cards:
+        if candidate and force:
+            return Selection((candidate,), force=True)
+        meant = (
+            "".join(f", and the table is for {m.name}" for m in candidate.table.machines[:1])
+            if candidate
+            else ""
+        )
+        text = f"PyTorch stays on stock: it has no NVIDIA GPU here{meant}. With one, {HOW_TO_MAKE_ONE}"
+        return Selection(warnings=(text,))
+    if candidate is None:
+        return _by_default(cards, force)
+    differences = min((_seen_from_outside(card, candidate) for card in cards), key=lambda d: len(d.serious))
+    if differences.serious and not force:
+        raise AutotuneError(
+            candidate.refusal(differences),
+            f"{HOW_TO_MAKE_ONE} Or take it anyway, with force=True or --force.",
+        )
+    slight = () if force else differences.slight
+    return Selection((candidate,), (candidate.caution(slight),) if slight else (), force)

@@ -1,0 +1,126 @@
+"""`enable`, `disable` and `cure`: the one table that is on in this process."""
+
+from __future__ import annotations
+
+import os
+import threading
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+from autotune.errors import AutotuneWarning, UsageError
+from autotune.runtime.tally import Tally
+
+if TYPE_CHECKING:
+    import torch
+
+    from autotune.runtime.rerouting import Rerouting
+    from autotune.runtime.selection import Asked, Selection
+
+
+class _Process:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.selection: Selection | None = None
+        self.rerouting: Rerouting | None = None
+        self.tally, self.tracing = Tally(), False
+        self.said: set[str] = set()
+
+    def switch_to(self, selection: Selection | None) -> None:
+        with self.lock:
+            if self.rerouting:
+                self.rerouting.stop()
+            self.selection, self.rerouting = selection, None
+            if not self.tracing and not (selection and selection.candidates):
+                return
+            from autotune.runtime import dispatcher, rerouting
+            from autotune.runtime.selection import Selection
+
+            if not dispatcher.is_supported():
+                self.selection = None
+                self.say_once("PyTorch stays on stock: rerouting needs torch 2.9 or later. Upgrade it.")
+                return
+            self.rerouting = rerouting.Rerouting(selection or Selection(), self.tally, tracing=self.tracing)
+            self.rerouting.start()
+
+    def say_once(self, text: str) -> None:
+        if text not in self.said:
+            self.said.add(text)
+            warnings.warn(text, AutotuneWarning, stacklevel=3)
+
+    def after_fork(self) -> None:
+        self.lock = threading.RLock()
+        self.tally.restart()
+        for router in self.rerouting.routers.values() if self.rerouting else ():
+            router.forget()
+
+
+process = _Process()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=process.after_fork)
+
+
+@dataclass(frozen=True)
+class Enabled:
+    """What `enable` returns. A `with` block ends by going back to what was on before."""
+
+    tables: tuple[str, ...]  # where each came from; none if PyTorch stays on stock
+    _before: Selection | None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        process.switch_to(self._before)
+
+    def __repr__(self) -> str:
+        return f"Enabled(tables={self.tables})"
+
+
+def enable(table: Asked = None, *, force: bool = False) -> Enabled:
+    """Reroute PyTorch's CUDA inverse, LU and Cholesky ops by a table. Does not initialise CUDA.
+
+    `table` is a dispatch.json, its run folder, a shipped table's name or a `Table`. By default it is this
+    machine's latest sweep, or else the shipped table for this card. A table for another card or another
+    release of a library raises AutotuneError, unless `force` is set.
+    """
+    from autotune.runtime.selection import select
+
+    selection = select(table, force)
+    for text in selection.warnings:
+        process.say_once(text)
+    with process.lock:
+        before = process.selection
+        process.switch_to(selection)
+        return Enabled(tuple(each.source for each in selection.candidates if process.selection), before)
+
+
+def disable() -> None:
+    """Put PyTorch's own kernels back."""
+    process.switch_to(None)
+
+
+def cure(device: int | str | torch.device | None = None) -> bool:
+    """Bring MAGMA to the fast state on a GPU, by default the current one. Waits for that GPU.
+
+    True if the probe then reads fast. Otherwise it warns with the reason. Later allocations can undo it.
+    """
+    import torch
+
+    from autotune.runtime import states
+
+    failure: str | None = "PyTorch has no NVIDIA GPU here"
+    if torch.version.cuda and torch.cuda.is_available():
+        try:
+            index = torch.cuda._utils._get_device_index(device, optional=True)
+        except (ValueError, RuntimeError):
+            index = -1
+        if not 0 <= index < torch.cuda.device_count():
+            raise UsageError(
+                f"There is no GPU {device!r}.", "Give a CUDA device, or none for the current one."
+            )
+        torch.cuda.init()
+        failure = states.cure(index)
+    if failure:
+        warnings.warn(f"MAGMA was not brought to the fast state: {failure}.", AutotuneWarning, stacklevel=2)
+    return failure is None

@@ -1,0 +1,84 @@
+"""Counts of a program's calls, kept in mapped files so that they outlive a worker that is killed."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import mmap
+import os
+import tempfile
+from collections import Counter
+from collections.abc import MutableSequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import cast
+
+from autotune.problem import Problem
+
+MOST_LINES = 100_000  # for each process; the calls of any further ones share the last
+_LINE_BYTES, _COUNT_BYTES = 1024, 8
+
+Count = MutableSequence[int]  # one number, to add to in place
+
+
+@dataclass(frozen=True)
+class Line:
+    """What became of a kind of call. It has a `route`, a `reason`, or the `site` of a hidden wait."""
+
+    op: str
+    device: str
+    problem: Problem | None = None
+    route: str = ""
+    reason: str = ""
+    site: str = ""
+
+
+class Tally:
+    """With no folder it keeps nothing."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        self._folder = folder
+        self.restart()
+
+    def restart(self) -> None:
+        """After a fork, which would share the parent's file."""
+        self._counts: dict[Line, Count] = {}
+        self._file: tuple[int, memoryview] | None = None
+
+    def count_of(self, line: Line) -> Count:
+        if self._folder is None:
+            return [0]
+        if line not in self._counts and len(self._counts) >= MOST_LINES:
+            line = Line("any op", line.device, reason=f"not told apart, after {MOST_LINES} kinds of call")
+        if line not in self._counts:
+            self._counts[line] = [0]
+            with contextlib.suppress(OSError):  # a full disk, or a worker that has outlived the command
+                self._counts[line] = self._append(line, len(self._counts) - 1)
+        return self._counts[line]
+
+    def _append(self, line: Line, index: int) -> Count:
+        if self._file is None:
+            descriptor, size = tempfile.mkstemp(dir=self._folder)[0], (MOST_LINES + 9) * _LINE_BYTES
+            os.ftruncate(descriptor, size)  # sparse
+            self._file = descriptor, memoryview(mmap.mmap(descriptor, size))
+        descriptor, memory = self._file
+        start = index * _LINE_BYTES
+        text = json.dumps(
+            asdict(line) | {"site": line.site[-180:], "reason": line.reason[:180]}, ensure_ascii=False
+        )
+        stored = bytes(_COUNT_BYTES) + text.encode(errors="replace")
+        os.pwrite(descriptor, stored[:_LINE_BYTES], start)
+        return cast(Count, memory[start : start + _COUNT_BYTES].cast("q"))
+
+
+def read(folder: Path) -> Counter[Line]:
+    """The sum over all processes."""
+    counts: Counter[Line] = Counter()
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            while text := (stored := file.read(_LINE_BYTES))[_COUNT_BYTES:].rstrip(b"\0"):
+                with contextlib.suppress(ValueError):
+                    fields = json.loads(text)
+                    line = Line(**fields | {"problem": fields["problem"] and Problem(**fields["problem"])})
+                    counts[line] += memoryview(stored[:_COUNT_BYTES]).cast("q")[0]
+    return +counts

@@ -1,0 +1,87 @@
+import json
+import time
+from dataclasses import replace
+
+import pytest
+import torch
+
+from autotune import load_table, shipped
+from autotune.cli.doctoring import print_findings
+from autotune.doctor import examination
+from autotune.measurements import PINNED, Machine, Trace
+from autotune.sweep.processes import WorkerLostError
+from tests.commands import autotune
+
+H100 = dict(load_table(shipped.tables()["h100"]).machines[0].fingerprint)
+
+
+class Worker:
+    """On a made-up machine where only threads bring the slow state, which doubles every time."""
+
+    def __init__(self, machine, crashes_in):
+        self.machine, self.crashes_in, self.state = machine, crashes_in, "fast"
+
+    def ask(self, request, *arguments, timeout):
+        if request == "live_through" and arguments[0] == self.crashes_in:
+            raise WorkerLostError("it crashed", None, timed_out=False)
+        if request in ("live_through", "cure"):
+            self.state = "slow" if arguments == ("threads",) else "fast"
+        if request == "measure":
+            (job,) = arguments
+            return [
+                replace(
+                    job.blank_cell(),
+                    route=job.routes[0],
+                    state=state,
+                    samples=(100 + 100 * (state == "slow"),),
+                )
+                for state in (("fast", "slow") if job.history == PINNED else (self.state,))
+            ]
+        return self.machine if request == "survey" else None
+
+    def end(self):
+        pass
+
+
+@pytest.fixture
+def examined(monkeypatch, capsys):
+    def examine(machine, crashes_in=None):
+        monkeypatch.setattr(examination.Nursery, "take", lambda self, timeout: Worker(machine, crashes_in))
+        print_findings(examination.examine(0, None, time.monotonic(), lambda stage: None))
+        return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+
+    return examine
+
+
+def test_what_it_says_of_a_machine_with_the_effect(examined):
+    trace = Trace(examination.REPORTED_IN_2021, "cusolver", ("cublas",))
+    lines = examined(Machine("made-up", H100, traces=(trace,)), crashes_in="created")
+    assert {
+        "inv – cublas –",
+        "a cuSOLVER inverse (the 2021 test) 100 µs, fast 100 µs, fast 1.00× –",
+        "three threads that call linalg.qr 100 µs, fast 200 µs, slow 2.00× 100 µs, fast",
+        "inv float32, n 96, batch 32 stock 100 200 2.00×",
+        f"The table {shipped.tables()['h100']} fits.",
+        "Not finished: history created (it crashed).",
+    } <= set(lines)
+
+
+def test_without_magma_a_trace_or_a_table(examined):
+    text = "\n".join(examined(Machine("made-up", {"gpu": "Made-up GPU"}, unavailable={"magma": "not built"})))
+    assert all(
+        said in text for said in ("No kernel trace", "did not run", "No table fits", "magma: not built")
+    )
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_without_a_gpu():
+    assert "finds no NVIDIA GPU" in autotune("doctor", "--gpu", 0, expect=1).stderr
+
+
+@pytest.mark.gpu
+def test_on_a_gpu():
+    found = json.loads(autotune("doctor", "--gpu", 0, "--json").stdout)
+    assert not found["notes"]
+    assert "cusolver" in found["libraries"]["inv"]["stock"]
+    assert len(found["abc"]) == (0 if "magma" in found["unavailable"] else len(examination.HISTORIES))
+    assert all(test["cured"]["state"] == "fast" for test in found["abc"] if "cured" in test)

@@ -1,0 +1,87 @@
+from pathlib import Path
+
+import pytest
+
+from autotune import AutotuneError, workload
+from autotune.problem import Problem
+from autotune.readers import workloads
+from autotune.workload import Demand
+
+VERSION_1 = Path(__file__).parents[1] / "samples" / "workload-version-1.csv"
+CLEAN = "op,dtype,n,batch,calls\ninv,float32,4,1500,2000\ncholesky,float64,64,1,3\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def from_text(text, device="cuda", encoding="utf-8"):
+        (tmp_path / "calls.csv").write_text(text, encoding)
+        return workloads.read(tmp_path / "calls.csv", device)
+
+    return from_text
+
+
+def test_version_1_opens_whole():
+    demands, notes = workloads.read(VERSION_1, "cuda")
+    written = workload.encode(Demand(d.problem, d.calls, "cuda") for d in demands)
+    assert (written, notes) == (VERSION_1.read_bytes(), [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "My model\n\nOp;DType;N;Batch;Calls\n;;;;\nINV;Float32;4;1.500;2.000\n"
+        "cholesky;double;64;1;3\nTotal;;;;2003",
+        "| op | n | dtype | batch | count |\n|--|--|--|--|--|\n| torch.inverse | 4 | fp32 | 1,500 | 2000 |\n"
+        "| linalg.cholesky_ex | 64 | float64 | 1 | 3 |",
+        "op\tdtype\tshape\tcalls\ninv\tfloat32\t(3, 500, 4, 4)\t2e3\ncholesky\tfloat64\t64x64\t3.0",
+        CLEAN.replace("2000", "1200") + "# later\n" + CLEAN.splitlines()[0] + "\ninv,float32,4,1500,800\n",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_files_as_people_save_them(text, encoding, read):
+    assert read(text, encoding=encoding) == read(CLEAN)
+    assert read(CLEAN)[0][1] == Demand(Problem("inv", "float32", 4, 1500), 2000)
+
+
+def test_solve_is_its_two_parts_and_nrhs_may_stand_in_a_remark(read):
+    demands, notes = read("op,n,batch,remark\nsolve,12,9,a repro (nrhs=n)\ncholesky_solve,5,1,\n")
+    assert [(d.problem, d.part_of) for d in demands] == [
+        (Problem("cholesky_solve", "float32", 5, 1, 1, False), ""),
+        (Problem("lu_factor", "float32", 12, 9), "solve"),
+        (Problem("lu_solve", "float32", 12, 9, 12), "solve"),
+    ]
+    assert len(notes) == 2
+
+
+def test_rows_of_another_device_count_only_if_there_are_no_others(read):
+    text = "op,dtype,n,batch,device\ninv,float32,3,1,cpu\n"
+    assert len(read(text)[0]) == 1
+    demands, notes = read(text + "inv,float32,4,1,cuda:0\n")
+    assert ([d.problem.n for d in demands], len(notes)) == ([4], 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("", "holds no workload"),
+        ("op,n,batch\n", "no rows"),
+        ("op,n,batch\neigh,4,1", "line 2: the op is 'eigh'"),
+        ("op,dtype,n,batch\ninv,half,4,1", "line 2: the dtype is 'half'"),
+        ("op,n,batch\n\ninv,0,1", "line 3: n must be a whole number"),
+        ("op,n,batch\ninv,4,", "line 2: .* not a number"),
+        ("op,n,batch\ninv", "line 2: .* not a number"),
+        ("op,n,batch\ninv,4,1,500", "line 2: there are 4 cells"),
+        ("op,n,batch\ninv,1e99,1", "line 2: n must be from"),
+        ("op,n,size\ninv,4,4", "two columns"),
+        ("op,n,workload_version\ninv,4,2", "version 2.*Upgrade"),
+    ],
+)
+def test_a_bad_file_gets_its_cause(text, said, read):
+    with pytest.raises(AutotuneError, match=said):
+        read(text)
+
+
+def test_too_many_rows_are_refused(read, monkeypatch):
+    monkeypatch.setattr(workloads, "MOST_ROWS", 1)
+    with pytest.raises(AutotuneError, match="limit"):
+        read(CLEAN)

@@ -1,0 +1,38 @@
+"""Calls that a route may take, and how their answers are compared."""
+
+import pytest
+import torch
+
+from autotune import ops, stock
+from autotune.routes.pytorch import FUNCTIONS
+from tests.routes.inputs import arguments_for, problem
+
+SHAPES = [(5, 6), (24, 18), (130, 6)]
+
+
+def problems(spec, shapes=SHAPES, dtype="float32", upper=False):
+    nrhs = 1 if spec.name == "cusolver_batched" else 3
+    every = (problem(spec.op, n, batch, dtype, nrhs, upper) for n, batch in shapes)
+    return [p for p in every if not stock.objection(spec.name, p, spec.device)]
+
+
+def arguments(spec, dtype="float32", seed=1):
+    found = problems(spec, dtype=dtype)
+    if not found:
+        pytest.skip("a program never gets this route")
+    return list(arguments_for(found[0], spec.device, seed))
+
+
+def call(spec, given):
+    return ops.as_tuple(FUNCTIONS[spec.op](*given))
+
+
+def changed(given, change):
+    return [change(value) if isinstance(value, torch.Tensor) else value for value in given]
+
+
+def assert_same(got, expected, loosely=1, **options):
+    for one, other in zip(ops.as_tuple(got), ops.as_tuple(expected), strict=True):
+        digits = {torch.float32: 1e-4, torch.complex64: 1e-4, torch.int32: 0}.get(other.dtype, 1e-11)
+        tolerance = digits * loosely
+        torch.testing.assert_close(one, other, atol=tolerance, rtol=tolerance, **options)

@@ -1,0 +1,39 @@
+from collections import Counter
+
+import pytest
+
+import autotune
+from autotune.runtime import switch, tally
+from tests.runtime.tables import for_spec
+
+
+@pytest.fixture(autouse=True)
+def outcomes(tmp_path, monkeypatch):
+    """A function that gives the calls so far, by route or by reason."""
+    folder = tmp_path / "tally"
+    folder.mkdir()
+    monkeypatch.setattr(switch.process, "tally", tally.Tally(str(folder)))
+    monkeypatch.setattr(switch.process, "said", set())
+
+    def so_far():
+        counts = Counter()
+        for line, count in tally.read(folder).items():
+            counts[line.route or line.reason] += count
+        return counts
+
+    yield so_far
+    autotune.disable()
+
+
+@pytest.fixture
+def both(spec, outcomes):
+    """Runs a function with the route forced, and then on stock. The route must have taken a call."""
+
+    def run(function, rerouted=True):
+        before = outcomes()[spec.name]
+        with autotune.enable(for_spec(spec), force=True):
+            got = function()
+        assert (outcomes()[spec.name] > before) == rerouted, outcomes()
+        return got, function()
+
+    return run

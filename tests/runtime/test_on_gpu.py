@@ -1,0 +1,297 @@
+"""What only a GPU can show: NaN, waits, streams, graphs, memory and the state."""
+
+import math
+import subprocess
+import sys
+import textwrap
+
+import pytest
+import torch
+
+import autotune
+from autotune import catalog, stock
+from autotune.runtime import states
+from tests.routes.inputs import arguments_for, problem
+from tests.runtime.calls import arguments, assert_same, call, changed, problems
+from tests.runtime.tables import each_route, for_spec, forcing, saved
+
+pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error::autotune.AutotuneWarning")]
+
+ALL = slice(None)
+
+
+def on_gpu(wanted=lambda spec: True):
+    return each_route(lambda spec: spec.device == "cuda" and wanted(spec))
+
+
+def flaws(n):
+    middle, last = n // 2, n - 1
+    places = [(0, 0), (middle, middle), (last, last), (0, last), (last, 0), (middle, ALL), (ALL, middle), ALL]
+    yield from ([(place, value)] for value in (math.nan, math.inf, 0) for place in places)
+    yield [((middle, middle), -1)]
+    yield [((ALL, 0), 0), ((last, last), math.nan)]
+    yield [((ALL, last), 0), ((0, 0), math.nan)]
+
+
+@on_gpu()
+@pytest.mark.parametrize("dtype", catalog.DTYPES)
+def test_nan_infinity_and_zeros(spec, dtype, both):
+    shapes = [(1, 1), (3, 1), (31, 1), (48, 1), (2, 2), (16, 3), (24, 18), (70, 2), (140, 3), (530, 2)]
+    differences = []
+    for upper in {False, catalog.OPS[spec.op].has_upper}:
+        for shape in problems(spec, shapes, dtype, upper):
+            sound, cases = arguments_for(shape, "cuda"), []
+            for edits in flaws(shape.n):
+                given = changed(sound, torch.clone)
+                for place, value in edits:
+                    given[spec.op == "cholesky_solve"][-1][place] = value
+                cases.append((edits, given))
+
+            def summed_up(cases=cases):
+                """`info`; and whether the answer is finite, where `info` says that there is one."""
+                rows = []
+                for _, given in cases:
+                    answer = call(spec, given)
+                    info = answer[-1][-1] if len(answer) > 1 else answer[0].new_zeros((), dtype=torch.int32)
+                    rows.append(torch.stack([info, answer[0][-1].isfinite().all() & (info == 0)]))
+                return torch.stack(rows).tolist(), answer[0][:-1]
+
+            (got, others), (expected, stocks_others) = both(summed_up)
+            assert_same(others, stocks_others)
+            differences += [
+                f"{shape} {edits}: {one}, and stock {other}"
+                for (edits, _), one, other in zip(cases, got, expected, strict=True)
+                if one != other
+            ]
+    assert not differences, "\n".join(differences)
+
+
+@on_gpu(lambda spec: spec.op == "cholesky")
+@pytest.mark.parametrize("upper", [False, True])
+def test_a_failed_cholesky_leaves_stocks_nan(spec, upper, both):
+    matrices = arguments_for(problem("cholesky", 140, 3, "complex64"), "cuda")[0]
+    matrices[1, 70, 70], matrices[2, 9, 9] = -1, math.nan
+    (got, info), expected = both(lambda: torch.linalg.cholesky_ex(matrices, upper=upper))
+    assert_same(info, expected.info)
+    assert torch.equal(got.isnan(), expected.L.isnan())
+    assert_same(got[~got.isnan()], expected.L[~got.isnan()])
+
+
+@on_gpu(lambda spec: spec.op == "inv")
+def test_huge_finite_matrices_are_inverted(spec, both):
+    for shape in problems(spec, [(20, 1), (20, 18), (130, 3)]):
+        huge = arguments_for(shape, "cuda")[0] * 1e31
+        assert_same(*both(lambda huge=huge: torch.linalg.inv(huge) * 1e31))
+
+
+def waits(function):
+    function()
+    torch.cuda.synchronize()
+    torch.cuda._sleep(200_000_000)
+    slept = torch.cuda.current_stream().record_event()
+    function()
+    return slept.query()
+
+
+@on_gpu(lambda spec: spec.name != "magma_batched")
+def test_no_wait_where_stock_has_none(spec):
+    for n, batch in ((8, 1), (16, 17), (17, 17), (128, 16), (129, 2), (600, 2)):
+        shape = problem(spec.op, n, batch)
+        given = arguments_for(shape, "cuda")
+        if spec.is_worth_timing(shape) and not stock.waits(shape):
+            with autotune.enable(for_spec(spec), force=True):
+                assert not waits(lambda given=given: call(spec, given)), shape
+
+
+@pytest.mark.skipif(torch.__version__ >= "2.12" or not torch.cuda.has_magma, reason="it runs less of MAGMA")
+@pytest.mark.parametrize("op", catalog.OPS)
+def test_stock_waits_where_it_is_said_to(op):
+    for n, batch in ((8, 1), (16, 17), (17, 16), (17, 17), (128, 16), (129, 2)):
+        shape = problem(op, n, batch)
+        given = arguments_for(shape, "cuda")
+        assert waits(lambda given=given: call(catalog.find(op, "stock"), given)) == stock.waits(shape), shape
+
+
+@on_gpu()
+def test_a_side_stream(spec, both):
+    def on_side_stream():
+        with torch.cuda.stream(torch.cuda.Stream()):
+            call(spec, arguments(spec))
+            torch.cuda._sleep(20_000_000)  # a route on another stream would read the input before it exists
+            return call(spec, arguments(spec, seed=2))[0].cpu()
+
+    assert_same(*both(on_side_stream))
+
+
+def captured(function):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        answer = function()
+    return graph, answer
+
+
+@on_gpu(lambda spec: spec.capturable)
+def test_a_graph_replays_on_new_input(spec, outcomes):
+    given, later = arguments(spec), arguments(spec, seed=2)
+    with autotune.enable(for_spec(spec), force=True):
+        call(spec, given)
+        graph, answer = captured(lambda: call(spec, given))
+    assert outcomes() == {spec.name: 2}
+    for held, new in zip(given, later, strict=True):
+        if isinstance(held, torch.Tensor):
+            held.copy_(new)
+    graph.replay()
+    assert_same(answer, call(spec, later))
+
+
+def test_the_state_is_not_probed_during_capture(outcomes, monkeypatch):
+    monkeypatch.setattr(states, "_readings", {})
+    matrices = arguments_for(problem("inv", 8, 4), "cuda")[0]
+    with autotune.enable(forcing("inv", "cublas_matinv", {"gpu": "?"}), force=True):
+        torch.linalg.inv_ex(matrices)
+    assert not states._readings
+    with autotune.enable(forcing("inv", "cublas_matinv", {"gpu": "?"}, slow="cublas_getri"), force=True):
+        captured(lambda: torch.linalg.inv_ex(matrices))
+        assert not states._readings
+        torch.linalg.inv_ex(matrices)
+        reading = states._readings[0]
+        torch.linalg.inv_ex(matrices)
+    assert states._readings[0] is reading
+    assert outcomes().total() == 4
+
+
+def test_a_preference_that_the_program_set_is_kept(outcomes):
+    matrices = arguments_for(problem("inv", 8, 4), "cuda")[0]
+    with autotune.enable(forcing("inv", "cublas_matinv", {"gpu": "?"}), force=True):
+        torch.backends.cuda.preferred_linalg_library("cusolver")
+        try:
+            torch.linalg.inv(matrices)
+        finally:
+            torch.backends.cuda.preferred_linalg_library("default")
+    assert outcomes() == {"the program has set a preferred library": 1}
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+@on_gpu()
+def test_a_second_device(spec, both):
+    given = changed(arguments(spec), lambda x: x.to("cuda:1"))
+    assert_same(*both(lambda: call(spec, given)))
+    assert torch.cuda.current_device() == 0
+
+
+def in_new_process(code, *words):
+    start = (
+        "import sys, warnings, torch, autotune\nwarnings.simplefilter('error', autotune.AutotuneWarning)\n"
+    )
+    command = [sys.executable, "-c", start + textwrap.dedent(code), *map(str, words)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.fixture
+def own_table(tmp_path):
+    """In the data directory, as after a sweep of this machine."""
+
+    def make(route):
+        described = {"gpu": torch.cuda.get_device_name(), "torch": torch.__version__}
+        return saved(forcing("inv", route, described), tmp_path / "data/linalg-autotune/runs/own")
+
+    return make
+
+
+def test_a_script_may_fork_after_enable_and_a_thread_may_come_first(own_table):
+    code = """
+        import ctypes, os, threading
+        assert autotune.enable().tables == (sys.argv[1],)
+        NOT_INITIALISED, count = 3, ctypes.c_int()
+        assert ctypes.CDLL("libcuda.so.1").cuDeviceGetCount(ctypes.byref(count)) == NOT_INITIALISED
+        if child := os.fork():
+            sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        matrices, answers = 2 * torch.eye(3, device="cuda"), []
+        thread = threading.Thread(target=lambda: answers.append(torch.linalg.inv(matrices)))
+        thread.start(), thread.join()
+        assert answers[0].sum() == 1.5 and "autotune.routes.cublas" in sys.modules
+    """
+    assert in_new_process(code, own_table("cublas_matinv")).stderr == ""
+
+
+def test_a_route_that_is_not_set_up_leaves_a_capture_to_stock(own_table):
+    code = """
+        matrices, graph = 2 * torch.eye(3, device="cuda").repeat(4, 1, 1), torch.cuda.CUDAGraph()
+        torch.linalg.inv_ex(matrices)
+        autotune.enable()
+        with torch.cuda.graph(graph):
+            inverse = torch.linalg.inv_ex(matrices).inverse
+        graph.replay()
+        assert inverse.sum() == 6 == torch.linalg.inv(matrices).sum()
+    """
+    in_new_process(code, own_table("cublas_getri"))
+
+
+def test_a_route_that_runs_out_of_memory_leaves_the_call_to_stock(own_table):
+    code = """
+        matrices = 2 * torch.eye(2, device="cuda").repeat(2**23, 1, 1)
+        torch.linalg.inv_ex(matrices[:2])
+        autotune.enable()
+        torch.cuda.empty_cache()
+        torch.cuda.set_per_process_memory_fraction(0.3e9 / torch.cuda.mem_get_info()[1])
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            for _ in range(2):
+                try:
+                    torch.linalg.inv_ex(matrices)
+                    sys.exit("there was room")
+                except torch.OutOfMemoryError:
+                    pass
+        assert ["ran out of memory" in str(warning.message) for warning in caught] == [True], caught
+        assert torch.linalg.inv(matrices[:2]).sum() == 2
+    """
+    in_new_process(code, own_table("cublas_getri"))
+
+
+@pytest.mark.parametrize("route", ["cusolver_8_streams", "magma_kept_queue"])
+def test_the_state_after_a_routes_first_call_is_still_fast(route, own_table):
+    code = """
+        from autotune.runtime import states
+        matrices = torch.eye(200, device="cuda").repeat(4, 1, 1)
+        torch.linalg.inv(matrices)
+        assert autotune.cure()
+        autotune.enable()
+        torch.linalg.inv(matrices)
+        assert states._allocator(0).probe()[0] == "fast"
+    """
+    in_new_process(code, own_table(route))
+
+
+def test_the_cure_brings_the_state_back():
+    code = """
+        from autotune.runtime import states
+        assert autotune.cure() and states._allocator(0).pin("slow")
+        states._allocator.cache_clear()  # or it would only free what it holds
+        assert autotune.cure("cuda:0") and states.recent(0) == states._allocator(0).probe()[0] == "fast"
+        with warnings.catch_warnings(record=True) as caught, torch.cuda.graph(torch.cuda.CUDAGraph()):
+            warnings.simplefilter("always")
+            assert not autotune.cure()
+        assert "being captured" in str(caught[0].message)
+    """
+    in_new_process(code)
+
+
+@on_gpu(lambda spec: "streams" in spec.name)
+def test_soak(spec, outcomes):
+    """A missed wait shows once in tens of thousands of calls. Inputs alternate, so stale memory is wrong."""
+    inputs = [arguments_for(problem(spec.op, spec.limits.n.low, 2), "cuda", seed) for seed in range(5)]
+    expected = [call(spec, given)[0] for given in inputs]
+    errors = expected[0].new_empty(500, *expected[0].shape)
+    turns = list(zip(inputs * 100, expected * 100, errors, strict=True))
+    with autotune.enable(for_spec(spec), force=True):
+        for _ in range(1000):
+            infos = []
+            for given, right, error in turns:
+                answer = call(spec, given)
+                torch.sub(answer[0], right, out=error)
+                infos.append(answer[-1])
+            assert errors.abs().max() < 1e-5
+            assert not torch.cat(infos).any()
+    assert outcomes() == {spec.name: 500_000}

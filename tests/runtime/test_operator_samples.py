@@ -1,0 +1,56 @@
+"""PyTorch's own samples for these ops, with each route forced in turn."""
+
+import pytest
+import torch
+
+import autotune
+from autotune import catalog, ops, stock
+from tests.runtime.calls import assert_same
+from tests.runtime.tables import each_route, for_spec
+
+pytestmark = pytest.mark.filterwarnings("error::autotune.AutotuneWarning")
+
+NAMES = {
+    "inv": ("linalg.inv", "linalg.inv_ex"),
+    "lu_factor": ("linalg.lu_factor", "linalg.lu_factor_ex"),
+    "lu_solve": ("linalg.lu_solve", "lu_solve"),
+    "cholesky": ("linalg.cholesky", "linalg.cholesky_ex"),
+    "cholesky_solve": ("cholesky_solve",),
+    "cholesky_inverse": ("cholesky_inverse",),
+}
+
+
+def beyond_the_library(route, problem, device):
+    """The samples are small, so the limits that only keep a route to where it pays are lifted."""
+    too_large = route == "cublas_matinv" and problem.n > 32
+    return "it cannot" if too_large or (route == "cusolver_batched" and (problem.nrhs or 1) > 1) else None
+
+
+def result_and_gradients(info, sample):
+    given = (sample.input, *sample.args)
+    results = ops.as_tuple(info(*given, **sample.kwargs))
+    leaves = [value for value in given if isinstance(value, torch.Tensor) and value.requires_grad]
+    weights = torch.arange(results[0].numel(), device=results[0].device).view(results[0].shape).sin()
+    return results, torch.autograd.grad(results[0], leaves, weights.to(results[0].dtype))
+
+
+@each_route()
+@pytest.mark.parametrize("dtype", catalog.DTYPES)
+def test_results_and_gradients_are_stocks(spec, dtype, outcomes, monkeypatch):
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    monkeypatch.setattr(stock, "objection", beyond_the_library)
+    infos = [info for info in op_db if info.name in NAMES[spec.op]]
+    samples = [
+        (info, sample)
+        for info in infos
+        for sample in info.sample_inputs(spec.device, getattr(torch, dtype), requires_grad=True)
+    ]
+    expected = [result_and_gradients(*each) for each in samples]
+    with autotune.enable(for_spec(spec), force=True):
+        for each, (results, gradients) in zip(samples, expected, strict=True):
+            got = result_and_gradients(*each)
+            assert_same(got[0], results, loosely=10, check_stride=True)
+            assert_same(got[1], gradients, loosely=10)
+    assert len(infos) == len(NAMES[spec.op])
+    assert outcomes()[spec.name] >= 1

@@ -1,0 +1,221 @@
+"""Turning a table on and off, and what the kernels do when a route cannot run."""
+
+import warnings
+from dataclasses import replace
+
+import pytest
+import torch
+
+import autotune
+from autotune import AutotuneWarning, catalog, routes, stock
+from autotune.errors import CapturingError
+from autotune.problem import Box, Problem, Span
+from autotune.routes import Route, cpu
+from autotune.runtime import backends, dispatcher, router, selection, tally
+from autotune.runtime.calls import OVERLOADS
+from autotune.table import Range
+from tests.routes.inputs import arguments
+from tests.runtime.tables import forcing
+
+TABLE = forcing("inv", "lapack_solve")
+MATRICES = 2 * torch.eye(3).repeat(4, 1, 1)
+
+
+def invert(matrices=MATRICES):
+    assert torch.equal(torch.linalg.inv(matrices), matrices / 4)
+
+
+def registered():
+    return [torch._C._dispatch_dump(f"aten::{overload.name}") for overload in OVERLOADS.values()]
+
+
+@pytest.mark.filterwarnings("error")
+def test_both_may_be_called_twice_and_disable_undoes_all(outcomes):
+    before = registered()
+    for _ in range(2):
+        autotune.enable(TABLE)
+    invert()
+    torch.inverse(MATRICES), MATRICES.inverse(), torch.linalg.inv_ex(MATRICES)
+    assert sum(now != then for now, then in zip(registered(), before, strict=True)) == 1
+    for _ in range(2):
+        autotune.disable()
+    invert()
+    assert outcomes() == {"lapack_solve": 4}
+    assert registered() == before
+
+
+def test_a_block_goes_back_to_what_was_on_even_after_an_error(outcomes):
+    with autotune.enable(TABLE):
+        with pytest.raises(KeyError), autotune.enable(forcing("inv", "lapack_triangular")):
+            invert()
+            raise KeyError
+        invert()
+    invert()
+    assert outcomes() == {"lapack_solve": 1, "lapack_triangular": 1}
+
+
+def test_a_table_that_is_refused_leaves_the_last_one_on(outcomes):
+    autotune.enable(TABLE)
+    for wrong, cause in (
+        (replace(TABLE, kind="thresholds"), "dispatch.json"),
+        ("none", "Cannot read"),
+        (3, "no table"),
+    ):
+        with pytest.raises(autotune.AutotuneError, match=cause):
+            autotune.enable(wrong)
+    invert()
+    assert outcomes() == {"lapack_solve": 1}
+
+
+def test_an_op_without_a_gain_is_not_taken_over():
+    before = registered()
+    autotune.enable(forcing("inv", "stock"))
+    assert registered() == before
+
+
+def test_calls_that_are_passed_on_have_their_reasons(outcomes):
+    small = Range(Box(Span(2, 3), Span(1, 100)), 10**6, 10**6)
+    with autotune.enable(forcing("inv", "from_a_file", covered=small)):
+        invert()
+        invert(2 * torch.eye(5))
+    with autotune.enable(forcing("lu_factor", "lapack_loop")):
+        torch.linalg.lu_factor(MATRICES.repeat(3, 1, 1))
+        torch.linalg.lu_factor(MATRICES[:, :2])
+    assert set(outcomes()) == {
+        "this release has no route from_a_file",
+        "outside the table's range",
+        "past the limits of lapack_loop",
+        "not square matrices",
+    }
+
+
+@pytest.mark.parametrize(
+    ("route", "shape", "objection"),
+    [
+        ("magma", ("inv", 200, 20), "preference"),
+        ("magma_kept_queue", ("inv", 128, 16), "waits"),
+        ("magma_kept_queue", ("inv", 128, 17), None),
+        ("magma_kept_queue", ("lu_solve", 200, 20), "waits"),
+        ("cublas_batched", ("lu_factor", 384, 1), None),
+        ("cublas_batched", ("lu_factor", 385, 1), "NaN"),
+        ("cusolver_batched", ("cholesky", 8, 1), "NaN"),
+        ("cusolver_loop", ("cholesky", 8, 1), None),
+    ],
+)
+def test_what_a_program_may_not_get(route, shape, objection):
+    found = stock.objection(route, Problem(shape[0], "float32", *shape[1:]), "cuda")
+    assert objection in found if objection else found is None
+
+
+def test_a_route_that_cannot_load_warns_once(monkeypatch, outcomes):
+    tries = []
+
+    def missing(setup):
+        tries.append(setup)
+        raise OSError("libmagma.so: no such file")
+
+    monkeypatch.setattr(cpu, "solve", missing)
+    with autotune.enable(TABLE), pytest.warns(AutotuneWarning, match="libmagma.so") as caught:
+        invert(), invert(), invert(MATRICES[0])
+    assert (len(caught), len(tries), outcomes()) == (1, 1, {"lapack_solve failed": 3})
+
+
+@pytest.mark.parametrize(
+    ("error", "warned", "reason"),
+    [
+        (torch.OutOfMemoryError(), 1, "lapack_solve ran out of memory"),
+        (RuntimeError("CUBLAS_STATUS_ALLOC_FAILED"), 1, "lapack_solve ran out of memory"),
+        (CapturingError(), 0, "a CUDA graph is being captured"),
+    ],
+)
+def test_a_passing_failure_costs_only_that_call(error, warned, reason, monkeypatch, outcomes):
+    def picky(matrices):
+        if matrices.dim() > 2:
+            raise error
+        return torch.linalg.inv_ex(matrices)
+
+    monkeypatch.setattr(cpu, "solve", lambda setup: Route(picky))
+    with autotune.enable(TABLE), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        invert(), invert(), invert(MATRICES[0])
+    assert (len(caught), outcomes()) == (warned, {reason: 2, "lapack_solve": 1})
+
+
+def test_the_state_is_read_only_where_the_choices_differ(monkeypatch, outcomes):
+    readings = ["slow", "fast", "any"]
+    monkeypatch.setattr(backends.Cpu, "state", lambda self, index: readings.pop(0))
+    with autotune.enable(TABLE):
+        invert()
+    assert len(readings) == 3
+    with autotune.enable(forcing("inv", "lapack_triangular", slow="stock")):
+        invert(), invert(), invert()
+    assert outcomes() == {"lapack_solve": 1, "lapack_triangular": 2, "the table chooses stock": 1}
+
+
+def test_each_device_gets_its_own_cards_table_or_none():
+    class ThreeCards(backends.Cpu):
+        name = "cuda"
+
+        def describe(self, index):
+            return {"gpu": "ABC"[index]}
+
+    tables = [
+        forcing("inv", route, {"gpu": card})
+        for card, route in (("A", "cublas_getri"), ("B", "cublas_matinv"))
+    ]
+    chosen = selection.Selection(tuple(map(selection.load, tables)))
+    deciding = router.Router(ThreeCards(), chosen, tally.Tally())
+    with pytest.warns(AutotuneWarning, match="GPU 2 stays on stock.*this one is C") as caught:
+        choices = [deciding.decide(Problem("inv", "float32", 4, 4), index) for index in (0, 1, 2, 2)]
+    assert [choice.line.route for choice in choices] == ["cublas_getri", "cublas_matinv", "", ""]
+    assert (len(caught), choices[1].runner.index) == (1, 1)
+
+
+def test_a_route_runs_with_its_tensors_device_current(monkeypatch):
+    current = [0]
+
+    def exchange(index):
+        current[0], before = index, current[0]
+        return before
+
+    monkeypatch.setattr(torch._C, "_cuda_getDevice", lambda: current[0], raising=False)
+    monkeypatch.setattr(torch.cuda, "_exchange_device", exchange)
+    monkeypatch.setattr(torch.cuda, "_maybe_exchange_device", exchange)
+    backend = backends.Cuda()
+    backend._thread.has_context = True
+    assert (backend.run(1, lambda: current[0], ()), current[0]) == (1, 0)
+
+
+def test_remembered_choices_are_bounded(monkeypatch, outcomes):
+    monkeypatch.setattr(router, "MOST_CHOICES", 2)
+    with autotune.enable(TABLE):
+        for n in (1, 2, 3, 4, 5, 1):
+            invert(2 * torch.eye(n))
+        assert len(autotune.runtime.switch.process.rerouting.routers["cpu"]._choices["inv"]) <= 2
+    assert outcomes() == {"lapack_solve": 6}
+
+
+@pytest.mark.parametrize("op", catalog.OPS)
+def test_both_ways_to_stock_give_its_answer(op):
+    given, name = arguments(op), OVERLOADS[op].name
+    expected = routes.load(catalog.find(op, "stock"), routes.Setup()).call(*given)
+    given = [value for value in given if value is not False]
+    for way in (dispatcher.present_kernel(name, "CPU"), dispatcher.stock_without_gil(name)):
+        torch.testing.assert_close(way(*given), expected, atol=0, rtol=0, check_stride=True)
+
+
+def test_an_old_pytorch_stays_on_stock(monkeypatch, outcomes):
+    monkeypatch.delattr(torch.library, "get_kernel")
+    with pytest.warns(AutotuneWarning, match="2.9"):
+        assert autotune.enable(TABLE).tables == ()
+    invert()
+    assert not outcomes()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_without_a_gpu_it_says_so_once():
+    with pytest.warns(AutotuneWarning, match="stays on stock.*autotune sweep") as caught:
+        assert [autotune.enable().tables for _ in range(2)] == [(), ()]
+    assert len(caught) == 1
+    with pytest.warns(AutotuneWarning, match="not brought to the fast state.*no NVIDIA GPU"):
+        assert autotune.cure() is False
