@@ -10,6 +10,7 @@ from autotune.problem import STOCK, Box, Problem, Span
 
 CUDA = "cuda"
 CPU = "cpu"
+CUBLAS = "cublas"
 CUSOLVER = "cusolver"
 MAGMA = "magma"
 PREFERENCES = (STOCK, CUSOLVER, MAGMA)
@@ -62,11 +63,15 @@ class RouteSpec:
     must_run: str | None = None  # the library whose kernels make this route's name true
     in_pytorch: bool = False
     hopeless: tuple[Box, ...] = ()  # it works there, but so slowly that one call could use up a budget
-    loops: bool = False  # over cuSOLVER's routine for one matrix, which has a way of its own with NaN
 
     @property
     def capturable(self) -> bool:
         return not self.waits
+
+    @property
+    def library(self) -> str:
+        """Its file in routes/. For a direct route that factors, that is the library which does."""
+        return self.factory.partition(":")[0]
 
     @property
     def label(self) -> str:
@@ -77,7 +82,6 @@ class RouteSpec:
 
 
 _ON_MAGMA = partial(RouteSpec, waits=True, must_run=MAGMA)
-_LOOPING = partial(RouteSpec, loops=True)
 _ANYWHERE = Box()
 # MAGMA's batched LU solve starts a thread for each right-hand side, and a block holds 1024.
 _MAGMA_INVERSE, _MAGMA_LU_SOLVE = Box(n=Span(1, 1024)), Box(nrhs=Span(0, 1024))
@@ -111,7 +115,6 @@ def _cusolver_loop(op: str, most: int = 32) -> RouteSpec:
         op,
         in_pytorch=True,
         hopeless=(many_small,),
-        loops=True,
     )
 
 
@@ -129,9 +132,9 @@ ROUTES = (
     _ON_MAGMA("magma_batched", "magma:new_queue", _MAGMA_INVERSE, feels_state=True),
     _ON_MAGMA("magma_kept_queue", "magma:kept_queue", _MAGMA_INVERSE),
     _ON_MAGMA("magma_lu_torch_solve", "magma:lu_torch_solve", Box(n=Span(33, 2048))),
-    _LOOPING(CUSOLVER_LOOP, "cusolver:loop", Box(batch=Span(1, 8))),
-    _LOOPING("cusolver_8_streams", "cusolver:streams", _FOR_STREAMS),
-    _LOOPING("streams_lu_torch_solve", "cusolver:streams_lu_torch_solve", Box(Span(128), Span(2, 64))),
+    RouteSpec(CUSOLVER_LOOP, "cusolver:loop", Box(batch=Span(1, 8))),
+    RouteSpec("cusolver_8_streams", "cusolver:streams", _FOR_STREAMS),
+    RouteSpec("streams_lu_torch_solve", "cusolver:streams_lu_torch_solve", Box(Span(128), Span(2, 64))),
 
     *_preferences("lu_factor", magma_hopeless=Box(Span(4097), Span(2, 4))),
     RouteSpec(
@@ -139,7 +142,7 @@ ROUTES = (
         hopeless=(Box(Span(513), Span(1, 2)), Box(Span(1025), Span(1, 8))),  # one block works on each matrix
     ),
     _cusolver_loop("lu_factor", most=128),
-    _LOOPING("cusolver_8_streams", "cusolver:lu_factor_streams", _FOR_STREAMS, "lu_factor"),
+    RouteSpec("cusolver_8_streams", "cusolver:lu_factor_streams", _FOR_STREAMS, "lu_factor"),
     *_magma_batched("lu_factor", Box(n=Span(1, 2048))),
 
     *_preferences("lu_solve", magma_hopeless=Box(batch=Span(9), nrhs=Span(1025))),
@@ -151,7 +154,7 @@ ROUTES = (
     *_preferences("cholesky"),
     RouteSpec("cusolver_batched", "cusolver:cholesky_batched", op="cholesky", in_pytorch=True),
     _cusolver_loop("cholesky"),
-    _LOOPING("cusolver_8_streams", "cusolver:cholesky_streams", _FOR_STREAMS, "cholesky"),
+    RouteSpec("cusolver_8_streams", "cusolver:cholesky_streams", _FOR_STREAMS, "cholesky"),
 
     *_preferences("cholesky_solve", cusolver_hopeless=Box(batch=_LONG_LOOP, nrhs=Span(2))),
     RouteSpec(

@@ -3,17 +3,36 @@
 from __future__ import annotations
 
 from autotune import catalog
+from autotune.catalog import CUBLAS, CUSOLVER, MAGMA
 from autotune.problem import Problem
 
 LARGEST_MENDED_ALONE = 384  # above it, cuSOLVER's LU has no one rule for NaN that staging.cu could follow
 
 
+def lu_library(n: int, batch: int) -> str:
+    if batch == 1:
+        return CUSOLVER
+    return CUBLAS if n <= 16 or (n <= 128 and batch <= 16) else MAGMA
+
+
 def waits(problem: Problem) -> bool:
     """For the device. It does where it runs MAGMA, and a PyTorch that has stopped exports no such route."""
-    n, batch = problem.shape
     if problem.op in ("inv", "lu_factor"):
-        return batch > 1 and n > 16 and (n > 128 or batch > 16)
-    return batch > 1 and problem.op in ("cholesky_solve", "cholesky_inverse")
+        return lu_library(*problem.shape) == MAGMA
+    return problem.batch > 1 and problem.op in ("cholesky_solve", "cholesky_inverse")
+
+
+def _answers_otherwise(spec: catalog.RouteSpec, problem: Problem) -> str | None:
+    """The differences between the libraries that no repair can hide."""
+    is_complex = problem.dtype not in catalog.REAL_DTYPES
+    one_is_cublas = (spec.library == CUBLAS) != (lu_library(*problem.shape) == CUBLAS)
+    if problem.op == "lu_factor" and is_complex and one_is_cublas:  # it alone does not pivot by |re| + |im|
+        return "picks other complex pivots than stock"
+    if problem.op in ("inv", "lu_factor") and problem.batch == 1 and spec.library != CUSOLVER:
+        return "treats NaN otherwise than stock" if problem.n > LARGEST_MENDED_ALONE else None
+    if spec.name == "cusolver_batched" and (problem.batch == 1 if problem.op == "cholesky" else is_complex):
+        return "treats NaN or infinity otherwise than stock"
+    return None
 
 
 def objection(route: str, problem: Problem, device: str) -> str | None:
@@ -27,8 +46,5 @@ def objection(route: str, problem: Problem, device: str) -> str | None:
         return f"past the limits of {route}"
     if spec.waits and not waits(problem):
         return f"{route} waits for the device, and stock does not"
-    mendable = problem.op in ("inv", "lu_factor") and problem.n <= LARGEST_MENDED_ALONE
-    has_info = problem.op in ("inv", "lu_factor", "cholesky")
-    if device == catalog.CUDA and problem.batch == 1 and has_info and not (spec.loops or mendable):
-        return f"{route} reports NaN in a single matrix otherwise than stock"
-    return None
+    difference = _answers_otherwise(spec, problem) if device == catalog.CUDA else None
+    return difference and f"{route} {difference}"

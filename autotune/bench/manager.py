@@ -120,11 +120,7 @@ def run(
             for problem, row in zip(problems, rows, strict=True):
                 if modes := figures.apparent_losses(row):
                     row.setdefault("again_us", []).append(team.ask("measure", problem, modes)["times_us"])
-        passing = [
-            {"op": problem.op, "batch": problem.batch, **cost}
-            for problem in shapes.passed_on()
-            if (cost := team.ask("passing_cost", problem))
-        ]
+        passing = [cost for op in catalog.OPS for cost in team.ask("passing_costs", op)]
         notes += team.ask("faults")
     if slow := sum(not row["fast_state"] for row in rows):
         notes.append(

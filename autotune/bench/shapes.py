@@ -32,10 +32,12 @@ def drawn(count: int, seed: int, device: str) -> list[Problem]:
     return list(problems)
 
 
-def passed_on() -> list[Problem]:
-    """Calls so small that the cost of passing them on shows. With batch 2, stock waits in some ops."""
+def small(op: str) -> list[Problem]:
+    """From the least up: among these are the calls on which the cost of passing on shows most."""
+    spec = catalog.OPS[op]
     return [
-        Problem(op.name, "float32", 1, batch, 1 if op.has_nrhs else None, False if op.has_upper else None)
-        for op in catalog.OPS.values()
-        for batch in (1, 2)
+        Problem(op, dtype, n, batch, 1 if spec.has_nrhs else None, False if spec.has_upper else None)
+        for n in (1, 4, 16, 32, 64, 96, 128, 192)
+        for batch in (1, 2, 4, 32)
+        for dtype in catalog.REAL_DTYPES
     ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import time
 from collections.abc import Callable
 from statistics import median
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 
 from autotune import catalog, ops
+from autotune.bench import shapes
 from autotune.bench.shapes import BACK_TO_BACK, CHECKED, IN_A_ROW, SINGLE, WITH_BACKWARD
 from autotune.cuda import fingerprint
 from autotune.errors import AutotuneError
@@ -25,7 +27,8 @@ from autotune.sweep.plan import Plan
 from autotune.sweep.stopping import StoppingRule
 
 ENABLED = "enabled"
-_PASSING_TURNS = 150
+_PASSING_TURNS = 60
+_WARM_UPS, _LONGEST_WARM_UP_S = 8, 5e-4
 _MATMUL_N = {"cuda": 4096, "cpu": 256}
 
 Call = Callable[[], Any]
@@ -60,21 +63,26 @@ class _Requests:
         return fingerprint.of_gpu(None) if self._bench.state else fingerprint.of_host()
 
     def _select(self, call: Call, name: str) -> Call:
+        """Switching empties the caches, so both sides switch, and then call a few times if that is cheap."""
         self._rerouting.stop()
-        if name == ENABLED:
-            self._rerouting.start()
+        self._rerouting.start()
+        if name != ENABLED:
+            self._rerouting.stop()
+        started = time.perf_counter()
+        for _ in range(_WARM_UPS):
+            call()
+            self._bench.timer.wait()
+            if time.perf_counter() - started > _LONGEST_WARM_UP_S:
+                break
         return call
 
     def _median(self, call: Call) -> float:
         rule = StoppingRule([])
-        call()
         self._bench.timer.race([STOCK], functools.partial(self._select, call), rule)
         return median(rule.samples[STOCK])
 
     def _both(self, call: Call) -> dict[str, float]:
         rule = StoppingRule([])
-        for name in (STOCK, ENABLED):
-            self._select(call, name)()
         self._bench.timer.race([STOCK, ENABLED], functools.partial(self._select, call), rule)
         return {name: median(samples) for name, samples in rule.samples.items()}
 
@@ -100,22 +108,29 @@ class _Requests:
         is_fast = self._bench.state is None or states.cure(self._index) is None
         times = {mode: self._both(_call(mode, problem.op, arguments)) for mode in modes}
         if BACK_TO_BACK in times:
-            times[BACK_TO_BACK] = {name: time / IN_A_ROW for name, time in times[BACK_TO_BACK].items()}
+            times[BACK_TO_BACK] = {name: us / IN_A_ROW for name, us in times[BACK_TO_BACK].items()}
         floor = self._floor_us(problem, arguments[0]) if problem.op == "inv" and len(modes) > 1 else None
         if self._bench.state and torch.cuda.memory_reserved() > 8 << 30:
             torch.cuda.empty_cache()  # the peers need room too
         return {"route": self._route(problem), "fast_state": is_fast, "times_us": times, "floor_us": floor}
 
-    def passing_cost(self, problem: Problem) -> dict[str, float] | None:
-        """None unless the op is taken over and this call is passed on."""
-        if problem.op not in self._router.ops or self._route(problem) != STOCK:
-            return None
-        call = _call(SINGLE, problem.op, self._bench.make_input(problem))
-        turns = [
-            [median(self._bench.timer.turn(self._select(call, name))) for name in (STOCK, ENABLED)]
-            for _ in range(_PASSING_TURNS)
-        ]
-        return {"stock_us": median(t[0] for t in turns), "added_us": median(t[1] - t[0] for t in turns)}
+    def passing_costs(self, op: str) -> list[dict[str, Any]]:
+        """On the smallest call that takes each way to stock, if the op is taken over."""
+        ways: dict[tuple[bool, bool], Problem] = {}
+        for problem in shapes.small(op) if op in self._router.ops else ():
+            choice = self._router.decide(problem, self._index)
+            if not (choice.runner or choice.by_state):
+                ways.setdefault((self._router.is_always_stock(problem), choice.is_quick), problem)
+        costs = []
+        for (by_shape, quick), problem in ways.items():
+            call = _call(SINGLE, op, self._bench.make_input(problem))
+            turns = [
+                [median(self._bench.timer.turn(self._select(call, name))) for name in (STOCK, ENABLED)]
+                for _ in range(_PASSING_TURNS)
+            ]
+            times = {"stock_us": median(t[0] for t in turns), "added_us": median(t[1] - t[0] for t in turns)}
+            costs.append({"problem": str(problem), "by_shape": by_shape, "holds_gil": quick, **times})
+        return costs
 
     def faults(self) -> list[str]:
         """A route that failed was timed as stock."""

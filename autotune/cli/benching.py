@@ -68,8 +68,9 @@ def print_bench(document: Mapping[str, Any]) -> None:
         )
     floor = found["over_the_floor"]
     say(f"Stock takes {ratio(floor['stock'], 1)} the floor, and with the table {ratio(floor['enabled'], 1)}.")
-    if (added := found["most_added_by_passing_on_us"]) is not None:
-        say(f"A call that is passed on to stock costs at most {added:.1f} µs more.")
+    for way, added in found["most_added_by_passing_on_us"].items():
+        if added is not None:
+            say(f"A call that is passed on to stock {way} costs at most {added:.1f} µs more.")
     if document["workload"]:
         say()
         _print_workload(document["workload"], list(document["peers"]))

@@ -48,9 +48,14 @@ def per_thread(make: Callable[[], _Thing]) -> Callable[[int], _Thing]:
     return get
 
 
+def blas() -> int:
+    """Torch's cuBLAS handle, on the current stream."""
+    return torch._C._cuda_getCurrentBlasHandle()
+
+
 def exact_blas() -> int:
     """Torch's cuBLAS handle without TF32. Torch sets the mode anew each time: nothing to restore."""
-    handle: int = torch.cuda.current_blas_handle()
+    handle = blas()
     cublas.set_math_mode(handle, cublas.Math.DEFAULT_MATH)
     return handle
 

@@ -2,10 +2,10 @@
 
 import ctypes
 
-import torch
 from nvmath.bindings import cublas
 from torch import Tensor
 
+from autotune.catalog import CUBLAS
 from autotune.cuda import handles
 from autotune.routes import Factored, Result, Route, Setup, buffers, mending, staging
 from autotune.routes.staging import Staged
@@ -18,7 +18,7 @@ _MATINV, _GETRF, _GETRI, _GETRS = (
 def matinv(setup: Setup) -> Route:
     def call(matrices: Tensor) -> Result:
         s = Staged(matrices, for_matinv=True)
-        handle = torch.cuda.current_blas_handle()
+        handle = handles.blas()
         _MATINV[s.dtype](handle, s.n, s.lu_pointers, s.n, s.inverse_pointers, s.n, s.info, s.batch)
         return s.result()
 
@@ -29,12 +29,12 @@ def matinv(setup: Setup) -> Route:
 def getri(setup: Setup) -> Route:
     def call(matrices: Tensor) -> Result:
         s = Staged(matrices)
-        handle = torch.cuda.current_blas_handle()
+        handle = handles.blas()
         _GETRF[s.dtype](handle, s.n, s.lu_pointers, s.n, s.pivots, s.info, s.batch)
         _GETRI[s.dtype](
             handle, s.n, s.lu_pointers, s.n, s.pivots, s.inverse_pointers, s.n, s.solve_info, s.batch
         )
-        return mending.inverse(s, loops=False)
+        return mending.inverse(s, CUBLAS)
 
     staging.prepare()
     return Route(call)
@@ -45,7 +45,7 @@ def lu_factor(setup: Setup) -> Route:
         lu, pivots, info = buffers.for_lu(matrices)
         n, batch = lu.shape[-1], info.numel()
         each = buffers.pointers(lu, batch)
-        handle = torch.cuda.current_blas_handle()
+        handle = handles.blas()
         _GETRF[lu.dtype](handle, n, each.data_ptr(), n, pivots.data_ptr(), info.data_ptr(), batch)
         return lu, pivots, info
 

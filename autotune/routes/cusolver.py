@@ -10,6 +10,7 @@ import torch
 from nvmath.bindings import cusolverDn
 from torch import Tensor
 
+from autotune.catalog import CUSOLVER
 from autotune.cuda import handles
 from autotune.routes import Factored, Result, Route, Setup, buffers, mending, staging
 from autotune.routes.buffers import AS_IS
@@ -47,7 +48,7 @@ def _inverse(*, spread: bool, solve_with_torch: bool = False) -> Route:
         handles.one_by_one(matrices, s.batch, size, step, spread=spread)
         if solve_with_torch:
             s.solve_with_torch()
-        return mending.inverse(s, loops=True)
+        return mending.inverse(s, CUSOLVER)
 
     staging.prepare()
     return _route(call, spread=spread)

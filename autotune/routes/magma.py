@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from autotune.catalog import MAGMA
 from autotune.cuda import driver, handles, magma
 from autotune.cuda.nvrtc import current_stream
 from autotune.routes import Factored, Result, Route, Setup, buffers, mending, staging
@@ -52,7 +53,7 @@ def _inverse(setup: Setup, *, kept: bool, solve_with_torch: bool = False) -> Rou
                 s.solve_with_torch()
             else:
                 _solve_staged(library, s, queue)
-        return mending.inverse(s, loops=False)
+        return mending.inverse(s, MAGMA)
 
     return Route(call)
 

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autotune.catalog import RouteSpec
+from autotune import stock
+from autotune.catalog import CUBLAS, CUSOLVER, MAGMA, RouteSpec
 from autotune.routes import Factored, Result, buffers, staging
 
 _THREADS = 512
@@ -20,28 +21,32 @@ _MAGMA_ODD_ABOVE = 512  # there its LU changes kernels, and even the info of a z
 _STOCK_HAS_MAGMA_LU = torch.cuda.has_magma and torch.__version__ < "2.15"
 
 
+def _stock_library(n: int, batch: int) -> str:
+    library = stock.lu_library(n, batch)
+    if library == MAGMA and not _STOCK_HAS_MAGMA_LU:
+        return CUSOLVER if n >= 512 else CUBLAS
+    return library
+
+
 def _mend_lu(
-    matrices: Tensor,
-    batch: int,
-    loops: bool,
-    on_device: Callable[[], None],
-    stock: Any,
-    out: tuple[Tensor, ...],
+    library: str, matrices: Tensor, out: tuple[Tensor, ...], on_device: Callable[[], None], on_stock: Any
 ) -> None:
     n = matrices.shape[-1]
-    if loops == (batch == 1 or (n >= _MAGMA_ODD_ABOVE and not _STOCK_HAS_MAGMA_LU)):
+    stocks = _stock_library(n, out[-1].numel())
+    if library == stocks:
         return
-    if not loops or n <= _MAGMA_ODD_ABOVE or torch.cuda.is_current_stream_capturing():
+    if stocks == MAGMA and n > _MAGMA_ODD_ABOVE and not torch.cuda.is_current_stream_capturing():
+        if out[-1].any() | ~matrices.sum().isfinite():  # stock waits for the device here too
+            on_stock(matrices, out=out)
+    elif CUSOLVER in (library, stocks):
         on_device()
-    elif out[-1].any() | ~matrices.sum().isfinite():  # stock waits for the device here too
-        stock(matrices, out=out)
 
 
-def inverse(s: staging.Staged, *, loops: bool) -> Result:
+def inverse(s: staging.Staged, library: str) -> Result:
     result = s.result()
-    if loops or s.batch == 1:
+    if library == CUSOLVER or s.batch == 1:  # cuBLAS has no inverse so large that MAGMA's would be odd
         launch = functools.partial(s.module.launch, "autotune_mend_lu", s.batch, _THREADS, s.argument)
-        _mend_lu(s.matrices, s.batch, loops, launch, torch.linalg.inv_ex, result)
+        _mend_lu(library, s.matrices, result, launch, torch.linalg.inv_ex)
     return result
 
 
@@ -61,14 +66,13 @@ def mended(spec: RouteSpec, call: Callable[..., Any]) -> Callable[..., Any]:
 
     def lu_factor(matrices: Tensor) -> Factored:
         lu, pivots, info = result = call(matrices)
-        if spec.loops or info.numel() == 1:
-            launch = functools.partial(_launch, "autotune_mend_lu", matrices, lu, pivots.data_ptr(), info)
-            _mend_lu(matrices, info.numel(), spec.loops, launch, torch.linalg.lu_factor_ex, result)
+        launch = functools.partial(_launch, "autotune_mend_lu", matrices, lu, pivots.data_ptr(), info)
+        _mend_lu(spec.library, matrices, result, launch, torch.linalg.lu_factor_ex)
         return lu, pivots, info
 
     def cholesky(matrices: Tensor, upper: bool) -> Result:
         factor, info = call(matrices, upper)
-        if spec.loops and info.numel() > 1:
+        if spec.name != "cusolver_batched" and info.numel() > 1:
             kernel = "autotune_mend_upper" if upper else "autotune_mend_lower"
             _launch(kernel, matrices.mT if upper else matrices, factor, 0, info)
         return factor, info

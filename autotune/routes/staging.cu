@@ -111,7 +111,7 @@ template <typename T>
 __device__ void exchange(T& one, T& other) { const T held = one; one = other; other = held; }
 
 // Textbook LU of the input, a column to a thread. Returns LAPACK's info. For a single matrix stock calls
-// cuSOLVER, which reads NaN as zero, and takes a NaN that arises on the diagonal for a zero pivot.
+// cuSOLVER, which reads NaN as zero. A NaN that arises later is its last choice of pivot, and counts as zero.
 template <typename T, typename Team>
 __device__ int factor_lu(const Staging<T>& s, i64 matrix, Team team) {
   const i64 n = s.n;
@@ -127,7 +127,8 @@ __device__ int factor_lu(const Staging<T>& s, i64 matrix, Team team) {
     T* column = lu + k * n;
     int best = k;
     for (int row = k + 1; row < n; ++row)
-      if (magnitude(column[row]) > magnitude(column[best])) best = row;
+      if (magnitude(column[row]) > magnitude(column[best]) || (as_cusolver && isnan(magnitude(column[best]))))
+        best = row;
     const T pivot = column[best];
     if (!info && (pivot == 0 || (as_cusolver && isnan(magnitude(pivot))))) info = k + 1;
     team.sync();

@@ -38,39 +38,53 @@ def readable(matrices: Tensor) -> tuple[Tensor, tuple[int, ...]]:
     return matrices, strides if len(strides) == 3 else (0, *strides)
 
 
-@functools.lru_cache(maxsize=1024)
-def _layout(shape: torch.Size) -> tuple[int, int, tuple[int, ...], tuple[int, ...]]:
-    """n, the batch, its axes, and stock's column-major strides."""
-    n, axes = shape[-1], shape[:-2]
-    strides = (*(shape[axis + 1 :].numel() for axis in range(len(axes))), 1, n)
-    return n, axes.numel(), tuple(axes), strides
+def _empty_by_dispatcher(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    return torch.empty_strided(shape, strides, dtype=dtype, device="cuda")
+
+
+# On the current device. Inductor's own way takes half the time, and a small inverse allocates three times.
+_empty = getattr(getattr(torch._C._dynamo, "guards", None), "_empty_strided_cuda", _empty_by_dispatcher)
+
+
+class _Layout:
+    """What depends on the shape and the dtype alone."""
+
+    def __init__(self, shape: torch.Size, dtype: torch.dtype) -> None:
+        def strides(sizes: torch.Size) -> tuple[int, ...]:
+            return tuple(sizes[axis + 1 :].numel() for axis in range(len(sizes)))
+
+        n, batch = self.n, self.batch = shape[-1], shape[:-2].numel()
+        self.matrix_bytes = n * n * torch.empty(0, dtype=dtype, device="cpu").element_size()
+        self.inverse = tuple(shape), (*strides(shape)[:-2], 1, n), dtype
+        self.info = tuple(shape[:-2]), strides(shape[:-2]), torch.int32
+        # One allocation, since each costs microseconds: LU and a spare, pointers, pivots, unread infos.
+        self.pointers_at = ((batch + 1) * self.matrix_bytes + 7) // 8 * 8
+        self.pivots_at = self.pointers_at + 24 * batch
+        self.workspace = (self.pivots_at // 4 + batch * n + batch,), (1,), torch.int32
+
+
+_layout = functools.lru_cache(maxsize=1024)(_Layout)
 
 
 class Staged:
-    """One call's result and workspace. The integer attributes are device addresses."""
+    """One call's result and workspace, on the current device. The integer attributes are addresses there."""
 
     def __init__(self, matrices: Tensor, *, with_identity: bool = False, for_matinv: bool = False) -> None:
-        self.matrices, shape = matrices, matrices.shape
-        n, batch, axes, column_major = _layout(shape)
-        self.n, self.batch = n, batch
+        self.matrices, self.dtype, self.device = matrices, matrices.dtype, matrices.get_device()
+        layout = _layout(matrices.shape, self.dtype)
+        n, batch = self.n, self.batch = layout.n, layout.batch
+        self.matrix_bytes, self._pivots_at = layout.matrix_bytes, layout.pivots_at
         self._source, strides = readable(matrices)  # kept, since mending reads it again
-        self.dtype = matrices.dtype
         self.letter = LETTERS[self.dtype]
-        self.device = matrices.get_device()
-        self.matrix_bytes = n * n * matrices.element_size()
         self.module = module(self.device, self.letter)
 
-        self._inverse = matrices.new_empty_strided(shape, column_major)
-        self._info = matrices.new_empty(axes, dtype=torch.int32)
-        # One allocation, since each costs microseconds: LU and a spare, pointers, pivots, unread infos.
-        pointers_at = ((batch + 1) * self.matrix_bytes + 7) // 8 * 8
-        self._pivots_at = pointers_at + 24 * batch
-        self._workspace = self._info.new_empty(self._pivots_at // 4 + batch * n + batch)
-
+        self._inverse: Tensor = _empty(*layout.inverse)
+        self._info: Tensor = _empty(*layout.info)
+        self._workspace: Tensor = _empty(*layout.workspace)
         self.inverse = self._inverse.data_ptr()
         self.info = self._info.data_ptr()
         self.lu = self._workspace.data_ptr()
-        self.lu_pointers = self.lu + pointers_at
+        self.lu_pointers = self.lu + layout.pointers_at
         self.inverse_pointers = self.lu_pointers + 8 * batch
         self.pivot_pointers = self.lu_pointers + 16 * batch
         self.pivots = self.lu + self._pivots_at

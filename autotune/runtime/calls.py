@@ -12,34 +12,40 @@ from torch import Tensor
 from autotune import catalog
 from autotune.problem import Problem
 
-# A key that is equal for calls that are decided alike, and the arguments that a route takes.
+# From the matrices' shapes and a call's arguments: a key that is equal for calls that are decided alike,
+# and the arguments that a route takes.
 Reading = tuple[Hashable, tuple[Any, ...]]
 
 
-def _inv(matrices: Tensor, *, check_errors: bool = False) -> Reading:
-    return (matrices.shape, matrices.dtype, matrices.get_device()), (matrices,)
+def _inv(shapes: Hashable, matrices: Tensor, *, check_errors: bool = False) -> Reading:
+    return (shapes, matrices.dtype, matrices.get_device()), (matrices,)
 
 
-def _lu_factor(matrices: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Reading:
-    return (matrices.shape, matrices.dtype, matrices.get_device(), pivot), (matrices,)
+def _lu_factor(
+    shapes: Hashable, matrices: Tensor, *, pivot: bool = True, check_errors: bool = False
+) -> Reading:
+    return (shapes, matrices.dtype, matrices.get_device(), pivot), (matrices,)
 
 
 def _lu_solve(
-    lu: Tensor, pivots: Tensor, sides: Tensor, *, left: bool = True, adjoint: bool = False
+    shapes: Hashable, lu: Tensor, pivots: Tensor, sides: Tensor, *, left: bool = True, adjoint: bool = False
 ) -> Reading:
-    key = (
-        lu.shape, lu.dtype, lu.get_device(), pivots.shape, pivots.dtype, pivots.get_device(),
-        sides.shape, sides.dtype, sides.get_device(), left, adjoint,
-    )  # fmt: skip
-    return key, (lu, pivots, sides)
+    devices = lu.get_device(), pivots.get_device(), sides.get_device()
+    return (shapes, pivots.shape, lu.dtype, pivots.dtype, sides.dtype, devices, left, adjoint), (
+        lu,
+        pivots,
+        sides,
+    )
 
 
-def _cholesky(matrices: Tensor, upper: bool = False, *, check_errors: bool = False) -> Reading:
-    return (matrices.shape, matrices.dtype, matrices.get_device(), upper), (matrices, upper)
+def _cholesky(
+    shapes: Hashable, matrices: Tensor, upper: bool = False, *, check_errors: bool = False
+) -> Reading:
+    return (shapes, matrices.dtype, matrices.get_device(), upper), (matrices, upper)
 
 
-def _cholesky_solve(sides: Tensor, factor: Tensor, upper: bool = False) -> Reading:
-    key = sides.shape, sides.dtype, sides.get_device(), factor.shape, factor.dtype, factor.get_device(), upper
+def _cholesky_solve(shapes: Hashable, sides: Tensor, factor: Tensor, upper: bool = False) -> Reading:
+    key = shapes, sides.dtype, factor.dtype, sides.get_device(), factor.get_device(), upper
     return key, (sides, factor, upper)
 
 
@@ -50,6 +56,11 @@ class Overload:
     read: Callable[..., Reading]
     matrix_at: int = 0  # among a route's arguments
     sides_at: int | None = None
+
+    @property
+    def second_matrix_at(self) -> int:
+        """0 where there is just one."""
+        return max(self.matrix_at, self.sides_at or 0)
 
     def problem(self, given: tuple[Any, ...], options: dict[str, Any]) -> Problem | str:
         """Or why there is none. A wrong call gets none, so that stock raises its own error."""

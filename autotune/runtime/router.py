@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import torch
@@ -58,6 +59,8 @@ class Router:
         self._tables: dict[int, Table | None] = {}  # by device
         self._runners: dict[tuple[RouteSpec, int], _Runner] = {}
         self._choices: dict[str, dict[Hashable, Choice]] = {op: {} for op in catalog.OPS}
+        # The way to stock, by the shapes for which no dtype, factor or device has a route.
+        self._always_stock: dict[str, dict[Hashable, dispatcher.Kernel]] = {op: {} for op in catalog.OPS}
         self.warnings: dict[Hashable, str] = {}  # by what they are about
         self._thread = _Thread()
         self.forget()
@@ -69,20 +72,34 @@ class Router:
     def forget(self) -> None:
         """After a fork, where another thread may have held the lock."""
         self._lock = threading.RLock()
-        for choices in self._choices.values():
-            choices.clear()
+        for op in catalog.OPS:
+            self._clear(op)
+
+    def _clear(self, op: str) -> None:
+        self._choices[op].clear()
+        self._always_stock[op].clear()
 
     def kernel(self, overload: Overload) -> dispatcher.Kernel:
-        """Call this while stock is in the dispatcher. Small calls are bound by the lines below."""
+        """Call this while stock is in the dispatcher.
+
+        Stock pushes this code out of the processor's caches, so each look at a tensor costs a microsecond.
+        """
         read, choices, thread = overload.read, self._choices[overload.op], self._thread
+        always_stock, second = self._always_stock[overload.op], overload.second_matrix_at
         quickly = dispatcher.present_kernel(overload.name, self._backend.name.upper())
         without_gil = dispatcher.stock_without_gil(overload.name)
 
         def kernel(*arguments: Any, **options: Any) -> Any:
+            shapes = (arguments[0].shape, arguments[second].shape) if second else arguments[0].shape
+            if (way := always_stock.get(shapes)) and "check_errors" not in options:
+                return way(*arguments, **options)
             if thread.in_route:
                 return without_gil(*arguments, **options)
-            key, given = read(*arguments, **options)
-            choice = choices.get(key) or self._remember(overload, key, given, options)
+            key, given = read(shapes, *arguments, **options)
+            if (choice := choices.get(key)) is None:
+                choice = self._remember(overload, key, given, options)
+                if choice.line.problem and self.is_always_stock(choice.line.problem):
+                    always_stock[shapes] = quickly if choice.is_quick else without_gil
             if choice.by_state:
                 choice = choice.by_state[self._backend.state(given[0].get_device())]
             if choice.runner is None:
@@ -150,13 +167,25 @@ class Router:
         with self._lock:
             choices, problem = self._choices[overload.op], overload.problem(given, options)
             if len(choices) >= MOST_CHOICES:
-                choices.clear()
+                self._clear(overload.op)
             if isinstance(problem, str):
                 choice = self._choice(Line(overload.op, self._backend.name, reason=problem))
             else:
                 choice = self.decide(problem, given[0].get_device())
             choices[key] = choice
             return choice
+
+    def is_always_stock(self, problem: Problem) -> bool:
+        """Never while calls are counted, which takes the dtype."""
+        uppers = (None,) if problem.upper is None else (False, True)
+        return not self._tally.is_kept and all(
+            route == STOCK or stock.objection(route, like, self._backend.name)
+            for candidate in self._candidates
+            for dtype, upper, state in product(catalog.DTYPES, uppers, (*STATES, ANY))
+            if (entry := candidate.table.entries.get((problem.op, dtype)))
+            for like in [replace(problem, dtype=dtype, upper=upper)]
+            for route in [entry.choose_for(like, state)]
+        )
 
     def _choice(self, line: Line, runner: _Runner | None = None) -> Choice:
         problem = line.problem

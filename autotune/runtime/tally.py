@@ -37,7 +37,7 @@ class Tally:
     """With no folder it keeps nothing."""
 
     def __init__(self, folder: str | None = None) -> None:
-        self._folder = folder
+        self._folder, self.is_kept = folder, folder is not None
         self.restart()
 
     def restart(self) -> None:

@@ -20,10 +20,12 @@ NAMES = {
 }
 
 
-def beyond_the_library(route, problem, device):
+def as_a_program_gets_it(route, problem, device):
     """The samples are small, so the limits that only keep a route to where it pays are lifted."""
-    too_large = route == "cublas_matinv" and problem.n > 32
-    return "it cannot" if too_large or (route == "cusolver_batched" and (problem.nrhs or 1) > 1) else None
+    spec = catalog.routes_on(device, problem.op)[route]
+    if route in ("cublas_matinv", "cusolver_batched") and problem not in spec.limits:
+        return "it cannot"
+    return stock._answers_otherwise(spec, problem) if problem.op == "lu_factor" and device == "cuda" else None
 
 
 def result_and_gradients(info, sample):
@@ -39,13 +41,16 @@ def result_and_gradients(info, sample):
 def test_results_and_gradients_are_stocks(spec, dtype, outcomes, monkeypatch):
     from torch.testing._internal.common_methods_invocations import op_db
 
-    monkeypatch.setattr(stock, "objection", beyond_the_library)
+    monkeypatch.setattr(stock, "objection", as_a_program_gets_it)
     infos = [info for info in op_db if info.name in NAMES[spec.op]]
     samples = [
         (info, sample)
         for info in infos
         for sample in info.sample_inputs(spec.device, getattr(torch, dtype), requires_grad=True)
     ]
+    if (spec.op, spec.name) == ("cholesky_solve", "cusolver_batched"):  # it takes one right-hand side
+        for _, sample in samples:
+            sample.input = sample.input[..., :1].detach().requires_grad_()
     expected = [result_and_gradients(*each) for each in samples]
     with autotune.enable(for_spec(spec), force=True):
         for each, (results, gradients) in zip(samples, expected, strict=True):

@@ -11,13 +11,14 @@ from autotune import AutotuneWarning, catalog, routes, stock
 from autotune.errors import CapturingError
 from autotune.problem import Box, Problem, Span
 from autotune.routes import Route, cpu
-from autotune.runtime import backends, dispatcher, router, selection, tally
+from autotune.runtime import backends, dispatcher, router, selection, switch, tally
 from autotune.runtime.calls import OVERLOADS
 from autotune.table import Range
 from tests.routes.inputs import arguments
 from tests.runtime.tables import forcing
 
 TABLE = forcing("inv", "lapack_solve")
+SMALL = Range(Box(Span(2, 3), Span(1, 100)), 10**6, 10**6)
 MATRICES = 2 * torch.eye(3).repeat(4, 1, 1)
 
 
@@ -74,8 +75,7 @@ def test_an_op_without_a_gain_is_not_taken_over():
 
 
 def test_calls_that_are_passed_on_have_their_reasons(outcomes):
-    small = Range(Box(Span(2, 3), Span(1, 100)), 10**6, 10**6)
-    with autotune.enable(forcing("inv", "from_a_file", covered=small)):
+    with autotune.enable(forcing("inv", "from_a_file", covered=SMALL)):
         invert()
         invert(2 * torch.eye(5))
     with autotune.enable(forcing("lu_factor", "lapack_loop")):
@@ -100,10 +100,14 @@ def test_calls_that_are_passed_on_have_their_reasons(outcomes):
         ("cublas_batched", ("lu_factor", 385, 1), "NaN"),
         ("cusolver_batched", ("cholesky", 8, 1), "NaN"),
         ("cusolver_loop", ("cholesky", 8, 1), None),
+        ("cusolver_8_streams", ("lu_factor", 64, 4, "complex64"), "pivots"),
+        ("cusolver_8_streams", ("lu_factor", 200, 4, "complex64"), None),
+        ("cublas_batched", ("lu_factor", 200, 4, "complex64"), "pivots"),
     ],
 )
 def test_what_a_program_may_not_get(route, shape, objection):
-    found = stock.objection(route, Problem(shape[0], "float32", *shape[1:]), "cuda")
+    op, n, batch, dtype, *_ = *shape, "float32"
+    found = stock.objection(route, Problem(op, dtype, n, batch), "cuda")
     assert objection in found if objection else found is None
 
 
@@ -191,7 +195,7 @@ def test_remembered_choices_are_bounded(monkeypatch, outcomes):
     with autotune.enable(TABLE):
         for n in (1, 2, 3, 4, 5, 1):
             invert(2 * torch.eye(n))
-        assert len(autotune.runtime.switch.process.rerouting.routers["cpu"]._choices["inv"]) <= 2
+        assert len(switch.process.rerouting.routers["cpu"]._choices["inv"]) <= 2
     assert outcomes() == {"lapack_solve": 6}
 
 
@@ -202,6 +206,34 @@ def test_both_ways_to_stock_give_its_answer(op):
     given = [value for value in given if value is not False]
     for way in (dispatcher.present_kernel(name, "CPU"), dispatcher.stock_without_gil(name)):
         torch.testing.assert_close(way(*given), expected, atol=0, rtol=0, check_stride=True)
+
+
+def test_a_shape_that_no_dtype_has_a_route_for_takes_the_short_way(monkeypatch):
+    only_double = replace(
+        TABLE, entries={("inv", "float64"): replace(TABLE.entries["inv", "float64"], range=SMALL)}
+    )
+    taken = []
+    monkeypatch.setattr(switch.process, "tally", tally.Tally())
+    monkeypatch.setattr(
+        cpu, "solve", lambda setup: Route(lambda x: taken.append(x) or torch.linalg.inv_ex(x))
+    )
+    with autotune.enable(only_double):
+        for matrices in (MATRICES, MATRICES.double(), 2 * torch.eye(5)) * 2:
+            invert(matrices)
+        with pytest.raises(torch.linalg.LinAlgError):
+            torch.linalg.inv_ex(torch.zeros(5, 5), check_errors=True)
+        assert list(switch.process.rerouting.routers["cpu"]._always_stock["inv"]) == [(5, 5)]
+    assert [matrices.dtype for matrices in taken] == [torch.float64] * 2
+
+
+def test_errors_come_through_the_quick_way_unchanged():
+    errors = []
+    for way in (torch.linalg.inv_ex, dispatcher.present_kernel("linalg_inv_ex", "CPU")):
+        for matrices, options in ((MATRICES.long(), {}), (0 * MATRICES, {"check_errors": True})):
+            with pytest.raises(RuntimeError) as caught:
+                way(matrices, **options)
+            errors.append((caught.type, str(caught.value)))
+    assert errors[:2] == errors[2:]
 
 
 def test_an_old_pytorch_stays_on_stock(monkeypatch, outcomes):
