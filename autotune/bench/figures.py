@@ -70,11 +70,8 @@ def of(document: Mapping[str, Any]) -> dict[str, Any]:
             name: geometric_mean(row["times_us"][SINGLE][name] / row["floor_us"] for row in rows)
             for name in ("stock", "enabled")
         },
-        "most_added_by_passing_on_us": {
-            way: max(
-                (each["added_us"] for each in document["passed_on"] if each["by_shape"] == by_shape),
-                default=None,
-            )
-            for way, by_shape in (("by shape", True), ("by dtype", False))
+        "added_by_passing_on_us": {
+            op: max(each["added_us"] for each in document["passed_on"] if each["op"] == op)
+            for op in dict.fromkeys(each["op"] for each in document["passed_on"])
         },
     }

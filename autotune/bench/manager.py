@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -128,7 +129,7 @@ def run(
         )
     document = {
         "format": FORMAT, "version": VERSION, "fingerprint": fingerprint, "seed": plan.seed,
-        "tables": [each.source for each in selection.candidates],
+        "tables": [os.path.relpath(each.source) for each in selection.candidates],
         "peers": {peer.name: peer.version for peer in team.peers if peer.version}, "notes": notes,
         "shapes": rows[: len(drawn)], "workload": rows[len(drawn) :], "passed_on": passing,
     }  # fmt: skip

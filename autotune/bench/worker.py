@@ -27,7 +27,7 @@ from autotune.sweep.plan import Plan
 from autotune.sweep.stopping import StoppingRule
 
 ENABLED = "enabled"
-_PASSING_TURNS = 60
+_PASSING_TURNS = 100
 _WARM_UPS, _LONGEST_WARM_UP_S = 8, 5e-4
 _MATMUL_N = {"cuda": 4096, "cpu": 256}
 
@@ -115,21 +115,21 @@ class _Requests:
         return {"route": self._route(problem), "fast_state": is_fast, "times_us": times, "floor_us": floor}
 
     def passing_costs(self, op: str) -> list[dict[str, Any]]:
-        """On the smallest call that takes each way to stock, if the op is taken over."""
-        ways: dict[tuple[bool, bool], Problem] = {}
+        """On the smallest call that takes each of the two ways to stock, if the op is taken over."""
+        ways: dict[bool, Problem] = {}
         for problem in shapes.small(op) if op in self._router.ops else ():
             choice = self._router.decide(problem, self._index)
             if not (choice.runner or choice.by_state):
-                ways.setdefault((self._router.is_always_stock(problem), choice.is_quick), problem)
+                ways.setdefault(choice.is_quick, problem)
         costs = []
-        for (by_shape, quick), problem in ways.items():
+        for quick, problem in ways.items():
             call = _call(SINGLE, op, self._bench.make_input(problem))
             turns = [
                 [median(self._bench.timer.turn(self._select(call, name))) for name in (STOCK, ENABLED)]
                 for _ in range(_PASSING_TURNS)
             ]
             times = {"stock_us": median(t[0] for t in turns), "added_us": median(t[1] - t[0] for t in turns)}
-            costs.append({"problem": str(problem), "by_shape": by_shape, "holds_gil": quick, **times})
+            costs.append({"op": op, "problem": str(problem), "holds_gil": quick, **times})
         return costs
 
     def faults(self) -> list[str]:

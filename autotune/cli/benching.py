@@ -68,9 +68,10 @@ def print_bench(document: Mapping[str, Any]) -> None:
         )
     floor = found["over_the_floor"]
     say(f"Stock takes {ratio(floor['stock'], 1)} the floor, and with the table {ratio(floor['enabled'], 1)}.")
-    for way, added in found["most_added_by_passing_on_us"].items():
-        if added is not None:
-            say(f"A call that is passed on to stock {way} costs at most {added:.1f} µs more.")
+    if added := found["added_by_passing_on_us"]:
+        say(
+            f"Passing a call on to stock adds at most: {', '.join(f'{op} {us:.1f} µs' for op, us in added.items())}."
+        )
     if document["workload"]:
         say()
         _print_workload(document["workload"], list(document["peers"]))

@@ -16,7 +16,7 @@ from autotune.timings import CLEAR, Shape, winner
 from autotune.workload import Demand
 
 MOST_OWN_RULES = 24  # for an entry and state; the problems that take most time get them
-OVERHEAD_US = 10.0  # the most that `enable` adds to a call
+OVERHEAD_US = 10.0  # about what `enable` adds to a call
 
 
 def _device(run: Measurements) -> str:

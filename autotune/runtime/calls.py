@@ -12,26 +12,26 @@ from torch import Tensor
 from autotune import catalog
 from autotune.problem import Problem
 
-# From the matrices' shapes and a call's arguments: a key that is equal for calls that are decided alike,
-# and the arguments that a route takes.
+# From a call's kind (the matrices' shapes and the first dtype) and its arguments: a key that is equal for
+# calls that are decided alike, and the arguments that a route takes.
 Reading = tuple[Hashable, tuple[Any, ...]]
 
 
-def _inv(shapes: Hashable, matrices: Tensor, *, check_errors: bool = False) -> Reading:
-    return (shapes, matrices.dtype, matrices.get_device()), (matrices,)
+def _inv(kind: Hashable, matrices: Tensor, *, check_errors: bool = False) -> Reading:
+    return (kind, matrices.get_device()), (matrices,)
 
 
 def _lu_factor(
-    shapes: Hashable, matrices: Tensor, *, pivot: bool = True, check_errors: bool = False
+    kind: Hashable, matrices: Tensor, *, pivot: bool = True, check_errors: bool = False
 ) -> Reading:
-    return (shapes, matrices.dtype, matrices.get_device(), pivot), (matrices,)
+    return (kind, matrices.get_device(), pivot), (matrices,)
 
 
 def _lu_solve(
-    shapes: Hashable, lu: Tensor, pivots: Tensor, sides: Tensor, *, left: bool = True, adjoint: bool = False
+    kind: Hashable, lu: Tensor, pivots: Tensor, sides: Tensor, *, left: bool = True, adjoint: bool = False
 ) -> Reading:
     devices = lu.get_device(), pivots.get_device(), sides.get_device()
-    return (shapes, pivots.shape, lu.dtype, pivots.dtype, sides.dtype, devices, left, adjoint), (
+    return (kind, pivots.shape, pivots.dtype, sides.dtype, devices, left, adjoint), (
         lu,
         pivots,
         sides,
@@ -39,13 +39,13 @@ def _lu_solve(
 
 
 def _cholesky(
-    shapes: Hashable, matrices: Tensor, upper: bool = False, *, check_errors: bool = False
+    kind: Hashable, matrices: Tensor, upper: bool = False, *, check_errors: bool = False
 ) -> Reading:
-    return (shapes, matrices.dtype, matrices.get_device(), upper), (matrices, upper)
+    return (kind, matrices.get_device(), upper), (matrices, upper)
 
 
-def _cholesky_solve(shapes: Hashable, sides: Tensor, factor: Tensor, upper: bool = False) -> Reading:
-    key = shapes, sides.dtype, factor.dtype, sides.get_device(), factor.get_device(), upper
+def _cholesky_solve(kind: Hashable, sides: Tensor, factor: Tensor, upper: bool = False) -> Reading:
+    key = kind, factor.dtype, sides.get_device(), factor.get_device(), upper
     return key, (sides, factor, upper)
 
 
@@ -61,6 +61,11 @@ class Overload:
     def second_matrix_at(self) -> int:
         """0 where there is just one."""
         return max(self.matrix_at, self.sides_at or 0)
+
+    @property
+    def takes_one_argument(self) -> bool:
+        """And the rest by keyword."""
+        return self.name.endswith("_ex")
 
     def problem(self, given: tuple[Any, ...], options: dict[str, Any]) -> Problem | str:
         """Or why there is none. A wrong call gets none, so that stock raises its own error."""

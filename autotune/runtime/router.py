@@ -12,6 +12,7 @@ from itertools import product
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from autotune import catalog, stock
 from autotune.catalog import RouteSpec
@@ -59,7 +60,7 @@ class Router:
         self._tables: dict[int, Table | None] = {}  # by device
         self._runners: dict[tuple[RouteSpec, int], _Runner] = {}
         self._choices: dict[str, dict[Hashable, Choice]] = {op: {} for op in catalog.OPS}
-        # The way to stock, by the shapes for which no dtype, factor or device has a route.
+        # The way to stock, by the shapes and dtype for which no factor, state or device has a route.
         self._always_stock: dict[str, dict[Hashable, dispatcher.Kernel]] = {op: {} for op in catalog.OPS}
         self.warnings: dict[Hashable, str] = {}  # by what they are about
         self._thread = _Thread()
@@ -89,17 +90,27 @@ class Router:
         quickly = dispatcher.present_kernel(overload.name, self._backend.name.upper())
         without_gil = dispatcher.stock_without_gil(overload.name)
 
-        def kernel(*arguments: Any, **options: Any) -> Any:
-            shapes = (arguments[0].shape, arguments[second].shape) if second else arguments[0].shape
-            if (way := always_stock.get(shapes)) and "check_errors" not in options:
-                return way(*arguments, **options)
+        def of_one_matrix(matrices: Tensor, **options: Any) -> Any:
+            kind = matrices.shape, matrices.dtype
+            if not options and (way := always_stock.get(kind)):
+                return way(matrices)
+            return decided(kind, (matrices,), options)
+
+        def of_any_arguments(*arguments: Any, **options: Any) -> Any:
+            first = arguments[0]
+            kind = first.shape, first.dtype, second and arguments[second].shape
+            if not options and (way := always_stock.get(kind)):
+                return way(*arguments)
+            return decided(kind, arguments, options)
+
+        def decided(kind: Hashable, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
             if thread.in_route:
                 return without_gil(*arguments, **options)
-            key, given = read(shapes, *arguments, **options)
+            key, given = read(kind, *arguments, **options)
             if (choice := choices.get(key)) is None:
                 choice = self._remember(overload, key, given, options)
-                if choice.line.problem and self.is_always_stock(choice.line.problem):
-                    always_stock[shapes] = quickly if choice.is_quick else without_gil
+                if choice.line.problem and self._is_always_stock(choice.line.problem):
+                    always_stock[kind] = quickly if choice.is_quick else without_gil
             if choice.by_state:
                 choice = choice.by_state[self._backend.state(given[0].get_device())]
             if choice.runner is None:
@@ -113,7 +124,7 @@ class Router:
                     return result
             return without_gil(*arguments, **options)
 
-        return kernel
+        return of_one_matrix if overload.takes_one_argument else of_any_arguments
 
     def _attempt(self, choice: Choice, runner: _Runner, given: tuple[Any, ...]) -> Any:
         """None where stock must do it after all."""
@@ -175,16 +186,15 @@ class Router:
             choices[key] = choice
             return choice
 
-    def is_always_stock(self, problem: Problem) -> bool:
-        """Never while calls are counted, which takes the dtype."""
-        uppers = (None,) if problem.upper is None else (False, True)
+    def _is_always_stock(self, problem: Problem) -> bool:
+        """Never while calls are counted."""
+        alike = [problem] if problem.upper is None else [replace(problem, upper=u) for u in (False, True)]
+        entries = filter(None, (each.table.entries.get(problem.kind) for each in self._candidates))
+        chosen = (
+            (e.choose_for(like, state), like) for e, like, state in product(entries, alike, (*STATES, ANY))
+        )
         return not self._tally.is_kept and all(
-            route == STOCK or stock.objection(route, like, self._backend.name)
-            for candidate in self._candidates
-            for dtype, upper, state in product(catalog.DTYPES, uppers, (*STATES, ANY))
-            if (entry := candidate.table.entries.get((problem.op, dtype)))
-            for like in [replace(problem, dtype=dtype, upper=upper)]
-            for route in [entry.choose_for(like, state)]
+            route == STOCK or stock.objection(route, like, self._backend.name) for route, like in chosen
         )
 
     def _choice(self, line: Line, runner: _Runner | None = None) -> Choice:

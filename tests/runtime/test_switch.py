@@ -208,7 +208,7 @@ def test_both_ways_to_stock_give_its_answer(op):
         torch.testing.assert_close(way(*given), expected, atol=0, rtol=0, check_stride=True)
 
 
-def test_a_shape_that_no_dtype_has_a_route_for_takes_the_short_way(monkeypatch):
+def test_a_call_that_no_table_has_a_route_for_takes_the_short_way(monkeypatch):
     only_double = replace(
         TABLE, entries={("inv", "float64"): replace(TABLE.entries["inv", "float64"], range=SMALL)}
     )
@@ -222,7 +222,10 @@ def test_a_shape_that_no_dtype_has_a_route_for_takes_the_short_way(monkeypatch):
             invert(matrices)
         with pytest.raises(torch.linalg.LinAlgError):
             torch.linalg.inv_ex(torch.zeros(5, 5), check_errors=True)
-        assert list(switch.process.rerouting.routers["cpu"]._always_stock["inv"]) == [(5, 5)]
+        assert list(switch.process.rerouting.routers["cpu"]._always_stock["inv"]) == [
+            ((4, 3, 3), torch.float32),
+            ((5, 5), torch.float32),
+        ]
     assert [matrices.dtype for matrices in taken] == [torch.float64] * 2
 
 
