@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from autotune.problem import Problem
 
 VERSION = 1
+MOST_ROWS = 100_000
 VERSION_COLUMN = "workload_version"  # a column and not a header line, so that any CSV reader opens the file
 
 

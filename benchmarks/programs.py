@@ -14,11 +14,11 @@ import torch
 
 
 def gpytorch_fit(device: str) -> list[float]:
-    """Sixteen independent Gaussian processes of 256 points each, by Adam on the marginal likelihood."""
+    """Eight independent Gaussian processes of 512 points each, by Adam on the marginal likelihood."""
     import gpytorch
 
-    batch = torch.Size([16])
-    x = torch.rand(*batch, 256, 3, device=device, dtype=torch.float64)
+    batch = torch.Size([8])
+    x = torch.rand(*batch, 512, 3, device=device, dtype=torch.float64)
     y = (6 * x).sin().sum(-1) + 0.1 * torch.randn_like(x[..., 0])
 
     class Model(gpytorch.models.ExactGP):

@@ -58,7 +58,7 @@ class _Requests:
         self._bench = Bench(plan, lambda route: None)
         self._rerouting = Rerouting(selection)
         self._index = plan.gpu if plan.device == catalog.CUDA else -1
-        self._router = self._rerouting.routers[plan.device]
+        self._chooser = self._rerouting.routers[plan.device].chooser
         gc.freeze()
         return fingerprint.of_gpu(None) if self._bench.state else fingerprint.of_host()
 
@@ -95,7 +95,7 @@ class _Requests:
         return max(self._median(matrices.clone), problem.work / self._rates[matrices.dtype])
 
     def _route(self, problem: Problem) -> str:
-        choice = self._router.decide(problem, self._index)
+        choice = self._chooser.choose(problem, self._index)
         return (choice.by_state[FAST] if choice.by_state else choice).line.route or STOCK
 
     def measure(self, problem: Problem, modes: tuple[str, ...]) -> dict[str, Any]:
@@ -117,8 +117,8 @@ class _Requests:
     def passing_costs(self, op: str) -> list[dict[str, Any]]:
         """On the smallest call that takes each of the two ways to stock, if the op is taken over."""
         ways: dict[bool, Problem] = {}
-        for problem in shapes.small(op) if op in self._router.ops else ():
-            choice = self._router.decide(problem, self._index)
+        for problem in shapes.small(op) if op in self._chooser.ops else ():
+            choice = self._chooser.choose(problem, self._index)
             if not (choice.runner or choice.by_state):
                 ways.setdefault(choice.is_quick, problem)
         costs = []
@@ -134,7 +134,7 @@ class _Requests:
 
     def faults(self) -> list[str]:
         """A route that failed was timed as stock."""
-        return list(self._router.warnings.values())
+        return list(self._chooser.warnings.values())
 
 
 if __name__ == "__main__":

@@ -69,9 +69,8 @@ def print_bench(document: Mapping[str, Any]) -> None:
     floor = found["over_the_floor"]
     say(f"Stock takes {ratio(floor['stock'], 1)} the floor, and with the table {ratio(floor['enabled'], 1)}.")
     if added := found["added_by_passing_on_us"]:
-        say(
-            f"Passing a call on to stock adds at most: {', '.join(f'{op} {us:.1f} µs' for op, us in added.items())}."
-        )
+        costs = ", ".join(f"{op} {us:.1f} µs" for op, us in added.items())
+        say(f"Passing a call on to stock adds at most: {costs}.")
     if document["workload"]:
         say()
         _print_workload(document["workload"], list(document["peers"]))

@@ -80,12 +80,11 @@ def print_results(fit: Fit, folder: Path, *, as_json: bool, for_a_patch: str | N
             print_grid(block)
         elif isinstance(block, Paragraph):
             say(block.text)
+    if all(machine.origin == MEASURED for machine in fit.run.machines):
+        say(f"To use it in a program: autotune run --table {shlex.quote(str(folder))} SCRIPT")
     say()
     for name in run_folder.FILES:
         say(folder / name)
-    if all(machine.origin == MEASURED for machine in fit.run.machines):
-        say()
-        say(f"To use it in a program: autotune run --table {shlex.quote(str(folder))} SCRIPT")
     if for_a_patch:
         say()
         say(

@@ -76,7 +76,7 @@ def trace(
     command = launch.command_for(program, module=module)
     _check_out(out)
     status, counts = launch.count(command, launch.Orders(tracing=True))
-    demands = summaries.demands(counts)
+    demands = summaries.demands(counts)[: workload.MOST_ROWS]
     if status and not demands:
         complain(f"autotune: the program failed before any such call, so {out} was not written.")
         launch.exit_as(status)

@@ -69,7 +69,9 @@ class Numerals:
         return float(f"{sign}{re.sub(r'[.,]', '', integer) or 0}.{fraction or 0}{exponent}")
 
     def count(self, text: str, name: str) -> int:
+        if not is_number(text):
+            raise ValueError(f"'{text:.40}' is not a number, as {name} must be")
         value = self.value(text, whole=True)
         if not (value >= 1 and value.is_integer()):
-            raise ValueError(f"{name} must be a whole number from 1 up, not '{text}'")
+            raise ValueError(f"{name} must be a whole number from 1 up, not '{text:.40}'")
         return int(value)

@@ -15,7 +15,7 @@ from autotune.readers import blocks, header, rows, text, vocabulary
 from autotune.readers.numerals import Numerals, is_number
 from autotune.workload import Demand
 
-MOST_BYTES, MOST_ROWS, MOST_CALLS = 16 << 20, 100_000, 2**50
+MOST_BYTES, MOST_CALLS = 16 << 20, 2**50
 _HEADER_WITHIN = 100  # lines
 _OWN_ROLES = {
     **dict.fromkeys(("calls", "count", "ncalls", "numcalls", "callcount"), "calls"),
@@ -83,6 +83,7 @@ def _demands(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Demand
     if shape and shape[1] not in (None, batch):
         raise ValueError(f"the shape '{row['n']}' does not have batch {batch}")
     calls = numerals.count(row["calls"], "calls") if "calls" in row else 1
+    notes += [] if "batch" in row or shape else ["It has no batch column, so single matrices are assumed."]
     if not (0 < n <= rows.LARGEST_N and 0 < batch <= rows.LARGEST_BATCH and calls <= MOST_CALLS):
         raise ValueError("n must be from 1 to 2^20, batch to 2^40 and calls to 2^50")
     notes += [] if "dtype" in row else ["It has no dtype column, so float32 is assumed."]
@@ -92,6 +93,8 @@ def _demands(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Demand
         if spec.has_nrhs:
             stated = row.get("nrhs", "").lower() or next(iter(_NRHS_IN_A_NOTE.findall(row["notes"])), "")
             nrhs = n if stated == "n" else numerals.count(stated or "1", "nrhs")
+            if nrhs > rows.LARGEST_N:
+                raise ValueError("nrhs must be from 1 to 2^20")
             notes += [] if stated else ["A solve that gives no nrhs is taken to have one right-hand side."]
         upper = bool(rows.is_upper(row.get("upper", ""))) if spec.has_upper else None
         yield Demand(Problem(op, dtype, n, batch, nrhs, upper), calls, device, named if named != op else "")
@@ -99,13 +102,16 @@ def _demands(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Demand
 
 def read(path: Path, device: str) -> tuple[list[Demand], list[str]]:
     """What the file asks of this kind of device, with like rows added up; and what had to be assumed."""
-    found, delimiter = _rows(text.lines_of(files.read_bytes(path, MOST_BYTES), path), path)
+    lines = text.lines_of(files.read_bytes(path, MOST_BYTES), path)
+    if sum(bool(line.strip(" \t,;|")) for line in lines) > workload.MOST_ROWS + _HEADER_WITHIN:
+        raise FileError(
+            f"{path} has more than {workload.MOST_ROWS} rows, which is the limit.", "Keep the commonest."
+        )
+    found, delimiter = _rows(lines, path)
     if not found:
         raise FileError(
             f"{path} has no rows under its header.", "Trace a run that calls these ops, or add some."
         )
-    if len(found) > MOST_ROWS:
-        raise FileError(f"{path} has more than {MOST_ROWS} rows, which is the limit.", "Keep the commonest.")
     numerals = Numerals(
         (), (row.get(role, "") for _, row in found for role in ("n", "batch", "calls")), delimiter
     )

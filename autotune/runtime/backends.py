@@ -49,7 +49,8 @@ class Cuda(Cpu):
         self._no_preference = torch._C._LinalgBackend.Default
 
     def describe(self, index: int) -> dict[str, str]:
-        return {"gpu": torch.cuda.get_device_name(index), **fingerprint.of_libraries()}
+        software = {"torch": str(torch.__version__), "cuda": str(torch.version.cuda)}
+        return {"gpu": torch.cuda.get_device_name(index), **software, **fingerprint.of_libraries()}
 
     def state(self, index: int) -> str:
         # Deterministic programs must get the same route in each run.
@@ -63,7 +64,7 @@ class Cuda(Cpu):
     def objection(self, spec: RouteSpec) -> str | None:
         if torch._C._get_linalg_preferred_backend() != self._no_preference:
             return "the program has set a preferred library"
-        return CAPTURING if spec.waits and torch.cuda.is_current_stream_capturing() else None
+        return CAPTURING if not spec.capturable and torch.cuda.is_current_stream_capturing() else None
 
     def run(self, index: int, call: Callable[..., Any], given: tuple[Any, ...]) -> Any:
         if torch._C._cuda_getDevice() != index:

@@ -37,7 +37,10 @@ def command_for(program: Sequence[str], *, module: bool) -> list[str]:
     """A script or a module with this Python, or else a command such as torchrun."""
     if module:
         return [sys.executable, "-m", *program]
-    if Path(program[0]).exists():
+    path = Path(program[0])
+    if path.suffix != ".py" and path.is_file() and os.access(path, os.X_OK):
+        return [str(path.absolute()), *program[1:]]
+    if path.exists():
         return [sys.executable, "--", *program] if program[0].startswith("-") else [sys.executable, *program]
     beside_python = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
     if found := shutil.which(program[0], path=beside_python):

@@ -35,7 +35,7 @@ class Rerouting:
         kernels = {}
         for device, router in self.routers.items():
             key = device.upper()
-            for op in catalog.OPS if self._tracing else router.ops:
+            for op in catalog.OPS if self._tracing else router.chooser.ops:
                 kernels[OVERLOADS[op].name, key] = router.kernel(OVERLOADS[op])
             if self._tracing:
                 inverse = OVERLOADS["inv"].name, key
@@ -50,7 +50,6 @@ class Rerouting:
     def _noting_waits(self, device: str, inverse: dispatcher.Kernel) -> tuple[dispatcher.Kernel, ...]:
         """`linalg.inv` is `inv_ex` and then a check of `info` on the host, which is the wait."""
         check, last = dispatcher.stock_without_gil(_CHECK), dict[int, Problem | str]()  # by thread
-        lock = threading.Lock()
 
         def noting_inverse(matrices: Tensor, **options: Any) -> Any:
             last[threading.get_ident()] = OVERLOADS["inv"].problem((matrices,), options)
@@ -61,8 +60,7 @@ class Rerouting:
             if caller == "linalg.inv" and not isinstance(problem, str):
                 frame = sys._getframe().f_back
                 site = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "outside Python"
-                with lock:
-                    self._tally.count_of(Line("inv", device, problem, site=site))[0] += 1
+                self._tally.count_of(Line("inv", device, problem, site=site))[0] += 1
             check(info, caller, **options)
 
         return noting_inverse, noting_check

@@ -41,11 +41,11 @@ def recent(index: int) -> str:
     state, when = _readings.get(index, (ANY, -math.inf))
     if time.monotonic() - when < KEPT_S:
         return state
-    with _unless_capturing(index) as allocator:
-        if allocator:
-            with contextlib.suppress(RuntimeError):  # no memory to probe with
-                state = allocator.probe()[0]
-            _readings[index] = state, time.monotonic()
+    with contextlib.suppress(RuntimeError, ImportError), _unless_capturing(index) as allocator:
+        if allocator is None:
+            return state
+        state = allocator.probe()[0]
+    _readings[index] = state, time.monotonic()  # also after a failure, such as no memory to probe with
     return state
 
 

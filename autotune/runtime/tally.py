@@ -7,6 +7,7 @@ import json
 import mmap
 import os
 import tempfile
+import threading
 from collections import Counter
 from collections.abc import MutableSequence
 from dataclasses import asdict, dataclass
@@ -42,19 +43,21 @@ class Tally:
 
     def restart(self) -> None:
         """After a fork, which would share the parent's file."""
+        self._lock = threading.Lock()
         self._counts: dict[Line, Count] = {}
         self._file: tuple[int, memoryview] | None = None
 
     def count_of(self, line: Line) -> Count:
         if self._folder is None:
             return [0]
-        if line not in self._counts and len(self._counts) >= MOST_LINES:
-            line = Line("any op", line.device, reason=f"not told apart, after {MOST_LINES} kinds of call")
-        if line not in self._counts:
-            self._counts[line] = [0]
-            with contextlib.suppress(OSError):  # a full disk, or a worker that has outlived the command
-                self._counts[line] = self._append(line, len(self._counts) - 1)
-        return self._counts[line]
+        with self._lock:
+            if line not in self._counts and len(self._counts) >= MOST_LINES:
+                line = Line("any op", line.device, reason=f"not told apart, after {MOST_LINES} kinds of call")
+            if line not in self._counts:
+                self._counts[line] = [0]
+                with contextlib.suppress(OSError):  # a full disk, or a worker that has outlived the command
+                    self._counts[line] = self._append(line, len(self._counts) - 1)
+            return self._counts[line]
 
     def _append(self, line: Line, index: int) -> Count:
         if self._file is None:

@@ -68,8 +68,8 @@ def test_rows_of_another_device_count_only_if_there_are_no_others(read):
         ("op,n,batch\neigh,4,1", "line 2: the op is 'eigh'"),
         ("op,dtype,n,batch\ninv,half,4,1", "line 2: the dtype is 'half'"),
         ("op,n,batch\n\ninv,0,1", "line 3: n must be a whole number"),
-        ("op,n,batch\ninv,4,", "line 2: .* not a number"),
-        ("op,n,batch\ninv", "line 2: .* not a number"),
+        ("op,n,batch\ninv,4,", "line 2: .* not a number, as"),
+        ("op,n,batch\ninv", "line 2: .* not a number, as"),
         ("op,n,batch\ninv,4,1,500", "line 2: there are 4 cells"),
         ("op,n,batch\ninv,1e99,1", "line 2: n must be from"),
         ("op,n,size\ninv,4,4", "two columns"),
@@ -81,7 +81,6 @@ def test_a_bad_file_gets_its_cause(text, said, read):
         read(text)
 
 
-def test_too_many_rows_are_refused(read, monkeypatch):
-    monkeypatch.setattr(workloads, "MOST_ROWS", 1)
+def test_too_many_rows_are_refused(read):
     with pytest.raises(AutotuneError, match="limit"):
-        read(CLEAN)
+        read(CLEAN * 40_000)

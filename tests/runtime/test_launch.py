@@ -80,6 +80,12 @@ def test_children_are_reached_and_counted_however_they_end(table, script):
     assert any(line.startswith("cholesky passed on: no rules for float32 1") for line in lines)
 
 
+def test_a_shell_script(table, script):
+    launcher = script(f"#!/bin/sh\n{sys.executable} -c 'import torch; torch.eye(3).inverse()'", "train.sh")
+    launcher.chmod(0o755)
+    assert "1 of 1 calls rerouted" in autotune("run", "--summary", "--table", table, launcher).stderr
+
+
 def test_torchrun(table, script):
     program = script("import torch; torch.eye(3).inverse()")
     launcher = ["torchrun", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]

@@ -1,7 +1,9 @@
 """Turning a table on and off, and what the kernels do when a route cannot run."""
 
+import contextlib
 import warnings
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,8 +13,9 @@ from autotune import AutotuneWarning, catalog, routes, stock
 from autotune.errors import CapturingError
 from autotune.problem import Box, Problem, Span
 from autotune.routes import Route, cpu
-from autotune.runtime import backends, dispatcher, router, selection, switch, tally
+from autotune.runtime import backends, dispatcher, router, selection, states, switch, tally
 from autotune.runtime.calls import OVERLOADS
+from autotune.runtime.choices import Chooser
 from autotune.table import Range
 from tests.routes.inputs import arguments
 from tests.runtime.tables import forcing
@@ -168,9 +171,9 @@ def test_each_device_gets_its_own_cards_table_or_none():
         for card, route in (("A", "cublas_getri"), ("B", "cublas_matinv"))
     ]
     chosen = selection.Selection(tuple(map(selection.load, tables)))
-    deciding = router.Router(ThreeCards(), chosen, tally.Tally())
+    chooser = Chooser(ThreeCards(), chosen, tally.Tally())
     with pytest.warns(AutotuneWarning, match="GPU 2 stays on stock.*this one is C") as caught:
-        choices = [deciding.decide(Problem("inv", "float32", 4, 4), index) for index in (0, 1, 2, 2)]
+        choices = [chooser.choose(Problem("inv", "float32", 4, 4), index) for index in (0, 1, 2, 2)]
     assert [choice.line.route for choice in choices] == ["cublas_getri", "cublas_matinv", "", ""]
     assert (len(caught), choices[1].runner.index) == (1, 1)
 
@@ -188,6 +191,24 @@ def test_a_route_runs_with_its_tensors_device_current(monkeypatch):
     backend = backends.Cuda()
     backend._thread.has_context = True
     assert (backend.run(1, lambda: current[0], ()), current[0]) == (1, 0)
+
+
+def test_the_probe_is_rare_and_its_failure_stops_no_call(monkeypatch):
+    probes, now = [], [0.0]
+
+    @contextlib.contextmanager
+    def ready(index):
+        if not now[0]:
+            raise ImportError("no bindings")
+        yield SimpleNamespace(probe=lambda: probes.append(now[0]) or ("slow", 70.0))
+
+    monkeypatch.setattr(states, "_unless_capturing", ready)
+    monkeypatch.setattr(states, "_readings", {})
+    monkeypatch.setattr(states, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    seen = []
+    for now[0] in (0, 59, 61, 100, 122):
+        seen.append(backends.Cuda().state(0))
+    assert (seen, probes) == (["any", "any", "slow", "slow", "slow"], [61, 122])
 
 
 def test_remembered_choices_are_bounded(monkeypatch, outcomes):

@@ -1,0 +1,118 @@
+"""What becomes of a problem on one of a backend's devices: a route, or stock and the reason."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from autotune import catalog, stock
+from autotune.catalog import RouteSpec
+from autotune.errors import AutotuneWarning
+from autotune.problem import ANY, STATES, STOCK, Problem
+from autotune.runtime.backends import Cpu
+from autotune.runtime.selection import HOW_TO_MAKE_ONE, Selection
+from autotune.runtime.tally import Count, Line, Tally
+from autotune.table import Table
+
+_QUICK_UP_TO = 128  # in n
+
+
+@dataclass(slots=True)
+class Runner:
+    """A route on one device. It is loaded by its first call."""
+
+    spec: RouteSpec
+    index: int
+    call: Callable[..., Any] | None = None
+    broken: bool = False
+
+
+@dataclass(slots=True)
+class Choice:
+    line: Line
+    count: Count
+    runner: Runner | None = None
+    by_state: dict[str, Choice] | None = None  # only where the states' choices differ
+    is_quick: bool = False  # stock only launches a few kernels, and so may hold the GIL
+
+
+class Chooser:
+    def __init__(self, backend: Cpu, selection: Selection, tally: Tally) -> None:
+        self._backend, self._selection, self._tally = backend, selection, tally
+        self._candidates = [each for each in selection.candidates if each.device == backend.name]
+        self._tables: dict[int, Table | None] = {}  # by device
+        self._runners: dict[tuple[RouteSpec, int], Runner] = {}
+        self.warnings: dict[Hashable, str] = {}  # by what they are about
+        self.ops = [
+            op for op in catalog.OPS if any(op in each.table.rerouted_ops for each in self._candidates)
+        ]
+
+    def warn_once(self, about: Hashable, text: str) -> None:
+        if about not in self.warnings:
+            self.warnings[about] = text
+            warnings.warn(text, AutotuneWarning, stacklevel=1)
+
+    def counted(self, line: Line, runner: Runner | None = None) -> Choice:
+        problem, on_gpu = line.problem, self._backend.name == catalog.CUDA
+        is_quick = on_gpu and problem is not None and problem.n <= _QUICK_UP_TO and not stock.waits(problem)
+        return Choice(line, self._tally.count_of(line), runner, is_quick=is_quick)
+
+    def choose(self, problem: Problem, index: int) -> Choice:
+        device, table = self._backend.name, self._table(index)
+        line = functools.partial(Line, problem.op, device, problem)
+        entry = table.entries.get(problem.kind) if table else None
+        if entry is None:
+            place = "this GPU" if device == catalog.CUDA else "the CPU"
+            return self.counted(
+                line(reason=f"no rules for {problem.dtype}" if table else f"no table for {place}")
+            )
+        if problem not in entry.range:
+            return self.counted(line(reason="outside the table's range"))
+
+        def take(route: str) -> Choice:
+            if reason := self._why_stock(route, problem):
+                return self.counted(line(reason=reason))
+            spec = catalog.routes_on(device, problem.op)[route]
+            return self.counted(
+                line(route=route), self._runners.setdefault((spec, index), Runner(spec, index))
+            )
+
+        by_state = {state: take(entry.choose_for(problem, state)) for state in (*STATES, ANY)}
+        fast, slow = (by_state[state] for state in STATES)
+        return fast if fast.runner is slow.runner else replace(by_state[ANY], by_state=by_state)
+
+    def is_always_stock(self, problem: Problem) -> bool:
+        """Whatever the device, the state and the factor."""
+        alike = [problem] if problem.upper is None else [replace(problem, upper=u) for u in (False, True)]
+        entries = filter(None, (each.table.entries.get(problem.kind) for each in self._candidates))
+        return all(
+            self._why_stock(entry.choose_for(like, state), like)
+            for entry, like, state in product(entries, alike, (*STATES, ANY))
+        )
+
+    def _why_stock(self, route: str, problem: Problem) -> str | None:
+        return (
+            "the table chooses stock"
+            if route == STOCK
+            else stock.objection(route, problem, self._backend.name)
+        )
+
+    def _table(self, index: int) -> Table | None:
+        """The first call on a device is when CUDA can say which card that is."""
+        if index not in self._tables and self._candidates:
+            here = self._backend.describe(index)
+            judged = [(each, each.differences(here)) for each in self._candidates]
+            candidate, differences = min(judged, key=lambda pair: len(pair[1].serious))
+            fits = self._selection.force or not differences.serious
+            self._tables[index] = candidate.table if fits else None
+            if not fits:
+                self.warn_once(
+                    index, f"GPU {index} stays on stock. {candidate.refusal(differences)} {HOW_TO_MAKE_ONE}"
+                )
+            elif differences.slight and not (self._selection.force or self._selection.warnings):
+                self.warn_once("versions", candidate.caution(differences.slight))
+        return self._tables.get(index)
