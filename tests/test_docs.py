@@ -3,11 +3,13 @@ import shlex
 import subprocess
 import sys
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from autotune import catalog, readers
+from autotune import catalog, readers, workload
+from autotune.readers import workloads
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,6 +21,7 @@ def blocks(language, pages=PAGES):
     ]
 
 
+@pytest.mark.filterwarnings("ignore::autotune.AutotuneWarning")
 @pytest.mark.parametrize("code", blocks("python"))
 def test_python_examples_hold(code, monkeypatch):
     monkeypatch.chdir(ROOT)
@@ -38,6 +41,14 @@ def test_example_files_are_read(content, tmp_path):
     (tmp_path / "example").write_text(content)
     cells = readers.read(tmp_path / "example").cells
     assert (32, 4, "magma", (180,)) in {(*cell.problem.shape, cell.route, cell.samples) for cell in cells}
+
+
+def test_the_example_workload_is_what_a_trace_writes(tmp_path):
+    (content,) = blocks("csv", [ROOT / "docs/workloads.md"])
+    (tmp_path / "example").write_text(content)
+    demands = workloads.read(tmp_path / "example", "cuda")[0]
+    written = workload.encode(replace(demand, device="cuda") for demand in demands).decode()
+    assert sorted(written.splitlines()) == sorted(content.splitlines())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

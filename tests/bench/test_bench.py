@@ -1,0 +1,90 @@
+import gzip
+import json
+
+import pytest
+
+from autotune import shipped
+from autotune.bench import figures, manager, shapes
+from autotune.cli.benching import print_bench
+from autotune.problem import Box, Problem, Span
+from autotune.table import Range
+from tests.commands import autotune
+from tests.runtime.tables import forcing, saved
+
+
+def test_the_shapes_are_seeded_distinct_and_in_range():
+    drawn = shapes.drawn(400, 0, "cuda")
+    assert drawn == shapes.drawn(400, 0, "cuda") != shapes.drawn(400, 1, "cuda")
+    assert len(set(drawn)) == 400
+    assert sum(problem.dtype == "float32" for problem in drawn) == 200
+    assert all(
+        2 <= p.n <= 2048 and p.batch <= 2**17 and p.elements <= 2**26 and p.work <= 2**35 for p in drawn
+    )
+    assert max(p.n for p in drawn) > 1024
+
+
+def row(n, gain, *again):
+    def times(each):
+        return {mode: {"stock": 100 * each, "enabled": 100} for mode in shapes.MODES}
+
+    described = {
+        "op": "inv",
+        "dtype": "float32",
+        "n": n,
+        "batch": 1,
+        "floor_us": 10,
+        "peers_us": {"jax": 50 * n},
+    }
+    return {**described, "times_us": times(gain), "again_us": list(map(times, again))}
+
+
+def test_a_loss_counts_only_when_it_is_seen_again():
+    rows = [row(1, 8), row(2, 0.5, 1.0, 1.1), row(4, 0.25, 0.8, 1.0)]
+    assert [bool(figures.apparent_losses(each)) for each in rows] == [False, True, True]
+    found = figures.of({"shapes": rows, "workload": [], "peers": {"jax": "1"}, "passed_on": []})
+    single = found["modes"]["single"]
+    assert (single["confirmed_under_0.9"], single["worst"], single["gain"]) == (1, 0.8, pytest.approx(1))
+    assert found["peers"]["jax"] == {"shapes": 3, "gain": pytest.approx(1), "ahead_on": 1}
+
+
+def test_through_real_workers(tmp_path, capsys):
+    table = saved(
+        forcing("inv", "lapack_solve", covered=Range(Box(Span(2, 64), Span(1, 999)), 2**30, 2**40)), tmp_path
+    )
+    (tmp_path / "calls.csv").write_text("op,dtype,n,batch\ncholesky,float64,5,2\nsolve,float32,3,1\n")
+    words = ["--table", table, "--shapes", 3, "--workload", tmp_path / "calls.csv", "--json"]
+    document = json.loads(autotune("bench", "--cpu", *words).stdout)
+    assert [each["route"] for each in document["shapes"] + document["workload"]] == ["lapack_solve"] * 3 + [
+        "stock"
+    ]
+    assert document["figures"]["peers"]["numpy"]["shapes"] == 3
+    assert [each["problem"] for each in document["passed_on"]] == ["inv float32, n 1, batch 1"]
+    print_bench(document)
+    printed = capsys.readouterr().out
+    assert all(
+        text in printed for text in ("forward and backward", "Over numpy", "cholesky float64", "left out")
+    )
+
+
+def test_a_peer_that_fails_loses_one_shape():
+    notes = []
+    peer = manager._Peer("numpy", 0, notes)
+    try:
+        peer.open()
+        assert peer.measure(Problem("inv", "no dtype", 2, 1)) is None
+        assert peer.measure(Problem("inv", "float32", 2, 1)) > 0
+    finally:
+        peer.end()
+    assert len(notes) == 1
+
+
+def test_wrong_calls():
+    assert "exactly one" in autotune("bench", expect=2).stderr
+    assert "no table to time" in autotune("bench", "--cpu", expect=1).stderr
+
+
+def test_the_recorded_bench_gives_its_figures_again():
+    document = json.loads(gzip.decompress((shipped.ROOT / "data/bench/h100.json.gz").read_bytes()))
+    assert figures.of(document)["modes"] == {
+        mode: pytest.approx(own) for mode, own in document["figures"]["modes"].items()
+    }
