@@ -20,7 +20,8 @@ from autotune.runtime import summary as summaries
 SETTINGS = {"allow_interspersed_args": False}
 
 Program = Annotated[
-    list[str], typer.Argument(metavar="SCRIPT [ARGS]...", help="A script, or a command such as torchrun.")
+    list[str],
+    typer.Argument(metavar="SCRIPT", help="A script or a command such as torchrun, and its arguments."),
 ]
 Module = Annotated[bool, typer.Option("-m", help="SCRIPT names a module, as in `python -m`.")]
 

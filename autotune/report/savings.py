@@ -49,6 +49,8 @@ def blocks(fit: Fit) -> list[Block]:
             f"in these calls ({saved / stock:.0%}). That is for the fast state, with each call waited for, "
             f"and {demands.OVERHEAD_US:g} µs added to each for the rerouting."
         )
+    if timed and saved <= 0:
+        sentences.append("This workload is better left on stock.")
     if untimed := len(found) - len(timed):
         sentences.append(
             f"{untimed} of {len(found)} problems were not timed, and count for nothing: they were past the "

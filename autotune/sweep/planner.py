@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
@@ -35,6 +36,7 @@ SCORED_SHAPES = 100  # for each op and dtype
 HISTORIES_END, COARSE_END, REFINE_END = 0.15, 0.68, 0.87
 WIDE_COARSE_END, WIDE_REFINE_END = 0.5, 0.77  # a wide plan has more to score, and gains more by refining
 WORKLOAD_END, WORKLOAD_REPEATS_END = 0.8, 0.5  # the other stages then share what is left
+ONE_PROBLEM_SHARE, LEAST_FOR_ONE_PROBLEM_S = 1 / 3, 10.0  # a workload's problem is given up after that
 # What one wave of refinement times.
 WAVE_BOUNDARIES, WAVE_CLOSE_CALLS, WAVE_RANDOM = 40, 8, 8
 WAVE_CONTESTED, CANDIDATES = 16, 160  # for each op and dtype that has nrhs or a factor
@@ -50,6 +52,11 @@ def expected_workers(plan: Plan) -> int:
 
 def _alternate(streams: Iterable[Iterable[Problem]]) -> Iterator[Problem]:
     return (problem for group in zip_longest(*streams) for problem in group if problem)
+
+
+def _cpu_seconds(problem: Problem) -> float:
+    """Roughly, to check and time it on one core. Workloads are sized for a GPU."""
+    return problem.n * max(problem.n, problem.nrhs or 0) * problem.batch * (problem.n + 600) / 1e9
 
 
 class Planner:
@@ -109,7 +116,12 @@ class Planner:
         return self._runner.elapsed() < self._start + share * (self._end - self._start)
 
     def _time(
-        self, problem: Problem, history: str, use: str = FIT, only: Iterable[str] | None = None
+        self,
+        problem: Problem,
+        history: str,
+        use: str = FIT,
+        only: Iterable[str] | None = None,
+        at_most_s: float = math.inf,
     ) -> None:
         specs = self._specs[problem.op]
         routes = tuple(
@@ -120,7 +132,7 @@ class Planner:
         )
         job = Job(problem, routes, history, self._rounds[problem, history, use], use, also_slow)
         self._rounds[problem, history, use] += 1
-        cells = self._runner.run(job, self._end)
+        cells = self._runner.run(job, min(self._end, self._runner.elapsed() + at_most_s))
         self._record(cells)
         if use == SENTINEL:
             self._sentinel_cells += cells
@@ -143,10 +155,15 @@ class Planner:
         self._announce("the workload")
         self._also_slow = {op: self._declared_to_feel(op) for op in self._plan.ops}
         calls: Counter[Problem] = Counter()
+        at_most_s = max(ONE_PROBLEM_SHARE * (self._end - self._start), LEAST_FOR_ONE_PROBLEM_S)
         for demand in sorted(self._workload, key=lambda demand: -demand.likely_us):
-            if demand.problem.kind in self._grid.kinds and fits_in_limit(demand.problem):
-                calls[demand.problem] += demand.calls
-        self._time_each(calls, WORKLOAD_END)
+            problem = demand.problem
+            hopeless = not self._on_gpu and _cpu_seconds(problem) > at_most_s / 4
+            if problem.kind in self._grid.kinds and fits_in_limit(problem) and not hopeless:
+                calls[problem] += demand.calls
+        for problem in calls:
+            if self._before(WORKLOAD_END):
+                self._time(problem, self._history, at_most_s=at_most_s)
 
         def spent(problem: Problem) -> float:
             times = self._shapes[problem].times.values()
@@ -154,7 +171,7 @@ class Planner:
 
         for problem in sorted(calls.keys() & self._shapes.keys(), key=lambda p: (-spent(p), p)) * 2:
             if self._before(WORKLOAD_REPEATS_END):
-                self._time(problem, self._history)
+                self._time(problem, self._history, at_most_s=at_most_s)
         self._also_slow, self._start = {}, self._runner.elapsed()
 
     def _named_histories(self) -> None:

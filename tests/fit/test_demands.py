@@ -75,6 +75,17 @@ def test_a_rule_of_its_own_changes_no_other_choice(problem):
         assert [rule.route for rule in rules if other in rule.box] == expected
 
 
+def test_a_problem_that_takes_too_long_does_not_use_up_the_budget(tmp_path):
+    class Slow(made_up.Runner):
+        def run(self, job, deadline):
+            self.now += 1e6 * (job.problem == ODD_ONE)
+            return super().run(job, deadline)
+
+    timed = {cell.problem for cell in made_up.sweep(tmp_path, Slow(), WORKLOAD[1:3], budget_s=60).cells}
+    assert ODD_ONE not in timed
+    assert WORKLOAD[2].problem in timed
+
+
 def test_a_plan_repeats_itself_by_its_flags():
     alone = Plan(workload="my calls.csv", **covering(WORKLOAD, {}))
     assert (alone.flags(), len(alone.kinds)) == ("--workload 'my calls.csv'", 3)
