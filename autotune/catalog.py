@@ -36,6 +36,12 @@ class OpSpec:
     def has_variants(self) -> bool:
         return self.has_nrhs or self.has_upper
 
+    def problem(self, dtype: str, n: int, batch: int, nrhs: int, upper: bool) -> Problem:
+        """Without the axes that this op lacks."""
+        return Problem(
+            self.name, dtype, n, batch, nrhs if self.has_nrhs else None, upper if self.has_upper else None
+        )
+
 
 OPS = {
     spec.name: spec

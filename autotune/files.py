@@ -57,6 +57,10 @@ def check_format(document: Any, name: str, newest: int, path: Path, hint: str) -
     version = document.get("version")
     if type(version) is not int or version < 1:
         raise FileError(f"{path} has no valid format version.", hint)
+    check_not_newer(version, newest, path)
+
+
+def check_not_newer(version: int, newest: int, path: Path) -> None:
     if version > newest:
         raise FileError(
             f"{path} has format version {version}, and this release reads up to {newest}.",

@@ -26,20 +26,14 @@ def _line(record: dict[str, Any]) -> bytes:
     return json.dumps(record, separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
-def _problem_fields(problem: Problem) -> dict[str, Any]:
-    return {"op": problem.op, "dtype": problem.dtype, **problem.sizes}
-
-
 def _encode_machine(machine: Machine) -> dict[str, Any]:
-    traces = [
-        {**_problem_fields(t.problem), "route": t.route, "libraries": t.libraries} for t in machine.traces
-    ]
+    traces = [{**t.problem.record, "route": t.route, "libraries": t.libraries} for t in machine.traces]
     return {**vars(machine), "traces": traces}
 
 
 def _encode_cell(cell: Cell) -> bytes:
     record = {
-        **_problem_fields(cell.problem),
+        **cell.problem.record,
         "route": cell.route, "history": cell.history, "round": cell.round, "machine": cell.machine,
         "status": cell.status, "use": cell.use, "state": cell.state,
         "probes_us": cell.probes, "samples_us": cell.samples, "seconds": cell.seconds,
@@ -54,7 +48,7 @@ def encode(run: Measurements) -> bytes:
     }  # fmt: skip
     if run.workload:
         header["workload"] = [
-            {**_problem_fields(d.problem), "calls": d.calls, "part_of": d.part_of} for d in run.workload
+            {**d.problem.record, "calls": d.calls, "part_of": d.part_of} for d in run.workload
         ]
     return _line(header) + b"".join(map(_encode_cell, run.cells))
 

@@ -53,12 +53,22 @@ class Problem:
         return {name: value for name, value in fields.items() if value is not None}
 
     @property
+    def record(self) -> dict[str, str | int]:
+        """As the keys of a JSON object."""
+        return {"op": self.op, "dtype": self.dtype, **self.sizes}
+
+    @property
     def point(self) -> Point:
         return self.n, self.batch, self.nrhs or 0, int(self.nrhs == self.n), int(bool(self.upper))
 
     @property
     def elements(self) -> int:
         return self.n**2 * self.batch
+
+    @property
+    def largest_input(self) -> int:
+        """The elements of the matrices, or of the right-hand sides if those are more."""
+        return self.n * max(self.n, self.nrhs or 0) * self.batch
 
     @property
     def work(self) -> int:

@@ -25,7 +25,7 @@ class Demand:
     def likely_us(self) -> float:
         """A rough guess at the time of all its calls, to order problems that have not been timed."""
         p = self.problem
-        return self.calls * (100 + 2 * p.n + p.n * p.batch * max(p.n, p.nrhs or 0) * (p.n + 100) / 3e6)
+        return self.calls * (100 + 2 * p.n + p.largest_input * (p.n + 100) / 3e6)
 
 
 def encode(demands: Iterable[Demand]) -> bytes:

@@ -39,14 +39,12 @@ class _Peer:
     def _start(self) -> None:
         self._starts += 1
         self._worker = Worker("autotune.bench.peers") if self._starts <= _MOST_RESTARTS else None
-        self._is_open = False
 
     def open(self) -> None:
-        if self._worker and not self._is_open:
+        if self._worker:
             try:
                 self._worker.wait_until_ready(_TIMEOUT_S)
                 self.version = self._worker.ask("open", self.name, self._gpu, timeout=_TIMEOUT_S)
-                self._is_open = True
             except WorkerLostError as lost:
                 self._notes.append(f"{self.name} is installed, but could not start: {lost.reason}.")
                 self._worker = None
@@ -85,7 +83,7 @@ class _Team:
         is_inverse = problem.op == "inv"
         row = self.ask("measure", problem, shapes.MODES if is_inverse else (shapes.SINGLE,))
         peers = {peer.name: peer.measure(problem) for peer in self.peers if is_inverse}
-        return {"op": problem.op, "dtype": problem.dtype, **problem.sizes, **row, "peers_us": peers}
+        return {**problem.record, **row, "peers_us": peers}
 
 
 def run(

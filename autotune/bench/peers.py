@@ -5,14 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from statistics import median
 from typing import Any
 
 import numpy as np
 
 from autotune.problem import Problem
 from autotune.sweep import serving
-from autotune.sweep.stopping import StoppingRule
 from autotune.sweep.timer import Timer
 
 _MOST_DRAWN = 2**21  # elements; a larger batch repeats them
@@ -78,13 +76,13 @@ class _Requests:
 
     def measure(self, problem: Problem) -> float:
         peer, on_host = self._peer, _matrices(problem)
-        matrices, rule = peer.send(on_host), StoppingRule([])
+        matrices = peer.send(on_host)
         last = peer.fetch(peer.invert(matrices)[-1])
         if not np.allclose(on_host[-1] @ last[:, 0], np.eye(problem.n, 1)[:, 0], atol=1e-2):
             raise RuntimeError("its answer is wrong")
-        self._timer.race(["peer"], lambda name: lambda: peer.invert(matrices), rule)
+        times = self._timer.medians(["peer"], lambda name: lambda: peer.invert(matrices))
         peer.tidy()
-        return median(rule.samples["peer"])
+        return times["peer"]
 
 
 if __name__ == "__main__":

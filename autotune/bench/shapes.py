@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import random
 
 from autotune import catalog
 from autotune.problem import Problem
+from autotune.sweep.grid import log_uniform
 
 # The largest n, batch, n²·batch and n³·batch.
 _BOUNDS = {catalog.CUDA: (2048, 2**17, 2**26, 2**35), catalog.CPU: (64, 256, 2**14, 2**18)}
@@ -20,13 +20,11 @@ def drawn(count: int, seed: int, device: str) -> list[Problem]:
     largest_n, largest_batch, elements, work = _BOUNDS[device]
     generator = random.Random(f"bench {seed}")
 
-    def draw(least: int, largest: int) -> int:
-        return int(least * math.exp(generator.random() * math.log((largest + 1) / least)))
-
     problems: dict[Problem, None] = {}
     while len(problems) < count:
         dtype = catalog.REAL_DTYPES[len(problems) % 2]
-        problem = Problem("inv", dtype, draw(2, largest_n), draw(1, largest_batch))
+        n, batch = log_uniform(generator, 2, largest_n), log_uniform(generator, 1, largest_batch)
+        problem = Problem("inv", dtype, n, batch)
         if problem.elements <= elements and problem.work <= work:
             problems[problem] = None
     return list(problems)
@@ -34,9 +32,8 @@ def drawn(count: int, seed: int, device: str) -> list[Problem]:
 
 def small(op: str) -> list[Problem]:
     """From the least up: among these are the calls on which the cost of passing on shows most."""
-    spec = catalog.OPS[op]
     return [
-        Problem(op, dtype, n, batch, 1 if spec.has_nrhs else None, False if spec.has_upper else None)
+        catalog.OPS[op].problem(dtype, n, batch, nrhs=1, upper=False)
         for n in (1, 4, 16, 32, 64, 96, 128, 192)
         for batch in (1, 2, 4, 32)
         for dtype in catalog.REAL_DTYPES

@@ -24,7 +24,6 @@ from autotune.runtime.selection import Selection
 from autotune.sweep import serving
 from autotune.sweep.bench import Bench
 from autotune.sweep.plan import Plan
-from autotune.sweep.stopping import StoppingRule
 
 ENABLED = "enabled"
 _PASSING_TURNS = 100
@@ -76,23 +75,16 @@ class _Requests:
                 break
         return call
 
-    def _median(self, call: Call) -> float:
-        rule = StoppingRule([])
-        self._bench.timer.race([STOCK], functools.partial(self._select, call), rule)
-        return median(rule.samples[STOCK])
-
-    def _both(self, call: Call) -> dict[str, float]:
-        rule = StoppingRule([])
-        self._bench.timer.race([STOCK, ENABLED], functools.partial(self._select, call), rule)
-        return {name: median(samples) for name, samples in rule.samples.items()}
+    def _medians(self, call: Call, *names: str) -> dict[str, float]:
+        return self._bench.timer.medians(names, functools.partial(self._select, call))
 
     def _floor_us(self, problem: Problem, matrices: torch.Tensor) -> float:
         """The larger of a copy, and of 2n³·batch operations at the speed of a large product."""
         if matrices.dtype not in self._rates:
             n = _MATMUL_N[matrices.device.type]
             square = matrices.new_empty(n, n).uniform_()
-            self._rates[matrices.dtype] = n**3 / self._median(lambda: square @ square)
-        return max(self._median(matrices.clone), problem.work / self._rates[matrices.dtype])
+            self._rates[matrices.dtype] = n**3 / self._medians(lambda: square @ square, STOCK)[STOCK]
+        return max(self._medians(matrices.clone, STOCK)[STOCK], problem.work / self._rates[matrices.dtype])
 
     def _route(self, problem: Problem) -> str:
         choice = self._chooser.choose(problem, self._index)
@@ -106,7 +98,7 @@ class _Requests:
         del answer
         # In the slow state stock would lose more than the table wins.
         is_fast = self._bench.state is None or states.cure(self._index) is None
-        times = {mode: self._both(_call(mode, problem.op, arguments)) for mode in modes}
+        times = {mode: self._medians(_call(mode, problem.op, arguments), STOCK, ENABLED) for mode in modes}
         if BACK_TO_BACK in times:
             times[BACK_TO_BACK] = {name: us / IN_A_ROW for name, us in times[BACK_TO_BACK].items()}
         floor = self._floor_us(problem, arguments[0]) if problem.op == "inv" and len(modes) > 1 else None

@@ -12,8 +12,9 @@ from typing import Any
 from autotune import catalog
 from autotune.catalog import MAGMA
 from autotune.errors import AutotuneError
+from autotune.libraries import NONE_KNOWN
 from autotune.measurements import PINNED, SENTINEL, Cell, Machine
-from autotune.problem import STOCK, Problem
+from autotune.problem import FAST, STATES, STOCK, Problem
 from autotune.runtime import selection
 from autotune.sweep.plan import Plan
 from autotune.sweep.processes import Nursery, WorkerLostError
@@ -49,7 +50,7 @@ def _abc(ask: Ask, history: str) -> dict[str, Any]:
     ask("live_through", history)
     steps["after"] = after = _timing(_rounds(ask, job))
     failure = None
-    if after and after["state"] != "fast":
+    if after and after["state"] != FAST:
         failure = ask("cure")
         steps["cured"] = _timing(_rounds(ask, job))
     return {"history": history, **steps, "cure_failed": failure}
@@ -58,7 +59,7 @@ def _abc(ask: Ask, history: str) -> dict[str, Any]:
 def _slow_state(ask: Ask, has_magma: bool) -> Iterator[dict[str, Any]]:
     for problem, route in [(REPORTED_IN_2021, MAGMA)] * has_magma + [(each, STOCK) for each in _ON_STOCK]:
         cells = _rounds(ask, Job(problem, (route,), PINNED, use=SENTINEL, also_slow=(route,)))
-        times = {state: _timing([c for c in cells if c.state == state]) for state in ("fast", "slow")}
+        times = {state: _timing([c for c in cells if c.state == state]) for state in STATES}
         yield {"problem": str(problem), "route": route} | {f"{s}_us": t and t["us"] for s, t in times.items()}
 
 
@@ -66,7 +67,7 @@ def libraries(machine: Machine) -> dict[str, dict[str, list[str]]]:
     """By op and preference."""
     ran: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for trace in machine.traces:
-        ran[trace.problem.op][trace.route].update(set(trace.libraries) - {"other"})
+        ran[trace.problem.op][trace.route].update(set(trace.libraries) - set(NONE_KNOWN))
     return {op: {route: sorted(names) for route, names in routes.items()} for op, routes in ran.items()}
 
 

@@ -53,6 +53,11 @@ class Header:
         return "route" in self.roles
 
 
+def role_key(title: str) -> str:
+    """A column's title as ROLES spells it."""
+    return re.sub(r"[\W_]", "", title.lower())
+
+
 def _time_column(index: int, title: str) -> TimeColumn:
     name, unit = title, None
     for pattern in (_BRACKETED, _SUFFIXED):
@@ -75,7 +80,7 @@ def _rank_as_time(column: TimeColumn) -> int | None:
 def parse(cells: Sequence[str], *, labelled_rows: bool = False) -> Header | None:
     """None if this row is no header. With `labelled_rows`, the untitled first column holds the shapes."""
     titles = tuple(" ".join(cell.lower().split()).lstrip("# ") if len(cell) < 200 else "" for cell in cells)
-    claims = [(ROLES.get(re.sub(r"[\W_]", "", title)), index) for index, title in enumerate(titles)]
+    claims = [(ROLES.get(role_key(title)), index) for index, title in enumerate(titles)]
     if labelled_rows:
         claims = [("n", 0), *((None, index) for _, index in claims[1:])]
     roles = {role: index for role, index in reversed(claims) if role and role != "variant"}

@@ -30,8 +30,7 @@ _Row = dict[str, str]
 
 
 def _roles(cells: Sequence[str]) -> list[str | None]:
-    titles = (re.sub(r"[\W_]", "", cell.lower()) for cell in cells)
-    return [_OWN_ROLES.get(title) or header.ROLES.get(title) for title in titles]
+    return [_OWN_ROLES.get(key) or header.ROLES.get(key) for key in map(header.role_key, cells)]
 
 
 def _rows(lines: Sequence[str], path: Path) -> tuple[list[tuple[int, _Row]], str]:
@@ -62,14 +61,6 @@ def _under(
                 "Write numbers without commas.",
             )
         yield number, row | {"notes": " ".join(cells).lower()}
-
-
-def _check_version(cell: str, numerals: Numerals, path: Path) -> None:
-    if cell and (version := numerals.count(cell, workload.VERSION_COLUMN)) > workload.VERSION:
-        raise FileError(
-            f"{path} has format version {version}, and this release reads up to {workload.VERSION}.",
-            "Upgrade linalg-autotune.",
-        )
 
 
 def _demands(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Demand]:
@@ -119,7 +110,10 @@ def read(path: Path, device: str) -> tuple[list[Demand], list[str]]:
     notes: list[str] = []
     for number, row in found:
         with files.decoding(f"{path}, line {number}", "Correct it and try again."):
-            _check_version(row.get("version", ""), numerals, path)
+            if version := row.get("version"):
+                files.check_not_newer(
+                    numerals.count(version, workload.VERSION_COLUMN), workload.VERSION, path
+                )
             demands += _demands(row, numerals, notes)
     # A program that was traced without a GPU still says which problems it has.
     own = [demand for demand in demands if demand.device == device] or demands

@@ -17,14 +17,18 @@ def _savings(fit: Fit) -> list[demands.Saving]:
     return demands.savings(fit.tables[DISPATCH], contests, fit.run) if fit.run.workload else []
 
 
+def _totals_s(found: list[demands.Saving]) -> tuple[float, float]:
+    """On stock, and with the table on."""
+    return sum(s.totals_us[0] for s in found) / 1e6, sum(s.totals_us[1] for s in found) / 1e6
+
+
 def figures(fit: Fit) -> dict[str, Any]:
     found = _savings(fit)
-    stock, enabled = (sum(saving.totals_us[index] for saving in found) / 1e6 for index in (0, 1))
+    stock, enabled = _totals_s(found)
     problems = [
         {
-            "op": s.demand.problem.op, "dtype": s.demand.problem.dtype, **s.demand.problem.sizes,
-            "part_of": s.demand.part_of or None, "calls": s.demand.calls, "route": s.route,
-            "stock_us": s.stock_us, "enabled_us": s.enabled_us,
+            **s.demand.problem.record, "part_of": s.demand.part_of or None, "calls": s.demand.calls,
+            "route": s.route, "stock_us": s.stock_us, "enabled_us": s.enabled_us,
         }
         for s in found
     ]  # fmt: skip
@@ -40,8 +44,8 @@ def blocks(fit: Fit) -> list[Block]:
     found = _savings(fit)
     if not found:
         return []
-    timed, total = [saving for saving in found if saving.stock_us], figures(fit)
-    stock, saved = total["stock_s"], total["expected_saving_s"]
+    timed, (stock, enabled) = [saving for saving in found if saving.stock_us], _totals_s(found)
+    saved = stock - enabled
     sentences = []
     if timed:
         sentences.append(

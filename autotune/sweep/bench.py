@@ -28,7 +28,7 @@ STATE_MATTERS_BELOW_US = 1e4  # the slow state adds a few hundred at most
 Arguments = tuple[Any, ...]
 
 
-def open_gpu(index: int) -> torch.device:
+def _open_gpu(index: int) -> torch.device:
     count = torch.cuda.device_count() if torch.cuda.is_available() and torch.version.cuda else 0
     if not count:
         raise SweepError(
@@ -53,7 +53,7 @@ class Bench:
         self.state: AllocatorState | None = None
         self._routes: dict[tuple[str, str], routes.Route] = {}
         if plan.device == catalog.CUDA:
-            self.device = open_gpu(plan.gpu)
+            self.device = _open_gpu(plan.gpu)
             from autotune.cuda import driver
 
             self.state = AllocatorState(driver.allocate, driver.free)

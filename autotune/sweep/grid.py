@@ -49,6 +49,10 @@ def _bounds(device: str, op: str, dtype: str) -> _Bounds:
     return _Bounds(n, 2**20, max(elements, n**2), max(work, n**3))
 
 
+def log_uniform(generator: random.Random, least: int, largest: int) -> int:
+    return int(least * math.exp(generator.random() * math.log((largest + 1) / least)))
+
+
 class _KindGrid:
     """The shapes of one op and dtype."""
 
@@ -57,15 +61,7 @@ class _KindGrid:
         self._bounds = _bounds(plan.device, op, dtype)
 
     def at(self, n: int, batch: int, nrhs: int = SAME_AS_N, upper: bool = False) -> Problem:
-        op = self._op
-        return Problem(
-            op.name,
-            self._dtype,
-            n,
-            batch,
-            (nrhs or n) if op.has_nrhs else None,
-            upper if op.has_upper else None,
-        )
+        return self._op.problem(self._dtype, n, batch, nrhs or n, upper)
 
     def _largest_batch(self, n: int, nrhs: int | None) -> int:
         bounds, elements = self._bounds, n * max(n, nrhs or 0)
@@ -148,7 +144,7 @@ class _KindGrid:
         def draw(given: tuple[int, ...], least: int, largest: int) -> int:
             if given:
                 return given[int(generator.random() * len(given))]
-            return int(least * math.exp(generator.random() * math.log((largest + 1) / least)))
+            return log_uniform(generator, least, largest)
 
         seen = set()
         misses = 0

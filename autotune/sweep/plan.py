@@ -125,7 +125,7 @@ class Plan:
 
 
 def fits_in_limit(problem: Problem) -> bool:
-    return problem.n * max(problem.n, problem.nrhs or 0) * problem.batch <= MOST_ELEMENTS
+    return problem.largest_input <= MOST_ELEMENTS
 
 
 def covering(demands: Iterable[Demand], asked: Mapping[str, Any]) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def _alternate(streams: Iterable[Iterable[Problem]]) -> Iterator[Problem]:
 
 def _cpu_seconds(problem: Problem) -> float:
     """Roughly, to check and time it on one core. Workloads are sized for a GPU."""
-    return problem.n * max(problem.n, problem.nrhs or 0) * problem.batch * (problem.n + 600) / 1e9
+    return problem.largest_input * (problem.n + 600) / 1e9
 
 
 class Planner:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 from autotune.sweep.stopping import StoppingRule
 
@@ -41,3 +42,11 @@ class Timer:
             statuses |= {route: status for route in waiting if (status := rule.verdict(route))}
             waiting = [route for route in reversed(waiting) if route not in statuses]
         return statuses
+
+    def medians(
+        self, names: Sequence[str], select: Callable[[str], Callable[[], object]]
+    ) -> dict[str, float]:
+        """A race in which none is dropped."""
+        rule = StoppingRule([])
+        self.race(names, select, rule)
+        return {name: median(samples) for name, samples in rule.samples.items()}
