@@ -13,6 +13,8 @@ CPU = "cpu"
 CUBLAS = "cublas"
 CUSOLVER = "cusolver"
 MAGMA = "magma"
+FUSED = "fused"  # the package's own kernels
+PLUGGED = "plugged"  # a user's
 PREFERENCES = (STOCK, CUSOLVER, MAGMA)
 THRESHOLDS, DISPATCH = KINDS = ("thresholds", "dispatch")  # the two tables
 UPSTREAM = "upstream"  # a third contest, which only the report shows
@@ -69,10 +71,13 @@ class RouteSpec:
     must_run: str | None = None  # the library whose kernels make this route's name true
     in_pytorch: bool = False
     hopeless: tuple[Box, ...] = ()  # it works there, but so slowly that one call could use up a budget
+    narrower: tuple[tuple[str, Box], ...] = ()  # further limits, by dtype
+    survives_capture: bool = True
+    source: str = ""  # the file or module of a plug-in
 
     @property
     def capturable(self) -> bool:
-        return not self.waits
+        return self.survives_capture and not self.waits
 
     @property
     def library(self) -> str:
@@ -83,8 +88,14 @@ class RouteSpec:
     def label(self) -> str:
         return label(self.op, self.name)
 
+    def limits_for(self, dtype: str) -> Box:
+        return next((self.limits & box for own, box in self.narrower if own == dtype), self.limits)
+
+    def takes(self, problem: Problem) -> bool:
+        return problem in self.limits_for(problem.dtype)
+
     def is_worth_timing(self, problem: Problem) -> bool:
-        return problem in self.limits and not any(problem in box for box in self.hopeless)
+        return self.takes(problem) and not any(problem in box for box in self.hopeless)
 
 
 _ON_MAGMA = partial(RouteSpec, waits=True, must_run=MAGMA)
@@ -131,6 +142,20 @@ def _magma_batched(op: str, limits: Box = _ANYWHERE) -> list[RouteSpec]:
     ]
 
 
+def _fused(op: str) -> list[RouteSpec]:
+    """The package's own kernels. Wider numbers fill the registers and the shared memory sooner."""
+
+    def route(team: str, sizes: Span, **largest: int) -> RouteSpec:
+        narrower = tuple((dtype, Box(Span(1, n))) for dtype, n in largest.items())
+        return RouteSpec(f"{FUSED}_{team}", f"{FUSED}:{team}", Box(sizes), op, narrower=narrower)
+
+    return [
+        route("thread", Span(1, 8), complex128=6),
+        route("warp", Span(3, 32)),
+        route("block", Span(17, 240), float64=176, complex64=176, complex128=112),
+    ]
+
+
 ROUTES = (
     *_preferences("inv"),
     RouteSpec("cublas_matinv", "cublas:matinv", Box(n=Span(1, 32))),
@@ -141,6 +166,7 @@ ROUTES = (
     RouteSpec(CUSOLVER_LOOP, "cusolver:loop", Box(batch=Span(1, 8))),
     RouteSpec("cusolver_8_streams", "cusolver:streams", _FOR_STREAMS),
     RouteSpec("streams_lu_torch_solve", "cusolver:streams_lu_torch_solve", Box(Span(128), Span(2, 64))),
+    *_fused("inv"),
 
     *_preferences("lu_factor", magma_hopeless=Box(Span(4097), Span(2, 4))),
     RouteSpec(
@@ -161,6 +187,7 @@ ROUTES = (
     RouteSpec("cusolver_batched", "cusolver:cholesky_batched", op="cholesky", in_pytorch=True),
     _cusolver_loop("cholesky"),
     RouteSpec("cusolver_8_streams", "cusolver:cholesky_streams", _FOR_STREAMS, "cholesky"),
+    *_fused("cholesky"),
 
     *_preferences("cholesky_solve", cusolver_hopeless=Box(batch=_LONG_LOOP, nrhs=Span(2))),
     RouteSpec(
@@ -176,6 +203,7 @@ ROUTES = (
     *_magma_batched("cholesky_inverse"),
     RouteSpec("triangular", "triangular:cholesky_inverse", op="cholesky_inverse", in_pytorch=True),
     RouteSpec("triangular_product", "triangular:product", op="cholesky_inverse", in_pytorch=True),
+    *_fused("cholesky_inverse"),
 
     *(RouteSpec(STOCK, "pytorch:stock", op=op, device=CPU, in_pytorch=True) for op in OPS),
     RouteSpec("lapack_lu_solve", "cpu:lu_solve", device=CPU),
@@ -187,6 +215,11 @@ ROUTES = (
         for op in ("lu_solve", "cholesky_solve", "cholesky_inverse")
     ),
 )  # fmt: skip
+
+
+def plugged(name: str, op: str, device: str) -> RouteSpec:
+    """Nothing is known of what it allocates, so it is timed in both states."""
+    return RouteSpec(name, f"{PLUGGED}:load", op=op, device=device, feels_state=True)
 
 
 def op_spec(op: str) -> OpSpec:

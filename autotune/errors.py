@@ -35,6 +35,10 @@ class CapturingError(RuntimeError):
     """A route would have to allocate or compile, and a CUDA graph is being captured."""
 
 
+class PastLimitError(RuntimeError):
+    """This card is too small for a route on this problem. The route's other problems are not affected."""
+
+
 def describe(error: BaseException) -> str:
     """Any error, in one line."""
     return f"{type(error).__name__}: {error}".splitlines()[0][:300]

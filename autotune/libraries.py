@@ -12,6 +12,7 @@ from autotune.problem import YES, Box, Problem, Span, distance, join_neighbours
 NONE_KNOWN = ("other",)
 # Only kernels that factor, pivot or solve count. All three libraries multiply through cuBLAS.
 _KERNELS = {
+    "autotune": re.compile(r"^autotune_fused$"),
     "magma": re.compile(
         r"(getrf|getf2|potrf|potf2|laswp|trsm_template|trsv|pivinfo|ipiv).*_batched|^[sdcz](laswp_|transpose_)"
     ),

@@ -105,6 +105,9 @@ class Span:
     def __contains__(self, value: int) -> bool:
         return self.low <= value and (self.high is None or value <= self.high)
 
+    def nearest(self, value: int) -> int:
+        return max(self.low, value if self.high is None else min(value, self.high))
+
     def meets(self, other: Span) -> bool:
         return self.low in other or other.low in self
 
@@ -155,6 +158,12 @@ class Box:
 
     def __contains__(self, problem: Problem) -> bool:
         return self.holds(problem.n, problem.batch, problem.nrhs, problem.upper)
+
+    def nearest(self, problem: Problem) -> Problem:
+        """The problem, with its sizes brought inside."""
+        n = self.n.nearest(problem.n)
+        nrhs = problem.nrhs and self.nrhs.nearest(n if problem.nrhs == problem.n else problem.nrhs)
+        return replace(problem, n=n, batch=self.batch.nearest(problem.batch), nrhs=nrhs)
 
     def meets(self, other: Box) -> bool:
         """As `&` and `empty`, but quick for the many pairs that already part on n or batch."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from autotune import catalog
+from autotune import catalog, plugins
 from autotune.catalog import CUBLAS, CUSOLVER, MAGMA
 from autotune.problem import Problem
 
@@ -37,14 +37,15 @@ def _answers_otherwise(spec: catalog.RouteSpec, problem: Problem) -> str | None:
 
 def objection(route: str, problem: Problem, device: str) -> str | None:
     """Why this route must not take a program's call, or None."""
-    spec = catalog.routes_on(device, problem.op).get(route)
+    spec = plugins.find(device, problem.op, route)
     if spec is None:
-        return f"this release has no route {route}"
+        return f"neither this release nor a plug-in has a route {route}"
     if spec.needs_preference:
         return f"{route} needs the process-wide preference"
-    if problem not in spec.limits:
+    if not spec.takes(problem):
         return f"past the limits of {route}"
     if spec.waits and not waits(problem):
         return f"{route} waits for the device, and stock does not"
-    difference = _answers_otherwise(spec, problem) if device == catalog.CUDA else None
+    is_known = device == catalog.CUDA and spec.library != catalog.PLUGGED
+    difference = _answers_otherwise(spec, problem) if is_known else None
     return difference and f"{route} {difference}"

@@ -10,7 +10,8 @@ STAGES = {path.name for path in PACKAGE.iterdir() if (path / "__init__.py").exis
 MAY_IMPORT = {
     "cuda": set(),
     "ops": set(),
-    "routes": {"cuda"},
+    "kernels": set(),
+    "routes": {"cuda", "kernels"},
     "runtime": {"cuda", "routes"},
     "sweep": {"cuda", "ops", "routes", "runtime"},
     "bench": {"cuda", "ops", "routes", "runtime", "sweep"},

@@ -19,6 +19,8 @@ from autotune.problem import Box, Problem, Span
         ("void trsv_ln_exec<float>()", "cublas"),
         ("void potrsBatch_trsv_lower<float>()", "cusolver"),
         ("void potrf_cta_lower_batch<float>()", "cusolver"),
+        ("autotune_fused", "autotune"),
+        ("autotune_stage", None),
         ("void magma_sgemmEx_kernel<float>()", None),  # one of cuBLAS's, despite its name
         ("void at::native::(anonymous namespace)::elementwise_kernel<getrf_pivot>()", None),
     ],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -89,13 +90,14 @@ def bench(
     workload: Annotated[Path | None, typer.Option(metavar="FILE", help="Time its problems too.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="For the shapes and the inputs.")] = 0,
     as_json: values.Json = False,
+    plugin: values.Plugins = None,
 ) -> None:
     """Time the public inverse with a table on, beside stock, CuPy, JAX and the floor."""
     if (gpu is not None) == cpu:
         raise UsageError("Say what to time.", "Give exactly one of --gpu N and --cpu.")
     plan = Plan(device=catalog.CPU if cpu else catalog.CUDA, gpu=gpu or 0, seed=seed)
     demands = values.demands(workload, plan.device)
-    chosen = selection.select(table, force)
+    chosen = replace(selection.select(table, force), plugins=values.plug_ins(plugin))
     if not any(each.device == plan.device for each in chosen.candidates):
         hint = "Give --table the folder of a sweep with --cpu." if cpu else " ".join(chosen.warnings)
         raise AutotuneError("There is no table to time on this device.", hint or selection.HOW_TO_MAKE_ONE)

@@ -34,13 +34,20 @@ def run(
     summary: Annotated[
         bool, typer.Option("--summary", help="Say at the end which calls were rerouted, which not, and why.")
     ] = False,
+    plugin: values.Plugins = None,
 ) -> None:
     """Run an unchanged program with a table on, in its child processes too."""
     command = launch.command_for(program, module=module)
     chosen = selection.select(table, force)
     for warning in chosen.warnings:
         complain(f"autotune: {warning}")
-    orders = launch.Orders([each.source for each in chosen.candidates], force, chosen.warnings, summary)
+    orders = launch.Orders(
+        [each.source for each in chosen.candidates],
+        force,
+        chosen.warnings,
+        summary,
+        plugins=values.plug_ins(plugin),
+    )
     if not summary:
         launch.become(command, orders)
     status, counts = launch.count(command, orders)

@@ -66,13 +66,14 @@ def sweep(
         Path | None,
         typer.Option(metavar="FILE", help="Tune its problems first, and report the expected saving."),
     ] = None,
+    plugin: values.Plugins = None,
 ) -> None:
     """Time the routes, fit the tables and write the report."""
     started = time.monotonic() - _INTERPRETER_START_S
     if (gpu is not None) + cpu + (replay is not None) != 1:
         raise UsageError("Say what to time.", "Give exactly one of --gpu N, --cpu and --replay h100.")
-    if replay is not None and magma:
-        raise UsageError("A replay loads no library.", "Use --magma with --gpu N.")
+    if replay is not None and (magma or plugin):
+        raise UsageError("A replay loads no library.", f"Leave {'--magma' if magma else '--plugin'} out.")
     given: dict[str, Any] = {
         "gpu": gpu,
         "ops": values.ops(ops),
@@ -91,7 +92,10 @@ def sweep(
     if replay is None:
         kind = catalog.CPU if cpu else catalog.CUDA
         demands = values.demands(workload, kind)
-        plan = Plan(device=kind, **choices | (covering(demands, choices) if demands else {}))
+        choices |= covering(demands, choices) if demands else {}
+        plan = Plan(
+            device=kind, plugged=values.plugged_routes(plugin, kind, choices.get("ops", Plan.ops)), **choices
+        )
         folder = run_folder.for_sweep(out, "cpu" if cpu else f"gpu{gpu}")
         try:
             with stages(started, plan.budget_s) as announce:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from autotune import plugins
+from autotune.catalog import RouteSpec
 from autotune.cli.printing import complain
 from autotune.errors import UsageError
 from autotune.readers import workloads
@@ -39,6 +43,31 @@ TableToUse = Annotated[
     ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Take a table that was made on another machine.")]
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option("--plugin", metavar="FILE", help="A Python file or module that has routes of your own."),
+]
+
+
+def plug_ins(values: list[str] | None) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(plugins.located, values or ())))
+
+
+def plugged_routes(values: list[str] | None, device: str, ops: Sequence[str]) -> tuple[RouteSpec, ...]:
+    """Of the installed plug-ins, and of those asked for, which must each have one for this sweep."""
+    specs: list[RouteSpec] = []
+    with contextlib.redirect_stdout(sys.stderr):
+        for source in plug_ins(values):
+            found = plugins.load(source)
+            specs += found
+            if not any(spec.device == device and spec.op in ops for spec in found):
+                has = ", ".join(f"{spec.name} is for {spec.op} on {spec.device}" for spec in found)
+                raise UsageError(
+                    f"The plug-in {source} has no route for {' or '.join(ops)} on {device}.",
+                    f"Check --ops, --gpu and --cpu: {has}." if has else "Register one with @autotune.route.",
+                )
+        specs += plugins.load_each(plugins.installed(), lambda text: complain(f"Note: {text}"))
+    return tuple(specs)
 
 
 def demands(path: Path | None, device: str) -> list[Demand]:

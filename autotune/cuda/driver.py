@@ -12,10 +12,10 @@ from autotune.errors import CapturingError
 
 
 def checked(result: tuple[Any, ...]) -> Any:
-    """Unpack the (status, value) that NVIDIA's bindings return, raising on a bad status."""
+    """Unpack the (status, values...) that NVIDIA's bindings return, raising on a bad status."""
     if result[0]:
         raise RuntimeError(f"CUDA call failed: {result[0]!r}")
-    return result[1] if len(result) > 1 else None
+    return result[1] if len(result) == 2 else result[1:] or None
 
 
 def allocate(size: int) -> int:

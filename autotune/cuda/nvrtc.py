@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import hashlib
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +20,20 @@ from autotune.cuda.driver import checked, setting_up
 from autotune.errors import FileError
 
 _CHECKSUM_BYTES = 32
+_CONFIGURATION = struct.Struct("7IP16x")  # CUlaunchConfig, with no attributes
+
+
+def _headers(source: Path) -> dict[bytes, bytes]:
+    return {path.name.encode(): path.read_bytes() for path in sorted(source.parent.glob("*.cuh"))}
 
 
 def compile_cubin(source: Path, capability: tuple[int, int], macros: Sequence[str] = ()) -> bytes:
-    program = checked(nvrtc.nvrtcCreateProgram(source.read_bytes(), source.name.encode(), 0, [], []))
+    headers = _headers(source)
+    program = checked(
+        nvrtc.nvrtcCreateProgram(
+            source.read_bytes(), source.name.encode(), len(headers), [*headers.values()], [*headers]
+        )
+    )
     try:
         options = [b"--std=c++17", b"-default-device", b"--gpu-architecture=sm_%d%d" % capability]
         options += [f"-D{macro}".encode() for macro in macros]
@@ -39,7 +51,9 @@ def compile_cubin(source: Path, capability: tuple[int, int], macros: Sequence[st
 def cached_cubin(source: Path, capability: tuple[int, int], macros: Sequence[str] = ()) -> bytes:
     """From the user's cache folder, where a build stands after its own checksum."""
     key = hashlib.sha256(
-        repr((source.read_bytes(), capability, [*macros], nvrtc.nvrtcVersion()[1:])).encode()
+        repr(
+            (source.read_bytes(), _headers(source), capability, [*macros], nvrtc.nvrtcVersion()[1:])
+        ).encode()
     )
     path = platformdirs.user_cache_path("linalg-autotune") / f"{key.hexdigest()}.cubin"
     with contextlib.suppress(FileError):
@@ -62,16 +76,59 @@ class Module:
             self._module = checked(driver.cuModuleLoadData(cubin))
         self._kernels: dict[str, Any] = {}
 
-    def launch(self, name: str, blocks: int, threads: int, argument: bytes) -> None:
+    def _kernel(self, name: str) -> Any:
         if name not in self._kernels:
             self._kernels[name] = checked(driver.cuModuleGetFunction(self._module, name.encode()))
+        return self._kernels[name]
+
+    def integers(self, name: str) -> list[int]:
+        """A variable of the source. Reading it waits for the device."""
+        address, size = checked(driver.cuModuleGetGlobal(self._module, name.encode()))
+        values = (ctypes.c_int * (size // 4))()
+        checked(driver.cuMemcpyDtoH(ctypes.addressof(values), address, size))
+        return list(values)
+
+    def allow_shared_memory(self, name: str, size: int) -> bool:
+        """False if this card has less."""
+        which = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        most = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+        if size > checked(driver.cuDeviceGetAttribute(most, checked(driver.cuCtxGetDevice()))):
+            return False
+        checked(driver.cuFuncSetAttribute(self._kernel(name), which, size))
+        return True
+
+    def launcher(self, name: str, blocks: int, threads: int, shared: int = 0) -> Callable[[bytes], None]:
+        """Launches on whichever stream is then current."""
+        kernel, device, launch_kernel = (
+            ctypes.c_void_p(int(self._kernel(name))),
+            self._device,
+            _launch_kernel(),
+        )
+        configured = functools.partial(_CONFIGURATION.pack, blocks, 1, 1, threads, 1, 1, shared)
+        # The public call builds a Stream object first, which is a tenth of a small inverse.
+        stream_of, byref, pointer_to = torch._C._cuda_getCurrentRawStream, ctypes.byref, ctypes.c_char_p
+
+        def launch(argument: bytes) -> None:
+            if status := launch_kernel(
+                configured(stream_of(device)), kernel, byref(pointer_to(argument)), None
+            ):
+                checked((driver.CUresult(status),))
+
+        return launch
+
+    def launch(self, name: str, blocks: int, threads: int, argument: bytes) -> None:
         arguments = ctypes.c_char_p(argument)
         checked(
             driver.cuLaunchKernel(
-                self._kernels[name], blocks, 1, 1, threads, 1, 1, 0,
+                self._kernel(name), blocks, 1, 1, threads, 1, 1, 0,
                 current_stream(self._device), ctypes.addressof(arguments), 0,
             )
         )  # fmt: skip
+
+
+@functools.cache
+def _launch_kernel() -> Callable[..., int]:
+    return ctypes.CDLL("libcuda.so.1").cuLaunchKernelEx
 
 
 def current_stream(device: int) -> int:

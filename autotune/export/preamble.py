@@ -21,13 +21,14 @@ def _wrapped(text: str, indent: str = "") -> list[str]:
 
 
 def routes_not_in_pytorch(table: Table) -> list[str]:
-    """Those of this package's routes that the rules name, and that a patch cannot call."""
+    """The routes in the rules that a patch cannot call. A timings file's own names may mean anything."""
+    from_a_file = any(machine.origin == IMPORTED for machine in table.machines)
     return sorted(
         {
             route
             for entry in table.entries.values()
             for route in entry.chosen_routes
-            if catalog.find(entry.op, route) and not catalog.in_pytorch(entry.op, route)
+            if (catalog.find(entry.op, route) or not from_a_file) and not catalog.in_pytorch(entry.op, route)
         }
     )
 

@@ -82,9 +82,9 @@ def _timed_box(shapes: Sequence[Shape], route: str) -> Box:
     return Box(*spans)
 
 
-def _limits(op: str, route: str, files: Sequence[Sequence[Shape]]) -> Box:
+def _limits(op: str, dtype: str, route: str, files: Sequence[Sequence[Shape]]) -> Box:
     spec = catalog.find(op, route)
-    limits = spec.limits if spec else Box()
+    limits = spec.limits_for(dtype) if spec else Box()
     for shapes in files:
         limits &= _timed_box(shapes, route)
     return limits
@@ -167,7 +167,7 @@ def _contests_for(
             otherwise = catalog.CUSOLVER
         else:
             otherwise = baseline if baseline in routes else best_single_route(training, routes)
-        limits = {route: _limits(op, route, files) for route in routes}
+        limits = {route: _limits(op, dtype, route, files) for route in routes}
         usable = [tuple(shape for shape in part if _tried(shape, routes)) for part in (training, held_out)]
         contests.append(
             Contest(

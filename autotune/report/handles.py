@@ -9,7 +9,7 @@ from statistics import median
 
 from matplotlib.patches import Patch
 
-from autotune.catalog import CUSOLVER, MAGMA
+from autotune.catalog import CUSOLVER, MAGMA, PREFERENCES
 from autotune.effect import FELT, UNEXPLAINED, Sentinels
 from autotune.measurements import SENTINEL, TIMED, Cell, Machine, Measurements
 from autotune.problem import FAST, SLOW, STOCK, Problem
@@ -46,7 +46,10 @@ def sentinels_of(run: Measurements, machine: Machine) -> dict[str, Sentinels]:
 
 def _showcase(sentinels: Sentinels) -> Problem:
     """Of the shapes under the named histories, the first that feels the state, or else the 2021 report's."""
-    named = sorted({cell.problem for cell in sentinels.cells if not cell.pinned}) or sentinels.problems
+    named = (
+        sorted({cell.problem for cell in sentinels.cells if not cell.pinned and cell.route in PREFERENCES})
+        or sentinels.problems
+    )
     slowdowns = sentinels.slowdowns().get(MAGMA, {})
     return next((problem for problem in named if slowdowns.get(problem, 0) >= FELT), named[0])
 
@@ -140,6 +143,18 @@ def _by_history(sentinels: Sentinels) -> list[Block]:
     ]
 
 
+def _plug_ins(sentinels: Sentinels) -> list[Block]:
+    """They alone are timed under the named histories, beside the preferences."""
+    cells = [cell for cell in sentinels.cells if not cell.pinned and cell.route not in PREFERENCES]
+    columns = list(dict.fromkeys((cell.problem, cell.route) for cell in cells))
+    rows = [
+        (history, *(microseconds(sentinels.time(*column, history)) for column in columns))
+        for history in dict.fromkeys(cell.history for cell in cells)
+    ]
+    titles = (f"{route}, {str(problem).removeprefix(f'{problem.op} ')}" for problem, route in columns)
+    return [Grid(("history", *titles), rows, "Plug-in routes under each history, in µs")] if rows else []
+
+
 def _checks(sentinels: Sentinels) -> list[Block]:
     blocks: list[Block] = []
     compared, unexplained = sentinels.against_pinned(), sentinels.unexplained()
@@ -198,5 +213,10 @@ def blocks(run: Measurements) -> list[Block]:
         found += _reach(by_op) if any(sentinels.slowdowns() for sentinels in by_op.values()) else []
         for op, sentinels in by_op.items():
             found += [Heading(op)] if len(by_op) > 1 else []
-            found += [Paragraph(str(verdict(sentinels))), *_by_history(sentinels), *_checks(sentinels)]
+            found += [
+                Paragraph(str(verdict(sentinels))),
+                *_by_history(sentinels),
+                *_plug_ins(sentinels),
+                *_checks(sentinels),
+            ]
     return found

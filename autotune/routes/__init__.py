@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import Tensor
 
-from autotune.catalog import RouteSpec
+from autotune.catalog import PLUGGED, RouteSpec
+from autotune.problem import Problem
 
 Result = tuple[Tensor, Tensor]  # an inverse or a Cholesky factor, and `info`
 Factored = tuple[Tensor, Tensor, Tensor]  # an LU, its pivots and `info`
@@ -25,10 +26,17 @@ class Setup:
 class Route:
     call: Callable[..., Any]
     preference: str = "default"  # what `preferred_linalg_library` must be during a call
+    # Gives a shorter `call` for matrices of the same shape, dtype and device, which calls no op of PyTorch's.
+    specialised: Callable[[Tensor], Callable[..., Any]] | None = None
+    compile_ahead: Callable[[Sequence[Problem]], None] | None = None
 
 
 def load(spec: RouteSpec, setup: Setup) -> Route:
     """Build a route for the current device. Raises where its library is missing."""
+    if spec.library == PLUGGED:
+        from autotune.routes import plugged
+
+        return plugged.load(spec)
     module, function = spec.factory.split(":")
     route: Route = getattr(importlib.import_module(f"{__name__}.{module}"), function)(
         replace(setup, op=spec.op)

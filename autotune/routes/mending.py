@@ -14,7 +14,7 @@ from torch import Tensor
 
 from autotune import stock
 from autotune.catalog import CUBLAS, CUSOLVER, MAGMA, RouteSpec
-from autotune.routes import Factored, Result, buffers, staging
+from autotune.routes import Factored, Result, staging, tensors
 
 _THREADS = 512
 _MAGMA_ODD_ABOVE = 512  # there its LU changes kernels, and even the info of a zero matrix is its own
@@ -51,14 +51,12 @@ def inverse(s: staging.Staged, library: str) -> Result:
 
 
 def _launch(kernel: str, matrices: Tensor, factor: Tensor, pivots: int, info: Tensor) -> None:
-    source, strides = staging.readable(matrices)
+    source, strides = tensors.readable(matrices)
     n, batch = matrices.shape[-1], info.numel()
     argument = staging.ARGUMENT.pack(
         source.data_ptr(), *strides, n, batch, factor.data_ptr(), 0, pivots, 0, info.data_ptr(), 0
     )
-    staging.module(factor.get_device(), buffers.LETTERS[factor.dtype]).launch(
-        kernel, batch, _THREADS, argument
-    )
+    staging.module(factor.get_device(), factor.dtype).launch(kernel, batch, _THREADS, argument)
 
 
 def mended(spec: RouteSpec, call: Callable[..., Any]) -> Callable[..., Any]:
@@ -78,4 +76,4 @@ def mended(spec: RouteSpec, call: Callable[..., Any]) -> Callable[..., Any]:
         return factor, info
 
     repairs: dict[str, Callable[..., Any]] = {"lu_factor": lu_factor, "cholesky": cholesky}
-    return repairs.get(spec.op, call)
+    return repairs.get(spec.op, call) if spec.library in (CUBLAS, CUSOLVER, MAGMA) else call

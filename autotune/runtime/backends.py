@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -26,8 +27,8 @@ class Cpu:
     def state(self, index: int) -> str:
         return ANY
 
-    def load(self, spec: RouteSpec) -> Callable[..., Any]:
-        return routes.load(spec, routes.Setup()).call
+    def load(self, spec: RouteSpec) -> routes.Route:
+        return routes.load(spec, routes.Setup())
 
     def objection(self, spec: RouteSpec) -> str | None:
         """Why this route cannot run just now."""
@@ -35,6 +36,10 @@ class Cpu:
 
     def run(self, index: int, call: Callable[..., Any], given: tuple[Any, ...]) -> Any:
         return call(*given)
+
+    def is_ready_for(self, index: int) -> Callable[[torch.Tensor], bool]:
+        """A quick test that `objection` has none to a capturable route, and that `run` has nothing to do."""
+        return lambda matrices: True
 
 
 class _Thread(threading.local):
@@ -56,10 +61,11 @@ class Cuda(Cpu):
         # Deterministic programs must get the same route in each run.
         return ANY if torch.are_deterministic_algorithms_enabled() else states.recent(index)
 
-    def load(self, spec: RouteSpec) -> Callable[..., Any]:
+    def load(self, spec: RouteSpec) -> routes.Route:
         from autotune.routes import mending
 
-        return mending.mended(spec, super().load(spec))
+        route = super().load(spec)
+        return replace(route, call=mending.mended(spec, route.call))
 
     def objection(self, spec: RouteSpec) -> str | None:
         if torch._C._get_linalg_preferred_backend() != self._no_preference:
@@ -76,6 +82,13 @@ class Cuda(Cpu):
             driver.bind(index)
             self._thread.has_context = True
         return call(*given)
+
+    def is_ready_for(self, index: int) -> Callable[[torch.Tensor], bool]:
+        thread, default = self._thread, self._no_preference
+        current, preferred = torch._C._cuda_getDevice, torch._C._get_linalg_preferred_backend
+        return lambda matrices: (
+            matrices.get_device() == index == current() and thread.has_context and preferred() == default
+        )
 
 
 def named(device: str) -> Cpu:

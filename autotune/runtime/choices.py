@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
 
-from autotune import catalog, stock
+from autotune import catalog, plugins, stock
 from autotune.catalog import RouteSpec
 from autotune.errors import AutotuneWarning
 from autotune.problem import ANY, STATES, STOCK, Problem
+from autotune.routes import Route
 from autotune.runtime.backends import Cpu
 from autotune.runtime.selection import HOW_TO_MAKE_ONE, Selection
 from autotune.runtime.tally import Count, Line, Tally
@@ -27,7 +27,7 @@ class Runner:
 
     spec: RouteSpec
     index: int
-    call: Callable[..., Any] | None = None
+    route: Route | None = None
     broken: bool = False
 
 
@@ -50,6 +50,20 @@ class Chooser:
         self.ops = [
             op for op in catalog.OPS if any(op in each.table.rerouted_ops for each in self._candidates)
         ]
+        self._import_plug_ins()
+
+    def _import_plug_ins(self) -> None:
+        """Now, since a route's first call may come during a capture. A table itself names no module."""
+
+        def missing() -> list[str]:
+            entries = (entry for each in self._candidates for entry in each.table.entries.values())
+            names = ((entry.op, route) for entry in entries for route in entry.chosen_routes - {STOCK})
+            return [route for op, route in names if not plugins.find(self._backend.name, op, route)]
+
+        if missing():
+            plugins.load_each(self._selection.plugins, lambda text: self.warn_once(text, text))
+        if missing():
+            plugins.load_each(plugins.installed(), lambda text: self.warn_once(text, text))
 
     def warn_once(self, about: Hashable, text: str) -> None:
         if about not in self.warnings:
@@ -74,9 +88,15 @@ class Chooser:
             return self.counted(line(reason="outside the table's range"))
 
         def take(route: str) -> Choice:
-            if reason := self._why_stock(route, problem):
-                return self.counted(line(reason=reason))
-            spec = catalog.routes_on(device, problem.op)[route]
+            spec, reason = plugins.find(device, problem.op, route), self._why_stock(route, problem)
+            if spec is None:
+                self.warn_once(
+                    (route, "missing"),
+                    f"The table chooses {route}, and there is no such route, so those calls stay on "
+                    "stock. If it is a plug-in, import its module before `enable`, or give --plugin.",
+                )
+            if reason or spec is None:
+                return self.counted(line(reason=reason or ""))
             return self.counted(
                 line(route=route), self._runners.setdefault((spec, index), Runner(spec, index))
             )

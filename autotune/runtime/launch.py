@@ -31,6 +31,7 @@ class Orders:
     said: Sequence[str] = ()  # warnings that the command has given for all
     tracing: bool = False  # count the ops that no table has, too
     tally: str | None = None
+    plugins: Sequence[str] = ()
 
 
 def command_for(program: Sequence[str], *, module: bool) -> list[str]:
@@ -107,4 +108,6 @@ def join() -> None:
     except AutotuneError as error:
         candidates = ()
         process.say_once(f"This process stays on stock. {error}")
-    process.switch_to(selection.Selection(candidates, tuple(orders.said), orders.force))
+    process.switch_to(
+        selection.Selection(candidates, tuple(orders.said), orders.force, tuple(orders.plugins))
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 
 from autotune import catalog
-from autotune.errors import CapturingError, describe
+from autotune.errors import CapturingError, PastLimitError, describe
+from autotune.routes import Route
 from autotune.runtime import dispatcher
 from autotune.runtime.backends import CAPTURING, Cpu
 from autotune.runtime.calls import Overload
 from autotune.runtime.choices import Choice, Chooser, Runner
 from autotune.runtime.selection import Selection
-from autotune.runtime.tally import Line, Tally
+from autotune.runtime.tally import Count, Line, Tally
 
 MOST_CHOICES = 20_000  # remembered for each op
 _OUT_OF_MEMORY = re.compile(r"out.of.memory|alloc_failed|memory_?allocation", re.IGNORECASE)
@@ -33,8 +34,8 @@ class Router:
         self.chooser = Chooser(backend, selection, tally)
         self._backend, self._tally, self._thread = backend, tally, _Thread()
         self._choices: dict[str, dict[Hashable, Choice]] = {op: {} for op in catalog.OPS}
-        # The way to stock, by the shapes and dtype that have no route. It counts no calls.
-        self._always_stock: dict[str, dict[Hashable, dispatcher.Kernel]] = {op: {} for op in catalog.OPS}
+        # By shapes and dtype: the way to stock where those have no route, or to a specialised route.
+        self._short_ways: dict[str, dict[Hashable, dispatcher.Kernel]] = {op: {} for op in catalog.OPS}
         self.forget()
 
     def forget(self) -> None:
@@ -45,7 +46,7 @@ class Router:
 
     def _clear(self, op: str) -> None:
         self._choices[op].clear()
-        self._always_stock[op].clear()
+        self._short_ways[op].clear()
 
     def kernel(self, overload: Overload) -> dispatcher.Kernel:
         """Call this while stock is in the dispatcher.
@@ -53,20 +54,20 @@ class Router:
         Stock pushes this code out of the processor's caches, so each look at a tensor costs a microsecond.
         """
         read, choices, thread = overload.read, self._choices[overload.op], self._thread
-        always_stock, second = self._always_stock[overload.op], overload.second_matrix_at
+        short_ways, second = self._short_ways[overload.op], overload.second_matrix_at
         quickly = dispatcher.present_kernel(overload.name, self._backend.name.upper())
         without_gil = dispatcher.stock_without_gil(overload.name)
 
         def of_one_matrix(matrices: Tensor, **options: Any) -> Any:
             kind = matrices.shape, matrices.dtype
-            if not options and (way := always_stock.get(kind)):
+            if not options and (way := short_ways.get(kind)):
                 return way(matrices)
             return decided(kind, (matrices,), options)
 
         def of_any_arguments(*arguments: Any, **options: Any) -> Any:
             first = arguments[0]
             kind = first.shape, first.dtype, second and arguments[second].shape
-            if not options and (way := always_stock.get(kind)):
+            if not options and (way := short_ways.get(kind)):
                 return way(*arguments)
             return decided(kind, arguments, options)
 
@@ -78,7 +79,9 @@ class Router:
                 choice = self._remember(overload, key, given, options)
                 problem = choice.line.problem
                 if problem and not self._tally.is_kept and self.chooser.is_always_stock(problem):
-                    always_stock[kind] = quickly if choice.is_quick else without_gil
+                    short_ways[kind] = quickly if choice.is_quick else without_gil
+            # A short way is known by its kind alone, so it serves the call that has nothing else to it.
+            may_go_short = not (choice.by_state or options) and len(arguments) == 1
             if choice.by_state:
                 choice = choice.by_state[self._backend.state(given[0].get_device())]
             if choice.runner is None:
@@ -89,8 +92,28 @@ class Router:
                 result = self._attempt(choice, choice.runner, given)
                 # For an error stock is asked again, so that it is stock's own to the letter.
                 if result is not None and ("check_errors" not in options or not result[-1].any()):
+                    route = choice.runner.route
+                    if may_go_short and route and route.specialised and kind not in short_ways:
+                        call = self._backend.run(choice.runner.index, route.specialised, arguments)
+                        short_ways[kind] = short_way(kind, call, choice.runner.index, choice.count)
                     return result
             return without_gil(*arguments, **options)
+
+        def short_way(kind: Hashable, call: dispatcher.Kernel, index: int, count: Count) -> dispatcher.Kernel:
+            is_ready = self._backend.is_ready_for(index)
+
+            def way(matrices: Tensor, *rest: Any) -> Any:
+                if not rest and is_ready(matrices):
+                    try:
+                        result = call(matrices)
+                    except Exception:  # the long way meets it again, and knows what to do
+                        short_ways.pop(kind, None)
+                    else:
+                        count[0] += 1
+                        return result
+                return decided(kind, (matrices, *rest), {})
+
+            return way
 
         return of_one_matrix if overload.takes_one_argument else of_any_arguments
 
@@ -101,7 +124,7 @@ class Router:
         if reason is None:
             self._thread.in_route = True
             try:
-                result = backend.run(runner.index, runner.call or self._load(runner), given)
+                result = backend.run(runner.index, (runner.route or self._load(runner)).call, given)
             except Exception as error:
                 reason = self._after_failure(runner, error)
             else:
@@ -112,14 +135,16 @@ class Router:
         self._tally.count_of(replace(choice.line, route="", reason=reason))[0] += 1
         return None
 
-    def _load(self, runner: Runner) -> Callable[..., Any]:
+    def _load(self, runner: Runner) -> Route:
         with self._lock:
-            runner.call = runner.call or self._backend.run(runner.index, self._backend.load, (runner.spec,))
-            return runner.call
+            runner.route = runner.route or self._backend.run(runner.index, self._backend.load, (runner.spec,))
+            return runner.route
 
     def _after_failure(self, runner: Runner, error: Exception) -> str:
         if isinstance(error, CapturingError):
             return CAPTURING
+        if isinstance(error, PastLimitError):
+            return f"past the limits of {runner.spec.name} on this card"
         label = runner.spec.label
         if isinstance(error, torch.cuda.OutOfMemoryError | MemoryError) or _OUT_OF_MEMORY.search(str(error)):
             self.chooser.warn_once(

@@ -82,6 +82,7 @@ class Selection:
     candidates: tuple[Candidate, ...] = ()
     warnings: tuple[str, ...] = ()
     force: bool = False
+    plugins: tuple[str, ...] = ()  # to import, beside those that are installed
 
 
 def load(asked: Table | str | os.PathLike[str]) -> Candidate:

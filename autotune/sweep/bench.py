@@ -14,7 +14,7 @@ import torch
 
 from autotune import catalog, ops, routes
 from autotune.cuda.state import AllocatorState
-from autotune.errors import SweepError, describe
+from autotune.errors import PastLimitError, SweepError, describe
 from autotune.measurements import FAILED, FIT, PINNED, SENTINEL, UNSTEADY, UNSUPPORTED, WRONG, Cell
 from autotune.problem import FAST, SLOW, Problem
 from autotune.sweep.plan import Plan
@@ -113,6 +113,8 @@ class Bench:
             wrong = ops.module(cell.problem.op).wrong_matrices(*arguments, *answer)
             # The next route may be handed this memory, and must not find a right answer in it.
             answer[0].fill_(math.nan)
+        except PastLimitError as error:
+            return replace(cell, status=UNSUPPORTED, note=str(error))
         except Exception as error:
             self.timer.wait()  # raises in turn after a launch error, when this process is of no more use
             return replace(cell, status=FAILED, note=describe(error))

@@ -10,7 +10,7 @@ from itertools import product
 
 from autotune import catalog
 from autotune.problem import Problem
-from autotune.sweep.plan import SAME_AS_N, Plan
+from autotune.sweep.plan import SAME_AS_N, Plan, fits_in_limit
 
 # Each level fills in the one before, so a sweep that is cut short still spans the whole range.
 # The neighbours (16, 17), (32, 33), (63, 64), (128, 129), (511, 512) and (1024, 1025) in n, and
@@ -28,7 +28,7 @@ _DENSE_BATCHES = (3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512)
 _TRACED_SIZES = (2, 16, 17, 32, 33, 64, 128, 129, 256, 512, 1025)
 _TRACED_BATCHES = (1, 2, 3, 16, 17, 256)
 _MOST_TRACED_NRHS = 1024  # past it MAGMA solves with cuBLAS's kernels alone, and would seem not to run
-_FEW_TRACED = tuple(product((16, 32, 129, 512), (1, 2, 17)))
+_FEW_TRACED = tuple(product((4, 16, 32, 129, 512), (1, 2, 17)))
 _NRHS_STEPS = (2048, 8, 64, 2, 512, 32, 4, 128, 16)  # the grid's shapes take these in turn
 
 
@@ -193,9 +193,17 @@ class Grid:
         shapes = _SENTINELS if self._plan.search == "full" else _SENTINELS[:2]
         return [grid.at(*shape) for shape in shapes for grid in self._of.values()]
 
+    def nearest_for(self, spec: catalog.RouteSpec, problems: Iterable[Problem]) -> list[Problem]:
+        """Those of the route's op, each moved inside its limits."""
+        moved = (spec.limits.nearest(problem) for problem in problems if problem.op == spec.op)
+        return [problem for problem in dict.fromkeys(moved) if spec.takes(problem) and fits_in_limit(problem)]
+
+    def sizes(self, op: str) -> Sequence[int]:
+        return self._plan.sizes or range(2, catalog.OPS[op].largest_n + 1)
+
     def traced(self) -> list[Problem]:
         """Both sides of each known switch, short of the shapes that launch kernels by the ten thousand."""
-        sizes = _TRACED_SIZES if self._plan.search == "full" else (16, 32, 64, 129, 512)
+        sizes = _TRACED_SIZES if self._plan.search == "full" else (4, 16, 32, 64, 129, 512)
         shapes = _FEW_TRACED if self._plan.is_wide else product(sizes, _TRACED_BATCHES)
         return [
             grid.at(n, batch, 1 if turn % 2 else min(n, _MOST_TRACED_NRHS))

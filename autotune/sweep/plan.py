@@ -45,11 +45,12 @@ class Plan:
     nrhs: tuple[int, ...] = ()  # with SAME_AS_N for as many as there are rows
     workload: str | None = None  # the file's name, for `flags`
     pairs: tuple[tuple[str, str], ...] = ()  # of op and dtype, where not every op goes with every dtype
+    plugged: tuple[catalog.RouteSpec, ...] = ()
 
     def __post_init__(self) -> None:
         _check_names("op", self.ops, catalog.OPS)
         _check_names("dtype", self.dtypes, catalog.DTYPES)
-        known = dict.fromkeys(name for op in self.ops for name in catalog.routes_on(self.device, op))
+        known = dict.fromkeys(name for op in self.ops for name in self._known(op))
         _check_names("route", self.routes, [*known, catalog.IN_PYTORCH])
         _check_numbers("--sizes", self.sizes, LARGEST_N)
         _check_numbers("--batches", self.batches, LARGEST_BATCH)
@@ -74,9 +75,18 @@ class Plan:
                     "Sweep the large sizes and the large batches apart.",
                 )
 
+    def _known(self, op: str) -> dict[str, catalog.RouteSpec]:
+        plugged = {spec.name: spec for spec in self.plugged if (spec.device, spec.op) == (self.device, op)}
+        return catalog.routes_on(self.device, op) | plugged
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """For a run's header. It names no plug-in, since reading a file must never import one."""
+        return {name: value for name, value in vars(self).items() if name != "plugged"}
+
     def routes_for(self, op: str) -> dict[str, catalog.RouteSpec]:
         """Stock is always among them, since every gain is counted against it."""
-        known = catalog.routes_on(self.device, op)
+        known = self._known(op)
         asked = catalog.named_by(op, self.routes or known, known)
         return {name: spec for name, spec in known.items() if name in (STOCK, *asked)}
 
@@ -117,6 +127,8 @@ class Plan:
             words += ["--nrhs", ",".join("n" if value == SAME_AS_N else str(value) for value in self.nrhs)]
         if self.workload:
             words += ["--workload", self.workload]
+        for source in dict.fromkeys(spec.source for spec in self.specs() if spec.source):
+            words += ["--plugin", source]
         if self.magma:
             words += ["--magma", self.magma]
         if self.seed:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, product, zip_longest
 
 from autotune import catalog, timings
 from autotune.effect import Sentinels
@@ -80,6 +80,9 @@ class Planner:
             }
             for op in plan.ops
         }
+        self._plugged = [
+            s for own in self._specs.values() for s in own.values() if s.library == catalog.PLUGGED
+        ]
         self._on_gpu = plan.device == catalog.CUDA
         self._history = PINNED if self._on_gpu else "fresh"
         self._also_slow: dict[str, set[str]] = {}  # by op
@@ -105,12 +108,25 @@ class Planner:
         self._announce("coarse grid")
         first, *finer = self._grid.levels()
         self._time_each(first, 1.0)
+        self._time_each(self._within_plug_ins(first), self._coarse_end)
         dense = [problem for problem in self._grid.dense() if self._also_slow.get(problem.op)]
         self._time_each(chain(finer[0], dense, *finer[1:]), self._coarse_end)
         self._refine()
         self._announce("shapes for scoring")
         self._runner.end_process()
         self._time_each(self._scoring_shapes(), 1.0, use=SCORE)
+
+    def _within_plug_ins(self, problems: Sequence[Problem]) -> list[Problem]:
+        """A plug-in may take only sizes that lie between those of the grid."""
+        return [
+            p for spec in self._plugged for p in self._grid.nearest_for(spec, problems) if self._grid.holds(p)
+        ]
+
+    def _plug_ins_sentinels(self, history: str) -> None:
+        """After the preferences, since a plug-in may move the state."""
+        for spec in self._plugged:
+            for problem in self._grid.nearest_for(spec, self._grid.sentinels()):
+                self._time(problem, history, SENTINEL, [spec.name])
 
     def _before(self, share: float) -> bool:
         return self._runner.elapsed() < self._start + share * (self._end - self._start)
@@ -125,8 +141,12 @@ class Planner:
     ) -> None:
         specs = self._specs[problem.op]
         routes = tuple(
-            name for name in only or specs if name in specs and specs[name].is_worth_timing(problem)
+            name
+            for name in dict.fromkeys(only or specs)
+            if name in specs and specs[name].is_worth_timing(problem)
         )
+        if not routes:
+            return
         also_slow = tuple(
             name for name in routes if use == SENTINEL or name in self._also_slow.get(problem.op, ())
         )
@@ -182,6 +202,7 @@ class Planner:
             for problem in self._grid.sentinels():
                 if not self._plan.is_wide or problem.dtype == self._plan.dtypes[0]:
                     self._time(problem, history, SENTINEL, catalog.PREFERENCES)
+            self._plug_ins_sentinels(history)
             found = any(c.state == SLOW and c.history.startswith("handles:") for c in self._sentinel_cells)
             if not queue and not found and spare:
                 queue.append(spare.pop(0))
@@ -195,6 +216,7 @@ class Planner:
         for _ in range(3 if self._plan.search == "full" and not self._plan.is_wide else 1):
             for problem in self._grid.sentinels():
                 self._time(problem, PINNED, SENTINEL)
+        self._plug_ins_sentinels(PINNED)
         for op in self._plan.ops:
             if felt := Sentinels(
                 cell for cell in self._sentinel_cells if cell.problem.op == op
@@ -278,16 +300,18 @@ class Planner:
         """The same shapes under each history as it is. Direct routes would spoil one, so they go apart."""
         names = list(dict.fromkeys(name for specs in self._specs.values() for name in specs))
         direct = [name for name in names if name not in catalog.PREFERENCES] if self._on_gpu else []
-        turns = [
-            (history, catalog.PREFERENCES if self._on_gpu else tuple(names))
-            for history in self._plan.histories
+        # Plug-ins follow the preferences in the same process.
+        groups = [
+            catalog.PREFERENCES,
+            *[(STOCK, *(spec.name for spec in self._plugged))] * bool(self._plugged),
         ]
+        turns = list(product(self._plan.histories, groups if self._on_gpu else [tuple(names)]))
         turns += [(PINNED, (STOCK, *direct))] if direct else []
         self._also_slow = {op: self._declared_to_feel(op) for op in self._plan.ops}
         dense = self._grid.dense() if self._on_gpu else []
         first, *finer = self._grid.levels()
         # The dense shapes come twice, since only a repeated timing can confirm that the state matters.
-        early = dict.fromkeys([*first, *finer[0], *dense])
+        early = dict.fromkeys([*first, *self._within_plug_ins(first), *finer[0], *dense])
         problems = [*early, *dense, *(problem for problem in chain(*finer[1:]) if problem not in early)]
         for number, (history, routes) in enumerate(turns, start=1):
             self._announce(f"grid under {history}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from autotune import measurements_file
@@ -32,7 +32,7 @@ def record(
     announce("checking and tracing the routes")
     machine = replace(runner.survey(plan.budget_s - plan.fit_reserve_s), command=command)
     header = Measurements(
-        (machine,), plan=asdict(plan), seed=plan.seed, search=plan.search, workload=tuple(workload)
+        (machine,), plan=plan.record, seed=plan.seed, search=plan.search, workload=tuple(workload)
     )
     measurements_file.create(path, header)
     Planner(plan, runner, machine, keep, announce, workload).run()

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from autotune.catalog import RouteSpec
-from autotune.problem import N_WEIGHT, Problem, place
+from autotune.problem import N_WEIGHT, Box, Problem, place
 from autotune.timings import CLEAR, Shape, winner
 
 MOST_ROUNDS = 3
@@ -42,10 +42,10 @@ def _stake(low: Shape, high: Shape, contests: Contests) -> tuple[float, set[str]
     return stake, rivals
 
 
-def _between(low: int, high: int, axis: str, rivals: Iterable[RouteSpec]) -> int:
+def _between(low: int, high: int, axis: str, rivals: Iterable[Box]) -> int:
     """The value to try: a limit of one of the rivals, else the middle, on a round number if one is near."""
-    for spec in rivals:
-        span = getattr(spec.limits, axis)
+    for limits in rivals:
+        span = getattr(limits, axis)
         for edge in (span.low - 1, span.low) if span.high is None else (span.low, span.high, span.high + 1):
             if low < edge < high:
                 return int(edge)
@@ -85,7 +85,9 @@ def boundary_shapes(
                 continue
             # Past a factor of a few, two shapes on one line are not neighbours: others lie in between.
             gap = min(math.log(end / start) * (N_WEIGHT if axis == "n" else 1), 1.2)
-            value = _between(start, end, axis, (specs[name] for name in sorted(rivals)))
+            value = _between(
+                start, end, axis, (specs[name].limits_for(low.problem.dtype) for name in sorted(rivals))
+            )
             problem = replace(low.problem, **{axis: value})  # type: ignore[arg-type]
             worth[problem] += stake * gap / math.sqrt(_cost(low) + _cost(high))
     return dict(worth)

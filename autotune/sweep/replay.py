@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import fields, replace
 from typing import Any
 
-from autotune.catalog import IN_PYTORCH
+from autotune import catalog
 from autotune.errors import UsageError
 from autotune.files import with_tuples
 from autotune.measurements import FIT, PINNED, REPLAYED, Cell, Machine, Measurements
@@ -19,8 +19,16 @@ from autotune.sweep.runner import Job
 def recorded_choices(recording: Measurements) -> dict[str, Any]:
     """The recorded plan, as the defaults for a replay's."""
     recorded = recording.plan or {}
-    names = {field.name for field in fields(Plan)} - {"magma", "gpu"}
-    return {key: value for key, value in with_tuples(recorded).items() if key in names}
+    names = {field.name for field in fields(Plan)} - {"magma", "gpu", "plugged"}
+    choices = {key: value for key, value in with_tuples(recorded).items() if key in names}
+    timed = dict.fromkeys((cell.route, cell.problem.op) for cell in recording.cells)
+    asked = [(name, op) for name in choices.get("routes", ()) for op in choices.get("ops", ())]
+    own = {catalog.IN_PYTORCH, *(spec.name for spec in catalog.ROUTES)}
+    device = choices.get("device", catalog.CUDA)
+    plugged = (
+        catalog.plugged(name, op, device) for name, op in dict.fromkeys([*timed, *asked]) if name not in own
+    )
+    return {**choices, "plugged": tuple(plugged)}
 
 
 class ReplayRunner:
@@ -42,8 +50,9 @@ class ReplayRunner:
 
     def run(self, job: Job, deadline: float) -> list[Cell]:
         """Every recorded round at once, and never twice: a repeat would pass for a confirmation."""
-        recorded = self._cells.pop((job.problem, job.history, job.use), [])
+        recorded = self._cells[job.problem, job.history, job.use]
         cells = [cell for cell in recorded if cell.route in job.routes]
+        recorded[:] = [cell for cell in recorded if cell.route not in job.routes]
         self._elapsed += sum(cell.seconds for cell in cells)
         return cells
 
@@ -68,7 +77,11 @@ def _check_recorded(plan: Plan, cells: list[Cell]) -> None:
             [value for value in plan.nrhs if value != SAME_AS_N],
             {cell.problem.nrhs or 1 for cell in cells},
         ),
-        ("--routes", [name for name in plan.routes if name != IN_PYTORCH], {cell.route for cell in cells}),
+        (
+            "--routes",
+            [name for name in plan.routes if name != catalog.IN_PYTORCH],
+            {cell.route for cell in cells},
+        ),
         ("--histories", plan.histories, {cell.history for cell in cells if not cell.pinned}),
     ):
         missing = [str(value) for value in asked if value not in recorded]

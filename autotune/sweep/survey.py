@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Collection
 from itertools import product
@@ -10,32 +11,56 @@ import torch
 
 from autotune import catalog, libraries, ops
 from autotune.cuda import fingerprint
-from autotune.errors import SweepError, describe
+from autotune.errors import PastLimitError, SweepError, describe
 from autotune.measurements import Machine, Trace, machine_id
 from autotune.problem import STOCK, Problem
 from autotune.sweep.bench import Bench
 from autotune.sweep.grid import Grid
 
 _INFO_SHAPES = ((8, 3), (32, 4), (130, 3))
+_PLUG_IN_SHAPES = ((8, 1), *_INFO_SHAPES)  # no repair hides how it treats a single matrix
 # A direct route names its library, so its label needs fewer shapes than a preference's.
 _DIRECT_TRACED_BATCHES = (2, 17)
 
 
-def _info_fault(bench: Bench, spec: catalog.RouteSpec) -> str | None:
+def _info_fault(bench: Bench, spec: catalog.RouteSpec, problem: Problem) -> str | None:
     """Why this route's `info` is not stock's, or None."""
-    op, grid = spec.op, Grid(bench.plan)
-    awkward_inputs = getattr(ops.module(op), "awkward_inputs", None)
-    if awkward_inputs is None:
-        return None
-    for dtype, shape in product([dtype for own, dtype in grid.kinds if own == op], _INFO_SHAPES):
-        problem = grid.at(op, dtype, *shape)
-        if problem in spec.limits:
-            for flaw, spoilt in awkward_inputs(*bench.make_input(problem)).items():
-                expected, got = (
-                    bench.select(op, ops.as_tuple(spoilt), name)()[-1].tolist() for name in (STOCK, spec.name)
-                )
-                if got != expected:
-                    return f"wrong: for {flaw} ({problem}) its info is {got}, and stock's is {expected}"
+    awkward_inputs = getattr(ops.module(spec.op), "awkward_inputs", None)
+    for flaw, spoilt in awkward_inputs(*bench.make_input(problem)).items() if awkward_inputs else ():
+        expected, got = (
+            bench.select(spec.op, ops.as_tuple(spoilt), name)()[-1].tolist() for name in (STOCK, spec.name)
+        )
+        if got != expected:
+            return f"wrong: for {flaw} ({problem}) its info is {got}, and stock's is {expected}"
+    return None
+
+
+def _memory_fault(bench: Bench, spec: catalog.RouteSpec, problem: Problem) -> str | None:
+    """What would spoil a program's tensors, though every answer is right."""
+    arguments = bench.make_input(problem)
+    given = [value for value in arguments if isinstance(value, torch.Tensor)]
+    before = [tensor.clone() for tensor in given]
+    first, second = (ops.as_tuple(bench.select(spec.op, arguments, spec.name)()) for _ in range(2))
+    if not all(map(torch.equal, given, before)):
+        return f"wrong: it writes to its input ({problem})"
+    if {tensor.data_ptr() for tensor in second} & {tensor.data_ptr() for tensor in (*first, *given)}:
+        return f"wrong: it returns its input, or memory that it has returned before ({problem})"
+    return None
+
+
+def _fault(bench: Bench, spec: catalog.RouteSpec) -> str | None:
+    grid, is_plugged = Grid(bench.plan), spec.library == catalog.PLUGGED
+    dtypes = [dtype for op, dtype in grid.kinds if op == spec.op]
+    if compile_ahead := bench.load(spec.op, spec.name).compile_ahead:
+        every = (grid.at(spec.op, dtype, n, 1) for dtype, n in product(dtypes, grid.sizes(spec.op)))
+        compile_ahead(list(filter(spec.takes, every)))
+    shapes = _PLUG_IN_SHAPES if is_plugged else _INFO_SHAPES
+    problems = [grid.at(spec.op, dtype, *shape) for dtype, shape in product(dtypes, shapes)]
+    for problem in grid.nearest_for(spec, problems) if is_plugged else filter(spec.takes, problems):
+        with contextlib.suppress(PastLimitError):
+            fault = _memory_fault(bench, spec, problem) if is_plugged else None
+            if fault := fault or _info_fault(bench, spec, problem):
+                return fault
     return None
 
 
@@ -43,8 +68,7 @@ def _unavailable(bench: Bench, skip: Collection[str]) -> dict[str, str]:
     reasons = {}
     for spec in bench.plan.specs(without=skip):
         try:
-            bench.load(spec.op, spec.name)
-            fault = _info_fault(bench, spec)
+            fault = _fault(bench, spec)
         except Exception as error:
             bench.timer.wait()
             fault = f"unsupported: {describe(error)}"
@@ -63,7 +87,9 @@ def _trace(bench: Bench, skip: Collection[str]) -> list[tuple[Problem, str, set[
             for name, spec in bench.plan.routes_for(problem.op).items():
                 wanted = name in catalog.PREFERENCES or problem.batch in _DIRECT_TRACED_BATCHES
                 if wanted and spec.label not in skip and spec.is_worth_timing(problem):
-                    bench.select(problem.op, arguments, name)()
+                    # A route that raises on a shape is recorded when that shape is timed.
+                    with contextlib.suppress(Exception):
+                        bench.select(problem.op, arguments, name)()
                     end_section()
                     calls.append((problem, name))
         bench.announce(None)

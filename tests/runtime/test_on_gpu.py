@@ -36,7 +36,19 @@ def flaws(n):
 @on_gpu()
 @pytest.mark.parametrize("dtype", catalog.DTYPES)
 def test_nan_infinity_and_zeros(spec, dtype, both):
-    shapes = [(1, 1), (3, 1), (31, 1), (48, 1), (2, 2), (16, 3), (24, 18), (70, 2), (140, 3), (530, 2)]
+    shapes = [
+        (1, 1),
+        (3, 1),
+        (31, 1),
+        (48, 1),
+        (2, 2),
+        (6, 3),
+        (16, 3),
+        (24, 18),
+        (70, 2),
+        (140, 3),
+        (530, 2),
+    ]
     differences = []
     for upper in {False, catalog.OPS[spec.op].has_upper}:
         for shape in problems(spec, shapes, dtype, upper):
@@ -69,8 +81,9 @@ def test_nan_infinity_and_zeros(spec, dtype, both):
 @on_gpu(lambda spec: spec.op == "cholesky")
 @pytest.mark.parametrize("upper", [False, True])
 def test_a_failed_cholesky_leaves_stocks_nan(spec, upper, both):
-    matrices = arguments_for(problem("cholesky", 140, 3, "complex64"), "cuda")[0]
-    matrices[1, 70, 70], matrices[2, 9, 9] = -1, math.nan
+    n = spec.limits.n.nearest(140)
+    matrices = arguments_for(problem("cholesky", n, 3, "complex64"), "cuda")[0]
+    matrices[1, n // 2, n // 2], matrices[2, 3, 3] = -1, math.nan
     (got, info), expected = both(lambda: torch.linalg.cholesky_ex(matrices, upper=upper))
     assert_same(info, expected.info)
     assert torch.equal(got.isnan(), expected.L.isnan())
@@ -79,9 +92,34 @@ def test_a_failed_cholesky_leaves_stocks_nan(spec, upper, both):
 
 @on_gpu(lambda spec: spec.op == "inv")
 def test_huge_finite_matrices_are_inverted(spec, both):
-    for shape in problems(spec, [(20, 1), (20, 18), (130, 3)]):
+    for shape in problems(spec, [(5, 3), (20, 1), (20, 18), (130, 3)]):
         huge = arguments_for(shape, "cuda")[0] * 1e31
         assert_same(*both(lambda huge=huge: torch.linalg.inv(huge) * 1e31))
+
+
+@on_gpu(lambda spec: spec.op == "inv")
+@pytest.mark.parametrize("dtype", catalog.DTYPES)
+def test_rolled_permutation_and_badly_scaled_matrices(spec, dtype, both):
+    torch.manual_seed(0)
+    for shape in problems(
+        spec, [(2, 1), (6, 1), (6, 9), (13, 9), (31, 1), (31, 18), (70, 2), (130, 3)], dtype
+    ):
+        sound, n = arguments_for(shape, "cuda")[0], shape.n
+        identity = torch.eye(n, dtype=sound.dtype, device="cuda").expand_as(sound)
+        for exact in (identity.roll(1, 1), identity.flip(1), identity[:, torch.randperm(n)]):
+            got, expected = both(lambda exact=exact: torch.linalg.inv_ex(exact))
+            torch.testing.assert_close(got, expected, atol=0, rtol=0)
+        digits = 12 if dtype in ("float32", "complex64") else 120
+        scales = torch.logspace(-digits, digits, n, dtype=sound.real.dtype, device="cuda")[torch.randperm(n)]
+        for rows, columns in ((scales[:, None], 1), (1, scales), (1, 1)):
+            scaled = (3 * identity + sound / 3).roll(1, 1) * rows * columns
+
+            def unscaled(scaled=scaled, rows=rows, columns=columns):
+                inverse, info = torch.linalg.inv_ex(scaled)
+                return inverse.mT * rows * columns, info
+
+            # Scaled rows mislead any partial pivoting, so the answers differ by more than a few roundings.
+            assert_same(*both(unscaled), loosely=1e3 if isinstance(rows, torch.Tensor) else 1)
 
 
 @on_gpu(lambda spec: spec.op == "lu_factor")

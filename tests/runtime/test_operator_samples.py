@@ -25,6 +25,8 @@ def as_a_program_gets_it(route, problem, device):
     spec = catalog.routes_on(device, problem.op)[route]
     if route in ("cublas_matinv", "cusolver_batched") and problem not in spec.limits:
         return "it cannot"
+    if spec.library == catalog.FUSED and problem.n > spec.limits_for(problem.dtype).n.high:
+        return "it cannot"
     return stock._answers_otherwise(spec, problem) if problem.op == "lu_factor" and device == "cuda" else None
 
 

@@ -85,7 +85,7 @@ def test_calls_that_are_passed_on_have_their_reasons(outcomes):
         torch.linalg.lu_factor(MATRICES.repeat(3, 1, 1))
         torch.linalg.lu_factor(MATRICES[:, :2])
     assert set(outcomes()) == {
-        "this release has no route from_a_file",
+        "neither this release nor a plug-in has a route from_a_file",
         "outside the table's range",
         "past the limits of lapack_loop",
         "not square matrices",
@@ -243,7 +243,7 @@ def test_a_call_that_no_table_has_a_route_for_takes_the_short_way(monkeypatch):
             invert(matrices)
         with pytest.raises(torch.linalg.LinAlgError):
             torch.linalg.inv_ex(torch.zeros(5, 5), check_errors=True)
-        assert list(switch.process.rerouting.routers["cpu"]._always_stock["inv"]) == [
+        assert list(switch.process.rerouting.routers["cpu"]._short_ways["inv"]) == [
             ((4, 3, 3), torch.float32),
             ((5, 5), torch.float32),
         ]

@@ -2,45 +2,7 @@
 // right-hand side, and the pointer arrays of the batched routines. On small shapes launches are the cost.
 // Also the repairs that make each library treat NaN and singular input as PyTorch does (docs/routes.md).
 
-using i64 = long long;
-
-// NVRTC has no <complex>. This is as much of it as the kernels below need.
-template <typename R>
-struct alignas(2 * sizeof(R)) Complex {
-  R re, im;
-  __device__ Complex(R re, R im = 0) : re(re), im(im) {}
-  __device__ bool operator==(Complex o) const { return re == o.re && im == o.im; }
-  __device__ bool operator!=(Complex o) const { return !(*this == o); }
-  __device__ Complex operator*(Complex o) const { return {re * o.re - im * o.im, re * o.im + im * o.re}; }
-  __device__ Complex operator/(Complex o) const {
-    const R scale = fmax(fabs(o.re), fabs(o.im));  // or the squares would overflow
-    const R x = o.re / scale, y = o.im / scale, norm = x * x + y * y;
-    return Complex(re / scale, im / scale) * Complex(x / norm, -y / norm);
-  }
-  __device__ void operator-=(Complex o) { re -= o.re, im -= o.im; }
-  __device__ void operator/=(Complex o) { *this = *this / o; }
-};
-
-// What LAPACK picks pivots by. It is NaN or infinite where either part is.
-template <typename R>
-__device__ R magnitude(R value) { return fabs(value); }
-template <typename R>
-__device__ R magnitude(Complex<R> value) { return fabs(value.re) / 2 + fabs(value.im) / 2; }
-
-template <typename R>
-__device__ R real_part(R value) { return value; }
-template <typename R>
-__device__ R real_part(Complex<R> value) { return value.re; }
-
-template <typename R>
-__device__ R conjugate(R value) { return value; }
-template <typename R>
-__device__ Complex<R> conjugate(Complex<R> value) { return {value.re, -value.im}; }
-
-template <typename R>
-__device__ R over_real(R value, R divisor) { return value / divisor; }
-template <typename R>
-__device__ Complex<R> over_real(Complex<R> value, R divisor) { return {value.re / divisor, value.im / divisor}; }
+#include "scalars.cuh"
 
 template <typename T>
 __device__ T not_a_number() { return T(__int_as_float(0x7fc00000)) * T(1); }  // the product spreads it to both parts
@@ -106,9 +68,6 @@ struct Block {
   const int rank = threadIdx.x, size = blockDim.x;
   __device__ void sync() const { __syncthreads(); }
 };
-
-template <typename T>
-__device__ void exchange(T& one, T& other) { const T held = one; one = other; other = held; }
 
 // Textbook LU of the input, a column to a thread. Returns LAPACK's info. For a single matrix stock calls
 // cuSOLVER, which reads NaN as zero. A NaN that arises later is its last choice of pivot, and counts as zero.
@@ -271,7 +230,7 @@ __device__ void mend_cholesky(const Staging<T>& s, bool upper) {
   if (team.rank == 0) s.info[matrix] = info;
 }
 
-extern "C" {  // SCALAR is defined by staging.py, which builds each dtype when it is first needed
+extern "C" {  // SCALAR is defined by routes/staging.py, which builds each dtype when it is first needed
 #define MENDS __global__ void __launch_bounds__(512)
 __global__ void autotune_stage(Staging<SCALAR> s) { stage(s); }
 __global__ void autotune_clamp_pivots(Staging<SCALAR> s) { clamp_pivots(s); }

@@ -1,0 +1,1 @@
+"""The package's CUDA sources, and which build of them serves which problem."""

@@ -1,0 +1,114 @@
+// A matrix of up to SIZE rows, spread over the registers of a team: GROUPS groups of LANES threads.
+// A group has a run of columns, and lies within one warp. A lane has every LANES-th row of them.
+#pragma once
+#include "fused.cuh"
+
+constexpr int kRows = divided_up(SIZE, LANES), kColumns = divided_up(SIZE, GROUPS);  // of one thread
+constexpr int kHeight = kRows * LANES, kWidth = kColumns * GROUPS;
+constexpr int kTeam = LANES * GROUPS, kThreads = larger(kTeam, 64), kTeams = kThreads / kTeam;
+// What the registers cannot hold stays in shared memory, where each thread keeps it to itself.
+constexpr int kMostHeld = (kThreads > 256 ? 288 : 616) / (kColumns * sizeof(T));
+constexpr int kHeld = kRows < kMostHeld ? kRows : kMostHeld;
+constexpr int kSpilled = (kRows - kHeld) * kColumns * kThreads;
+// The compiler takes all the registers that it may, so it is told how many blocks should share them.
+constexpr int kRegisters = (kHeld + 1) * kColumns * sizeof(T) / 4 + SPARE;
+constexpr int kBlocksAtOnce = larger(65536 / (kThreads * kRegisters), 1);
+constexpr int kSlabPitch = kWidth | 1, kSlab = LANES * kSlabPitch;
+
+struct alignas(16) GroupRow { T at[kColumns]; };
+
+struct Team {
+  const int lane = threadIdx.x % LANES, group = threadIdx.x / LANES % GROUPS, rank = threadIdx.x % kTeam;
+  const int index = kTeams == 1 ? 0 : threadIdx.x / kTeam;
+  const i64 matrix = i64(blockIdx.x) * kTeams + index;
+
+  __device__ int row(int slot) const { return slot * LANES + lane; }
+  __device__ void sync() const { kTeam > 32 ? __syncthreads() : __syncwarp(); }
+  // Of the group in this warp that has the lowest columns.
+  __device__ int first_column_in_warp() const { return rank / 32 * (32 / LANES) * kColumns; }
+  // The lanes that act while only one group of each team does.
+  __device__ unsigned acting() const {
+    return GROUPS == 1 ? kWholeWarp : kWholeWarp >> (32 - LANES) << (threadIdx.x % 32 - lane);
+  }
+};
+
+// A team's shared memory, padded so that the teams of one warp meet different banks.
+template <typename Own>
+struct Memory {
+  static constexpr int kPitch = kTeam < 32 ? divided_up(sizeof(Own), 128) * 128 + larger(LANES * 4, 16) : sizeof(Own);
+  static constexpr BlockShape kBlock = {kThreads, kTeams, kTeams * kPitch + kSpilled * sizeof(T)};
+  __device__ static Own& of(Team team) { return *reinterpret_cast<Own*>(shared_memory + team.index * kPitch); }
+  __device__ static T* spilled() { return reinterpret_cast<T*>(shared_memory + kTeams * kPitch) + threadIdx.x; }
+};
+
+struct SpilledRow {
+  T* first;
+  __device__ T& operator[](int place) const { return first[place * kThreads]; }
+};
+
+// A register has no address, so a loop over columns could not name its own. Instead each update moves
+// them all one place down, at no cost, and the column that is due is always in place 0.
+struct Tile {
+  T* const spilled;
+  T held[kHeld][kColumns];
+
+  __device__ explicit Tile(T* spilled) : spilled(spilled) {}
+  __device__ SpilledRow spilled_row(int slot) const { return {spilled + (slot - kHeld) * kColumns * kThreads}; }
+  __device__ static int column_in(Team team, int place, int updates) {
+    const int turned = place + updates % kColumns;
+    return team.group * kColumns + (turned < kColumns ? turned : turned - kColumns);
+  }
+
+  template <typename Act>
+  __device__ void each_row(Act act) {
+#pragma unroll
+    for (int slot = 0; slot < kHeld; ++slot) act(slot, held[slot]);
+#pragma unroll 1
+    for (int slot = kHeld; slot < kRows; ++slot) act(slot, spilled_row(slot));
+  }
+
+  template <typename Act>
+  __device__ void with_row(int slot, Act act) {
+#pragma unroll
+    for (int each = 0; each < kHeld; ++each)
+      if (kRows == 1 || each == slot) act(held[each]);
+    if (kHeld < kRows && slot >= kHeld) act(spilled_row(slot));
+  }
+
+  // LANES rows at a time through `slab`, so that loads are coalesced in either order. The rest is zero.
+  __device__ void load(const Call& call, Team team, T* slab) {
+    // A team past the end of the batch works on the last matrix, since its warp needs it at each barrier.
+    const T* input = call.input + min(team.matrix, call.batch - 1) * call.batch_stride;
+#pragma unroll 1
+    for (int slot = 0; slot < kRows; ++slot) {
+#pragma unroll
+      for (unsigned turn = 0; turn < kColumns; ++turn) {
+        const unsigned index = turn * kTeam + team.rank;
+        const int lane = call.is_row_major() ? index / kWidth : index % LANES, row = slot * LANES + lane;
+        const int column = call.is_row_major() ? index % kWidth : index / LANES;
+        const bool is_read = row < call.n && (OP == kInv ? column < call.n : column <= row);
+        slab[lane * kSlabPitch + column] = is_read ? input[row * call.row_stride + column * call.column_stride] : T(0);
+      }
+      team.sync();
+      const T* own = slab + team.lane * kSlabPitch + team.group * kColumns;
+      with_row(slot, [&](auto&& row) {
+#pragma unroll
+        for (int place = 0; place < kColumns; ++place) row[place] = call.as_read(own[place]);
+      });
+      team.sync();
+    }
+  }
+
+  // Takes the product of a column and a row from the tile, leaving out the slots that end before `first_row`.
+  template <typename Column>
+  __device__ void update(int first_row, int n, Column column, const GroupRow other) {
+    each_row([&](int slot, auto&& row) {
+      // Only the last two slots can lie past the matrix, since a smaller one gets a smaller build.
+      if ((slot + 1) * LANES <= first_row || (slot >= larger(kRows - 2, 1) && slot * LANES >= n)) return;
+      const T factor = column(slot), due = less_product(row[0], factor, other.at[0]);
+#pragma unroll
+      for (int place = 1; place < kColumns; ++place) row[place - 1] = less_product(row[place], factor, other.at[place]);
+      row[kColumns - 1] = due;
+    });
+  }
+};

@@ -1,0 +1,88 @@
+"""The ways to spread a matrix over threads, from which autotune/kernels/builds.py was chosen. Needs a GPU.
+
+python benchmarks/tiles.py [OP [DTYPE...]]
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+
+import torch
+
+from autotune import catalog, ops
+from autotune.cuda.nvrtc import cached_cubin
+from autotune.errors import PastLimitError
+from autotune.kernels import builds
+from autotune.routes.fused import Kernel
+
+_LARGE = ((16, 16), (32, 8), (32, 16))
+# By size: lanes and groups.
+CANDIDATES = {
+    8: ((4, 1), (8, 1)),
+    16: ((8, 1), (16, 1), (16, 2)),
+    24: ((8, 1), (32, 1), (8, 4)),
+    32: ((16, 1), (32, 1), (16, 2), (32, 2), (32, 4)),
+    48: ((16, 2), (16, 4), (16, 8), (32, 4)),
+    64: ((16, 4), (32, 2), (32, 4), (32, 8)),
+    96: ((16, 8), (32, 4), (32, 8), (32, 16)),
+    112: _LARGE,
+    128: _LARGE,
+    176: _LARGE,
+    240: _LARGE,
+}
+LAUNCHES = 8
+LARGE_BATCH_ELEMENTS = 1 << 25
+
+
+def device_us(call: Callable[[], object]) -> float:
+    """Replayed from a graph, so that the host's time is not in it."""
+    graph, (start, end) = torch.cuda.CUDAGraph(), (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        graph.capture_begin()
+        for _ in range(LAUNCHES):
+            call()
+        graph.capture_end()
+    for step in (graph.replay, start.record, graph.replay, end.record, end.synchronize):
+        step()
+    return float(start.elapsed_time(end)) * 1e3 / LAUNCHES
+
+
+def main(op: str = "inv", *dtypes: str) -> None:
+    largest = catalog.routes_on(catalog.CUDA, op)["fused_block"].limits_for
+    every = {
+        (dtype, n): {tile: builds.tiled(op, dtype, n, *tile) for tile in tiles}
+        for dtype, (n, tiles) in product(dtypes or catalog.REAL_DTYPES, CANDIDATES.items())
+        if n <= (largest(dtype).n.high or n)
+    }
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for build in (build for own in every.values() for build in own.values()):
+            pool.submit(cached_cubin, build.source, torch.cuda.get_device_capability(), build.macros)
+    print("lanes x groups: µs for two matrices / ns for each in a large batch")
+    for (dtype, n), own in every.items():
+        batch = LARGE_BATCH_ELEMENTS // n**2
+        problem = catalog.OPS[op].problem(dtype, n, batch, 0, upper=False)
+        matrices, *rest = ops.as_tuple(ops.module(op).make_input(problem, torch.device("cuda"), 0))
+        found = []
+        for (lanes, groups), build in own.items():
+            try:
+                kernel = Kernel(build)
+                few, many = (
+                    functools.partial(kernel.call_for(op, given.shape, given.dtype), given)
+                    for given in (matrices[:2], matrices)
+                )
+            except PastLimitError:
+                continue
+            wrong = ops.module(op).wrong_matrices(matrices, *rest, *ops.as_tuple(many()))
+            found.append(
+                f"{lanes}x{groups}: {wrong or f'{device_us(few):.1f} / {device_us(many) * 1e3 / batch:.2f}'}"
+            )
+        print(f"{dtype:10} {n:3}", *(f"{text:22}" for text in found), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

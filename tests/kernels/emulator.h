@@ -1,0 +1,76 @@
+// As much of CUDA as the one-launch kernels use, for g++. Each thread of a block is a coroutine that runs
+// until it has to wait, so a missing barrier gives a wrong answer. SOURCE names the kernel's file.
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <vector>
+
+#define __device__
+#define __global__
+#define __shared__
+#define __align__(bytes)
+#define __launch_bounds__(...)
+using std::fabs, std::fmax, std::isnan, std::max, std::min, std::sqrt;
+
+static struct { unsigned x; } threadIdx, blockIdx;
+static ucontext_t scheduler;
+static std::vector<ucontext_t> contexts;
+struct Barrier { unsigned arrived, round; };
+static std::map<std::pair<unsigned, unsigned>, Barrier> barriers;  // by warp and mask
+static double offered[1024];
+
+static void wait_at(Barrier& barrier, unsigned count) {
+  const unsigned round = barrier.round;
+  if (++barrier.arrived == count) barrier = {0, round + 1};
+  do swapcontext(&contexts[threadIdx.x], &scheduler);
+  while (barrier.round == round);
+}
+static void __syncthreads() { wait_at(barriers[{0, 0}], contexts.size()); }
+static void __syncwarp(unsigned mask = ~0u) { wait_at(barriers[{threadIdx.x / 32, mask}], __builtin_popcount(mask)); }
+
+template <typename V>
+static V __shfl_sync(unsigned mask, V value, unsigned lane, unsigned width) {
+  offered[threadIdx.x] = value;
+  __syncwarp(mask);
+  value = offered[threadIdx.x / width * width + lane];
+  __syncwarp(mask);
+  return value;
+}
+static unsigned __shfl_xor_sync(unsigned mask, unsigned value, unsigned apart) {
+  return __shfl_sync(mask, value, threadIdx.x % 32 ^ apart, 32);
+}
+static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+static int __double2hiint(double value) { return __builtin_bit_cast(long long, value) >> 32; }
+
+#include SOURCE
+
+alignas(16) char shared_memory[1 << 18];
+static Call current;
+static std::vector<bool> ended;
+
+// Returns whether the kernel kept within the shared memory that it asks for.
+extern "C" bool launch(const Call* call, bool backwards) {
+  const unsigned threads = autotune_block.threads, stack_bytes = 1 << 16;
+  std::vector<char> stacks(threads * stack_bytes);
+  current = *call;
+  for (blockIdx.x = 0; blockIdx.x * autotune_block.matrices < call->batch; ++blockIdx.x) {
+    std::memset(shared_memory, 0xff, sizeof shared_memory);  // NaN
+    contexts.assign(threads, {}), ended.assign(threads, false);
+    for (unsigned thread = 0; thread < threads; ++thread) {
+      getcontext(&contexts[thread]);
+      contexts[thread].uc_stack = {&stacks[thread * stack_bytes], 0, stack_bytes};
+      contexts[thread].uc_link = &scheduler;
+      makecontext(&contexts[thread], [] { autotune_fused(current), ended[threadIdx.x] = true; }, 0);
+    }
+    while (std::count(ended.begin(), ended.end(), false))
+      for (unsigned turn = 0; turn < threads; ++turn)
+        if (threadIdx.x = backwards ? threads - 1 - turn : turn; !ended[threadIdx.x])
+          swapcontext(&scheduler, &contexts[threadIdx.x]);
+    const auto is_written = [](char byte) { return byte != char(0xff); };
+    if (std::any_of(shared_memory + autotune_block.shared_bytes, std::end(shared_memory), is_written)) return false;
+  }
+  return true;
+}

@@ -1,0 +1,128 @@
+"""The one-launch kernels' own source, compiled for the CPU and held against LAPACK."""
+
+import ctypes
+import functools
+import math
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+
+from autotune import catalog, ops
+from autotune.kernels import builds
+from autotune.routes import tensors
+from autotune.routes.pytorch import FUNCTIONS
+from tests.routes.inputs import arguments, problem
+
+OPS = ("inv", "cholesky", "cholesky_inverse")
+HOPPER_SHARED_BYTES = 227 << 10
+GUARD = 64  # elements on each side of an output
+
+
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    @functools.cache
+    def library(build):
+        path = tmp_path_factory.mktemp("kernel") / "emulated.so"
+        macros = [f"-D{macro}" for macro in (*build.macros, f'SOURCE="{build.source}"')]
+        emulator = Path(__file__).with_name("emulator.h")
+        options = ["-std=c++17", "-O1", "-w", "-shared", "-fPIC", "-xc++"]
+        subprocess.run(["g++", *options, *macros, emulator, "-o", path], check=True)
+        loaded = ctypes.CDLL(str(path))
+        loaded.launch.restype = ctypes.c_bool
+        return loaded
+
+    return library
+
+
+@pytest.fixture
+def run(compiled):
+    def emulated(team, op, matrices, upper=False, backwards=False):
+        batch, n = matrices.shape[:2]
+        library = compiled(builds.for_problem(team, op, tensors.name_of(matrices.dtype), n))
+        assert (ctypes.c_int * 3).in_dll(library, builds.BLOCK_SHAPE)[2] <= HOPPER_SHARED_BYTES
+        around = [
+            matrices.new_full((matrices.numel() + 2 * GUARD,), 77),
+            torch.full((batch + 2 * GUARD,), 77).int(),
+        ]
+        result, info = (each[GUARD:-GUARD] for each in around)
+        pointers = (each.data_ptr() for each in (matrices, result, info))
+        assert library.launch(builds.CALL.pack(*pointers, *matrices.stride(), batch, n, upper), backwards)
+        assert all((each[:GUARD] == 77).all() and (each[-GUARD:] == 77).all() for each in around)
+        result = result.view(batch, n, n).mT
+        return (result,) if op == "cholesky_inverse" else (result, info)
+
+    return emulated
+
+
+@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize(
+    ("team", "dtype", "n", "batch"),
+    [
+        ("thread", "float32", 1, 1100),
+        ("thread", "float64", 3, 131),
+        ("thread", "complex64", 8, 67),
+        ("warp", "complex128", 7, 11),
+        ("warp", "float32", 16, 5),
+        ("warp", "float64", 23, 3),
+        ("block", "complex64", 33, 2),
+        ("block", "float32", 70, 1),
+    ],
+)
+def test_the_answer_is_lapacks_in_any_layout(run, op, team, dtype, n, batch):
+    for upper in (False, True):
+        matrices, *rest = arguments(op, n, batch, dtype, upper=upper)
+        expected = ops.as_tuple(FUNCTIONS[op](matrices, *rest))
+        if op != "inv":  # the other triangle is not to be read
+            junk = torch.full_like(matrices, math.nan)
+            matrices = matrices + (junk.tril(-1) if upper else junk.triu(1))
+        spaced = torch.stack([matrices, matrices], dim=-1)[..., 0]
+        for view, backwards in ((spaced, False), (matrices.mT.contiguous().mT, True)):
+            torch.testing.assert_close(run(team, op, view, *rest, backwards=backwards), expected)
+
+
+@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+def test_the_largest_matrix_that_a_block_takes(run, op, dtype):
+    n = catalog.find(op, "fused_block").limits_for(dtype).n.high
+    given = arguments(op, n, 1, dtype)
+    assert ops.module(op).wrong_matrices(*given, *run("block", op, *given)) is None
+
+
+@pytest.mark.parametrize(
+    ("team", "dtype", "n"), [("thread", "float64", 3), ("warp", "float64", 23), ("block", "complex64", 33)]
+)
+class TestAwkward:
+    def test_info_is_lapacks(self, run, team, dtype, n):
+        matrices = arguments("inv", n, 6, dtype)[0]
+        matrices[0] = matrices[1, 1] = matrices[2, :, 1] = 0
+        matrices[3] = torch.eye(n).roll(1, 0)
+        matrices[4] = torch.eye(n).flip(0) * torch.logspace(-30, 30, n)
+        inverse, info = run(team, "inv", matrices)
+        assert info.tolist() == [1, n, 2, 0, 0, 0]
+        torch.testing.assert_close(inverse[3:], matrices[3:].inverse())
+
+    def test_nan_spreads_in_a_batch_and_is_zero_in_a_single_matrix(self, run, team, dtype, n):
+        matrices = torch.eye(n, dtype=getattr(torch, dtype)).repeat(3, 1, 1)
+        matrices[0, 1, 1] = matrices[1:, 2, 0] = math.nan
+        matrices[2, 1, 1] = 0
+        inverse, info = run(team, "inv", matrices)
+        assert (info.tolist(), inverse.isnan().any((1, 2)).tolist()) == ([0, 0, 2], [True] * 3)
+        assert run(team, "inv", matrices[:1])[1].tolist() == [2]
+        assert torch.equal(run(team, "inv", matrices[1:2])[0][0], torch.eye(n))
+
+    def test_cholesky_reports_nan_only_in_a_single_matrix(self, run, team, dtype, n):
+        matrices = arguments("cholesky", n, 3, dtype)[0]
+        matrices[0, 1, 1], matrices[1, 2, 2] = math.nan, -1
+        assert run(team, "cholesky", matrices)[1].tolist() == [0, 3, 0]
+        assert run(team, "cholesky", matrices[:1])[1].tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    "spec", [s for s in catalog.ROUTES if s.library == catalog.FUSED], ids=lambda s: s.label
+)
+def test_every_size_has_a_build_and_they_are_few(spec):
+    team = spec.factory.partition(":")[2]
+    sizes = [n for n in range(1, 300) if spec.takes(problem(spec.op, n))]
+    assert len({builds.for_problem(team, spec.op, "float32", n) for n in sizes}) <= 9

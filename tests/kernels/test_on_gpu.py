@@ -1,0 +1,125 @@
+"""What the one-launch kernels must do beyond what every route must."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import autotune
+from autotune import catalog, ops, routes
+from autotune.cuda import nvrtc
+from autotune.routes import fused
+from autotune.routes.pytorch import FUNCTIONS
+from tests.routes.inputs import arguments_for, problem
+from tests.runtime.calls import assert_same
+from tests.runtime.conftest import outcomes  # noqa: F401
+from tests.runtime.tables import each_route, for_spec
+
+pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error::autotune.AutotuneWarning")]
+each_fused = each_route(lambda spec: spec.library == catalog.FUSED)
+
+
+@each_fused
+@pytest.mark.parametrize("dtype", catalog.DTYPES)
+def test_every_size(spec, dtype):
+    call = routes.load(spec, routes.Setup()).call
+    for n in range(1, 256):
+        shape = problem(spec.op, n, 1 + 1000 // n, dtype, upper=bool(n % 3))
+        if spec.takes(shape):
+            given = arguments_for(shape, "cuda")
+            assert ops.module(spec.op).wrong_matrices(*given, *ops.as_tuple(call(*given))) is None, shape
+
+
+@each_fused
+def test_it_is_one_launch(spec):
+    from autotune.cuda.trace import kernel_trace
+
+    matrices, *rest = arguments_for(problem(spec.op, spec.limits.n.nearest(5), 6), "cuda")
+    call, view = routes.load(spec, routes.Setup()).call, matrices.repeat(1, 2, 2)[::2, 1::2, ::2]
+    call(view, *rest)
+    with kernel_trace() as (end_section, sections):
+        call(view, *rest)
+        end_section()
+    assert sections == [{"autotune_fused"}]
+
+
+@each_route(lambda spec: spec.library == catalog.FUSED and spec.op == "inv")
+def test_past_four_billion_elements(spec):
+    if torch.cuda.mem_get_info()[0] < 40e9:
+        pytest.skip("needs 40 GB of free device memory")
+    n = spec.limits.n.nearest(8)
+    batch = 2**32 // n**2 + 1001
+    few = arguments_for(problem("inv", n, 5), "cuda")[0]
+    matrices = few[:1].repeat(batch, 1, 1)
+    matrices[-5:] = few
+    inverse, info = routes.load(spec, routes.Setup()).call(matrices)
+    assert_same(inverse[-5:], few.inverse())
+    assert (inverse[:-5].amin(0).equal(inverse[-5]), inverse[:-5].amax(0).equal(inverse[-5])) == (True, True)
+    assert not info.any()
+    del matrices, inverse
+    torch.cuda.empty_cache()
+
+
+@each_route(lambda spec: spec.library == catalog.FUSED and spec.op == "cholesky")
+def test_nothing_is_compiled_during_capture(spec, outcomes):  # noqa: F811
+    given, graph = (
+        arguments_for(problem(spec.op, spec.limits.n.nearest(5), 6), "cuda"),
+        torch.cuda.CUDAGraph(),
+    )
+    expected = FUNCTIONS[spec.op](*given)
+    fused._kernel.cache_clear()
+    with autotune.enable(for_spec(spec), force=True):
+        with torch.cuda.graph(graph):
+            answer = FUNCTIONS[spec.op](*given)
+        assert fused._kernel.cache_info().currsize == 0
+        FUNCTIONS[spec.op](*given)
+    graph.replay()
+    assert_same(answer, expected)
+    assert outcomes() == {"a CUDA graph is being captured": 1, spec.name: 1}
+
+
+def test_a_card_with_less_shared_memory_leaves_only_those_sizes_to_stock(outcomes, monkeypatch):  # noqa: F811
+    allow = nvrtc.Module.allow_shared_memory
+    monkeypatch.setattr(
+        nvrtc.Module, "allow_shared_memory", lambda *given: given[2] < 65536 and allow(*given)
+    )
+    monkeypatch.setattr(fused, "_kernel", lambda device, build: fused.Kernel(build))
+    with autotune.enable(for_spec(catalog.find("inv", "fused_block")), force=True):
+        for n in (200, 40):
+            matrices = arguments_for(problem("inv", n, 2), "cuda")[0]
+            assert ops.module("inv").wrong_matrices(matrices, *torch.linalg.inv_ex(matrices)) is None
+    assert outcomes() == {"past the limits of fused_block on this card": 1, "fused_block": 1}
+
+
+def test_the_short_way_keeps_a_preference_that_is_set_later(outcomes):  # noqa: F811
+    matrices = arguments_for(problem("inv", 4, 4), "cuda")[0]
+    with autotune.enable(for_spec(catalog.find("inv", "fused_thread")), force=True):
+        torch.linalg.inv(matrices), torch.linalg.inv(matrices)
+        torch.backends.cuda.preferred_linalg_library("cusolver")
+        try:
+            torch.linalg.inv(matrices)
+        finally:
+            torch.backends.cuda.preferred_linalg_library("default")
+    assert outcomes() == {"fused_thread": 2, "the program has set a preferred library": 1}
+
+
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
+@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize(("tool", "clean"), [("memcheck", "0 errors"), ("racecheck", "0 hazards")])
+def test_the_sanitizer_finds_nothing(tool, clean, dtype):
+    options = ["--tool", tool, "--kernel-name", "kns=autotune_fused", "--report-api-errors", "no"]
+    done = subprocess.run(
+        ["compute-sanitizer", *options, sys.executable, "-m", "tests.kernels.exercise", dtype],
+        # Or an access past a tensor's end would land in the allocator's block, unseen.
+        env={**os.environ, "PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert re.search(rf"(?s)[1-9]\d+ launches.*SUMMARY: {clean}", done.stdout), (
+        done.stdout[:3000] + done.stderr[-2000:]
+    )
