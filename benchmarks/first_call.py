@@ -42,7 +42,7 @@ def first_calls(dtypes: list[str]) -> None:
         for dtype, n in product(dtypes, range(1, 256)):
             if not spec.takes(Problem("inv", dtype, n, 2)):
                 continue
-            if (build := builds.for_problem(spec.factory.partition(":")[2], "inv", dtype, n)) not in seen:
+            if (build := builds.for_problem(spec.name, "inv", dtype, n)) not in seen:
                 seen.add(build)
                 matrices = torch.eye(n, dtype=getattr(torch, dtype)).repeat(2, 1, 1).cuda()
                 started = time.perf_counter()

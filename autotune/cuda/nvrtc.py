@@ -6,7 +6,6 @@ import contextlib
 import ctypes
 import functools
 import hashlib
-import struct
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,6 @@ from autotune.cuda.driver import checked, setting_up
 from autotune.errors import FileError
 
 _CHECKSUM_BYTES = 32
-_CONFIGURATION = struct.Struct("7IP16x")  # CUlaunchConfig, with no attributes
 
 
 def _headers(source: Path) -> dict[bytes, bytes]:
@@ -99,36 +97,20 @@ class Module:
 
     def launcher(self, name: str, blocks: int, threads: int, shared: int = 0) -> Callable[[bytes], None]:
         """Launches on whichever stream is then current."""
-        kernel, device, launch_kernel = (
-            ctypes.c_void_p(int(self._kernel(name))),
-            self._device,
-            _launch_kernel(),
-        )
-        configured = functools.partial(_CONFIGURATION.pack, blocks, 1, 1, threads, 1, 1, shared)
-        # The public call builds a Stream object first, which is a tenth of a small inverse.
-        stream_of, byref, pointer_to = torch._C._cuda_getCurrentRawStream, ctypes.byref, ctypes.c_char_p
+        kernel, device = self._kernel(name), self._device
+        configured = functools.partial(driver.cuLaunchKernel, kernel, blocks, 1, 1, threads, 1, 1, shared)
+        stream_of = torch._C._cuda_getCurrentRawStream  # as `current_stream`, less a call
 
         def launch(argument: bytes) -> None:
-            if status := launch_kernel(
-                configured(stream_of(device)), kernel, byref(pointer_to(argument)), None
-            ):
-                checked((driver.CUresult(status),))
+            arguments = ctypes.c_char_p(argument)
+            result = configured(stream_of(device), ctypes.addressof(arguments), 0)
+            if result[0]:
+                checked(result)
 
         return launch
 
     def launch(self, name: str, blocks: int, threads: int, argument: bytes) -> None:
-        arguments = ctypes.c_char_p(argument)
-        checked(
-            driver.cuLaunchKernel(
-                self._kernel(name), blocks, 1, 1, threads, 1, 1, 0,
-                current_stream(self._device), ctypes.addressof(arguments), 0,
-            )
-        )  # fmt: skip
-
-
-@functools.cache
-def _launch_kernel() -> Callable[..., int]:
-    return ctypes.CDLL("libcuda.so.1").cuLaunchKernelEx
+        self.launcher(name, blocks, threads)(argument)
 
 
 def current_stream(device: int) -> int:

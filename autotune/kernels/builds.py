@@ -6,6 +6,8 @@ import struct
 from dataclasses import dataclass
 from pathlib import Path
 
+from autotune import catalog
+
 SOURCES = Path(__file__).parent
 KERNEL, BLOCK_SHAPE = "autotune_fused", "autotune_block"
 CALL = struct.Struct("3P4q2i")  # the struct Call in fused.cuh
@@ -17,21 +19,21 @@ _SCALARS = {
     "complex128": "Complex<double>",
 }
 _OPS = {"inv": "kInv", "cholesky": "kCholesky", "cholesky_inverse": "kCholeskyInverse"}
-# By the largest n: the lanes of a group, and the groups of a team (tiles.cuh).
+# By the largest n: the lanes of a group, and the groups of a team (tiles.cuh). See benchmarks/tiles.py.
 _TILES = {
-    "warp": {8: (8, 1), 16: (16, 1), 24: (32, 1), 32: (32, 1)},
-    "block": {
-        32: (16, 4),
+    "fused_warp": {8: (8, 1), 16: (16, 1), 24: (32, 1), 32: (32, 1)},
+    "fused_block": {
+        32: (32, 2),
         48: (16, 4),
-        64: (16, 8),
-        80: (16, 8),
-        112: (16, 16),
-        144: (16, 16),
-        176: (16, 16),
-        208: (16, 16),
-        240: (16, 16),
+        64: (32, 4),
+        96: (32, 4),
+        128: (32, 8),
+        160: (32, 8),
+        192: (32, 8),
+        240: (32, 8),
     },
 }
+_TIGHT = 16, 16
 
 
 @dataclass(frozen=True)
@@ -44,21 +46,15 @@ def scalar_macro(dtype: str) -> str:
     return f"SCALAR={_SCALARS[dtype]}"
 
 
-def tiled(op: str, dtype: str, size: int, lanes: int, groups: int, spare: int = 40) -> Build:
-    macros = (
-        scalar_macro(dtype),
-        f"OP={_OPS[op]}",
-        f"SIZE={size}",
-        f"LANES={lanes}",
-        f"GROUPS={groups}",
-        f"SPARE={spare}",
-    )
+def tiled(op: str, dtype: str, size: int, lanes: int, groups: int) -> Build:
+    macros = scalar_macro(dtype), f"OP={_OPS[op]}", f"SIZE={size}", f"LANES={lanes}", f"GROUPS={groups}"
     return Build(SOURCES / ("fused_inverse.cu" if op == "inv" else "fused_cholesky.cu"), macros)
 
 
-def for_problem(team: str, op: str, dtype: str, n: int) -> Build:
-    """`team` is what works on one matrix: a thread, a warp or a part of one, or a block."""
-    if team == "thread":
+def for_problem(route: str, op: str, dtype: str, n: int) -> Build:
+    if route not in _TILES:
         return Build(SOURCES / "fused_thread.cu", (scalar_macro(dtype), f"OP={_OPS[op]}", f"SIZE={n}"))
-    size = min(size for size in _TILES[team] if size >= n)
-    return tiled(op, dtype, size, *_TILES[team][size])
+    size = min(size for size in _TILES[route] if size >= n)
+    largest = catalog.routes_on(catalog.CUDA, op)[route].limits_for(dtype).n.nearest(size)
+    # Where the dtype ends a size early, there is no room for padding.
+    return tiled(op, dtype, largest, *(_TILES[route][size] if largest == size else _TIGHT))

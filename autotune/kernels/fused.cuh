@@ -24,7 +24,7 @@ struct Call {  // packed by routes/fused.py
     return OP == kInv && as_cusolver() && isnan(magnitude(value)) ? T(0) : value;
   }
   template <typename R>
-  __device__ bool stops_cholesky(R pivot) const { return pivot <= 0 || (as_cusolver() && isnan(pivot)); }
+  __device__ bool stops_cholesky(R pivot) const { return pivot <= 0 || (as_cusolver() && !upper && isnan(pivot)); }
 };
 
 // Every build has one of these, named autotune_block, from which the host learns how to launch it.

@@ -24,7 +24,7 @@ __device__ Complex<R> from_lane(Team team, Complex<R> value, int lane) {
 // By the group that has column k.
 __device__ void make_vector(const Call& call, Team team, Own& own, Tile& tile, int k) {
   T diagonal = T(0);
-  tile.each_row([&](int slot, auto&& row) { diagonal = team.row(slot) <= k ? row[0] : diagonal; });
+  each_slot([&](int slot) { diagonal = team.row(slot) <= k ? tile(slot, 0) : diagonal; });
   diagonal = from_lane(team, diagonal, k % LANES);
   const auto pass_on = [&](int row, T factor, T value) {
     own.vector[k % 2][row] = factor;
@@ -35,19 +35,19 @@ __device__ void make_vector(const Call& call, Team team, Own& own, Tile& tile, i
     const auto root = sqrt(real_part(diagonal)), scale = 1 / root;
     if (team.lane == 0 && call.stops_cholesky(real_part(diagonal)) && !own.info) own.info = k + 1;
     T* result = call.result + team.matrix * call.n * call.n;
-    tile.each_row([&](int slot, auto&& row) {
+    each_slot([&](int slot) {
       const int i = team.row(slot);
-      const T value = i < k ? T(0) : i == k ? T(root) : times_real(row[0], scale);
+      const T value = i < k ? T(0) : i == k ? T(root) : times_real(tile(slot, 0), scale);
       pass_on(i, value, value);
       if (i < call.n && team.matrix < call.batch) result[call.upper ? i * call.n + k : k * call.n + i] = value;
     });
   } else {
     const T scale = conjugate(reciprocal(diagonal));
-    tile.each_row([&](int slot, auto&& row) {
+    each_slot([&](int slot) {
       const int i = team.row(slot);
-      const T value = i < k ? row[0] * scale : i == k ? scale : -row[0];
+      const T value = i < k ? tile(slot, 0) * scale : i == k ? scale : -tile(slot, 0);
       pass_on(i, i <= k ? -value : T(0), value);
-      row[0] = T(0);
+      tile(slot, 0) = T(0);
     });
   }
 }
@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksAtOnce) autotune_fused(Call c
     team.sync();
     const int first_due = OP == kCholesky ? k + 1 : 0;
     if (first_column < n && end_column > first_due)
-      tile.update(first_due, n, [&](int slot) { return own.vector[k % 2][team.row(slot)]; }, own.adjoint[k % 2][team.group]);
+      tile.update([&](int slot) { return own.vector[k % 2][team.row(slot)]; }, own.adjoint[k % 2][team.group], first_due);
   }
 
   if (team.matrix >= call.batch) return;
@@ -80,11 +80,11 @@ __global__ void __launch_bounds__(kThreads, kBlocksAtOnce) autotune_fused(Call c
     if (team.rank == 0) call.info[team.matrix] = own.info;
   } else {
     T* result = call.result + team.matrix * n * n;
-    tile.each_row([&](int slot, auto&& row) {
+    each_slot([&](int slot) {
 #pragma unroll
       for (int place = 0; place < kColumns; ++place) {
         const int i = team.row(slot), j = Tile::column_in(team, place, n);
-        if (i < n && j < n) result[j * n + i] = call.upper ? conjugate(row[place]) : row[place];
+        if (i < n && j < n) result[j * n + i] = call.upper ? conjugate(tile(slot, place)) : tile(slot, place);
       }
     });
   }

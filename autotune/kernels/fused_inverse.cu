@@ -44,46 +44,84 @@ __device__ unsigned largest_in_group(Team team, unsigned value) {
 #endif
 }
 
-// By the group that has column k.
-__device__ void choose_pivot(const Call& call, Team team, Own& own, Tile& tile, int k) {
-  unsigned best = 0;
-  int best_slot = 0;
-  T candidate = T(1);
-  tile.each_row([&](int slot, auto&& row) {
-    const unsigned offered = claim(call, row[0], own.position[team.row(slot)], k);
-    if (offered > best) best = offered, best_slot = slot, candidate = row[0];
-  });
-  const unsigned winner = largest_in_group(team, best);
-  const T over_candidate = reciprocal(candidate);
-  const int chosen = kPositions - (winner & kPositions);
-  tile.each_row([&](int slot, auto&& row) {
-    const int was = own.position[team.row(slot)], now = was == chosen ? k : was == k ? chosen : was;
-    own.position[team.row(slot)] = now;
-    own.below[k % 2][team.row(slot)] = now > k ? row[0] : T(0);
-    if (unsigned(now) < unsigned(k)) own.upper[column_start(k) + now] = row[0];
-    row[0] = T(now == k);
-  });
-  if (best == winner) {
-    own.row_at[k] = team.row(best_slot), own.over_pivot[k] = over_candidate;
-    if (winner <= kPositions && !own.info) own.info = k + 1;
-  }
-}
+// One thread's part in it.
+struct Inversion {
+  const Call& call;
+  const Team team;
+  Own& own;
+  Tile& tile;
+  int position[kRows];  // up to date only in the group that chooses, until all have read them again
 
-// Takes a multiple of row k from each other row. `entry` gives what stands in a row's column k.
-template <typename Entry>
-__device__ void eliminate(const Call& call, Team team, Own& own, Tile& tile, int k, Entry entry) {
-  const unsigned pivot_row = own.row_at[k];
-  const T over_pivot = own.over_pivot[k];
-  GroupRow& passed = own.pivot_row[team.group];
-  if (pivot_row % LANES == team.lane)
-    tile.with_row(pivot_row / LANES, [&](auto&& row) {
-#pragma unroll
-      for (int place = 0; place < kColumns; ++place) passed.at[place] = row[place];
+  __device__ void read_positions() {
+    each_slot([&](int slot) { position[slot] = own.position[team.row(slot)]; });
+  }
+
+  // By the group that has column k.
+  __device__ void choose_pivot(int k) {
+    unsigned best = 0;
+    int best_slot = 0;
+    T candidate = T(1);
+    each_slot([&](int slot) {
+      const unsigned offered = claim(call, tile(slot, 0), position[slot], k);
+      if (offered > best) best = offered, best_slot = slot, candidate = tile(slot, 0);
     });
-  __syncwarp();
-  tile.update(0, call.n, [&](int slot) { return entry(team.row(slot)) * over_pivot; }, passed);
-  __syncwarp();
-}
+    const unsigned winner = largest_in_group(team, best);
+    const T over_candidate = reciprocal(candidate);
+    if (best == winner) own.row_at[k] = team.row(best_slot), own.over_pivot[k] = over_candidate;
+    const int chosen = kPositions - (winner & kPositions);
+    each_slot([&](int slot) {
+      const int was = position[slot], now = position[slot] = was == chosen ? k : was == k ? chosen : was;
+      if (GROUPS > 1) own.position[team.row(slot)] = now;
+      own.below[k % 2][team.row(slot)] = now > k ? tile(slot, 0) : T(0);
+      if (unsigned(now) < unsigned(k)) own.upper[column_start(k) + now] = tile(slot, 0);
+      tile(slot, 0) = T(now == k);
+    });
+    if (winner <= kPositions && team.lane == 0 && !own.info) own.info = k + 1;
+  }
+
+  // Takes a multiple of row k from each other row. `entry` gives what stands in a slot's column k.
+  template <typename IsPivot, typename Entry>
+  __device__ void eliminate(int k, IsPivot is_pivot, Entry entry) {
+    GroupRow& passed = own.pivot_row[team.group];
+    each_slot([&](int slot) {
+      if (!is_pivot(slot)) return;
+#pragma unroll
+      for (int place = 0; place < kColumns; ++place) passed.at[place] = tile(slot, place);
+    });
+    __syncwarp();
+    const T over_pivot = own.over_pivot[k];
+    tile.update([&](int slot) { return entry(slot) * over_pivot; }, passed);
+    __syncwarp();
+  }
+
+  __device__ void step_forward(int k) {
+    const int row = GROUPS > 1 ? own.row_at[k] : 0;
+    const auto is_pivot = [&](int slot) { return GROUPS > 1 ? team.row(slot) == row : position[slot] == k; };
+    eliminate(k, is_pivot, [&](int slot) { return own.below[k % 2][team.row(slot)]; });
+  }
+
+  __device__ void step_back(int k) {
+    const T* column = own.upper + column_start(k);
+    const auto above = [&](int slot) { return unsigned(position[slot]) < unsigned(k) ? column[position[slot]] : T(0); };
+    eliminate(k, [&](int slot) { return position[slot] == k; }, above);
+  }
+
+  __device__ void store() {
+    const int n = call.n;
+    T* result = call.result + team.matrix * n * n;
+    T over_pivot[kRows];
+    each_slot([&](int slot) { over_pivot[slot] = own.over_pivot[max(position[slot], 0)]; });
+#pragma unroll
+    for (int place = 0; place < kColumns; ++place) {
+      const int k = Tile::column_in(team, place, 2 * n - 1);
+      T* column = result + own.row_at[min(k, n - 1)] * n;
+      each_slot([&](int slot) {
+        if (k < n && position[slot] >= 0) column[position[slot]] = tile(slot, place) * over_pivot[slot];
+      });
+    }
+    if (team.rank == 0) call.info[team.matrix] = own.info;
+  }
+};
 
 extern "C" {
 __device__ BlockShape autotune_block = Memory<Own>::kBlock;
@@ -97,37 +135,22 @@ __global__ void __launch_bounds__(kThreads, kBlocksAtOnce) autotune_fused(const 
   if (team.rank == 0) own.info = 0;
   tile.load(call, team, own.slab);
 
+  Inversion inversion{call, team, own, tile};
+  if (GROUPS == 1) inversion.read_positions();
   const bool has_columns = team.first_column_in_warp() < n;
 #pragma unroll 1
   for (int k = 0; k < n; ++k) {
-    if (GROUPS == 1 || team.group == k / kColumns) choose_pivot(call, team, own, tile, k);
-    team.sync();
-    if (has_columns) eliminate(call, team, own, tile, k, [&](int row) { return own.below[k % 2][row]; });
+    if (GROUPS == 1 || team.group == k / kColumns) {
+      if (GROUPS > 1 && k % kColumns == 0) inversion.read_positions();
+      inversion.choose_pivot(k);
+    }
+    if (GROUPS > 1) team.sync();
+    if (has_columns) inversion.step_forward(k);
   }
   if (!has_columns) return;
+  if (GROUPS > 1) inversion.read_positions();
 #pragma unroll 1
-  for (int k = n - 1; k > 0; --k)
-    eliminate(call, team, own, tile, k, [&](int row) {
-      const unsigned position = own.position[row];
-      return position < unsigned(k) ? own.upper[column_start(k) + position] : T(0);
-    });
-
-  if (team.matrix >= call.batch) return;
-  if (team.rank == 0) call.info[team.matrix] = own.info;
-  T* result = call.result + team.matrix * n * n;
-  int starts[kColumns];
-#pragma unroll
-  for (int place = 0; place < kColumns; ++place) {
-    const int column = Tile::column_in(team, place, 2 * n - 1);
-    starts[place] = column < n ? own.row_at[column] * n : -1;
-  }
-  tile.each_row([&](int slot, auto&& row) {
-    const int position = own.position[team.row(slot)];
-    if (position < 0) return;
-    const T over_pivot = own.over_pivot[position];
-#pragma unroll
-    for (int place = 0; place < kColumns; ++place)
-      if (starts[place] >= 0) result[starts[place] + position] = row[place] * over_pivot;
-  });
+  for (int k = n - 1; k > 0; --k) inversion.step_back(k);
+  if (team.matrix < call.batch) inversion.store();
 }
 }

@@ -7,11 +7,11 @@ constexpr int kRows = divided_up(SIZE, LANES), kColumns = divided_up(SIZE, GROUP
 constexpr int kHeight = kRows * LANES, kWidth = kColumns * GROUPS;
 constexpr int kTeam = LANES * GROUPS, kThreads = larger(kTeam, 64), kTeams = kThreads / kTeam;
 // What the registers cannot hold stays in shared memory, where each thread keeps it to itself.
-constexpr int kMostHeld = (kThreads > 256 ? 288 : 616) / (kColumns * sizeof(T));
+constexpr int kMostHeld = 616 / (kColumns * sizeof(T));  // that leaves a hundred registers for the rest
 constexpr int kHeld = kRows < kMostHeld ? kRows : kMostHeld;
 constexpr int kSpilled = (kRows - kHeld) * kColumns * kThreads;
 // The compiler takes all the registers that it may, so it is told how many blocks should share them.
-constexpr int kRegisters = (kHeld + 1) * kColumns * sizeof(T) / 4 + SPARE;
+constexpr int kRegisters = (kHeld + 1) * kColumns * sizeof(T) / 4 + 36;
 constexpr int kBlocksAtOnce = larger(65536 / (kThreads * kRegisters), 1);
 constexpr int kSlabPitch = kWidth | 1, kSlab = LANES * kSlabPitch;
 
@@ -41,11 +41,6 @@ struct Memory {
   __device__ static T* spilled() { return reinterpret_cast<T*>(shared_memory + kTeams * kPitch) + threadIdx.x; }
 };
 
-struct SpilledRow {
-  T* first;
-  __device__ T& operator[](int place) const { return first[place * kThreads]; }
-};
-
 // A register has no address, so a loop over columns could not name its own. Instead each update moves
 // them all one place down, at no cost, and the column that is due is always in place 0.
 struct Tile {
@@ -53,26 +48,13 @@ struct Tile {
   T held[kHeld][kColumns];
 
   __device__ explicit Tile(T* spilled) : spilled(spilled) {}
-  __device__ SpilledRow spilled_row(int slot) const { return {spilled + (slot - kHeld) * kColumns * kThreads}; }
+  // Only in unrolled loops, where the slot is a constant.
+  __device__ T& operator()(int slot, int place) {
+    return slot < kHeld ? held[slot % kHeld][place] : spilled[((slot - kHeld) * kColumns + place) * kThreads];
+  }
   __device__ static int column_in(Team team, int place, int updates) {
     const int turned = place + updates % kColumns;
     return team.group * kColumns + (turned < kColumns ? turned : turned - kColumns);
-  }
-
-  template <typename Act>
-  __device__ void each_row(Act act) {
-#pragma unroll
-    for (int slot = 0; slot < kHeld; ++slot) act(slot, held[slot]);
-#pragma unroll 1
-    for (int slot = kHeld; slot < kRows; ++slot) act(slot, spilled_row(slot));
-  }
-
-  template <typename Act>
-  __device__ void with_row(int slot, Act act) {
-#pragma unroll
-    for (int each = 0; each < kHeld; ++each)
-      if (kRows == 1 || each == slot) act(held[each]);
-    if (kHeld < kRows && slot >= kHeld) act(spilled_row(slot));
   }
 
   // LANES rows at a time through `slab`, so that loads are coalesced in either order. The rest is zero.
@@ -87,28 +69,39 @@ struct Tile {
         const int lane = call.is_row_major() ? index / kWidth : index % LANES, row = slot * LANES + lane;
         const int column = call.is_row_major() ? index % kWidth : index / LANES;
         const bool is_read = row < call.n && (OP == kInv ? column < call.n : column <= row);
-        slab[lane * kSlabPitch + column] = is_read ? input[row * call.row_stride + column * call.column_stride] : T(0);
+        const T value = is_read ? input[row * call.row_stride + column * call.column_stride] : T(0);
+        slab[lane * kSlabPitch + column] = call.as_read(value);
       }
       team.sync();
       const T* own = slab + team.lane * kSlabPitch + team.group * kColumns;
-      with_row(slot, [&](auto&& row) {
 #pragma unroll
-        for (int place = 0; place < kColumns; ++place) row[place] = call.as_read(own[place]);
-      });
+      for (int each = 0; each < kRows; ++each) {
+        if (each != slot) continue;
+#pragma unroll
+        for (int place = 0; place < kColumns; ++place) (*this)(each, place) = own[place];
+      }
       team.sync();
     }
   }
 
   // Takes the product of a column and a row from the tile, leaving out the slots that end before `first_row`.
   template <typename Column>
-  __device__ void update(int first_row, int n, Column column, const GroupRow other) {
-    each_row([&](int slot, auto&& row) {
-      // Only the last two slots can lie past the matrix, since a smaller one gets a smaller build.
-      if ((slot + 1) * LANES <= first_row || (slot >= larger(kRows - 2, 1) && slot * LANES >= n)) return;
-      const T factor = column(slot), due = less_product(row[0], factor, other.at[0]);
+  __device__ void update(Column column, const GroupRow row, int first_row = 0) {
+    Tile& tile = *this;
 #pragma unroll
-      for (int place = 1; place < kColumns; ++place) row[place - 1] = less_product(row[place], factor, other.at[place]);
-      row[kColumns - 1] = due;
-    });
+    for (int slot = 0; slot < kRows; ++slot) {
+      if ((slot + 1) * LANES <= first_row) continue;
+      const T factor = column(slot), due = less_product(tile(slot, 0), factor, row.at[0]);
+#pragma unroll
+      for (int place = 1; place < kColumns; ++place)
+        tile(slot, place - 1) = less_product(tile(slot, place), factor, row.at[place]);
+      tile(slot, kColumns - 1) = due;
+    }
   }
 };
+
+template <typename Act>
+__device__ void each_slot(Act act) {
+#pragma unroll
+  for (int slot = 0; slot < kRows; ++slot) act(slot);
+}

@@ -59,17 +59,17 @@ def _kernel(device: int, build: builds.Build) -> Kernel:
     return Kernel(build)
 
 
-def _route(team: str, setup: Setup) -> Route:
+def _route(name: str, setup: Setup) -> Route:
     @functools.lru_cache(maxsize=1024)
     def call_for(shape: torch.Size, dtype: torch.dtype, device: int) -> Callable[..., Any]:
-        build = builds.for_problem(team, setup.op, tensors.name_of(dtype), shape[-1])
+        build = builds.for_problem(name, setup.op, tensors.name_of(dtype), shape[-1])
         return _kernel(device, build).call_for(setup.op, shape, dtype)
 
     def specialised(matrices: Tensor) -> Callable[..., Any]:
         return call_for(matrices.shape, matrices.dtype, matrices.get_device())
 
     def compile_ahead(problems: Sequence[Problem]) -> None:
-        needed = {builds.for_problem(team, setup.op, problem.dtype, problem.n) for problem in problems}
+        needed = {builds.for_problem(name, setup.op, problem.dtype, problem.n) for problem in problems}
         capability = torch.cuda.get_device_capability()
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(lambda build: cached_cubin(build.source, capability, build.macros), needed))
@@ -80,4 +80,4 @@ def _route(team: str, setup: Setup) -> Route:
     return Route(call, specialised=specialised, compile_ahead=compile_ahead)
 
 
-thread, warp, block = (functools.partial(_route, team) for team in ("thread", "warp", "block"))
+thread, warp, block = (functools.partial(_route, f"fused_{team}") for team in ("thread", "warp", "block"))

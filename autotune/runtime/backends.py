@@ -16,6 +16,7 @@ from autotune.problem import ANY
 from autotune.runtime import states
 
 CAPTURING = "a CUDA graph is being captured"
+_NO_PREFERENCE = 0  # LinalgBackend::Default. Numbers compare in half the time of the enum
 
 
 class Cpu:
@@ -51,7 +52,7 @@ class Cuda(Cpu):
 
     def __init__(self) -> None:
         self._thread = _Thread()
-        self._no_preference = torch._C._LinalgBackend.Default
+        self._preferred: Callable[[], Any] = torch._C._get_linalg_preferred_backend
 
     def describe(self, index: int) -> dict[str, str]:
         software = {"torch": str(torch.__version__), "cuda": str(torch.version.cuda)}
@@ -68,7 +69,7 @@ class Cuda(Cpu):
         return replace(route, call=mending.mended(spec, route.call))
 
     def objection(self, spec: RouteSpec) -> str | None:
-        if torch._C._get_linalg_preferred_backend() != self._no_preference:
+        if self._preferred().value != _NO_PREFERENCE:
             return "the program has set a preferred library"
         return CAPTURING if not spec.capturable and torch.cuda.is_current_stream_capturing() else None
 
@@ -84,10 +85,11 @@ class Cuda(Cpu):
         return call(*given)
 
     def is_ready_for(self, index: int) -> Callable[[torch.Tensor], bool]:
-        thread, default = self._thread, self._no_preference
-        current, preferred = torch._C._cuda_getDevice, torch._C._get_linalg_preferred_backend
+        thread, current, preferred = self._thread, torch._C._cuda_getDevice, self._preferred
         return lambda matrices: (
-            matrices.get_device() == index == current() and thread.has_context and preferred() == default
+            matrices.get_device() == index == current()
+            and thread.has_context
+            and preferred().value == _NO_PREFERENCE
         )
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import fields, replace
+from itertools import product
 from typing import Any
 
 from autotune import catalog
 from autotune.errors import UsageError
 from autotune.files import with_tuples
 from autotune.measurements import FIT, PINNED, REPLAYED, Cell, Machine, Measurements
-from autotune.problem import Problem
+from autotune.problem import Box, Problem, Span
 from autotune.sweep.plan import SAME_AS_N, Plan
 from autotune.sweep.runner import Job
 
@@ -21,14 +22,23 @@ def recorded_choices(recording: Measurements) -> dict[str, Any]:
     recorded = recording.plan or {}
     names = {field.name for field in fields(Plan)} - {"magma", "gpu", "plugged"}
     choices = {key: value for key, value in with_tuples(recorded).items() if key in names}
-    timed = dict.fromkeys((cell.route, cell.problem.op) for cell in recording.cells)
-    asked = [(name, op) for name in choices.get("routes", ()) for op in choices.get("ops", ())]
+    return {**choices, "plugged": _plug_ins(recording, choices)}
+
+
+def _plug_ins(recording: Measurements, choices: dict[str, Any]) -> tuple[catalog.RouteSpec, ...]:
+    """Stand-ins, whose limits are as far as they were timed."""
+    timed: dict[tuple[str, str], list[Problem]] = defaultdict(list)
+    for cell in recording.cells:
+        timed[cell.route, cell.problem.op].append(cell.problem)
     own = {catalog.IN_PYTORCH, *(spec.name for spec in catalog.ROUTES)}
-    device = choices.get("device", catalog.CUDA)
-    plugged = (
-        catalog.plugged(name, op, device) for name, op in dict.fromkeys([*timed, *asked]) if name not in own
-    )
-    return {**choices, "plugged": tuple(plugged)}
+    asked = product(choices.get("routes", ()), choices.get("ops", ()))
+    specs = []
+    for name, op in dict.fromkeys([*timed, *asked]):
+        if name not in own:
+            axes = list(zip(*(problem.point for problem in timed[name, op]), strict=True))[:3]
+            spec = catalog.plugged(name, op, choices.get("device", catalog.CUDA))
+            specs.append(replace(spec, limits=Box(*(Span(min(axis), max(axis)) for axis in axes))))
+    return tuple(specs)
 
 
 class ReplayRunner:

@@ -9,20 +9,20 @@ from autotune import catalog, ops, routes
 from autotune.kernels import builds
 from tests.routes.inputs import arguments_for, problem
 
-BATCHES = {"thread": 131, "warp": 19, "block": 3}
+BATCHES = {"fused_thread": 131, "fused_warp": 19, "fused_block": 3}
 
 
 def main(dtypes):
     calls = 0
     for spec in (spec for spec in catalog.ROUTES if spec.library == catalog.FUSED):
-        route, team = routes.load(spec, routes.Setup()), spec.factory.partition(":")[2]
+        route = routes.load(spec, routes.Setup())
         every = (
-            problem(spec.op, n, BATCHES[team], dtype, upper=n % 4 == 3)
+            problem(spec.op, n, BATCHES[spec.name], dtype, upper=n % 4 == 3)
             for dtype in dtypes
             for n in range(1, 256, 2)
         )
         # The last one for a build is its largest.
-        chosen = {builds.for_problem(team, p.op, p.dtype, p.n): p for p in every if spec.takes(p)}
+        chosen = {builds.for_problem(spec.name, p.op, p.dtype, p.n): p for p in every if spec.takes(p)}
         route.compile_ahead(list(chosen.values()))
         for each in chosen.values():
             matrices, *rest = arguments_for(each)  # on the CPU, where the sanitizer costs nothing

@@ -40,7 +40,7 @@ def compiled(tmp_path_factory):
 def run(compiled):
     def emulated(team, op, matrices, upper=False, backwards=False):
         batch, n = matrices.shape[:2]
-        library = compiled(builds.for_problem(team, op, tensors.name_of(matrices.dtype), n))
+        library = compiled(builds.for_problem(f"fused_{team}", op, tensors.name_of(matrices.dtype), n))
         assert (ctypes.c_int * 3).in_dll(library, builds.BLOCK_SHAPE)[2] <= HOPPER_SHARED_BYTES
         around = [
             matrices.new_full((matrices.numel() + 2 * GUARD,), 77),
@@ -112,17 +112,16 @@ class TestAwkward:
         assert run(team, "inv", matrices[:1])[1].tolist() == [2]
         assert torch.equal(run(team, "inv", matrices[1:2])[0][0], torch.eye(n))
 
-    def test_cholesky_reports_nan_only_in_a_single_matrix(self, run, team, dtype, n):
+    def test_cholesky_reports_nan_only_for_a_single_lower_factor(self, run, team, dtype, n):
         matrices = arguments("cholesky", n, 3, dtype)[0]
         matrices[0, 1, 1], matrices[1, 2, 2] = math.nan, -1
         assert run(team, "cholesky", matrices)[1].tolist() == [0, 3, 0]
-        assert run(team, "cholesky", matrices[:1])[1].tolist() == [2]
+        assert [run(team, "cholesky", matrices[:1], upper)[1].item() for upper in (False, True)] == [2, 0]
 
 
 @pytest.mark.parametrize(
     "spec", [s for s in catalog.ROUTES if s.library == catalog.FUSED], ids=lambda s: s.label
 )
 def test_every_size_has_a_build_and_they_are_few(spec):
-    team = spec.factory.partition(":")[2]
     sizes = [n for n in range(1, 300) if spec.takes(problem(spec.op, n))]
-    assert len({builds.for_problem(team, spec.op, "float32", n) for n in sizes}) <= 9
+    assert len({builds.for_problem(spec.name, spec.op, "float32", n) for n in sizes}) <= 9

@@ -25,6 +25,11 @@ def call(name, matrices):
     return routes.load(SPECS[name], routes.Setup()).call(matrices)
 
 
+def skip_past_limits(name, n, batch, dtype):
+    if not SPECS[name].takes(Problem("inv", dtype, n, batch)):
+        pytest.skip("past this dtype's limits")
+
+
 def make(n, batch, dtype="float32", seed=0):
     return inv.make_input(Problem("inv", dtype, n, batch), torch.device("cuda"), seed)
 
@@ -37,6 +42,7 @@ def make(n, batch, dtype="float32", seed=0):
     ),
 )
 def test_the_answer_is_stocks_and_the_input_is_kept(name, n, batch, dtype):
+    skip_past_limits(name, n, batch, dtype)
     matrices = make(n, batch, dtype)
     before = matrices.clone()
     inverse, info = call(name, matrices)
@@ -64,6 +70,7 @@ def test_views_and_nested_batches(name, n, batch):
 @pytest.mark.parametrize("dtype", catalog.DTYPES)
 @pytest.mark.parametrize(("name", "n", "batch"), cases((4, 3), (24, 3), (32, 40), (48, 3), (130, 3)))
 def test_info_and_nan_are_stocks(name, n, batch, dtype):
+    skip_past_limits(name, n, batch, dtype)
     flawed = inv.awkward_inputs(make(n, batch, dtype))
     flawed["infinity"] = flawed["NaN"].masked_fill(flawed["NaN"].isnan(), math.inf)
     flawed["a zero column"] = flawed["a zero row"].mT

@@ -10,7 +10,7 @@ import torch
 
 import autotune
 from autotune import AutotuneWarning, catalog, routes, stock
-from autotune.errors import CapturingError
+from autotune.errors import CapturingError, PastLimitError
 from autotune.problem import Box, Problem, Span
 from autotune.routes import Route, cpu
 from autotune.runtime import backends, dispatcher, router, selection, states, switch, tally
@@ -77,6 +77,7 @@ def test_an_op_without_a_gain_is_not_taken_over():
     assert registered() == before
 
 
+@pytest.mark.filterwarnings("ignore:The table chooses from_a_file")
 def test_calls_that_are_passed_on_have_their_reasons(outcomes):
     with autotune.enable(forcing("inv", "from_a_file", covered=SMALL)):
         invert()
@@ -133,6 +134,7 @@ def test_a_route_that_cannot_load_warns_once(monkeypatch, outcomes):
         (torch.OutOfMemoryError(), 1, "lapack_solve ran out of memory"),
         (RuntimeError("CUBLAS_STATUS_ALLOC_FAILED"), 1, "lapack_solve ran out of memory"),
         (CapturingError(), 0, "a CUDA graph is being captured"),
+        (PastLimitError(), 0, "past the limits of lapack_solve on this card"),
     ],
 )
 def test_a_passing_failure_costs_only_that_call(error, warned, reason, monkeypatch, outcomes):
@@ -275,3 +277,24 @@ def test_without_a_gpu_it_says_so_once():
     assert len(caught) == 1
     with pytest.warns(AutotuneWarning, match="not brought to the fast state.*no NVIDIA GPU"):
         assert autotune.cure() is False
+
+
+def test_a_specialised_route_takes_the_short_way_while_it_may(monkeypatch, outcomes):
+    ways, ready, failing = [], [True], []
+
+    def short(matrices):
+        if failing:
+            raise failing.pop()
+        return ways.append("short") or cpu.lu_solve(None).call(matrices)
+
+    long = Route(lambda x: ways.append("long") or torch.linalg.inv_ex(x), specialised=lambda x: short)
+    monkeypatch.setattr(cpu, "solve", lambda setup: long)
+    monkeypatch.setattr(backends.Cpu, "is_ready_for", lambda self, index: lambda matrices: ready[0])
+    with autotune.enable(TABLE):
+        invert(), invert(), invert(MATRICES[0]), torch.linalg.inv_ex(MATRICES, check_errors=True)
+        ready[0] = False
+        invert()
+        ready[0], failing[:] = True, [MemoryError()]
+        invert(), invert()
+    assert ways == ["long", "short", "long", "long", "long", "long", "short"]
+    assert outcomes() == {"lapack_solve": 7}
