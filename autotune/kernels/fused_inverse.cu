@@ -85,8 +85,10 @@ struct Inversion {
     GroupRow& passed = own.pivot_row[team.group];
     each_slot([&](int slot) {
       if (!is_pivot(slot)) return;
+      GroupRow row;  // or each store would wait for a load of a spilled slot
 #pragma unroll
-      for (int place = 0; place < kColumns; ++place) passed.at[place] = tile(slot, place);
+      for (int place = 0; place < kColumns; ++place) row.at[place] = tile(slot, place);
+      passed = row;
     });
     __syncwarp();
     const T over_pivot = own.over_pivot[k];

@@ -18,14 +18,16 @@ constexpr int kSlabPitch = kWidth | 1, kSlab = LANES * kSlabPitch;
 struct alignas(16) GroupRow { T at[kColumns]; };
 
 struct Team {
-  const int lane = threadIdx.x % LANES, group = threadIdx.x / LANES % GROUPS, rank = threadIdx.x % kTeam;
+  // By way of a shuffle the compiler sees that branches on it never split a warp, and emits half the code.
+  const int warp = kTeam > 32 ? __shfl_sync(kWholeWarp, threadIdx.x / 32, 0, 32) : 0;
+  const int lane = threadIdx.x % LANES, rank = threadIdx.x % kTeam, group = LANES == 32 ? warp : rank / LANES;
   const int index = kTeams == 1 ? 0 : threadIdx.x / kTeam;
   const i64 matrix = i64(blockIdx.x) * kTeams + index;
 
   __device__ int row(int slot) const { return slot * LANES + lane; }
   __device__ void sync() const { kTeam > 32 ? __syncthreads() : __syncwarp(); }
   // Of the group in this warp that has the lowest columns.
-  __device__ int first_column_in_warp() const { return rank / 32 * (32 / LANES) * kColumns; }
+  __device__ int first_column_in_warp() const { return warp * (32 / LANES) * kColumns; }
   // The lanes that act while only one group of each team does.
   __device__ unsigned acting() const {
     return GROUPS == 1 ? kWholeWarp : kWholeWarp >> (32 - LANES) << (threadIdx.x % 32 - lane);
@@ -63,7 +65,8 @@ struct Tile {
     const T* input = call.input + min(team.matrix, call.batch - 1) * call.batch_stride;
 #pragma unroll 1
     for (int slot = 0; slot < kRows; ++slot) {
-#pragma unroll
+      // Unrolled further, its addresses would be kept from slot to slot, and crowd out the tile.
+#pragma unroll(kRows == 1 ? kColumns : 8)
       for (unsigned turn = 0; turn < kColumns; ++turn) {
         const unsigned index = turn * kTeam + team.rank;
         const int lane = call.is_row_major() ? index / kWidth : index % LANES, row = slot * LANES + lane;

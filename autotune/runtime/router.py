@@ -103,7 +103,7 @@ class Router:
             is_ready = self._backend.is_ready_for(index)
 
             def way(matrices: Tensor, *rest: Any) -> Any:
-                if not rest and is_ready(matrices):
+                if not (rest or thread.in_route) and is_ready(matrices):
                     try:
                         result = call(matrices)
                     except Exception:  # the long way meets it again, and knows what to do
