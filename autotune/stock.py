@@ -32,6 +32,10 @@ def _answers_otherwise(spec: catalog.RouteSpec, problem: Problem) -> str | None:
         return "treats NaN otherwise than stock" if problem.n > LARGEST_MENDED_ALONE else None
     if spec.name == "cusolver_batched" and (problem.batch == 1 if problem.op == "cholesky" else is_complex):
         return "treats NaN or infinity otherwise than stock"
+    if spec.library == catalog.FUSED and (problem.op, problem.batch, problem.upper) == ("cholesky", 1, False):
+        # From one whole panel on, cuSOLVER's info depends on where its panels end.
+        panel = 32 if problem.dtype == "complex128" else 64
+        return "treats infinity otherwise than stock" if problem.n >= panel else None
     return None
 
 

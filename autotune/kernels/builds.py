@@ -23,7 +23,7 @@ _OPS = {"inv": "kInv", "cholesky": "kCholesky", "cholesky_inverse": "kCholeskyIn
 _TILES = {
     "fused_warp": {8: (8, 1), 16: (16, 1), 24: (32, 1), 32: (32, 1)},
     "fused_block": {
-        32: (32, 2),
+        32: (32, 4),
         48: (16, 4),
         64: (32, 4),
         96: (32, 4),

@@ -1,4 +1,4 @@
-"""For compute-sanitizer: every one-launch build, on odd sizes and on batches that fill no block."""
+"""For compute-sanitizer: every one-launch build of an op, on odd sizes and on batches that fill no block."""
 
 import math
 import sys
@@ -9,33 +9,29 @@ from autotune import catalog, ops, routes
 from autotune.kernels import builds
 from tests.routes.inputs import arguments_for, problem
 
-BATCHES = {"fused_thread": 131, "fused_warp": 19, "fused_block": 3}
+BATCHES = {"fused_thread": 131, "fused_warp": 19, "fused_block": 2}
 
 
-def main(dtypes):
-    calls = 0
-    for spec in (spec for spec in catalog.ROUTES if spec.library == catalog.FUSED):
+def main(op, dtype):
+    launches = 0
+    for name, batch in BATCHES.items():
+        spec = catalog.find(op, name)
         route = routes.load(spec, routes.Setup())
-        every = (
-            problem(spec.op, n, BATCHES[spec.name], dtype, upper=n % 4 == 3)
-            for dtype in dtypes
-            for n in range(1, 256, 2)
-        )
-        # The last one for a build is its largest.
-        chosen = {builds.for_problem(spec.name, p.op, p.dtype, p.n): p for p in every if spec.takes(p)}
-        route.compile_ahead(list(chosen.values()))
-        for each in chosen.values():
+        # A build gets the last size that is listed for it: its least odd one, if it has any.
+        sizes = (*range(2, 9, 2), *range(255, 0, -2))
+        every = (problem(op, n, batch, dtype, upper=n % 3 == 0) for n in sizes)
+        for each in {builds.for_problem(name, op, dtype, p.n): p for p in every if spec.takes(p)}.values():
             matrices, *rest = arguments_for(each)  # on the CPU, where the sanitizer costs nothing
-            spoilt = matrices.clone()
-            spoilt[-1, each.n // 2] = math.nan
-            route.call(spoilt.cuda().mT, *rest)
-            answer = ops.as_tuple(route.call(matrices.cuda(), *rest))
-            wrong = ops.module(spec.op).wrong_matrices(matrices, *rest, *(part.cpu() for part in answer))
-            assert wrong is None, (spec.label, each, wrong)
-            calls += 2
+            matrices[0, each.n // 2] = math.nan
+            given = matrices.mT.contiguous().mT if launches % 2 else matrices.contiguous()
+            answer = ops.as_tuple(route.call(given.cuda(), *rest))
+            wrong = ops.module(op).wrong_matrices(matrices[1:], *rest, *(part.cpu()[1:] for part in answer))
+            assert wrong is None, (name, each, wrong)
+            launches += 1
+            print(name, each, file=sys.stderr)
     torch.cuda.synchronize()
-    print(f"{calls} launches")
+    print(f"{launches} launches")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(*sys.argv[1:])

@@ -110,10 +110,11 @@ def test_the_short_way_keeps_a_preference_that_is_set_later(outcomes):  # noqa: 
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
 @pytest.mark.parametrize("dtype", catalog.DTYPES)
 @pytest.mark.parametrize(("tool", "clean"), [("memcheck", "0 errors"), ("racecheck", "0 hazards")])
-def test_the_sanitizer_finds_nothing(tool, clean, dtype):
+@pytest.mark.parametrize("op", ["inv", "cholesky", "cholesky_inverse"])
+def test_the_sanitizer_finds_nothing(op, tool, clean, dtype):
     options = ["--tool", tool, "--kernel-name", "kns=autotune_fused", "--report-api-errors", "no"]
     done = subprocess.run(
-        ["compute-sanitizer", *options, sys.executable, "-m", "tests.kernels.exercise", dtype],
+        ["compute-sanitizer", *options, sys.executable, "-m", "tests.kernels.exercise", op, dtype],
         # Or an access past a tensor's end would land in the allocator's block, unseen.
         env={**os.environ, "PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "OMP_NUM_THREADS": "1"},
         capture_output=True,

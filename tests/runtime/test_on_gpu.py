@@ -49,7 +49,9 @@ def test_nan_infinity_and_zeros(spec, dtype, both):
         (140, 3),
         (530, 2),
     ]
-    shapes += [(8, 1), (32, 1), (100, 1), (170, 1), (240, 1), (240, 2)] * (spec.library == catalog.FUSED)
+    shapes += [(8, 1), (32, 1), (63, 1), (64, 1), (100, 1), (170, 1), (240, 1), (240, 2)] * (
+        spec.library == catalog.FUSED
+    )
     differences = []
     for upper in {False, catalog.OPS[spec.op].has_upper}:
         for shape in problems(spec, shapes, dtype, upper):
