@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
 import re
@@ -121,12 +122,12 @@ def function_of(spec: RouteSpec) -> Callable[..., Any]:
 
 def located(source: str) -> str:
     """A file's absolute path or a module's name, without running either."""
-    path = Path(source).expanduser()
-    if path.suffix == ".py" and path.is_file():
-        return str(path.resolve())
-    parts = source.split(".")
-    if path.suffix != ".py" and all(map(str.isidentifier, parts)) and importlib.util.find_spec(parts[0]):
-        return source
+    with contextlib.suppress(OSError, RuntimeError, ValueError):
+        path, parts = Path(source).expanduser(), source.split(".")
+        if path.suffix == ".py" and path.is_file():
+            return str(path.absolute())
+        if path.suffix != ".py" and all(map(str.isidentifier, parts)) and importlib.util.find_spec(parts[0]):
+            return source
     raise UsageError(
         f"There is no Python file or module '{source}'.",
         "Give --plugin the path of a .py file, or the name of an installed module.",

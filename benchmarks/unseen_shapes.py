@@ -8,7 +8,7 @@ from __future__ import annotations
 import argparse
 import time
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def time_new_shapes(run: Measurements, gpu: int, count: int, path: Path) -> None
     feeling = tuple({cell.route for cell in run.cells if cell.use == FIT and cell.state == SLOW})
     with closing(LiveRunner(plan, time.monotonic(), 1 + ROUNDS)) as runner:
         machine = replace(runner.survey(DEADLINE_S), command="python benchmarks/unseen_shapes.py")
-        measurements_file.create(path, Measurements((machine,), plan=asdict(plan), seed=plan.seed))
+        measurements_file.create(path, Measurements((machine,), plan=plan.record, seed=plan.seed))
         for round in range(ROUNDS):
             runner.end_process()
             for problem in problems:

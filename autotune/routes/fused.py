@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from autotune.cuda.driver import setting_up
 from autotune.cuda.nvrtc import Module, cached_cubin
 from autotune.errors import PastLimitError
 from autotune.kernels import builds
@@ -24,8 +25,9 @@ class Kernel:
 
     def __init__(self, build: builds.Build) -> None:
         self._module = Module(build.source, build.macros)
-        self._threads, self._matrices, self._shared = self._module.integers(builds.BLOCK_SHAPE)
-        self._fits = self._module.allow_shared_memory(builds.KERNEL, self._shared)
+        with setting_up(torch.cuda.current_device()):  # the driver loads each part when it is first named
+            self._threads, self._matrices, self._shared = self._module.integers(builds.BLOCK_SHAPE)
+            self._fits = self._module.allow_shared_memory(builds.KERNEL, self._shared)
 
     def call_for(self, op: str, shape: torch.Size, dtype: torch.dtype) -> Callable[..., Any]:
         """All that can be is worked out here, since the host is most of a small call."""

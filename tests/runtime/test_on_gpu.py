@@ -300,7 +300,7 @@ def test_a_route_that_runs_out_of_memory_leaves_the_call_to_stock(own_table):
     in_new_process(code, own_table("cublas_getri"))
 
 
-@pytest.mark.parametrize("route", ["cusolver_8_streams", "magma_kept_queue"])
+@pytest.mark.parametrize("route", ["cusolver_8_streams", "magma_kept_queue", "fused_block"])
 def test_the_state_after_a_routes_first_call_is_still_fast(route, own_table):
     code = """
         from autotune.runtime import states
