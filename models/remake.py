@@ -12,9 +12,11 @@ HERE = Path(__file__).parent
 EVERYTHING = FitOptions(ops=tuple(catalog.OPS), dtypes=catalog.DTYPES)
 # It lacks the MAGMA preference on its largest shapes, which would mislead thresholds.json.
 MORE_LU_SOLVE = str(HERE.parent / "data/more/h100-lu-solve.jsonl.gz")
+# Batches of 2^24, which the H100's default sweeps did not reach.
+MORE_LONG = str(HERE.parent / "data/more/h100-long.jsonl.gz")
 # For each table, what `autotune fit` is given.
 SOURCES = {
-    "h100/dispatch.json": (["h100", MORE_LU_SOLVE], EVERYTHING),
+    "h100/dispatch.json": (["h100", MORE_LU_SOLVE, MORE_LONG], EVERYTHING),
     "h100/thresholds.json": (["h100"], EVERYTHING),
     "h100-patch/dispatch.json": (["h100-lu"], FitOptions(routes=(catalog.IN_PYTORCH,))),
     **{f"h200/{kind}.json": (["h200"], FitOptions(ops=("inv", "lu_factor"))) for kind in catalog.KINDS},

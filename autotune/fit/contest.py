@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -82,12 +82,24 @@ def _timed_box(shapes: Sequence[Shape], route: str) -> Box:
     return Box(*spans)
 
 
-def _limits(op: str, dtype: str, route: str, files: Sequence[Sequence[Shape]]) -> Box:
+def _limits(
+    op: str, dtype: str, route: str, by_machine: Mapping[str, Sequence[Shape]], imported: frozenset[str]
+) -> Box:
+    """Of a plug-in, as of a file's route, only the timings can say how far it goes."""
     spec = catalog.find(op, route)
     limits = spec.limits_for(dtype) if spec else Box()
-    for shapes in files:
-        limits &= _timed_box(shapes, route)
+    for machine, shapes in by_machine.items():
+        if (spec is None or machine in imported) and route in routes_in(shapes):
+            limits &= _timed_box(shapes, route)
     return limits
+
+
+def _was_left_out(op: str, route: str, shapes: Sequence[Shape]) -> bool:
+    """By a machine that has shapes for it. A narrow sweep may have none, and then says nothing of it."""
+    spec = catalog.find(op, route)
+    return route not in routes_in(shapes) and (
+        spec is None or any(spec.is_worth_timing(s.problem) for s in shapes)
+    )
 
 
 def _axes(shapes: Sequence[Shape]) -> tuple[str, ...]:
@@ -132,9 +144,11 @@ def _contests_for(
     by_machine = defaultdict(list)
     for shape in training:
         by_machine[shape.machine].append(shape)
-    machines_with = Counter(route for own in by_machine.values() for route in routes_in(own))
-    timed = sorted(route for route, count in machines_with.items() if count == len(by_machine))
-    if left_out := sorted(set(machines_with) - set(timed)):
+    every = sorted(routes_in(training))
+    timed = [
+        route for route in every if not any(_was_left_out(op, route, own) for own in by_machine.values())
+    ]
+    if left_out := sorted(set(every) - set(timed)):
         notes.append(f"{label}: left out, since not every machine timed them: {', '.join(left_out)}.")
     chosen = catalog.named_by(op, options.routes or timed, timed)
     if catalog.IN_PYTORCH in set(options.routes) - set(timed):
@@ -167,7 +181,7 @@ def _contests_for(
             otherwise = catalog.CUSOLVER
         else:
             otherwise = baseline if baseline in routes else best_single_route(training, routes)
-        limits = {route: _limits(op, dtype, route, files) for route in routes}
+        limits = {route: _limits(op, dtype, route, by_machine, imported) for route in routes}
         usable = [tuple(shape for shape in part if _tried(shape, routes)) for part in (training, held_out)]
         contests.append(
             Contest(

@@ -23,6 +23,7 @@ Integers = NDArray[np.int64]
 
 COLUMNS = (*AXES[:2], "state", *AXES[2:])
 WORST_REGRET = 3.0  # in logs: 20 times. A larger miss teaches the fit nothing more
+_SHAPES_FOR_A_FULL_SHARE = 50
 UNKNOWN_REGRET = 0.05  # on top of the nearest timed shape's, so that a guess never beats a timing
 
 
@@ -113,9 +114,11 @@ def build(contest: Contest, shapes: Sequence[Shape]) -> Dataset:
         # Where other routes were timed in a state and this one never was, nothing is known of it there.
         regret[:, timed.any(axis=(0, 2)) & ~timed[:, :, column].any(axis=0), column] = np.inf
 
-    # Each machine counts the same, however many shapes it timed.
+    # Each machine counts the same, however many shapes it timed, unless those are only a few.
     counts = Counter(shape.machine for shape in shapes)
-    weight = [len(shapes) / len(counts) / counts[shape.machine] for shape in shapes]
+    shares = {machine: min(count / _SHAPES_FOR_A_FULL_SHARE, 1.0) for machine, count in counts.items()}
+    total = sum(shares.values())
+    weight = [len(shapes) / (total / shares[s.machine]) / counts[s.machine] for s in shapes]
     return Dataset(
         X=in_both_states(timed_at),
         regret=np.round(regret.reshape(2 * len(shapes), -1), 5),

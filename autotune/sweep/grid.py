@@ -22,6 +22,8 @@ _SIZE_LEVELS = (
 )
 _BATCH_LEVELS = ((1, 4, 64, 4096), (2, 16, 512, 65536), (3, 8, 9, 17, 32, 181, 1448, 16384))
 _SENTINELS = ((32, 4, SAME_AS_N), (96, 32, SAME_AS_N), (192, 4, 1))  # n, batch, and nrhs for the solves
+# About 512 MiB each, like the largest of the other inputs.
+_LONGEST = {"float32": (3, 2**24), "float64": (2, 2**24), "complex64": (2, 2**24), "complex128": (2, 2**23)}
 # The state moves thresholds here, in float32.
 _DENSE_SIZES = (64, 80, 96, 112, 128, 144, 160, 192, 224, 256)
 _DENSE_BATCHES = (3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512)
@@ -130,6 +132,13 @@ class _KindGrid:
                 random.Random(plan.seed).shuffle(levels[depth])
         return levels
 
+    def longest(self) -> list[Problem]:
+        """One inverse far past the others in batch, so that the range takes in a matrix for each pixel."""
+        plan = self._plan
+        if plan.device == catalog.CPU or self._op.name != "inv" or plan.sizes or plan.batches:
+            return []
+        return [self.at(*_LONGEST[self._dtype])]
+
     def dense(self) -> list[Problem]:
         if self._dtype != "float32" or self._op.has_variants:
             return []
@@ -188,6 +197,9 @@ class Grid:
 
     def dense(self) -> list[Problem]:
         return _by_turns(grid.dense() for grid in self._of.values())
+
+    def longest(self) -> list[Problem]:
+        return _by_turns(grid.longest() for grid in self._of.values())
 
     def sentinels(self) -> list[Problem]:
         shapes = _SENTINELS if self._plan.search == "full" else _SENTINELS[:2]

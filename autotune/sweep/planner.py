@@ -110,7 +110,7 @@ class Planner:
         self._time_each(first, 1.0)
         self._time_each(self._within_plug_ins(first), self._coarse_end)
         dense = [problem for problem in self._grid.dense() if self._also_slow.get(problem.op)]
-        self._time_each(chain(finer[0], dense, *finer[1:]), self._coarse_end)
+        self._time_each(chain(finer[0], self._grid.longest(), dense, *finer[1:]), self._coarse_end)
         self._refine()
         self._announce("shapes for scoring")
         self._runner.end_process()

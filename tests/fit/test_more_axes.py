@@ -8,6 +8,7 @@ from autotune.fit import rivals, scoring, upstream
 from autotune.fit.contest import contests_in
 from autotune.fit.options import FitOptions
 from autotune.fit.tables import fit
+from autotune.measurements import merge
 from autotune.problem import Problem
 from autotune.sweep.grid import Grid
 from autotune.sweep.plan import Plan
@@ -149,3 +150,17 @@ def test_a_sweep_times_whatever_upstreams_rule_picks(dtype):
     draws = Grid(Plan(ops=("lu_factor",), dtypes=(dtype,))).draws("lu_factor", dtype, "test")
     for _, problem in zip(range(20_000), draws, strict=False):
         assert catalog.find("lu_factor", upstream.route_for(problem)).is_worth_timing(problem), problem
+
+
+def test_a_narrow_sweep_widens_the_range_and_takes_no_route_away(simulated_run, simulated_fit, tmp_path):
+    narrow = made_up.sweep(tmp_path, sizes=(4,), batches=(2**24,))
+    before, after = (
+        simulated_fit.tables["dispatch"],
+        fit(merge([simulated_run, narrow]), FitOptions()).tables["dispatch"],
+    )
+    assert [table.choose("inv", "float32", 4, 2**24) for table in (before, after)] == [
+        "stock",
+        "cublas_getri",
+    ]
+    assert before.choose("inv", "float32", 2, 2**24) == "cublas_getri"
+    assert after.entries["inv", "float32"].routes == before.entries["inv", "float32"].routes

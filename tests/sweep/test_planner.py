@@ -20,8 +20,8 @@ def problems(run, use):
 
 def test_the_default_range_is_covered_and_not_passed(simulated_run):
     covered = Range.of(problems(simulated_run, "fit"))
-    assert (str(covered.box.n), str(covered.box.batch)) == ("2–2048", "1–1048576")
-    assert (covered.most_elements, covered.most_work) == (2**26, 2**35)
+    assert (str(covered.box.n), str(covered.box.batch)) == ("2–2048", "1–16777216")
+    assert (covered.most_elements, covered.most_work) == (9 * 2**24, 2**35)
 
 
 def test_no_route_is_timed_past_its_limits(simulated_run):
