@@ -18,6 +18,7 @@ STATE_CODES = {state: code for code, state in enumerate((*STATES, ANY))}
 TIE = 0.01  # log regret that counts for nothing
 _OTHERWISE_PRICE = 0.2  # of a rule's: such a leaf needs no line in the table, but is still a cut
 _BY_STATE_PRICE = 1.05
+_SLOWDOWN_FROM, _SLOWDOWN_WEIGHT = 0.05, 8.0  # a log time past noise, and what each unit beyond it costs
 _OVERREACH = 5.0  # the extra weight of time lost by parting the states
 
 
@@ -30,7 +31,8 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
     routes      the classes, in the order of the columns of `regret`; by default those in y
     limits      a Box for each route, outside which it is never predicted
     otherwise   the route that needs no rule
-    margin      the log time by which another route must beat `otherwise`
+    margin      the log time by which another route must beat `otherwise`. With one, being slower than
+                `otherwise` also costs much more than a gain that is missed
     rule_cost   the mean loss that a rule must save to be worth its line
     miss_weight how much a large miss outweighs small ones: the loss is r + miss_weight · r²
     spread      the weight of the unmeasured area between the rows (see lattice.build)
@@ -113,6 +115,9 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         loss = (
             beyond_tie + self.miss_weight * beyond_tie**2 + self.margin * (self.classes_ != self.otherwise_)
         )
+        if self.margin and self.axes is None:  # with `axes`, most rows are estimates, and too rough for this
+            worse = np.minimum(regret, WORST_REGRET) - regret[:, self.classes_ == self.otherwise_]
+            loss += _SLOWDOWN_WEIGHT * np.maximum(worse - _SLOWDOWN_FROM, 0)
         last_resort = 2 * (WORST_REGRET + self.miss_weight * WORST_REGRET**2)
         return np.where(np.isinf(regret), np.where(self.classes_ == STOCK, last_resort, np.inf), loss)
 

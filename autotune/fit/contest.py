@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -16,6 +16,7 @@ from autotune.problem import AXES, STOCK, Box, Span
 from autotune.timings import Shape, geometric_mean, routes_in, shapes_of
 
 MOST_ROUTES, MOST_ENTRIES, MOST_MACHINES = 32, 64, 256
+ENOUGH_SHAPES = 50  # a machine that timed fewer only adds to the others
 
 
 @dataclass(frozen=True)
@@ -119,9 +120,14 @@ def _comparable(shapes: list[Shape], notes: list[str]) -> list[Shape]:
 
 
 def _with_kin(contests: Sequence[Contest]) -> list[Contest]:
-    described = [
-        (c, (c.kind, c.op, c.routes, c.axes), {shape.machine for shape in c.training}) for c in contests
-    ]
+
+    def machines_of(contest: Contest) -> set[str]:
+        counts = Counter(shape.machine for shape in contest.training)
+        return {
+            machine for machine, count in counts.items() if count >= min(ENOUGH_SHAPES, max(counts.values()))
+        }
+
+    described = [(c, (c.kind, c.op, c.routes, c.axes), machines_of(c)) for c in contests]
     return [
         replace(
             own, kin=tuple(c for c, alike, on in described if c is not own and alike == key and on & machines)

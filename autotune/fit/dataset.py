@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from autotune import catalog
-from autotune.fit.contest import Contest
+from autotune.fit.contest import ENOUGH_SHAPES, Contest
 from autotune.fit.flips import Flip, confirmed_flips
 from autotune.problem import ANY, AXES, N_WEIGHT, STATES, place
 from autotune.timings import Shape
@@ -23,7 +23,6 @@ Integers = NDArray[np.int64]
 
 COLUMNS = (*AXES[:2], "state", *AXES[2:])
 WORST_REGRET = 3.0  # in logs: 20 times. A larger miss teaches the fit nothing more
-_SHAPES_FOR_A_FULL_SHARE = 50
 UNKNOWN_REGRET = 0.05  # on top of the nearest timed shape's, so that a guess never beats a timing
 
 
@@ -116,7 +115,7 @@ def build(contest: Contest, shapes: Sequence[Shape]) -> Dataset:
 
     # Each machine counts the same, however many shapes it timed, unless those are only a few.
     counts = Counter(shape.machine for shape in shapes)
-    shares = {machine: min(count / _SHAPES_FOR_A_FULL_SHARE, 1.0) for machine, count in counts.items()}
+    shares = {machine: min(count / ENOUGH_SHAPES, 1.0) for machine, count in counts.items()}
     total = sum(shares.values())
     weight = [len(shapes) / (total / shares[s.machine]) / counts[s.machine] for s in shapes]
     return Dataset(

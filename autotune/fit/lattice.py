@@ -75,16 +75,18 @@ def build(sizes: Integers, cost: Floats, weight: Floats, limits: Sequence[Box], 
     area = np.outer(*(np.log((highs[a] + 1) / lows[a]) for a in (0, 1))).ravel()
     for power in (2, 3):  # no area beyond the largest n²·batch and n³·batch
         area[centres @ [power, 1] > (logs @ [power, 1]).max() + 1e-9] = 0
-    empty = ~full & (area > 0)
-    if empty.any():
-        source = nearest(summed(logs * weight[:, None])[full] / mass[full], centres[empty])
+    within = [np.array([[int(low) in span for span in spans[a]] for low in lows[a]]) for a in (0, 1)]
+    allowed = (within[0][:, None] & within[1][None]).reshape(len(area), -1)
+    places, means = summed(logs * weight[:, None])[full] / mass[full], total[full] / mass[full]
+    # Across a limit the regrets are against other rivals, and the route that ends there would look hopeless.
+    sides = np.unique(allowed, axis=0, return_inverse=True)[1].ravel()
+    for side in np.unique(sides[~full & (area > 0)]):
+        empty = ~full & (area > 0) & (sides == side)
+        alike = sides[full] == side
+        alike |= ~alike.any()
         share = spread * weight.sum() * area[empty] / area.sum()
-        total[empty] = (total[full] / mass[full])[source] * share[:, None]
+        total[empty] = means[alike][nearest(places[alike], centres[empty])] * share[:, None]
 
     lattice = np.round(total * UNIT).astype(np.int64)
-    lattice[summed(barred.astype(float)) > 0] = BARRED
-    lattice = lattice.reshape(*shape, -1)
-    for label, box in enumerate(limits):
-        lattice[[int(low) not in box.n for low in lows[0]], :, label] = BARRED
-        lattice[:, [int(low) not in box.batch for low in lows[1]], label] = BARRED
-    return Lattice(edges[0], edges[1], lattice)
+    lattice[(summed(barred.astype(float)) > 0) | ~allowed] = BARRED
+    return Lattice(edges[0], edges[1], lattice.reshape(*shape, -1))
