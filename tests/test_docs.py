@@ -65,6 +65,14 @@ def test_the_patch_in_the_manual_is_the_one_that_was_timed(code):
     assert textwrap.indent(code, "  ") in (ROOT / "benchmarks/patched_lu.cpp").read_text()
 
 
+def test_the_kernels_page_has_the_catalogs_limits():
+    text = (ROOT / "docs/kernels.md").read_text()
+    for spec in (spec for spec in catalog.ROUTES if spec.library == catalog.FUSED):
+        row = next(line for line in text.splitlines() if line.startswith(f"| `{spec.name}`"))
+        largest = [int(re.findall(r"\d+", cell)[-1]) for cell in row.strip("|").split("|")[2:]]
+        assert largest == [spec.limits_for(dtype).n.high for dtype in ("float32", "complex64", "complex128")]
+
+
 def test_every_route_is_documented():
     text = (ROOT / "docs/routes.md").read_text()
     assert [spec.name for spec in catalog.ROUTES if f"`{spec.name}`" not in text] == []

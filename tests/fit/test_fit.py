@@ -277,3 +277,24 @@ def test_a_noisy_host_is_named_and_confirms_no_flip():
     assert not thresholds(run).depends_on_state
     wild = imported(lambda n, b, s: {"stock": noise.uniform(70, 130)}, rounds=2)
     assert any("noisy" in note for note in fit(wild, FitOptions()).notes)
+
+
+def test_a_route_that_wins_up_to_its_limit_is_chosen_right_up_to_it():
+    """At the limit only a few batches were timed, and just past it many."""
+
+    def times(n, batch, state):
+        timed = n != 32 or batch in (1, 4096)
+        return {"stock": 100.0, **({"cublas_matinv": 20.0} if n <= 32 else {})} if timed else {}
+
+    run = made_up.imported(times, sizes=(2, 8, 32, 33, 64), batches=[2**power for power in range(13)])
+    table = fit(run, FitOptions()).tables["dispatch"]
+    assert {table.choose("inv", "float32", 32, 2**power) for power in range(13)} == {"cublas_matinv"}
+
+
+def test_a_small_region_that_loses_to_stock_gets_a_rule():
+    def times(n, batch, state):
+        return {"stock": 100.0, "cublas_getri": 112.0 if (n, batch) == (60, 1) else 30.0}
+
+    run = made_up.imported(times, sizes=range(2, 62, 2), batches=[2**power for power in range(16)])
+    table = fit(run, FitOptions()).tables["dispatch"]
+    assert [table.choose("inv", "float32", 60, batch) for batch in (1, 2)] == ["stock", "cublas_getri"]
