@@ -116,7 +116,8 @@ def recycling(matrices):
         (in_place, "writes to its input"),
         (recycling, "returned before"),
         (lambda x: (torch.linalg.inv_ex(x)[0], x.new_zeros(len(x)).int()), "for a zero row"),
-        (lambda x: torch.linalg.inv_ex(x)[0], "returns 2 tensors"),
+        (lambda x: torch.linalg.inv_ex(x)[0], "must return tensors: inverse, info"),
+        (lambda x: (None, None), "must return tensors"),
     ],
 )
 def test_a_faulty_one_is_found_even_between_the_usual_sizes(function, said):
@@ -125,6 +126,24 @@ def test_a_faulty_one_is_found_even_between_the_usual_sizes(function, said):
     machine = survey.survey(Bench(plan, lambda route: None), ())
     torch.set_num_threads(threads)
     assert said in machine.unavailable["mine"]
+
+
+def test_the_summary_names_one_that_answers_wrongly_or_crashes(tmp_path):
+    code = """
+        import os, autotune, torch
+
+        @autotune.route("unsound", device="cpu", n=(2, 4))
+        def unsound(matrices):
+            if matrices.shape[-1] == 3:
+                os.abort()
+            return matrices.clone(), torch.linalg.inv_ex(matrices).info
+    """
+    (tmp_path / "my routes.py").write_text(textwrap.dedent(code))
+    flags = ("--dtypes", "float32", "--sizes", "2,3,4", "--batches", 8, "--budget", "140s", "--out", "run")
+    done = commands.autotune("sweep", "--cpu", "--plugin", "my routes.py", *flags, cwd=tmp_path)
+    said = " ".join((done.stdout + done.stderr).split())
+    assert "unsound answered wrongly on 2 of" in said and "unsound failed on 1 of" in said
+    assert "unsound" not in autotune.load_table(tmp_path / "run").entries["inv", "float32"].chosen_routes
 
 
 def times(problem, route, state, effect):

@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 
 from autotune import catalog
-from autotune.problem import STATES
+from autotune.measurements import FAILED, IMPORTED, WRONG, Measurements
+from autotune.problem import STATES, Problem
 from autotune.timings import Shape, ignores_state, spread_between_rounds
 
 NOISY = 0.05  # between rounds; a quiet host stays under 2%
@@ -86,3 +87,17 @@ def said_once(notes: Sequence[str]) -> list[str]:
         match = re.fullmatch(r"(\S+) (\S+)(: .*)", note, re.DOTALL)
         dtypes[(match[1], match[3]) if match else (note, "")] += [match[2]] if match else []
     return [f"{start} {', '.join(own)}{end}" if own else start for (start, end), own in dtypes.items()]
+
+
+def on_faults(run: Measurements) -> list[str]:
+    """Of a sweep's routes. A timings file's gaps are known to whoever wrote it."""
+    swept = {machine.id for machine in run.machines if machine.origin != IMPORTED}
+    faults: dict[tuple[str, str], dict[Problem, str]] = defaultdict(dict)
+    for cell in run.cells:
+        if cell.status in (WRONG, FAILED) and cell.machine in swept:
+            faults[catalog.label(cell.problem.op, cell.route), cell.status][cell.problem] = cell.note
+    return [
+        f"{label} {'answered wrongly' if status == WRONG else 'failed'} on {len(notes)} of its shapes, "
+        f"and is not chosen there. At {min(notes)}: {notes[min(notes)]}."
+        for (label, status), notes in sorted(faults.items())
+    ]

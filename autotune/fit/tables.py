@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 from autotune.catalog import DISPATCH, KINDS, THRESHOLDS, UPSTREAM
 from autotune.errors import AutotuneError
-from autotune.fit import machines
+from autotune.fit import caveats, machines
 from autotune.fit.contest import Contest, contests_in
 from autotune.fit.entries import Fitted, fit_contests
 from autotune.fit.options import FitOptions
@@ -40,7 +40,7 @@ def _machine_notes(run: Measurements) -> list[str]:
         notes += [
             f"{route} was not timed on {machine.name}: {why}." for route, why in machine.unavailable.items()
         ]
-    return list(dict.fromkeys(notes))
+    return list(dict.fromkeys([*notes, *caveats.on_faults(run)]))
 
 
 def _fit_tables(

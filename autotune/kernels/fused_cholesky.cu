@@ -71,8 +71,8 @@ __global__ void __launch_bounds__(kThreads, kBlocksAtOnce) autotune_fused(Call c
     if (GROUPS == 1 || team.group == k / kColumns) make_vector(call, team, own, tile, k);
     team.sync();
     const int first_due = OP == kCholesky ? k + 1 : 0;
-    if (first_column < n && end_column > first_due)
-      tile.update([&](int slot) { return own.vector[k % 2][team.row(slot)]; }, own.adjoint[k % 2][team.group], first_due);
+    const auto vector = [&](int slot) { return own.vector[k % 2][team.row(slot)]; };
+    if (first_column < n && end_column > first_due) tile.update(vector, own.adjoint[k % 2][team.group], first_due);
   }
 
   if (team.matrix >= call.batch) return;

@@ -13,7 +13,7 @@ from autotune.routes import Route, buffers
 
 # Each tensor argument: row-major matrices, column-major factors, or pivots.
 _ARGUMENTS = {"lu_solve": "cpr", "cholesky_solve": "rc", "cholesky_inverse": "c"}
-_RESULTS = {"inv": 2, "lu_factor": 3, "cholesky": 2}
+_RESULTS = {"inv": ("inverse", "info"), "lu_factor": ("lu", "pivots", "info"), "cholesky": ("factor", "info")}
 
 
 def _axes(layout: str) -> int:
@@ -37,7 +37,7 @@ def _column_major(result: Tensor, batch: torch.Size) -> Tensor:
 
 def load(spec: RouteSpec) -> Route:
     function, layouts = plugins.function_of(spec), _ARGUMENTS.get(spec.op, "r")
-    results = _RESULTS.get(spec.op, 1)
+    results = _RESULTS.get(spec.op, ("result",))
 
     def call(*arguments: Any) -> Any:
         pairs = list(zip(arguments, layouts, strict=False))  # `upper` comes last, and has no layout
@@ -45,13 +45,11 @@ def load(spec: RouteSpec) -> Route:
         if others:
             batch = torch.broadcast_shapes(batch, *others)
         answer = function(*(_with_one_batch_axis(*pair, batch) for pair in pairs), *arguments[len(pairs) :])
-        if results == 1:
-            return _column_major(answer, batch)
-        if not isinstance(answer, tuple | list) or len(answer) != results:
-            raise TypeError(f"a route for {spec.op} returns {results} tensors, the last of them info")
-        first, *rest = answer
-        return _column_major(first, batch), *(
-            each.contiguous().view((*batch, *each.shape[1:])) for each in rest
-        )
+        parts = answer if isinstance(answer, tuple | list) else (answer,)
+        if len(parts) != len(results) or not all(isinstance(part, Tensor) for part in parts):
+            raise TypeError(f"a route for {spec.op} must return tensors: {', '.join(results)}")
+        first = _column_major(parts[0], batch)
+        rest = (part.contiguous().view((*batch, *part.shape[1:])) for part in parts[1:])
+        return first if len(results) == 1 else (first, *rest)
 
     return Route(call)
