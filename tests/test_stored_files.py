@@ -84,7 +84,7 @@ def test_what_was_not_measured_is_left_to_stock(problem):
 def test_the_range_also_bounds_the_work(simulated_fit):
     entry = simulated_fit.tables["thresholds"].entries["inv", "float32"]
     assert [entry.choose(2048, batch, "any") == "stock" for batch in (4, 5)] == [False, True]
-    assert [entry.choose(64, batch, "any") == "stock" for batch in (16384, 16385)] == [False, True]
+    assert [entry.choose(64, batch, "any") == "stock" for batch in (36864, 36865)] == [False, True]
 
 
 def test_a_rule_is_one_line():
