@@ -215,6 +215,7 @@ ROUTES = (
         for op in ("lu_solve", "cholesky_solve", "cholesky_inverse")
     ),
 )  # fmt: skip
+OWN_NAMES = frozenset({IN_PYTORCH, *(spec.name for spec in ROUTES)})  # no plug-in has one of these
 
 
 def plugged(name: str, op: str, device: str) -> RouteSpec:

@@ -77,7 +77,7 @@ def route(
             f"{name!r:.60} is no name for a route.",
             'Give up to 40 lower-case letters, digits and underscores, as in @autotune.route("my_kernel").',
         )
-    if name == catalog.IN_PYTORCH or any(spec.name == name for spec in catalog.ROUTES):
+    if name in catalog.OWN_NAMES:
         raise UsageError(f"The package has a route {name} of its own.", "Choose another name.")
     _check_choice("op", op, catalog.OPS)
     _check_choice("device", device, (catalog.CUDA, catalog.CPU))

@@ -79,8 +79,12 @@ class Problem:
         """What there is to say beyond n and batch."""
         return ", ".join(filter(None, (f"nrhs {self.nrhs}" if self.nrhs else "", FACTOR_NAMES[self.upper])))
 
+    @property
+    def without_op(self) -> str:
+        return f"{self.dtype}, n {self.n}, batch {self.batch}, {self.variant}".removesuffix(", ")
+
     def __str__(self) -> str:
-        return f"{self.op} {self.dtype}, n {self.n}, batch {self.batch}, {self.variant}".removesuffix(", ")
+        return f"{self.op} {self.without_op}"
 
 
 def place(point: Sequence[int]) -> tuple[float, ...]:

@@ -84,23 +84,21 @@ def _timed_box(shapes: Sequence[Shape], route: str) -> Box:
 
 
 def _limits(
-    op: str, dtype: str, route: str, by_machine: Mapping[str, Sequence[Shape]], imported: frozenset[str]
+    op: str, dtype: str, route: str, timed_on: Mapping[str, Sequence[Shape]], imported: frozenset[str]
 ) -> Box:
     """Of a plug-in, as of a file's route, only the timings can say how far it goes."""
     spec = catalog.find(op, route)
     limits = spec.limits_for(dtype) if spec else Box()
-    for machine, shapes in by_machine.items():
-        if (spec is None or machine in imported) and route in routes_in(shapes):
+    for machine, shapes in timed_on.items():
+        if spec is None or machine in imported:
             limits &= _timed_box(shapes, route)
     return limits
 
 
-def _was_left_out(op: str, route: str, shapes: Sequence[Shape]) -> bool:
-    """By a machine that has shapes for it. A narrow sweep may have none, and then says nothing of it."""
+def _has_shapes_for(op: str, route: str, shapes: Sequence[Shape]) -> bool:
+    """A narrow sweep may have none, and then says nothing of the route by not timing it."""
     spec = catalog.find(op, route)
-    return route not in routes_in(shapes) and (
-        spec is None or any(spec.is_worth_timing(s.problem) for s in shapes)
-    )
+    return spec is None or any(spec.is_worth_timing(shape.problem) for shape in shapes)
 
 
 def _axes(shapes: Sequence[Shape]) -> tuple[str, ...]:
@@ -150,11 +148,17 @@ def _contests_for(
     by_machine = defaultdict(list)
     for shape in training:
         by_machine[shape.machine].append(shape)
-    every = sorted(routes_in(training))
-    timed = [
-        route for route in every if not any(_was_left_out(op, route, own) for own in by_machine.values())
-    ]
-    if left_out := sorted(set(every) - set(timed)):
+    timed_on: dict[str, dict[str, list[Shape]]] = defaultdict(dict)  # by route and machine
+    for machine, own in by_machine.items():
+        for route in routes_in(own):
+            timed_on[route][machine] = own
+    left_out = sorted(
+        route
+        for route, machines in timed_on.items()
+        if any(_has_shapes_for(op, route, by_machine[other]) for other in by_machine.keys() - machines.keys())
+    )
+    timed = sorted(timed_on.keys() - left_out)
+    if left_out:
         notes.append(f"{label}: left out, since not every machine timed them: {', '.join(left_out)}.")
     chosen = catalog.named_by(op, options.routes or timed, timed)
     if catalog.IN_PYTORCH in set(options.routes) - set(timed):
@@ -187,7 +191,7 @@ def _contests_for(
             otherwise = catalog.CUSOLVER
         else:
             otherwise = baseline if baseline in routes else best_single_route(training, routes)
-        limits = {route: _limits(op, dtype, route, by_machine, imported) for route in routes}
+        limits = {route: _limits(op, dtype, route, timed_on[route], imported) for route in routes}
         usable = [tuple(shape for shape in part if _tried(shape, routes)) for part in (training, held_out)]
         contests.append(
             Contest(

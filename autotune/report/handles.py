@@ -151,7 +151,7 @@ def _plug_ins(sentinels: Sentinels) -> list[Block]:
         (history, *(microseconds(sentinels.time(*column, history)) for column in columns))
         for history in dict.fromkeys(cell.history for cell in cells)
     ]
-    titles = (f"{route}, {str(problem).removeprefix(f'{problem.op} ')}" for problem, route in columns)
+    titles = (f"{route}, {problem.without_op}" for problem, route in columns)
     return [Grid(("history", *titles), rows, "Plug-in routes under each history, in µs")] if rows else []
 
 
@@ -177,7 +177,7 @@ def _checks(sentinels: Sentinels) -> list[Block]:
         text = f"Declared not to feel the state, but did, and so timed in both: {', '.join(sorted(wrong))}."
         blocks.append(Paragraph(text, warning=True))
     if slowdowns := sentinels.slowdowns():
-        titles = [str(p).removeprefix(f"{p.op} ") for p in sentinels.problems]
+        titles = [p.without_op for p in sentinels.problems]
         rows = [
             (route, *(ratio(ratios.get(p)) for p in sentinels.problems))
             for route, ratios in slowdowns.items()

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from autotune import catalog
 from autotune.problem import Problem
+from autotune.routes import tensors
 
 # From a call's kind (the matrices' shapes and the first dtype) and its arguments: a key that is equal for
 # calls that are decided alike, and the arguments that a route takes.
@@ -71,7 +72,7 @@ class Overload:
         """Or why there is none. A wrong call gets none, so that stock raises its own error."""
         matrices = given[self.matrix_at]
         sides = matrices if self.sides_at is None else given[self.sides_at]
-        dtype = str(matrices.dtype).removeprefix("torch.")
+        dtype = tensors.name_of(matrices.dtype)
         if dtype not in catalog.DTYPES:
             return f"the dtype is {dtype}"
         if not options.get("pivot", True) or not options.get("left", True) or options.get("adjoint"):

@@ -21,7 +21,7 @@ def outcomes(counts: Counter[Line]) -> list[tuple[str, str, int, str]]:
         if not line.site:
             key = line.op, f"rerouted to {line.route}" if line.route else f"passed on: {line.reason}"
             calls[key] += count
-            commonest.setdefault(key, str(line.problem or "").removeprefix(f"{line.op} "))
+            commonest.setdefault(key, line.problem.without_op if line.problem else "")
     return [
         (*key, count, commonest[key]) for key, count in sorted(calls.items(), key=lambda i: (i[0][0], -i[1]))
     ]

@@ -30,11 +30,10 @@ def _plug_ins(recording: Measurements, choices: dict[str, Any]) -> tuple[catalog
     timed: dict[tuple[str, str], list[Problem]] = defaultdict(list)
     for cell in recording.cells:
         timed[cell.route, cell.problem.op].append(cell.problem)
-    own = {catalog.IN_PYTORCH, *(spec.name for spec in catalog.ROUTES)}
     asked = product(choices.get("routes", ()), choices.get("ops", ()))
     specs = []
     for name, op in dict.fromkeys([*timed, *asked]):
-        if name not in own:
+        if name not in catalog.OWN_NAMES:
             axes = list(zip(*(problem.point for problem in timed[name, op]), strict=True))[:3]
             spec = catalog.plugged(name, op, choices.get("device", catalog.CUDA))
             specs.append(replace(spec, limits=Box(*(Span(min(axis), max(axis)) for axis in axes))))
