@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 import gzip
+import io
+import json
 import os
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from autotune.errors import FileError
 
-MOST_BYTES = 256 << 20  # a default sweep writes about 6 MB
+MOST_BYTES = 256 << 20  # a default sweep writes about 8 MB
+MOST_NESTING = 32  # our own files reach 8
+_CHUNK = 1 << 20
+
+
+def _read_up_to(file: io.BufferedIOBase, most: int) -> bytes | None:
+    held = io.BytesIO()
+    while chunk := file.read(_CHUNK):
+        if held.tell() + len(chunk) > most:
+            return None
+        held.write(chunk)
+    return held.getvalue()
 
 
 def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
@@ -20,13 +33,38 @@ def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
             packed = file.peek(2)[:2] == b"\x1f\x8b"
-            content = (gzip.GzipFile(fileobj=file) if packed else file).read(most + 1)
+            too_large = os.fstat(file.fileno()).st_size > most
+            content = (
+                None if too_large else _read_up_to(gzip.GzipFile(fileobj=file) if packed else file, most)
+            )
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise FileError(f"Cannot read {path}: {cause}.", "Check the path and the file.") from None
-    if len(content) > most:
+    if content is None:
         raise FileError(f"{path} holds more than {most >> 20} MB, which is the limit.", "Split it.")
     return content
+
+
+def _no_number(word: str) -> NoReturn:
+    raise ValueError(f"{word} is no number in JSON")
+
+
+def parse_json(content: bytes) -> Any:
+    """For use under `decoding`."""
+    too_deep = ValueError(f"it is nested more than {MOST_NESTING} deep, which is the limit")
+    try:
+        document = json.loads(content, parse_constant=_no_number)
+    except RecursionError:
+        raise too_deep from None
+    level = [document]
+    for _ in range(MOST_NESTING):
+        members = (
+            item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)
+        )
+        level = [item for own in members for item in own if item and type(item) in (dict, list)]
+    if level:
+        raise too_deep
+    return document
 
 
 @contextmanager
@@ -45,9 +83,19 @@ def replace(path: Path, content: bytes) -> None:
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.write_bytes(content)
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
             draft.replace(path)
         finally:
+            draft.unlink(missing_ok=True)
+
+
+def remove_drafts(path: Path) -> None:
+    """What a `replace` left behind when it was killed."""
+    for draft in path.parent.glob(f".{path.name}.*"):
+        if draft.suffix[1:].isdigit():
             draft.unlink(missing_ok=True)
 
 

@@ -18,8 +18,24 @@ WRONG = "wrong"
 FAILED = "failed"
 UNSUPPORTED = "unsupported"
 UNSTEADY = "unsteady"  # the probes before and after kept disagreeing
+OUT_OF_MEMORY = "out_of_memory"
 TIMED = (OK, DROPPED)
-UNUSABLE = (WRONG, FAILED, UNSUPPORTED)
+FAULTY = (WRONG, FAILED, OUT_OF_MEMORY)
+UNUSABLE = (*FAULTY, UNSUPPORTED)
+
+# What disturbed a cell's timing.
+BUSY_GPU, THROTTLED, BUSY_HOST, SLOW_REFERENCE = DISTURBANCES = (
+    "busy_gpu",
+    "throttled",
+    "busy_host",
+    "slow_reference",
+)
+DISTURBED_BECAUSE = {
+    BUSY_GPU: "another process was using the GPU",
+    THROTTLED: "the GPU was throttled",
+    BUSY_HOST: "other processes were taking the CPU",
+    SLOW_REFERENCE: "the reference shape ran slow",
+}
 
 # What a cell is for.
 FIT = "fit"
@@ -49,10 +65,18 @@ class Cell:
     use: str = FIT
     note: str = ""
     seconds: float = 0.0  # this cell's share of the budget, checks and warm-up included
+    reference_us: float | None = None  # the slower reading of the reference shape, before or after
+    disturbed: str | None = None
+    at_s: float | None = field(default=None, compare=False)  # the budget that was spent when it ended
+    card: str = field(default="", compare=False)  # which of several like cards timed it
 
     @property
     def pinned(self) -> bool:
         return self.history.startswith(f"{PINNED}:")
+
+    @property
+    def identity(self) -> tuple[Problem, str, str, int, str]:
+        return self.problem, self.route, self.history, self.round, self.use
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +98,7 @@ class Machine:
     traces: tuple[Trace, ...] = ()
     kernels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # route: names
     notes: tuple[str, ...] = ()  # what a reader had to assume
+    faults: tuple[Cell, ...] = ()  # routes that crashed or hung in the survey
 
     @property
     def name(self) -> str:
@@ -84,6 +109,15 @@ def machine_id(fingerprint: Mapping[str, str]) -> str:
     return hashlib.sha256(json.dumps(dict(fingerprint), sort_keys=True).encode()).hexdigest()[:8]
 
 
+def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """Between two fingerprints."""
+    return [
+        f"{key} was {before.get(key, 'none')}, and is now {after.get(key, 'none')}"
+        for key in {**before, **after}
+        if before.get(key) != after.get(key)
+    ]
+
+
 @dataclass(frozen=True)
 class Measurements:
     machines: tuple[Machine, ...]
@@ -92,6 +126,12 @@ class Measurements:
     seed: int = 0
     search: str = "full"  # the size of the fit's search: "full" or "small"
     workload: tuple[Demand, ...] = ()  # what the sweep was asked to tune first
+
+    def swept_cells(self) -> list[Cell]:
+        """With the surveys' faults, and without a timings file's rows, whose gaps its writer knows."""
+        swept = {machine.id for machine in self.machines if machine.origin != IMPORTED}
+        faults = [replace(cell, machine=machine.id) for machine in self.machines for cell in machine.faults]
+        return faults + [cell for cell in self.cells if cell.machine in swept]
 
     def machine_names(self) -> dict[str, str]:
         """By id. Machines with the same card are told apart by that id."""

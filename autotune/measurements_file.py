@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 from collections.abc import Iterable
@@ -18,7 +19,9 @@ from autotune.workload import Demand
 
 NAME = "measurements.jsonl"
 FORMAT = "autotune-measurements"
-VERSION = 3  # version 2 is the same without a workload, and version 1 also without nrhs and upper
+VERSION = 4  # each version only adds keys and statuses to the one before
+MOST_LINES = 1_000_000
+LONGEST_HEADER, LONGEST_LINE = 32 << 20, 64 << 10
 _HINT = "Restore the file from a copy, or remove the damaged line."
 
 
@@ -26,19 +29,25 @@ def _line(record: dict[str, Any]) -> bytes:
     return json.dumps(record, separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
-def _encode_machine(machine: Machine) -> dict[str, Any]:
-    traces = [{**t.problem.record, "route": t.route, "libraries": t.libraries} for t in machine.traces]
-    return {**vars(machine), "traces": traces}
-
-
-def _encode_cell(cell: Cell) -> bytes:
-    record = {
+def _cell_record(cell: Cell) -> dict[str, Any]:
+    optional = {key: getattr(cell, key) for key in ("note", "reference_us", "disturbed", "at_s", "card")}
+    return {
         **cell.problem.record,
         "route": cell.route, "history": cell.history, "round": cell.round, "machine": cell.machine,
         "status": cell.status, "use": cell.use, "state": cell.state,
         "probes_us": cell.probes, "samples_us": cell.samples, "seconds": cell.seconds,
+        **{key: value for key, value in optional.items() if value},
     }  # fmt: skip
-    return _line({**record, "note": cell.note} if cell.note else record)
+
+
+def _encode_machine(machine: Machine) -> dict[str, Any]:
+    traces = [{**t.problem.record, "route": t.route, "libraries": t.libraries} for t in machine.traces]
+    record = {**vars(machine), "traces": traces, "faults": list(map(_cell_record, machine.faults))}
+    return {key: value for key, value in record.items() if value or key != "faults"}
+
+
+def _encode_cell(cell: Cell) -> bytes:
+    return _line(_cell_record(cell))
 
 
 def encode(run: Measurements) -> bytes:
@@ -54,15 +63,30 @@ def encode(run: Measurements) -> bytes:
 
 
 def create(path: Path, run: Measurements) -> None:
-    with files.writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as file:
-            file.write(encode(run))
+    """Whole or not at all, so that no kill leaves half a header."""
+    if path.exists():
+        raise FileError(f"{path} exists already.", "Choose another --out.")
+    files.replace(path, encode(run))
 
 
 def append(path: Path, cells: Iterable[Cell]) -> None:
-    with files.writing(path), path.open("ab") as file:
-        file.write(b"".join(map(_encode_cell, cells)))
+    unwritten = b"".join(map(_encode_cell, cells))
+    with files.writing(path), path.open("ab", buffering=0) as file:
+        end = file.tell()
+        try:
+            while unwritten:
+                unwritten = unwritten[file.write(unwritten) :]
+        except OSError:
+            file.truncate(end)
+            raise
+
+
+def make_appendable(path: Path, run: Measurements) -> None:
+    """`run` is what was read from `path`, perhaps with a newer header. Drops a torn last line."""
+    content = encode(run)
+    with files.writing(path):
+        if path.read_bytes() != content:
+            files.replace(path, content)
 
 
 def _decode_problem(record: dict[str, Any]) -> Problem:
@@ -76,19 +100,34 @@ def _decode_problem(record: dict[str, Any]) -> Problem:
     )
 
 
+def _texts(values: Any, name: str) -> list[str]:
+    if not isinstance(values, list | tuple):
+        raise ValueError(f"{name} must be a list, not {values!r:.40}")
+    return [text(value, f"each of {name}") for value in values]
+
+
 def decode_machine(record: dict[str, Any]) -> Machine:
+    name = text(record["id"], "id")
     return Machine(
-        id=text(record["id"], "id"),
+        id=name,
         fingerprint={key: str(value) for key, value in record["fingerprint"].items()},
         origin=text(record["origin"], "origin"),
         command=str(record.get("command", "")),
-        unavailable=dict(record.get("unavailable", {})),
+        unavailable={route: str(why) for route, why in record.get("unavailable", {}).items()},
         traces=tuple(
-            Trace(_decode_problem(t), t["route"], tuple(t["libraries"])) for t in record.get("traces", ())
+            Trace(_decode_problem(t), text(t["route"], "route"), tuple(_texts(t["libraries"], "libraries")))
+            for t in record.get("traces", ())
         ),
-        kernels=dict(record.get("kernels", {})),
+        kernels={route: _texts(names, "kernels") for route, names in record.get("kernels", {}).items()},
         notes=tuple(map(str, record.get("notes", ()))),
+        faults=tuple(_decode_cell({**cell, "machine": name}, (name,)) for cell in record.get("faults", ())),
     )
+
+
+def _amount(record: dict[str, Any], key: str) -> float:
+    if not 0 <= (value := float(record[key])) < math.inf:
+        raise ValueError(f"{key} must be a number from 0 up, not {record[key]!r:.40}")
+    return value
 
 
 def _one_of(record: dict[str, Any], key: str, allowed: tuple[str | None, ...]) -> Any:
@@ -110,17 +149,43 @@ def _decode_cell(record: dict[str, Any], machines: tuple[str, ...]) -> Cell:
         status=_one_of(record, "status", (*m.TIMED, *m.UNUSABLE, m.UNSTEADY)),
         use=_one_of(record, "use", (m.FIT, m.SCORE, m.SENTINEL)),
         note=str(record.get("note", "")),
-        seconds=float(record["seconds"]),
+        seconds=_amount(record, "seconds"),
+        reference_us=_amount(record, "reference_us") if "reference_us" in record else None,
+        disturbed=_one_of(record, "disturbed", m.DISTURBANCES) if "disturbed" in record else None,
+        at_s=_amount(record, "at_s") if "at_s" in record else None,
+        card=str(record.get("card", "")),
     )
+    if not all(map(math.isfinite, cell.probes + cell.samples)):
+        raise ValueError("a sample or a probe is no finite number")
     if cell.status in m.TIMED and not (cell.samples and all(0 < time < math.inf for time in cell.samples)):
         raise ValueError("a timed cell needs samples above zero")
     return cell
 
 
+def _check_length(length: int, most: int) -> None:
+    if length > most:
+        raise ValueError(f"it is longer than {most:,} bytes, which is the limit")
+
+
+def _is_torn(line: bytes) -> bool:
+    """A sweep that was killed can leave its last line unfinished."""
+    if line.endswith(b"\n"):
+        return False
+    try:
+        json.loads(line[:LONGEST_LINE])
+    except (ValueError, RecursionError):
+        return True
+    return False
+
+
 def decode(content: bytes, path: Path) -> Measurements:
-    first, *lines = content.removeprefix(b"\xef\xbb\xbf").split(b"\n")
-    with files.decoding(f"{path}, line 1", _HINT):
-        header = json.loads(first)
+    if content.count(b"\n") > MOST_LINES:
+        raise FileError(f"{path} has more than {MOST_LINES:,} lines, which is the limit.", "Split it.")
+    lines = io.BytesIO(content)
+    with files.decoding(f"{path}, line 1", "Restore the file from a copy."):
+        first = lines.readline(LONGEST_HEADER + 1)
+        _check_length(len(first), LONGEST_HEADER)
+        header = files.parse_json(first)
         files.check_format(header, FORMAT, VERSION, path, "Give a run folder or a timings file.")
         machines = tuple(map(decode_machine, header["machines"]))
         plan = None if header["plan"] is None else dict(header["plan"])
@@ -132,10 +197,9 @@ def decode(content: bytes, path: Path) -> Measurements:
     ids = tuple(machine.id for machine in machines)
     cells = []
     for number, line in enumerate(lines, start=2):
-        # A sweep that was killed can leave its last line unfinished.
-        torn = number == len(lines) + 1 and not line.rstrip().endswith(b"}")
-        if line.strip() and not torn:
+        if not line.isspace() and not _is_torn(line):
             with files.decoding(f"{path}, line {number}", _HINT):
+                _check_length(len(line), LONGEST_LINE)
                 cells.append(_decode_cell(json.loads(line), ids))
     return Measurements(machines, tuple(cells), plan, seed, search, workload)
 

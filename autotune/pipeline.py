@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import io
 import shlex
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autotune import catalog, files, measurements, measurements_file, readers, run_folder, shipped, table_file
+from autotune import files, measurements, measurements_file, readers, run_folder, shipped, table_file
 from autotune.errors import UsageError
 from autotune.fit import judgement
 from autotune.fit.options import FitOptions
-from autotune.measurements import IMPORTED, Measurements
-from autotune.sweep import planner, recording
-from autotune.sweep.live import LiveRunner
+from autotune.measurements import IMPORTED, MEASURED, REPLAYED, Measurements
+from autotune.sweep import recording, resuming
+from autotune.sweep.fleet import Fleet
 from autotune.sweep.plan import Plan
 from autotune.sweep.replay import ReplayRunner
+from autotune.sweep.site import Site
 from autotune.workload import Demand
 
 if TYPE_CHECKING:
@@ -64,22 +65,49 @@ def _write_results(fit: Fit, folder: Path, announce: Announce) -> Fit:
     return fit
 
 
-def _fit_sweep(run: Measurements, folder: Path, announce: Announce) -> Fit:
-    announce("fitting")
-    return _write_results(_fit(run, FitOptions()), folder, announce)
+def _fit_runs(runs: Mapping[Path, Measurements], folder: Path, announce: Announce) -> Fit:
+    """Each in its own folder. Where those lie inside `folder`, it gets a joint table."""
+    for own, run in runs.items():
+        announce("fitting" if own == folder else f"fitting {own.name}")
+        fit = _write_results(_fit(run, FitOptions()), own, announce)
+    if folder in runs:
+        return fit
+    announce("fitting the joint table")
+    joint = replace(measurements.merge(list(runs.values())), plan=None)
+    files.replace(folder / run_folder.MEASUREMENTS, measurements_file.encode(joint))
+    return _write_results(_fit(joint, FitOptions()), folder, announce)
+
+
+def _fit_finished(runs: Mapping[Path, Measurements], folder: Path, warn: Announce) -> Fit:
+    warn(f"The sweep in {folder} has finished, and is left as it is. For a new one, choose another --out.")
+    return _fit(measurements.merge(list(runs.values())), FitOptions())
 
 
 def sweep_live(
-    plan: Plan, folder: Path, started: float, announce: Announce, workload: Sequence[Demand] = ()
+    plan: Plan,
+    folder: Path,
+    started: float,
+    announce: Announce,
+    workload: Sequence[Demand] = (),
+    site: Site | None = None,
+    warn: Announce = lambda text: None,
 ) -> Fit:
-    device = "--cpu" if plan.device == catalog.CPU else f"--gpu {plan.gpu}"
-    with closing(LiveRunner(plan, started, planner.expected_workers(plan))) as runner:
-        # These load while the workers import torch, which keeps them out of the fit's share of the budget.
-        import autotune.report.outline  # noqa: F401
+    """Resumes the sweep in `folder`, if there is one. By default on the plan's own device."""
+    site = site or Site((plan.gpu,))
+    command = f"autotune sweep {site.flags(plan.device)} {plan.flags()}".strip()
+    with run_folder.locked(folder), ExitStack() as mark:
+        earlier = resuming.runs_in(folder, plan, workload, MEASURED)
+        with site.runners(plan, started, warn) as runners:
+            # These load while the workers import torch, and so outside the fit's share of the budget.
+            import autotune.report.outline  # noqa: F401
 
-        command = f"autotune sweep {device} {plan.flags()}".strip()
-        run = recording.record(plan, runner, folder / run_folder.MEASUREMENTS, command, announce, workload)
-    return _fit_sweep(run, folder, announce)
+            fleet = Fleet(plan, runners, announce, warn)
+            fleet.settle_in(folder, earlier)
+            if run_folder.is_finished(folder):
+                return _fit_finished(earlier, folder, warn)
+            mark.enter_context(run_folder.unfinished(folder))
+            runs = fleet.record(command, workload, earlier)
+        return _fit_runs(runs, folder, announce)
 
 
 def read_recording(name: str, ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> Measurements:
@@ -105,8 +133,16 @@ def sweep_replayed(
 ) -> Fit:
     runner = ReplayRunner(source, plan)
     command = f"autotune sweep --replay {shlex.quote(name)} {plan.flags()}".strip()
-    run = recording.record(plan, runner, folder / run_folder.MEASUREMENTS, command, announce, workload)
-    return _fit_sweep(run, folder, announce)
+    with run_folder.locked(folder):
+        earlier = resuming.runs_in(folder, plan, workload, REPLAYED)
+        if earlier and not set(earlier[folder].cells) <= set(source.cells):
+            raise UsageError(f"{folder} holds the replay of another recording.", "Choose another --out.")
+        if run_folder.is_finished(folder):
+            return _fit_finished(earlier, folder, announce)
+        with run_folder.unfinished(folder):
+            path = folder / run_folder.MEASUREMENTS
+            run = recording.record(plan, runner, path, command, announce, workload, earlier.get(folder))
+            return _fit_runs({folder: run}, folder, announce)
 
 
 def read_sources(names: Sequence[str], options: FitOptions) -> tuple[Measurements, list[Path]]:
@@ -121,12 +157,13 @@ def read_sources(names: Sequence[str], options: FitOptions) -> tuple[Measurement
 def fit_sources(names: Sequence[str], options: FitOptions, folder: Path, announce: Announce) -> Fit:
     announce("reading")
     run, sources = read_sources(names, options)
-    copy = run_folder.needs_copy(folder, sources, run)
+    run_folder.needs_copy(folder, sources, run)  # refuses before the long part
     announce("fitting")
     fit = _fit(run, options)
-    if copy:  # so that the folder stands alone, and `report` works on it
-        files.replace(folder / run_folder.MEASUREMENTS, measurements_file.encode(replace(run, plan=None)))
-    return _write_results(fit, folder, announce)
+    with run_folder.locked(folder):
+        if run_folder.needs_copy(folder, sources, run):  # so that the folder stands alone, for `report`
+            files.replace(folder / run_folder.MEASUREMENTS, measurements_file.encode(replace(run, plan=None)))
+        return _write_results(fit, folder, announce)
 
 
 def score(table_path: Path, source: str, options: FitOptions) -> dict[str, Any]:

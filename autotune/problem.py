@@ -173,6 +173,19 @@ class Box:
         """As `&` and `empty`, but quick for the many pairs that already part on n or batch."""
         return self.n.meets(other.n) and self.batch.meets(other.batch) and not (self & other).empty
 
+    def without(self, hole: Box) -> list[Box]:
+        """The rest of this box, as boxes that do not overlap."""
+        if not self.meets(hole):
+            return [self]
+        rest, box = [], self
+        for axis, cut in hole.bounds.items():
+            span = getattr(box, axis)
+            sides = [Span(max(span.low, int(axis not in FLAGS)), cut.low - 1)]
+            sides += [] if cut.high is None else [Span(cut.high + 1, span.high)]
+            rest += [replace(box, **{axis: side}) for side in sides if not side.empty]
+            box = replace(box, **{axis: span & cut})
+        return rest
+
     def __and__(self, other: Box) -> Box:
         return Box(*(own & theirs for own, theirs in zip(self.spans, other.spans, strict=True)))
 

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import itertools
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
 from autotune import files, measurements_file
 from autotune.errors import FileError, UsageError
-from autotune.measurements import Measurements
+from autotune.measurements import Machine, Measurements
 
 MEASUREMENTS = measurements_file.NAME
 THRESHOLDS, DISPATCH = "thresholds.json", "dispatch.json"
 MODEL, REPORT = "model.joblib", "report.html"
 FILES = (MEASUREMENTS, THRESHOLDS, DISPATCH, MODEL, REPORT)
+LOCK, UNFINISHED = ".lock", ".unfinished"
+_KIND = "*-" + "[0-9a-f]" * 8  # a folder for one of several kinds of machine
 
 
 def _runs() -> Path:
@@ -24,9 +28,21 @@ def _runs() -> Path:
 
 
 def latest_tables() -> list[Path]:
-    """Of the sweeps that were given no --out, from the latest back."""
+    """Of the sweeps that were given no --out, from the latest back. A kind's own comes before a joint one."""
     paths = filter(Path.is_file, _runs().glob(f"*/{DISPATCH}"))
-    return sorted(paths, key=lambda path: (path.stat().st_mtime, path), reverse=True)
+    return [
+        path
+        for table in sorted(paths, key=lambda path: (path.stat().st_mtime, path), reverse=True)
+        for path in (*sorted(table.parent.glob(f"{_KIND}/{DISPATCH}")), table)
+    ]
+
+
+def for_kind(folder: Path, machine: Machine) -> Path:
+    return folder / f"{'-'.join(re.findall('[a-z0-9]+', machine.name.lower()))[:48]}-{machine.id}"
+
+
+def kinds_in(folder: Path) -> list[Path]:
+    return sorted(path.parent for path in folder.glob(f"{_KIND}/{MEASUREMENTS}"))
 
 
 def _check_is_folder(folder: Path) -> None:
@@ -37,7 +53,7 @@ def _check_is_folder(folder: Path) -> None:
 
 
 def for_sweep(out: Path | None, label: str) -> Path:
-    """`out` if it holds no run, or else a new name under the user's data directory."""
+    """`out`, or else a new name under the user's data directory."""
     if out is None:
         stem = _runs() / f"{time.strftime('%Y%m%d-%H%M%S')}-{label}"
         names = itertools.chain(
@@ -45,11 +61,64 @@ def for_sweep(out: Path | None, label: str) -> Path:
         )
         return next(name for name in names if not name.exists())
     _check_is_folder(out)
-    if taken := next((name for name in FILES if (out / name).exists()), None):
+    if not holds_timings(out) and (taken := next((name for name in FILES if (out / name).exists()), None)):
         raise UsageError(
             f"{out} already holds {taken}, and a sweep overwrites nothing.", "Choose another --out."
         )
     return out
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The lock ends with its process, however that ends. A folder that was made in vain is removed."""
+    import filelock
+
+    made = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
+    lock = filelock.FileLock(folder / LOCK, timeout=0)
+    with files.writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise FileError(
+                f"Another sweep or fit is writing to {folder}.", "Wait for it, or choose another --out."
+            ) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            (folder / LOCK).unlink()
+            for path in made:
+                path.rmdir()
+        lock.release()
+
+
+def is_finished(folder: Path) -> bool:
+    """Tables alone do not show it, since `fit` makes them from a part of a sweep too."""
+    if (folder / UNFINISHED).exists() or not all((folder / name).exists() for name in FILES):
+        return False
+    changed = max((each / MEASUREMENTS).stat().st_mtime for each in (folder, *kinds_in(folder)))
+    return changed <= (folder / REPORT).stat().st_mtime
+
+
+@contextmanager
+def unfinished(folder: Path) -> Iterator[None]:
+    """Under the lock. The mark stays unless the block ends well, or has recorded nothing."""
+    with files.writing(folder):
+        (folder / UNFINISHED).touch()
+        for each, name in itertools.product((folder, *kinds_in(folder)), FILES):
+            files.remove_drafts(each / name)
+    try:
+        yield
+    except BaseException:
+        if not holds_timings(folder):
+            (folder / UNFINISHED).unlink(missing_ok=True)
+        raise
+    (folder / UNFINISHED).unlink(missing_ok=True)
+
+
+def holds_timings(folder: Path) -> bool:
+    return (folder / MEASUREMENTS).exists() or bool(kinds_in(folder))
 
 
 def needs_copy(out: Path, sources: Sequence[Path], run: Measurements) -> bool:

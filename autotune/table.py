@@ -12,6 +12,9 @@ from autotune.errors import UsageError
 from autotune.measurements import Machine
 from autotune.problem import ANY, EITHER, STATES, STOCK, Box, Problem, Span
 
+# In a table's notes. Whatever turns the table on repeats such a note.
+UNTRUSTED = "These tables may not hold on an idle machine."
+
 
 @dataclass(frozen=True)
 class Rule:

@@ -29,6 +29,10 @@ class Shape:
     unusable: frozenset[str]  # routes that failed here, or answered wrongly
     cells: tuple[Cell, ...]
 
+    @property
+    def disturbed(self) -> str | None:
+        return next((cell.disturbed for cell in self.cells if cell.disturbed), None)
+
     def among(self, state: str, routes: Collection[str]) -> dict[str, float]:
         return times_among(self.times, state, routes)
 
@@ -108,10 +112,17 @@ def _reduce(cells: Iterable[Cell]) -> Times:
     return dict(times)
 
 
+def _calmest(cells: Sequence[Cell]) -> tuple[Cell, ...]:
+    """Disturbed timings count until calm ones can stand in for all of them."""
+    calm = [cell for cell in cells if not cell.disturbed]
+    covered = {(cell.route, cell.state) for cell in calm}
+    return tuple(calm if all((cell.route, cell.state) in covered for cell in cells) else cells)
+
+
 def combine(cells: Sequence[Cell]) -> Shape:
     """The cells of one problem on one machine."""
     unusable = frozenset(cell.route for cell in cells if cell.status in UNUSABLE)
-    timed = tuple(cell for cell in cells if cell.status in TIMED and cell.route not in unusable)
+    timed = _calmest([cell for cell in cells if cell.status in TIMED and cell.route not in unusable])
     by_round = defaultdict(list)
     for cell in timed:
         by_round[cell.round].append(cell)

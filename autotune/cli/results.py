@@ -20,6 +20,7 @@ def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:
     return {
         "folder": str(folder),
         "files": [str(folder / name) for name in run_folder.FILES],
+        "kinds": list(map(str, run_folder.kinds_in(folder))),
         "machines": [
             {"id": m.id, "origin": m.origin, "fingerprint": m.fingerprint} for m in fit.run.machines
         ],
@@ -85,6 +86,8 @@ def print_results(fit: Fit, folder: Path, *, as_json: bool, for_a_patch: str | N
     say()
     for name in run_folder.FILES:
         say(folder / name)
+    for kind in run_folder.kinds_in(folder):
+        say(f"For one kind of machine alone: {kind}")
     if for_a_patch:
         say()
         say(

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +17,7 @@ from autotune.cli.printing import complain, stages
 from autotune.errors import UsageError
 from autotune.sweep.plan import Plan, covering
 from autotune.sweep.replay import recorded_choices
+from autotune.sweep.site import Site
 
 _INTERPRETER_START_S = 0.5  # spent before this module could look at a clock
 
@@ -22,8 +26,27 @@ def _listed(text: str) -> Any:
     return typer.Option(metavar="A,B", help=text, show_default=False)
 
 
+def _warn(text: str) -> None:
+    complain(f"Note: {text}")
+
+
+@contextmanager
+def _saying_how_to_resume(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if run_folder.holds_timings(folder):
+            complain(
+                f"Stopped. The same command with --out {shlex.quote(str(folder))} resumes, and "
+                "`autotune fit` can use what was timed."
+            )
+        raise typer.Exit(130) from None
+
+
 def sweep(
-    gpu: Annotated[int | None, typer.Option(min=0, metavar="N", help="Time this GPU.")] = None,
+    gpu: Annotated[
+        str | None, typer.Option(metavar="N", help="Time this GPU, or several: 0,1 or all.")
+    ] = None,
     cpu: Annotated[bool, typer.Option("--cpu", help="Time LAPACK routes on the CPU.")] = False,
     replay: Annotated[
         str | None,
@@ -31,7 +54,10 @@ def sweep(
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="The run folder. By default a new one in your data directory."),
+        typer.Option(
+            metavar="DIR",
+            help="The run folder. A stopped sweep resumes in it. By default a new one.",
+        ),
     ] = None,
     budget: Annotated[
         str | None,
@@ -67,15 +93,22 @@ def sweep(
         typer.Option(metavar="FILE", help="Tune its problems first, and report the expected saving."),
     ] = None,
     plugin: values.Plugins = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Time every GPU of this Ray cluster, or with --cpu every node."),
+    ] = None,
 ) -> None:
     """Time the routes, fit the tables and write the report."""
     started = time.monotonic() - _INTERPRETER_START_S
-    if (gpu is not None) + cpu + (replay is not None) != 1:
+    if ray is not None and (replay is not None or (gpu is not None and values.gpus(gpu) is not None)):
+        raise UsageError("With --ray, the cluster hands out its cards.", "Leave --gpu N and --replay out.")
+    if (gpu is not None or (ray is not None and not cpu)) + cpu + (replay is not None) != 1:
         raise UsageError("Say what to time.", "Give exactly one of --gpu N, --cpu and --replay h100.")
     if replay is not None and (magma or plugin):
         raise UsageError("A replay loads no library.", f"Leave {'--magma' if magma else '--plugin'} out.")
+    site = Site((0,) if gpu is None else values.gpus(gpu), ray)
     given: dict[str, Any] = {
-        "gpu": gpu,
+        "gpu": site.gpus and site.gpus[0],
         "ops": values.ops(ops),
         "dtypes": values.dtypes(dtypes),
         "sizes": values.numbers("--sizes", sizes),
@@ -96,14 +129,10 @@ def sweep(
         plan = Plan(
             device=kind, plugged=values.plugged_routes(plugin, kind, choices.get("ops", Plan.ops)), **choices
         )
-        folder = run_folder.for_sweep(out, "cpu" if cpu else f"gpu{gpu}")
-        try:
-            with stages(started, plan.budget_s) as announce:
-                fit = pipeline.sweep_live(plan, folder, started, announce, demands)
-        except KeyboardInterrupt:
-            if (folder / run_folder.MEASUREMENTS).exists():
-                complain(f"Stopped. What was timed is in {folder}, and `autotune fit` can use it.")
-            raise typer.Exit(130) from None
+        label = "ray" if ray else "cpu" if cpu else f"gpu{'-'.join(map(str, site.gpus or ['s']))}"
+        folder = run_folder.for_sweep(out, label)
+        with _saying_how_to_resume(folder), stages(started, plan.budget_s) as announce:
+            fit = pipeline.sweep_live(plan, folder, started, announce, demands, site, _warn)
     else:
         source = pipeline.read_recording(replay, given["ops"], given["dtypes"])
         narrowed: dict[str, Any] = {"pairs": ()} if given["ops"] or given["dtypes"] else {}
@@ -116,6 +145,6 @@ def sweep(
             )
     from autotune.cli.results import print_results
 
-    device = "--replay h100" if replay is not None else f"--gpu {gpu or 0}"
+    device = "--replay h100" if replay is not None else "--gpu 0" if cpu else site.flags(catalog.CUDA)
     for_a_patch = f"autotune sweep {device} --ops lu_factor,lu_solve --routes {catalog.IN_PYTORCH}"
     print_results(fit, folder, as_json=as_json, for_a_patch=for_a_patch if plan.ops == ("inv",) else None)

@@ -107,6 +107,16 @@ def numbers(flag: str, values: list[str] | None) -> tuple[int, ...]:
     return tuple(sorted(set(map(int, words))))
 
 
+def gpus(value: str | int) -> tuple[int, ...] | None:
+    """None for all of them."""
+    text = str(value).strip().lower()
+    if text == "all":
+        return None
+    if not re.fullmatch(r"[0-9]{1,4}([, ]+[0-9]{1,4})*,?", text):
+        raise UsageError(f"--gpu is '{text:.40}'.", "Write it as --gpu 0, --gpu 0,1 or --gpu all.")
+    return numbers("--gpu", [text])
+
+
 def right_hand_sides(values: list[str] | None) -> tuple[int, ...]:
     """Numbers, and the letter n."""
     words = [word for name in names("--nrhs", values) for word in name.split()]

@@ -1,4 +1,4 @@
-"""What can be known of the GPUs without initialising CUDA, or even importing torch."""
+"""What can be known of the GPUs without a CUDA context, or even importing torch."""
 
 from __future__ import annotations
 
@@ -37,3 +37,14 @@ def cards() -> list[dict[str, str]]:
     finally:
         pynvml.nvmlShutdown()
     return [{"gpu": name, "driver": driver, **software} for name in names]
+
+
+def visible_gpus() -> int:
+    """As CUDA counts them, so by CUDA_VISIBLE_DEVICES, which NVML ignores. It makes no context."""
+    try:
+        from cuda.bindings import driver
+
+        failed, count = (1, 0) if driver.cuInit(0)[0] else driver.cuDeviceGetCount()
+    except Exception:  # the bindings raise one thing or another where there is no driver
+        return 0
+    return 0 if failed else int(count)

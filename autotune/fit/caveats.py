@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 
 from autotune import catalog
-from autotune.measurements import FAILED, IMPORTED, WRONG, Measurements
+from autotune.fit import faults
+from autotune.measurements import (
+    BUSY_GPU,
+    DISTURBED_BECAUSE,
+    FAILED,
+    OUT_OF_MEMORY,
+    SLOW_REFERENCE,
+    THROTTLED,
+    WRONG,
+    Measurements,
+)
 from autotune.problem import STATES, Problem
+from autotune.table import UNTRUSTED
 from autotune.timings import Shape, ignores_state, spread_between_rounds
 
 NOISY = 0.05  # between rounds; a quiet host stays under 2%
+FEW_DISTURBED = 0.02  # of the shapes; any host has its moments
 
 
 def on_states(by_machine: Mapping[str, Sequence[Shape]], label: str, imported: Collection[str]) -> list[str]:
@@ -90,14 +102,36 @@ def said_once(notes: Sequence[str]) -> list[str]:
 
 
 def on_faults(run: Measurements) -> list[str]:
-    """Of a sweep's routes. A timings file's gaps are known to whoever wrote it."""
-    swept = {machine.id for machine in run.machines if machine.origin != IMPORTED}
-    faults: dict[tuple[str, str], dict[Problem, str]] = defaultdict(dict)
-    for cell in run.cells:
-        if cell.status in (WRONG, FAILED) and cell.machine in swept:
-            faults[catalog.label(cell.problem.op, cell.route), cell.status][cell.problem] = cell.note
+    what = {WRONG: "answered wrongly", FAILED: "failed", OUT_OF_MEMORY: "ran out of memory"}
+    cells = run.swept_cells()
+    skipped = faults.out_of_memory(cells)
+    found: dict[tuple[str, str], dict[Problem, str]] = defaultdict(dict)
+    for cell in cells:
+        if cell.status in what and (cell.machine, cell.problem) not in skipped:
+            found[catalog.label(cell.problem.op, cell.route), cell.status][cell.problem] = cell.note
     return [
-        f"{label} {'answered wrongly' if status == WRONG else 'failed'} on {len(notes)} of its shapes, "
-        f"and is not chosen there. At {min(notes)}: {notes[min(notes)]}."
-        for (label, status), notes in sorted(faults.items())
+        f"{label} {what[status]} on {len(notes)} of its shapes, and is not chosen there. "
+        f"At {min(notes)}: {notes[min(notes)].rstrip('.')}."
+        for (label, status), notes in sorted(found.items())
     ]
+
+
+def on_disturbances(shapes: Sequence[Shape], names: Mapping[str, str]) -> list[str]:
+    """For each machine: what still counts though it was disturbed."""
+    notes = []
+    for machine, total in Counter(shape.machine for shape in shapes).items():
+        causes = Counter(s.disturbed for s in shapes if s.machine == machine and s.disturbed)
+        if causes.total() > FEW_DISTURBED * total or causes.keys() & {BUSY_GPU, THROTTLED}:
+            why = "; ".join(
+                f"{DISTURBED_BECAUSE[cause]} for {count}" for cause, count in causes.most_common()
+            )
+            advice = (
+                f"{UNTRUSTED} Sweep again when it is idle."
+                if causes.total() - causes[SLOW_REFERENCE] > total / 2
+                else "They are marked, and count less in the fit."
+            )
+            notes.append(
+                f"On {names[machine]}, {causes.total()} of {total} shapes have only disturbed "
+                f"timings ({why}). {advice}"
+            )
+    return notes

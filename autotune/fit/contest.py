@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from autotune import catalog
 from autotune.catalog import DISPATCH, THRESHOLDS, UPSTREAM
 from autotune.errors import UsageError
-from autotune.fit import caveats
+from autotune.fit import caveats, faults
 from autotune.fit.options import FitOptions
 from autotune.measurements import FIT, IMPORTED, Measurements
 from autotune.problem import AXES, STOCK, Box, Span
@@ -34,6 +34,7 @@ class Contest:
     imported: frozenset[str]  # machines
     axes: tuple[str, ...] = AXES[:2]  # n, batch, and the others on which the shapes differ
     kin: tuple[Contest, ...] = ()  # the same contest in the other dtypes, timed on one of the same machines
+    hazards: Mapping[str, Sequence[Box]] = field(default_factory=dict)  # by route; no rule may reach into one
 
     @property
     def has_variants(self) -> bool:
@@ -204,7 +205,8 @@ def _contests_for(
 
 def contests_in(run: Measurements, options: FitOptions) -> tuple[list[Contest], list[str]]:
     """Every contest, and what a user should know about how the timings were taken."""
-    shapes = shapes_of(run.cells)
+    swept = run.swept_cells()
+    shapes, memory_notes = faults.within_memory(shapes_of(run.cells), swept)
     options.check_against(shapes)
     if len(options.routes or routes_in(shapes)) > MOST_ROUTES:
         raise UsageError(
@@ -220,9 +222,11 @@ def contests_in(run: Measurements, options: FitOptions) -> tuple[list[Contest], 
             f"A fit takes at most {MOST_ENTRIES} pairs of op and dtype, from {MOST_MACHINES} machines.",
             "Choose with --ops and --dtypes, or give fewer sources.",
         )
-    notes = caveats.on_noise(shapes, run.machine_names())
+    names = run.machine_names()
+    notes = [*caveats.on_disturbances(shapes, names), *caveats.on_noise(shapes, names), *memory_notes]
+    hazards = faults.hazards(swept)
     contests = [
-        contest
+        replace(contest, hazards=hazards.get((contest.op, contest.dtype), {}))
         for group in groups.values()
         for contest in _contests_for(_comparable(group, notes), imported, options, notes)
     ]

@@ -24,6 +24,7 @@ Integers = NDArray[np.int64]
 COLUMNS = (*AXES[:2], "state", *AXES[2:])
 WORST_REGRET = 3.0  # in logs: 20 times. A larger miss teaches the fit nothing more
 UNKNOWN_REGRET = 0.05  # on top of the nearest timed shape's, so that a guess never beats a timing
+DISTURBED_WEIGHT = 0.25
 
 
 @dataclass(frozen=True)
@@ -118,10 +119,11 @@ def build(contest: Contest, shapes: Sequence[Shape]) -> Dataset:
     shares = {machine: min(count / ENOUGH_SHAPES, 1.0) for machine, count in counts.items()}
     total = sum(shares.values())
     weight = [len(shapes) / (total / shares[s.machine]) / counts[s.machine] for s in shapes]
+    trust = np.array([DISTURBED_WEIGHT if shape.disturbed else 1.0 for shape in shapes])
     return Dataset(
         X=in_both_states(timed_at),
         regret=np.round(regret.reshape(2 * len(shapes), -1), 5),
         own_regret=np.round(measured.reshape(2 * len(shapes), -1), 5),
-        weight=np.repeat(weight, 2),
+        weight=np.repeat(weight * trust / trust.mean(), 2),
         flips=tuple((2 * index, flip) for index, flip in zip(flipped, flips, strict=True)),
     )

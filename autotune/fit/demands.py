@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 from autotune import catalog, stock
 from autotune.fit.contest import Contest
 from autotune.measurements import Measurements
-from autotune.problem import ANY, AXES, FAST, STOCK, Box, Problem, Span
+from autotune.problem import ANY, FAST, STOCK, Box, Problem, Span
 from autotune.table import Entry, Rule, Table
 from autotune.timings import CLEAR, Shape, winner
 from autotune.workload import Demand
@@ -49,22 +49,12 @@ def _box_of(problem: Problem) -> Box:
     return Box(**{axis: Span(int(value), int(value)) for axis, value in problem.sizes.items()})
 
 
-def _around(box: Box, hole: Box) -> Iterator[Box]:
-    for axis in AXES:
-        span, cut = getattr(box, axis), getattr(hole, axis)
-        if axis in hole.bounds:
-            below = Span(max(span.low, int(axis != "upper")), cut.low - 1)
-            sides = (replace(box, **{axis: side}) for side in (below, Span(cut.low + 1, span.high)))
-            yield from (side for side in sides if not side.empty)
-            box = replace(box, **{axis: cut})
-
-
 def _with_rule(rules: Sequence[Rule], problem: Problem, route: str, otherwise: str) -> tuple[Rule, ...]:
     hole = _box_of(problem)
     kept = [
         replace(rule, box=box)
         for rule in rules
-        for box in (_around(rule.box, hole) if problem in rule.box else [rule.box])
+        for box in (rule.box.without(hole) if problem in rule.box else [rule.box])
     ]
     own = [] if route == otherwise else [Rule(hole, route)]
     return tuple(sorted([*kept, *own], key=lambda rule: [span.low for span in rule.box.spans]))

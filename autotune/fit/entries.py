@@ -10,7 +10,7 @@ import joblib
 
 from autotune import libraries
 from autotune.catalog import DISPATCH
-from autotune.fit import dataset, demands, rivals, scoring, search
+from autotune.fit import dataset, demands, faults, parallel, rivals, scoring, search
 from autotune.fit.classifier import STATE_CODES, RuleClassifier
 from autotune.fit.contest import Contest
 from autotune.fit.scoring import Chooser, Outcome
@@ -63,7 +63,7 @@ def _held_out(
         folds = dataset.folds_of([shape.problem.shape for shape in training], count, run.seed + 1)
         seen = [[s for s, own in zip(training, folds, strict=True) if own != fold] for fold in range(count)]
         unseen = [[s for s, own in zip(training, folds, strict=True) if own == fold] for fold in range(count)]
-        models = joblib.Parallel(n_jobs=jobs)(
+        models = parallel.pool(jobs)(
             joblib.delayed(search.tune)(contest, shapes, run.search, run.seed) for shapes in seen
         )
         splits = list(zip(models, seen, unseen, strict=True))
@@ -92,7 +92,10 @@ def entry_of(contest: Contest, model: RuleClassifier, traces: Sequence[Trace] = 
         routes=contest.routes,
         baseline=contest.baseline,
         range=Range.of(shape.problem for shape in contest.training),
-        rules={state: tuple(rule(*pair) for pair in model.rules(state)) for state in STATE_CODES},
+        rules={
+            state: tuple(rule(*pair) for pair in faults.avoiding(contest.hazards, model.rules(state)))
+            for state in STATE_CODES
+        },
         otherwise=contest.otherwise,
         otherwise_runs=tuple(
             Rule(box, contest.otherwise, names) for box, names in libraries.regions(traced[contest.otherwise])
@@ -125,5 +128,5 @@ def fit_contests(contests: Sequence[Contest], run: Measurements) -> list[Fitted]
     if len(contests) < _MANY_CONTESTS:
         return [fit_contest(contest, run) for contest in contests]
     header = replace(run, cells=())  # the contests have them
-    parallel = joblib.Parallel(n_jobs=min(_MOST_PROCESSES, joblib.cpu_count()))
-    return list(parallel(joblib.delayed(fit_contest)(contest, header, jobs=1) for contest in contests))
+    pool = parallel.pool(min(_MOST_PROCESSES, joblib.cpu_count()))
+    return list(pool(joblib.delayed(fit_contest)(contest, header, jobs=1) for contest in contests))

@@ -12,7 +12,7 @@ import optuna
 from sklearn.base import clone
 
 from autotune.catalog import DISPATCH, THRESHOLDS, UPSTREAM
-from autotune.fit import dataset
+from autotune.fit import dataset, parallel
 from autotune.fit.classifier import STATE_CODES, TIE, RuleClassifier
 from autotune.fit.contest import Contest
 from autotune.fit.dataset import Dataset, Floats
@@ -84,14 +84,14 @@ def _search(
     splits = [(fill(data.rows(fold_of != fold)), data.rows(fold_of == fold)) for fold in range(FOLDS)]
     results: list[tuple[Trial, Floats]] = []
 
-    with joblib.Parallel(n_jobs=jobs) as parallel:
+    with parallel.pool(jobs) as pool:
 
         def objective(trial: optuna.Trial) -> float:
             settings = {
                 name: float(trial.suggest_categorical(name, values)) for name, values in space.items()
             }
             candidate = clone(template).set_params(**settings)
-            regrets, rules = zip(*parallel(joblib.delayed(_fold)(candidate, *s) for s in splits), strict=True)
+            regrets, rules = zip(*pool(joblib.delayed(_fold)(candidate, *s) for s in splits), strict=True)
             by_shape = np.concatenate(regrets).reshape(-1, 2).mean(axis=1)
             results.append(
                 (Trial(settings, round(math.exp(by_shape.mean()), 5), sum(rules) / FOLDS), by_shape)

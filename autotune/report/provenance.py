@@ -8,7 +8,7 @@ from statistics import median
 from autotune import libraries
 from autotune.fit import scoring
 from autotune.fit.tables import Fit
-from autotune.measurements import DROPPED, IMPORTED, OK, TIMED, Cell, Machine
+from autotune.measurements import DISTURBED_BECAUSE, DROPPED, IMPORTED, OK, TIMED, Cell, Machine
 from autotune.report.document import Block, Code, Grid, Heading, Paragraph
 from autotune.table import fit_command
 from autotune.timings import shapes_of, spread_between_rounds
@@ -36,7 +36,22 @@ def _noise(cells: list[Cell]) -> list[Block]:
         if values
     ]
     noise = Grid(("spread", "cases", "median", "p90"), rows) if rows else Paragraph("No timing was repeated.")
-    return [Paragraph(f"Cells: {counts}.{dropped}"), noise]
+    return [Paragraph(f"Cells: {counts}.{dropped}"), noise, *_conditions(cells)]
+
+
+def _conditions(cells: list[Cell]) -> list[Block]:
+    references = [cell.reference_us for cell in cells if cell.reference_us]
+    if not references:
+        return []
+    low, middle, high = (scoring.percentile(references, share) for share in (0.1, 0.5, 0.9))
+    causes = Counter(cell.disturbed for cell in cells if cell.disturbed).most_common()
+    marked = "".join(f" For {count:,} cells {DISTURBED_BECAUSE[cause]}." for cause, count in causes)
+    return [
+        Paragraph(
+            f"The reference shape, timed around every other, took {middle:.0f} µs at the median "
+            f"(p10 {low:.0f}, p90 {high:.0f}).{marked or ' No timing was disturbed.'}"
+        )
+    ]
 
 
 def _failures(cells: list[Cell], machine: Machine) -> list[Block]:
@@ -44,7 +59,9 @@ def _failures(cells: list[Cell], machine: Machine) -> list[Block]:
         (route, "every shape", why) for route, why in machine.unavailable.items()
     ]
     rows += [
-        (c.route, c.problem, f"{c.status}: {c.note}".rstrip(": ")) for c in cells if c.status not in TIMED
+        (c.route, c.problem, f"{c.status}: {c.note}".rstrip(": "))
+        for c in (*machine.faults, *cells)
+        if c.status not in TIMED
     ]
     if not rows:
         return [Paragraph("No route failed or answered wrongly.")]

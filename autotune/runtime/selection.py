@@ -12,7 +12,7 @@ from autotune import catalog, run_folder, shipped
 from autotune.cuda import outside
 from autotune.errors import AutotuneError, FileError, UsageError
 from autotune.measurements import MEASURED
-from autotune.table import Table
+from autotune.table import UNTRUSTED, Table
 from autotune.table_file import load_table
 
 HOW_TO_MAKE_ONE = "`autotune sweep --gpu 0` makes a table for this machine in five minutes."
@@ -67,6 +67,10 @@ class Candidate:
         return min(
             (_compare(each, here) for each in described), key=lambda d: (len(d.serious), len(d.slight))
         )
+
+    @property
+    def doubts(self) -> list[str]:
+        return [f"About the table {self.source}: {note}" for note in self.table.notes if UNTRUSTED in note]
 
     def refusal(self, differences: Differences) -> str:
         return f"The table {self.source} is for another machine: {'; '.join(differences.serious)}."
@@ -135,6 +139,7 @@ def _by_default(cards: Sequence[Fingerprint], force: bool) -> Selection:
                 near_misses.append(candidate.refusal(differences))
                 continue
             chosen.append(candidate)
+            warnings += candidate.doubts
             if "gpu" in card:  # or else CUDA will say which of them fits
                 waiting.remove(card)
                 changed = (*differences.serious, *differences.slight)
@@ -151,7 +156,7 @@ def select(asked: Asked, force: bool = False, cards: Sequence[Fingerprint] | Non
     """`cards` describes each kind of GPU here. Raises where a table that was asked for does not fit."""
     candidate = None if asked is None else load(asked)
     if candidate and candidate.device == catalog.CPU:
-        return Selection((candidate,), force=force)
+        return Selection((candidate,), tuple(candidate.doubts), force)
     cards = outside.cards() if cards is None else cards
     if not cards:
         if candidate and force:
@@ -172,4 +177,4 @@ def select(asked: Asked, force: bool = False, cards: Sequence[Fingerprint] | Non
             f"{HOW_TO_MAKE_ONE} Or take it anyway, with force=True or --force.",
         )
     slight = () if force else differences.slight
-    return Selection((candidate,), (candidate.caution(slight),) if slight else (), force)
+    return Selection((candidate,), (*[candidate.caution(slight)] * bool(slight), *candidate.doubts), force)

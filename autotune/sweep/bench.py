@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,8 +16,18 @@ import torch
 from autotune import catalog, ops, routes
 from autotune.cuda.state import AllocatorState
 from autotune.errors import PastLimitError, SweepError, describe
-from autotune.measurements import FAILED, FIT, PINNED, SENTINEL, UNSTEADY, UNSUPPORTED, WRONG, Cell
-from autotune.problem import FAST, SLOW, Problem
+from autotune.measurements import (
+    FAILED,
+    FIT,
+    OUT_OF_MEMORY,
+    PINNED,
+    SENTINEL,
+    UNSTEADY,
+    UNSUPPORTED,
+    WRONG,
+    Cell,
+)
+from autotune.problem import FAST, SLOW, STOCK, Problem
 from autotune.sweep.plan import Plan
 from autotune.sweep.runner import Job
 from autotune.sweep.stopping import StoppingRule
@@ -26,6 +37,12 @@ ATTEMPTS = 3  # at a timing whose two probes agree
 STATE_MATTERS_BELOW_US = 1e4  # the slow state adds a few hundred at most
 
 Arguments = tuple[Any, ...]
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only PyTorch's own cache has an error class for it."""
+    said = re.search(r"out.of.memory|ALLOC_FAILED|(can't|cannot) allocate memory", str(error), re.IGNORECASE)
+    return isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or bool(said)
 
 
 def _open_gpu(index: int) -> torch.device:
@@ -50,6 +67,7 @@ class Bench:
         """`announce` is told which route is about to run, so that a crash can be laid at its door."""
         self.plan = plan
         self.announce = announce
+        self.problem: Problem | None = None  # of the latest input; None while a route loads
         self.state: AllocatorState | None = None
         self._routes: dict[tuple[str, str], routes.Route] = {}
         if plan.device == catalog.CUDA:
@@ -64,11 +82,15 @@ class Bench:
             self.timer = Timer(lambda: None)
 
     def load(self, op: str, name: str) -> routes.Route:
-        self.announce(catalog.label(op, name))
         if (op, name) not in self._routes:
-            self._routes[op, name] = routes.load(
-                self.plan.routes_for(op)[name], routes.Setup(self.plan.magma)
-            )
+            problem, self.problem = self.problem, None
+            self.announce(catalog.label(op, name))
+            try:
+                spec = self.plan.routes_for(op)[name]
+                self._routes[op, name] = routes.load(spec, routes.Setup(self.plan.magma))
+            finally:
+                self.problem = problem
+        self.announce(catalog.label(op, name))
         return self._routes[op, name]
 
     def select(self, op: str, arguments: Arguments, name: str) -> Callable[[], Any]:
@@ -78,20 +100,31 @@ class Bench:
         return functools.partial(route.call, *arguments)
 
     def make_input(self, problem: Problem, round: int = 0) -> Arguments:
+        self.problem = problem
+        self.announce(None)
         seed = zlib.crc32(f"{self.plan.seed} {problem} {round}".encode())
         return ops.as_tuple(ops.module(problem.op).make_input(problem, self.device, seed))
 
     def measure(self, job: Job) -> list[Cell]:
-        blank = job.blank_cell()
-        try:
-            arguments = self.make_input(job.problem, job.round)
-        except torch.cuda.OutOfMemoryError as error:
-            return [
-                replace(blank, route=name, status=UNSUPPORTED, note=describe(error)) for name in job.routes
-            ]
-        faults = [
-            fault for name in job.routes if (fault := self._check(replace(blank, route=name), arguments))
-        ]
+        """A route that runs out of memory loses its cell. If stock or the check does, so does the shape."""
+        for _ in range(2):
+            try:
+                return self._measure(job)
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+                note = describe(error)
+            torch.cuda.empty_cache()  # the libraries allocate outside it
+        return [replace(job.blank_cell(), route=name, status=OUT_OF_MEMORY, note=note) for name in job.routes]
+
+    def _measure(self, job: Job) -> list[Cell]:
+        blank, faults = job.blank_cell(), []
+        arguments = self.make_input(job.problem, job.round)
+        for name in job.routes:
+            if fault := self._check(replace(blank, route=name), arguments):
+                faults.append(fault)
+                del arguments  # the route may have written to it
+                arguments = self.make_input(job.problem, job.round)
         sound = [name for name in job.routes if name not in {fault.route for fault in faults}]
         if job.history != PINNED:
             return faults + self._time(blank, arguments, sound, None, {})
@@ -108,6 +141,7 @@ class Bench:
 
     def _check(self, cell: Cell, arguments: Arguments) -> Cell | None:
         """Run a route once, which also warms it up. Returns a cell only if something is wrong."""
+        answer = None
         try:
             answer = ops.as_tuple(self.select(cell.problem.op, arguments, cell.route)())
             wrong = ops.module(cell.problem.op).wrong_matrices(*arguments, *answer)
@@ -115,9 +149,13 @@ class Bench:
             answer[0].fill_(math.nan)
         except PastLimitError as error:
             return replace(cell, status=UNSUPPORTED, note=str(error))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.timer.wait()  # raises in turn after a launch error, when this process is of no more use
-            return replace(cell, status=FAILED, note=describe(error))
+            if is_out_of_memory(error) and (answer is not None or cell.route == STOCK):
+                raise
+            return replace(
+                cell, status=OUT_OF_MEMORY if is_out_of_memory(error) else FAILED, note=describe(error)
+            )
         return replace(cell, status=WRONG, note=wrong) if wrong else None
 
     def _time(

@@ -2,29 +2,41 @@
 
 from __future__ import annotations
 
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from autotune import catalog, libraries
 from autotune.errors import SweepError
-from autotune.measurements import FAILED, UNSUPPORTED, Cell, Machine
+from autotune.measurements import FAILED, PINNED, SENTINEL, TIMED, UNSUPPORTED, Cell, Machine
 from autotune.problem import STOCK
+from autotune.sweep.conditions import Watch
 from autotune.sweep.plan import Plan
 from autotune.sweep.processes import Nursery, Worker, WorkerLostError
-from autotune.sweep.runner import Job
+from autotune.sweep.runner import Job, RunnerLostError
 
-HUNG_AFTER_S = 120.0
+NEW_WORKER_S = 3.0  # about what it costs to replace one
+MOST_BLAMELESS_LOSSES = 8  # in a row; then the card itself is taken to be gone
+_RETRY_WITHIN_S = 2.0
+_SPARED = "not tried, since it kept crashing or hanging"
 
 
 class LiveRunner:
-    def __init__(self, plan: Plan, started: float, workers: int) -> None:
+    """Only `close` may be called while another thread is in a call."""
+
+    def __init__(self, plan: Plan, started: float, workers: int, neighbours: int = 1) -> None:
         """`started` is the `time.monotonic` from which the budget runs; `workers`, how many to expect."""
         self._plan = plan
         self._started = started
-        self._nursery = Nursery(workers)
+        self._closed, self._in_use = threading.Event(), threading.Lock()
+        self._nursery = Nursery(workers, neighbours, self._closed)
         self._worker: Worker | None = None
         self._history: str | None = None
         self._machine = Machine("", {})
+        self._watch, self._was_calm = Watch(), True
+        self._blameless_losses = 0
         self._nursery.start()
 
     def elapsed(self) -> float:
@@ -32,6 +44,13 @@ class LiveRunner:
 
     def recorded(self, use: str) -> None:
         return None
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        with self._in_use:
+            if self._closed.is_set():
+                raise RunnerLostError("the sweep was stopped")
+            yield
 
     def _worker_for(self, history: str | None, deadline: float) -> Worker:
         if self._worker is None or history != self._history:
@@ -41,28 +60,56 @@ class LiveRunner:
             self._worker.ask("open", self._plan, history, skip, timeout=deadline - self.elapsed())
         return self._worker
 
+    def _ask_before_timing(self, deadline: float, request: str, *arguments: object) -> Machine:
+        """Raises WorkerLostError only where a route that the sweep can do without is to blame."""
+        try:
+            with self._using():
+                worker = self._worker_for(None, deadline)
+                machine: Machine = worker.ask(request, *arguments, timeout=deadline - self.elapsed())
+        except WorkerLostError as lost:
+            self._worker = None
+            if lost.timed_out:
+                raise SweepError(
+                    "The budget ran out before timing began.", "Give a larger --budget."
+                ) from None
+            if lost.route in (None, *(catalog.label(op, STOCK) for op in self._plan.ops)):
+                raise SweepError(
+                    f"A worker failed before timing began: {lost.reason}.",
+                    "Check that `torch.linalg` works on this device.",
+                ) from None
+            raise
+        return machine
+
+    def identify(self, deadline: float) -> Machine:
+        return self._ask_before_timing(deadline, "identify")
+
     def survey(self, deadline: float) -> Machine:
         crashed: dict[str, str] = {}
+        faults: dict[str, Cell] = {}
         while True:
             try:
-                worker = self._worker_for(None, deadline)
-                machine: Machine = worker.ask("survey", frozenset(crashed), timeout=deadline - self.elapsed())
+                avoided = {label: cell.problem.n for label, cell in faults.items()}
+                machine = self._ask_before_timing(deadline, "survey", frozenset(crashed), avoided)
                 break
             except WorkerLostError as lost:
-                if lost.timed_out:
-                    raise SweepError(
-                        "The budget ran out before timing began.", "Give a larger --budget."
-                    ) from None
-                if lost.route in (None, *(catalog.label(op, STOCK) for op in self._plan.ops), *crashed):
-                    raise SweepError(
-                        f"A worker failed before timing began: {lost.reason}.",
-                        "Check that `torch.linalg` works on this device.",
-                    ) from None
-                crashed[str(lost.route)] = f"failed: {lost.reason}"
-            finally:
-                self.end_process()  # it has run the profiler, so it times nothing
-        self._machine = replace(machine, unavailable={**machine.unavailable, **crashed})
+                label = str(lost.route)
+                if lost.problem is None or label in faults:
+                    crashed[label] = f"failed: {lost.reason}"
+                    continue
+                # It may be sound at other sizes, so it gets one more chance.
+                (name,) = (spec.name for spec in self._plan.specs() if spec.label == label)
+                cell = Cell(lost.problem, name, "survey", status=FAILED, use=SENTINEL, note=lost.reason)
+                faults[label] = replace(cell, seconds=round(lost.waited_s + NEW_WORKER_S, 2))
+        unavailable = {**machine.unavailable, **crashed}
+        kept = (
+            replace(cell, machine=machine.id) for label, cell in faults.items() if label not in unavailable
+        )
+        self.adopt(replace(machine, unavailable=unavailable, faults=tuple(kept)))
         return self._machine
+
+    def adopt(self, machine: Machine) -> None:
+        self.end_process()  # it may have run the profiler, so it times nothing
+        self._machine = machine
 
     def _untrue_label(self, job: Job, route: str) -> str | None:
         """What the nearest traced shape ran, if that is not the library this route is named for."""
@@ -77,31 +124,63 @@ class LiveRunner:
             return None
         return f"runs {' and '.join(ran)} here, not {must_run}"
 
-    def run(self, job: Job, deadline: float) -> list[Cell]:
-        blank = job.blank_cell()
-        cells = [
-            replace(blank, route=route, status=UNSUPPORTED, note=note)
-            for route in job.routes
-            if (note := self._untrue_label(job, route))
-        ]
+    def _measure_once(self, worker: Worker, job: Job, deadline: float) -> tuple[list[Cell], str | None]:
+        before, cells, after = worker.ask("measure_and_watch", job, timeout=deadline - self.elapsed())
+        disturbed, reference = (
+            self._watch.disturbance(before, after),
+            max(before.reference_us, after.reference_us),
+        )
+        return [
+            replace(cell, reference_us=reference, disturbed=disturbed) if cell.status in TIMED else cell
+            for cell in cells
+        ], disturbed
+
+    def _measure(self, job: Job, deadline: float) -> list[Cell]:
+        worker = self._worker_for(job.history, deadline)
         began = self.elapsed()
+        cells, disturbed = self._measure_once(worker, job, deadline)
+        took = self.elapsed() - began
+        # A disturbance that has just begun is often brief. A fault is never given a second chance.
+        is_cheap = took < min(_RETRY_WITHIN_S, (deadline - self.elapsed()) / 2)
+        if disturbed and self._was_calm and is_cheap and all(cell.status in TIMED for cell in cells):
+            cells, disturbed = self._measure_once(worker, job, deadline)
+        self._was_calm, self._blameless_losses = not disturbed, 0
+        return [replace(cell, seconds=(self.elapsed() - began) / len(cells)) for cell in cells]
+
+    def _after_loss(self, job: Job, lost: WorkerLostError) -> list[Cell]:
+        """The cells that a lost worker settles. The other routes are timed again, in a new one."""
+        blank, seconds = job.blank_cell(), lost.waited_s + NEW_WORKER_S
+        for route in job.routes:
+            if catalog.label(job.problem.op, route) == lost.route:
+                return [replace(blank, route=route, status=FAILED, note=lost.reason, seconds=seconds)]
+        if job.history in (PINNED, "fresh"):  # any other may itself be what fails
+            self._blameless_losses += 1
+            if self._blameless_losses >= MOST_BLAMELESS_LOSSES:
+                raise RunnerLostError(f"its workers keep failing ({lost.reason})")
+            if self._blameless_losses % 2:
+                return []
+        return [replace(blank, route=route, status=UNSUPPORTED, note=lost.reason) for route in job.routes]
+
+    def run(self, job: Job, deadline: float) -> list[Cell]:
+        cells = [
+            replace(job.blank_cell(), route=route, status=UNSUPPORTED, note=note)
+            for route in job.routes
+            if (note := _SPARED if route in job.spared else self._untrue_label(job, route))
+        ]
         while left := tuple(route for route in job.routes if route not in {cell.route for cell in cells}):
-            try:
-                worker = self._worker_for(job.history, deadline)
-                began = self.elapsed()
-                cells += worker.ask(
-                    "measure", replace(job, routes=left), timeout=min(HUNG_AFTER_S, deadline - began)
-                )
+            if self.elapsed() >= deadline:
+                # A crash is kept, for the table to avoid it, but not as a shape that was timed.
+                cells = [replace(cell, use=SENTINEL) for cell in cells if cell.status == FAILED]
                 break
-            except WorkerLostError as lost:
-                self.end_process()
-                if lost.timed_out and self.elapsed() >= deadline:
-                    return []
-                # The others are timed again in a new process, with its history rebuilt.
-                blamed = [name for name in left if catalog.label(job.problem.op, name) == lost.route] or left
-                cells += [replace(blank, route=route, status=FAILED, note=lost.reason) for route in blamed]
-        seconds = round((self.elapsed() - began) / max(len(cells), 1), 5)
-        return [replace(cell, machine=self._machine.id, seconds=seconds) for cell in cells]
+            with self._using():
+                try:
+                    cells += self._measure(replace(job, routes=left), deadline)
+                    break
+                except WorkerLostError as lost:
+                    self.end_process()
+                    if not lost.timed_out:
+                        cells += self._after_loss(replace(job, routes=left), lost)
+        return [replace(cell, machine=self._machine.id, seconds=round(cell.seconds, 5)) for cell in cells]
 
     def end_process(self) -> None:
         if self._worker:
@@ -109,5 +188,7 @@ class LiveRunner:
         self._worker = None
 
     def close(self) -> None:
-        self.end_process()
-        self._nursery.close()
+        self._closed.set()
+        with self._in_use:
+            self.end_process()
+            self._nursery.close()

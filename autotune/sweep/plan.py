@@ -22,7 +22,10 @@ LARGEST_N = 16384
 LARGEST_BATCH = 2**24
 MOST_ELEMENTS = 2**30  # in one input
 MOST_VALUES = 200  # in --sizes or --batches
+MOST_SHAPES = 200_000  # that those flags and --nrhs name, over all ops and dtypes
 MOST_HANDLES = 64
+MOST_PATIENCE_S = 120.0
+_FIT_S_PER_CELL = 2e-4  # past those of a default sweep
 SAME_AS_N = 0
 NAMED_HISTORIES = ("fresh", "created", "used", "destroyed", "threads", "allocated")
 
@@ -68,6 +71,14 @@ class Plan:
             raise UsageError("--magma needs a GPU.", "Use it with --gpu N.")
         if self.magma and not Path(self.magma).is_file():
             raise UsageError(f"There is no file {self.magma}.", "Give --magma the path of a libmagma.so.")
+        per_shape = sum(
+            len(self.nrhs) if self.nrhs and catalog.OPS[op].has_nrhs else 1 for op, _ in self.kinds
+        )
+        if (shapes := (len(self.sizes) or 32) * (len(self.batches) or 16) * per_shape) > MOST_SHAPES:
+            raise UsageError(
+                f"This plan has about {shapes:,} shapes, and the limit is {MOST_SHAPES:,}.",
+                "Give fewer --sizes, --batches or --nrhs, or sweep the ops apart.",
+            )
         for n, batch in product(self.sizes, self.batches):
             if not fits_in_limit(Problem("", "", n, batch, max(self.nrhs, default=None))):
                 raise UsageError(
@@ -81,8 +92,9 @@ class Plan:
 
     @property
     def record(self) -> dict[str, Any]:
-        """For a run's header. It names no plug-in, since reading a file must never import one."""
-        return {name: value for name, value in vars(self).items() if name != "plugged"}
+        """For a run's header. It names no plug-in's module, since reading a file must never import one."""
+        labels = sorted(spec.label for spec in self.specs() if spec.library == catalog.PLUGGED)
+        return {name: value for name, value in vars(self).items() if name != "plugged"} | {"plug_ins": labels}
 
     def routes_for(self, op: str) -> dict[str, catalog.RouteSpec]:
         """Stock is always among them, since every gain is counted against it."""
@@ -109,10 +121,22 @@ class Plan:
 
     @property
     def fit_reserve_s(self) -> float:
-        """What the fit and the report take on two cores, with room to spare."""
+        """What the fit and the report take on two cores."""
         if self.search == "full":
             return max(30.0, 10.0 * len(self.kinds))
-        return min(max(6.0, 3.0 * len(self.kinds)) + self.budget_s / 15, self.budget_s / 2)
+        return min(max(3.5, 3.0 * len(self.kinds) - 2.5) + self.budget_s / 15, self.budget_s / 2)
+
+    def timing_ends_s(self, cells: int, fits: int = 1) -> float:
+        """When timing must stop, for this many fits of about so many cells to end within the budget."""
+        reserve = self.fit_reserve_s + max(0, cells - 12_000 * len(self.kinds)) * _FIT_S_PER_CELL
+        return self.budget_s - min(reserve * fits, self.budget_s / 2)
+
+    def patience_s(self, is_plugged: bool, problem: Problem | None) -> float:
+        """After how long one call counts as hung. Without a problem, how long a route may take to load."""
+        share = min(max(self.budget_s / 30, 2.0 if is_plugged else 10.0), MOST_PATIENCE_S)
+        if problem is None:
+            return 2 * share if is_plugged else 5 * MOST_PATIENCE_S
+        return share + cpu_seconds(problem) * (10 if self.device == catalog.CPU else 0.02)
 
     def flags(self) -> str:
         """The flags that repeat this plan, but for the one that names the device."""
@@ -134,6 +158,11 @@ class Plan:
         if self.seed:
             words += ["--seed", str(self.seed)]
         return shlex.join(words)
+
+
+def cpu_seconds(problem: Problem) -> float:
+    """Roughly, to check and time it on one core."""
+    return problem.largest_input * (problem.n + 600) / 1e9
 
 
 def fits_in_limit(problem: Problem) -> bool:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from itertools import chain, islice, product, zip_longest
 
 from autotune import catalog, timings
@@ -12,8 +13,11 @@ from autotune.effect import Sentinels
 from autotune.measurements import FIT, PINNED, SCORE, SENTINEL, Cell, Machine
 from autotune.problem import SLOW, STOCK, Problem
 from autotune.sweep import refine
+from autotune.sweep.crew import Crew
 from autotune.sweep.grid import Grid
-from autotune.sweep.plan import Plan, fits_in_limit
+from autotune.sweep.ledger import MOST_CELLS, Ledger
+from autotune.sweep.plan import Plan, cpu_seconds, fits_in_limit
+from autotune.sweep.quarantine import Quarantine
 from autotune.sweep.runner import Job, Runner
 from autotune.table import Range
 from autotune.workload import Demand
@@ -31,7 +35,9 @@ HISTORIES = (
     "handles:16",
 )
 MORE_HANDLES = ("handles:5", "handles:8", "handles:12", "handles:20")  # until one leaves the slow state
-SCORED_SHAPES = 100  # for each op and dtype
+SCORED_SHAPES = 200  # for each op and dtype
+MOST_TRIES = 5  # at one shape, disturbed ones included
+TORN_JOB_S = 20.0  # to finish the job that a kill cut short, even if it was the last
 # Shares of the time left after the survey at which each stage must end.
 HISTORIES_END, COARSE_END, REFINE_END = 0.15, 0.68, 0.87
 WIDE_COARSE_END, WIDE_REFINE_END = 0.5, 0.77  # a wide plan has more to score, and gains more by refining
@@ -54,23 +60,28 @@ def _alternate(streams: Iterable[Iterable[Problem]]) -> Iterator[Problem]:
     return (problem for group in zip_longest(*streams) for problem in group if problem)
 
 
-def _cpu_seconds(problem: Problem) -> float:
-    """Roughly, to check and time it on one core. Workloads are sized for a GPU."""
-    return problem.largest_input * (problem.n + 600) / 1e9
-
-
 class Planner:
     def __init__(
         self,
         plan: Plan,
-        runner: Runner,
+        runner: Runner | Mapping[str, Runner],
         machine: Machine,
         record: Callable[[list[Cell]], None],
         announce: Callable[[str], None],
         workload: Sequence[Demand] = (),
+        earlier: Sequence[Cell] = (),
+        warn: Callable[[str], None] = lambda warning: None,
+        fits: int = 1,
     ) -> None:
+        """Several runners are like cards, by name. `earlier` is what a sweep that resumes has recorded."""
         self._workload = workload
-        self._plan, self._runner, self._record, self._announce = plan, runner, record, announce
+        self._plan, self._record, self._announce = plan, record, announce
+        runners = runner if isinstance(runner, Mapping) else {"": runner}
+        self._ledger = Ledger(earlier)
+        self._crew = Crew(runners, self._deliver, warn, earlier, self._ledger.spent_s)
+        self._quarantine = Quarantine(plan.budget_s * len(runners))
+        self._quarantine.note([*machine.faults, *earlier])
+        self._is_calm, self._fits = True, fits
         self._grid = Grid(plan)
         self._specs = {
             op: {
@@ -87,16 +98,17 @@ class Planner:
         self._history = PINNED if self._on_gpu else "fresh"
         self._also_slow: dict[str, set[str]] = {}  # by op
         self._candidates: dict[tuple[str, str], list[Problem]] = defaultdict(list)
-        self._sentinel_cells: list[Cell] = []
-        self._cells: dict[Problem, list[Cell]] = defaultdict(list)
-        self._shapes: dict[Problem, timings.Shape] = {}
-        self._rounds: dict[tuple[Problem, str, str], int] = defaultdict(int)
-        self._start, self._end = runner.elapsed(), plan.budget_s - plan.fit_reserve_s
+        self._start = self._began(earlier)
         self._coarse_end, self._refine_end = (
             (WIDE_COARSE_END, WIDE_REFINE_END) if plan.is_wide else (COARSE_END, REFINE_END)
         )
 
     def run(self) -> None:
+        with closing(self._crew):
+            self._stages()
+            self._crew.settle()
+
+    def _stages(self) -> None:
         if self._workload:
             self._time_workload()
         if self._plan.histories:
@@ -113,7 +125,7 @@ class Planner:
         self._time_each(chain(finer[0], self._grid.longest(), dense, *finer[1:]), self._coarse_end)
         self._refine()
         self._announce("shapes for scoring")
-        self._runner.end_process()
+        self._crew.end_processes()
         self._time_each(self._scoring_shapes(), 1.0, use=SCORE)
 
     def _within_plug_ins(self, problems: Sequence[Problem]) -> list[Problem]:
@@ -128,8 +140,23 @@ class Planner:
             for problem in self._grid.nearest_for(spec, self._grid.sentinels()):
                 self._time(problem, history, SENTINEL, [spec.name])
 
+    def _began(self, earlier: Iterable[Cell]) -> float:
+        """When the first of these cells was done, or else now."""
+        return min((cell.at_s for cell in earlier if cell.at_s), default=self._crew.elapsed())
+
+    @property
+    def _end(self) -> float:
+        return self._plan.timing_ends_s(len(self._ledger), self._fits)
+
     def _before(self, share: float) -> bool:
-        return self._runner.elapsed() < self._start + share * (self._end - self._start)
+        in_time = self._crew.elapsed() < self._start + share * (self._end - self._start)
+        return in_time and len(self._ledger) < MOST_CELLS
+
+    def _deliver(self, cells: list[Cell]) -> None:
+        new = self._ledger.add(cells)
+        self._record(new)
+        self._quarantine.note(new)
+        self._is_calm = not any(cell.disturbed for cell in new)
 
     def _time(
         self,
@@ -138,7 +165,9 @@ class Planner:
         use: str = FIT,
         only: Iterable[str] | None = None,
         at_most_s: float = math.inf,
-    ) -> None:
+        until: float = 1.0,
+    ) -> bool:
+        """False if the stage that ends at `until` has no time left. What is recorded needs none."""
         specs = self._specs[problem.op]
         routes = tuple(
             name
@@ -146,29 +175,31 @@ class Planner:
             if name in specs and specs[name].is_worth_timing(problem)
         )
         if not routes:
-            return
+            return True
         also_slow = tuple(
             name for name in routes if use == SENTINEL or name in self._also_slow.get(problem.op, ())
         )
-        job = Job(problem, routes, history, self._rounds[problem, history, use], use, also_slow)
-        self._rounds[problem, history, use] += 1
-        cells = self._runner.run(job, min(self._end, self._runner.elapsed() + at_most_s))
-        self._record(cells)
-        if use == SENTINEL:
-            self._sentinel_cells += cells
-        elif use == FIT and cells:
-            self._cells[problem] += cells
-            self._shapes[problem] = timings.combine(self._cells[problem])
+        spared = tuple(name for name in routes if name != STOCK and self._quarantine.spares(name, problem))
+        job = Job(problem, routes, history, use=use, also_slow=also_slow, spared=spared)
+        if (remainder := self._ledger.meet(job)) is not None:
+            for torn in remainder:
+                self._crew.submit(torn, max(self._end, self._crew.elapsed() + TORN_JOB_S))
+            return True
+        if not self._before(until):
+            return False
+        self._crew.submit(self._ledger.number(job), self._end, at_most_s)
+        return True
+
+    def _asked(self, problem: Problem) -> int:
+        return self._ledger.asked[problem, self._history, FIT]
 
     def _is_new(self, problem: Problem) -> bool:
-        return not self._rounds.get((problem, self._history, FIT))
+        return not self._asked(problem)
 
     def _time_each(self, problems: Iterable[Problem], until: float, use: str = FIT) -> None:
-        for problem in problems:
-            if not self._before(until):
+        for problem in filter(self._is_new, problems):
+            if not self._time(problem, self._history, use, until=until):
                 return
-            if self._is_new(problem):
-                self._time(problem, self._history, use)
 
     def _time_workload(self) -> None:
         """Each problem by its likely share of the program's time, then twice more by its measured share."""
@@ -178,32 +209,35 @@ class Planner:
         at_most_s = max(ONE_PROBLEM_SHARE * (self._end - self._start), LEAST_FOR_ONE_PROBLEM_S)
         for demand in sorted(self._workload, key=lambda demand: -demand.likely_us):
             problem = demand.problem
-            hopeless = not self._on_gpu and _cpu_seconds(problem) > at_most_s / 4
+            hopeless = not self._on_gpu and cpu_seconds(problem) > at_most_s / 4  # it is sized for a GPU
             if problem.kind in self._grid.kinds and fits_in_limit(problem) and not hopeless:
                 calls[problem] += demand.calls
         for problem in calls:
-            if self._before(WORKLOAD_END):
-                self._time(problem, self._history, at_most_s=at_most_s)
+            self._time(problem, self._history, at_most_s=at_most_s, until=WORKLOAD_END)
+        self._crew.settle()
 
         def spent(problem: Problem) -> float:
-            times = self._shapes[problem].times.values()
+            times = self._ledger.shapes[problem].times.values()
             return calls[problem] * min((own.get(STOCK, 0) for own in times), default=0)
 
-        for problem in sorted(calls.keys() & self._shapes.keys(), key=lambda p: (-spent(p), p)) * 2:
-            if self._before(WORKLOAD_REPEATS_END):
-                self._time(problem, self._history, at_most_s=at_most_s)
-        self._also_slow, self._start = {}, self._runner.elapsed()
+        for problem in sorted(calls.keys() & self._ledger.shapes.keys(), key=lambda p: (-spent(p), p)) * 2:
+            self._time(problem, self._history, at_most_s=at_most_s, until=WORKLOAD_REPEATS_END)
+        self._crew.settle()
+        later = (cell for cell in self._ledger.earlier if cell.use != FIT or cell.problem not in calls)
+        self._also_slow, self._start = {}, self._began(later)
 
     def _named_histories(self) -> None:
         queue, spare = list(HISTORIES), list(MORE_HANDLES)
-        while queue and self._before(HISTORIES_END):
+        begun = {cell.history for cell in self._ledger.sentinels}
+        while queue and (queue[0] in begun or self._before(HISTORIES_END)):
             history = queue.pop(0)
             self._announce(f"history {history}")
             for problem in self._grid.sentinels():
                 if not self._plan.is_wide or problem.dtype == self._plan.dtypes[0]:
                     self._time(problem, history, SENTINEL, catalog.PREFERENCES)
             self._plug_ins_sentinels(history)
-            found = any(c.state == SLOW and c.history.startswith("handles:") for c in self._sentinel_cells)
+            self._crew.settle()
+            found = any(c.state == SLOW and c.history.startswith("handles:") for c in self._ledger.sentinels)
             if not queue and not found and spare:
                 queue.append(spare.pop(0))
 
@@ -217,38 +251,41 @@ class Planner:
             for problem in self._grid.sentinels():
                 self._time(problem, PINNED, SENTINEL)
         self._plug_ins_sentinels(PINNED)
+        self._crew.settle()
         for op in self._plan.ops:
             if felt := Sentinels(
-                cell for cell in self._sentinel_cells if cell.problem.op == op
+                cell for cell in self._ledger.sentinels if cell.problem.op == op
             ).routes_that_feel():
                 self._also_slow[op] = felt | self._declared_to_feel(op)
 
     def _draws(self, kind: tuple[str, str], use: str) -> Iterator[Problem]:
-        recorded = self._runner.recorded(use)
+        recorded = self._crew.first.recorded(use)
         if recorded is None:
             return filter(self._is_new, self._grid.draws(*kind, use))
         return (p for p in recorded if p.kind == kind and self._grid.holds(p) and self._is_new(p))
 
     def _refine(self) -> None:
         self._announce("boundaries and close calls")
+        for problem in self._ledger.unmet(FIT):
+            self._time(problem, self._history, until=-math.inf)
+        self._crew.settle()
         draws = {kind: self._draws(kind, FIT) for kind in self._grid.kinds}
         at_random = _alternate(draws.values())
-        while self._before(self._refine_end) and len(self._shapes) < MOST_SHAPES[self._plan.device]:
+        while self._before(self._refine_end) and len(self._ledger.shapes) < MOST_SHAPES[self._plan.device]:
             fresh = _alternate((self._boundaries(), *(self._contested(*item) for item in draws.items())))
             wave = [*self._repeats(), *fresh, *islice(at_random, WAVE_RANDOM)]
             if not wave:
                 return
             for problem in dict.fromkeys(wave):
-                if self._before(self._refine_end):
-                    self._time(problem, self._history)
+                self._time(problem, self._history, until=self._refine_end)
+            self._crew.settle()
         # What the last wave turned up must not stay unconfirmed for want of a second.
         for problem in self._repeats(close_calls=0):
-            if self._before((1 + 3 * self._refine_end) / 4):
-                self._time(problem, self._history)
+            self._time(problem, self._history, until=(1 + 3 * self._refine_end) / 4)
 
     def _by_op(self) -> Iterator[tuple[str, list[timings.Shape], refine.Contests]]:
         for op, specs in self._specs.items():
-            yield op, [s for p, s in self._shapes.items() if p.op == op], catalog.rivalries(op, specs)
+            yield op, [s for p, s in self._ledger.shapes.items() if p.op == op], catalog.rivalries(op, specs)
 
     def _contested(self, kind: tuple[str, str], draws: Iterator[Problem]) -> list[Problem]:
         op = kind[0]
@@ -257,11 +294,11 @@ class Planner:
         kept, new = self._candidates[kind], list(islice(draws, CANDIDATES // 2))
         ranked = refine.contested(
             [*filter(self._is_new, kept), *new],
-            [shape for problem, shape in self._shapes.items() if problem.kind == kind],
+            [shape for problem, shape in self._ledger.shapes.items() if problem.kind == kind],
             catalog.rivalries(op, self._specs[op]),
         )
         # The least worthy make room for new draws. A recording has only what was worth timing.
-        replayed = self._runner.recorded(FIT) is not None
+        replayed = self._crew.first.recorded(FIT) is not None
         self._candidates[kind] = ranked[WAVE_CONTESTED : None if replayed else CANDIDATES // 2]
         return ranked[:WAVE_CONTESTED]
 
@@ -269,16 +306,19 @@ class Planner:
         problems = []
         for _, shapes, contests in self._by_op():
             # A shape whose last round brought nothing is not asked for again.
-            shapes = [s for s in shapes if self._rounds[s.problem, self._history, FIT] <= len(s.rounds)]
-            chosen = (
-                refine.unconfirmed_flips(shapes, contests)
-                + refine.close_calls(shapes, contests)[:close_calls]
-            )
+            shapes = [
+                shape
+                for shape in shapes
+                if self._asked(shape.problem) <= min(self._ledger.timed_rounds(shape.problem), MOST_TRIES - 1)
+            ]
+            chosen = refine.unconfirmed_flips(shapes, contests)
+            chosen += refine.disturbed(shapes)[: close_calls * 2 * self._is_calm]
+            chosen += refine.close_calls(shapes, contests)[:close_calls]
             problems += [shape.problem for shape in chosen]
         return problems
 
     def _boundaries(self) -> list[Problem]:
-        recorded = self._runner.recorded(FIT)
+        recorded = self._crew.first.recorded(FIT)
         worth: dict[Problem, float] = {}
         for op, shapes, contests in self._by_op():
             if not catalog.OPS[op].has_variants:
@@ -290,7 +330,7 @@ class Planner:
         """Random shapes that the fit has not seen, inside the range that the tables will cover."""
         streams = []
         for kind in self._grid.kinds:
-            if measured := [problem for problem in self._shapes if problem.kind == kind]:
+            if measured := [problem for problem in self._ledger.shapes if problem.kind == kind]:
                 streams.append(
                     islice(filter(Range.of(measured).__contains__, self._draws(kind, SCORE)), SCORED_SHAPES)
                 )
@@ -320,7 +360,6 @@ class Planner:
             # The first turn settles the shapes, and leaves the others some slack to finish them.
             until = (0.9 if number == 1 < len(turns) else number) / len(turns)
             for done, problem in enumerate(problems):
-                if not self._before(until if done >= len(first) else 1.0):
+                if not self._time(problem, history, FIT, routes, until=until if done >= len(first) else 1.0):
                     problems = problems[:done]
                     break
-                self._time(problem, history, FIT, routes)

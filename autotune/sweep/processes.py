@@ -2,46 +2,82 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from multiprocessing import Pipe
 from typing import Any
 
+from autotune.problem import Problem
+from autotune.sweep import slate
+
 WORKER_COMMAND = ("-P", "-m", "autotune.sweep.worker")
 MOST_AT_ONCE = 6  # each holds half a gigabyte once it has imported torch
+AFTER_A_LOSS = 3  # one lost worker makes the next loss likely
+_LOOK_EVERY_S = 0.25
+_MOST_OUTPUT = 1 << 20
 
 
 class WorkerLostError(Exception):
     """A worker crashed, raised, or did not answer in time. It has been ended."""
 
-    def __init__(self, reason: str, route: str | None, *, timed_out: bool) -> None:
+    def __init__(
+        self,
+        reason: str,
+        route: str | None,
+        *,
+        timed_out: bool,
+        problem: Problem | None = None,
+        waited_s: float = 0.0,
+    ) -> None:
+        """`timed_out` means that the asker's time ran out, which is no fault of the route."""
         super().__init__(reason)
         self.reason = reason
-        self.route = route
+        self.route, self.problem, self.waited_s = route, problem, waited_s
         self.timed_out = timed_out
 
 
+def _die_with_writer(pipe: int, group: int) -> None:
+    """Have the kernel kill the group when the pipe's other end closes, as it does if we are killed.
+
+    A worker cannot watch for that itself: a hung route may never let its Python run again.
+    """
+    if sys.platform == "linux":
+        fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(pipe, fcntl.F_SETOWN, -group)
+        fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)
+
+
 class Worker:
-    def __init__(self, module: str | None = None) -> None:
-        """`module` ends in `serving.main`. By default it is a sweep's worker."""
+    def __init__(self, module: str | None = None, stop: threading.Event | None = None) -> None:
+        """`module` ends in `serving.main`; by default a sweep's worker. `stop` cuts any wait short."""
         command = ("-P", "-m", module) if module else WORKER_COMMAND
+        self._stop = stop or threading.Event()
         self._connection, theirs = Pipe()
+        their_lifeline, self._lifeline = Pipe(duplex=False)
         self._slate = tempfile.TemporaryFile()  # noqa: SIM115 (both are closed by end)
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        slate.write(self._slate.fileno(), slate.Step())
         descriptors = theirs.fileno(), self._slate.fileno()
         self._process = subprocess.Popen(
             [sys.executable, *command, *map(str, descriptors)],
             stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=self._output,
-            pass_fds=descriptors,
+            pass_fds=(*descriptors, their_lifeline.fileno()),
             env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             start_new_session=True,  # Ctrl-C goes to the parent alone, which ends its workers
         )
+        with contextlib.suppress(OSError):  # some sandboxes; an idle worker still sees its socket close
+            _die_with_writer(their_lifeline.fileno(), self._process.pid)
         theirs.close()
+        their_lifeline.close()
         self.ready = False
 
     def wait_until_ready(self, timeout: float) -> None:
@@ -50,16 +86,31 @@ class Worker:
             self.ready = True
 
     def ask(self, request: str, *arguments: object, timeout: float) -> Any:
+        slate.write(self._slate.fileno(), slate.Step())  # the last route is not to blame from here on
         try:
             self._connection.send((request, arguments))
         except OSError:
             raise self._lost(self._last_words()) from None
         return self._answer(timeout)
 
+    def _wait(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while True:
+            if os.fstat(self._output.fileno()).st_size > _MOST_OUTPUT:
+                self._output.truncate(0)
+            if self._connection.poll(min(max(deadline - time.monotonic(), 0), _LOOK_EVERY_S)):
+                return
+            if self._process.poll() is not None:  # a child of a route's may hold the socket open
+                raise EOFError
+            began, step = slate.read(self._slate.fileno())
+            if time.monotonic() > began + step.patience_s:
+                raise self._lost(f"it hung, or took over {step.patience_s:.0f} s")
+            if time.monotonic() >= deadline or self._stop.is_set():
+                raise self._lost(f"no answer within {timeout:.0f} s", timed_out=True)
+
     def _answer(self, timeout: float) -> Any:
         try:
-            if not self._connection.poll(max(timeout, 0)):
-                raise self._lost(f"no answer within {timeout:.0f} s", timed_out=True)
+            self._wait(timeout)
             kind, value = self._connection.recv()
         except (EOFError, OSError):
             raise self._lost(self._last_words()) from None
@@ -70,20 +121,31 @@ class Worker:
         return value
 
     def _last_words(self) -> str:
-        code = self._process.wait()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)
+        code = self._kill()
         size = os.fstat(self._output.fileno()).st_size
         lines = os.pread(self._output.fileno(), 300, max(0, size - 300)).decode(errors="replace").splitlines()
-        return f"the worker ended with status {code}" + (f": {lines[-1]}" if lines else "")
+        name = f" ({signal.strsignal(-code)})" if code < 0 else ""
+        return f"the worker ended with status {code}{name}" + (f": {lines[-1]}" if lines else "")
 
     def _lost(self, reason: str, *, timed_out: bool = False) -> WorkerLostError:
-        route = os.pread(self._slate.fileno(), 256, 0).decode().strip() or None
+        self._kill()
+        began, step = slate.read(self._slate.fileno())
         self.end()
-        return WorkerLostError(reason, route, timed_out=timed_out)
+        return WorkerLostError(
+            reason, step.route, timed_out=timed_out, problem=step.problem, waited_s=time.monotonic() - began
+        )
+
+    def _kill(self) -> int:
+        if self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)  # with whatever a route has started
+        return self._process.wait()
 
     def end(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        for resource in (self._connection, self._slate, self._output):
+        self._kill()
+        for resource in (self._connection, self._lifeline, self._slate, self._output):
             resource.close()
 
 
@@ -94,15 +156,18 @@ class Nursery:
     so that no import runs beside a timing.
     """
 
-    def __init__(self, expected: int) -> None:
+    def __init__(self, expected: int, neighbours: int = 1, stop: threading.Event | None = None) -> None:
+        """`neighbours` is how many nurseries share this host."""
         self._expected = expected
+        self._most = max(1, min(MOST_AT_ONCE, (os.cpu_count() or 1) // neighbours))
+        self._stop = stop
         self._waiting: list[Worker] = []
 
     def start(self) -> None:
         if not self._waiting:
-            count = max(1, min(self._expected, MOST_AT_ONCE, os.cpu_count() or 1))
+            count = min(self._expected if self._expected > 0 else AFTER_A_LOSS, self._most)
             self._expected -= count
-            self._waiting = [Worker() for _ in range(count)]
+            self._waiting = [Worker(stop=self._stop) for _ in range(count)]
 
     def take(self, timeout: float) -> Worker:
         self.start()

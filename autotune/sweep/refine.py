@@ -149,3 +149,8 @@ def close_calls(shapes: Iterable[Shape], contests: Contests) -> list[Shape]:
         return any(len(times) > 1 and times[1] < CLOSE_CALL * times[0] for times in ranked)
 
     return sorted((s for s in shapes if len(s.rounds) == 1 and close(s)), key=lambda s: (_cost(s), s.problem))
+
+
+def disturbed(shapes: Iterable[Shape]) -> list[Shape]:
+    """Shapes that have no calm timing, the cheapest first."""
+    return sorted((shape for shape in shapes if shape.disturbed), key=lambda s: (_cost(s), s.problem))

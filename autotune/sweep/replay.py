@@ -54,6 +54,12 @@ class ReplayRunner:
     def elapsed(self) -> float:
         return self._elapsed
 
+    def identify(self, deadline: float) -> Machine:
+        return self._machine
+
+    def adopt(self, machine: Machine) -> None:
+        """The recording has its own survey."""
+
     def survey(self, deadline: float) -> Machine:
         return self._machine
 

@@ -20,6 +20,7 @@ class Job:
     round: int = 0
     use: str = FIT
     also_slow: tuple[str, ...] = ()  # under the pinned history, the routes to time again in the slow state
+    spared: tuple[str, ...] = ()  # the routes that get a cell without being run
 
     def blank_cell(self) -> Cell:
         """What this job's cells share. Under the pinned history it starts in the fast state."""
@@ -27,9 +28,19 @@ class Job:
         return Cell(self.problem, "", history, self.round, use=self.use)
 
 
+class RunnerLostError(Exception):
+    """The card or its machine is gone, and will do no more jobs."""
+
+
 class Runner(Protocol):
     def elapsed(self) -> float:
         """Seconds of the budget that are spent."""
+
+    def identify(self, deadline: float) -> Machine:
+        """Only the fingerprint."""
+
+    def adopt(self, machine: Machine) -> None:
+        """Go by an earlier survey of this kind of machine."""
 
     def survey(self, deadline: float) -> Machine:
         """Describe the machine, and find which routes work there and what they run."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from itertools import product
 
 import torch
@@ -48,15 +49,29 @@ def _memory_fault(bench: Bench, spec: catalog.RouteSpec, problem: Problem) -> st
     return None
 
 
-def _fault(bench: Bench, spec: catalog.RouteSpec) -> str | None:
+def _away_from(n: int, bench: Bench, spec: catalog.RouteSpec, dtypes: list[str]) -> list[Problem]:
+    """For a route that has crashed at this size: smaller ones if it takes any, or else larger ones."""
+    grid = Grid(bench.plan)
+    shapes = *_PLUG_IN_SHAPES, (3, 1), (3, 3)
+    taken = grid.nearest_for(
+        spec, [grid.at(spec.op, dtype, *shape) for dtype, shape in product(dtypes, shapes)]
+    )
+    return [problem for problem in taken if problem.n < n] or [problem for problem in taken if problem.n > n]
+
+
+def _fault(bench: Bench, spec: catalog.RouteSpec, avoided: int | None) -> str | None:
     grid, is_plugged = Grid(bench.plan), spec.library == catalog.PLUGGED
     dtypes = [dtype for op, dtype in grid.kinds if op == spec.op]
+    bench.problem = None
     if compile_ahead := bench.load(spec.op, spec.name).compile_ahead:
         every = (grid.at(spec.op, dtype, n, 1) for dtype, n in product(dtypes, grid.sizes(spec.op)))
         compile_ahead(list(filter(spec.takes, every)))
     shapes = _PLUG_IN_SHAPES if is_plugged else _INFO_SHAPES
     problems = [grid.at(spec.op, dtype, *shape) for dtype, shape in product(dtypes, shapes)]
-    for problem in grid.nearest_for(spec, problems) if is_plugged else filter(spec.takes, problems):
+    problems = grid.nearest_for(spec, problems) if is_plugged else list(filter(spec.takes, problems))
+    if avoided and not (problems := _away_from(avoided, bench, spec, dtypes)):
+        return f"failed: it crashed or hung at n {avoided}, and takes no other size"
+    for problem in problems:
         with contextlib.suppress(PastLimitError):
             fault = _memory_fault(bench, spec, problem) if is_plugged else None
             if fault := fault or _info_fault(bench, spec, problem):
@@ -64,11 +79,11 @@ def _fault(bench: Bench, spec: catalog.RouteSpec) -> str | None:
     return None
 
 
-def _unavailable(bench: Bench, skip: Collection[str]) -> dict[str, str]:
+def _unavailable(bench: Bench, skip: Collection[str], avoided: Mapping[str, int]) -> dict[str, str]:
     reasons = {}
     for spec in bench.plan.specs(without=skip):
         try:
-            fault = _fault(bench, spec)
+            fault = _fault(bench, spec, avoided.get(spec.label))
         except Exception as error:
             bench.timer.wait()
             fault = f"unsupported: {describe(error)}"
@@ -92,6 +107,7 @@ def _trace(bench: Bench, skip: Collection[str]) -> list[tuple[Problem, str, set[
                         bench.select(problem.op, arguments, name)()
                     end_section()
                     calls.append((problem, name))
+        bench.problem = None
         bench.announce(None)
     if len(sections) != len(calls):  # the profiler is shut out, or it lost events
         return []
@@ -119,23 +135,28 @@ def untrue_labels(specs: Collection[catalog.RouteSpec], traces: Collection[Trace
     return reasons
 
 
-def survey(bench: Bench, skip: Collection[str]) -> Machine:
-    plan = bench.plan
+def identify(bench: Bench) -> Machine:
+    if bench.plan.magma:
+        _check_own_magma(bench.plan.magma)
+    described = fingerprint.of_gpu(bench.plan.magma) if bench.device.type == "cuda" else fingerprint.of_host()
+    return Machine(machine_id(described), described)
+
+
+def survey(bench: Bench, skip: Collection[str], avoided: Mapping[str, int] | None = None) -> Machine:
+    """`avoided` has the size at which a route crashed the last survey. It is then not traced."""
+    plan, avoided = bench.plan, avoided or {}
     on_gpu = bench.device.type == "cuda"
-    if plan.magma:
-        _check_own_magma(plan.magma)
-    unavailable = _unavailable(bench, skip)
+    machine = identify(bench)
+    unavailable = _unavailable(bench, skip, avoided)
     bench.announce(None)
-    described = fingerprint.of_gpu(plan.magma) if on_gpu else fingerprint.of_host()
     traces = []
     kernels: dict[str, set[str]] = defaultdict(set)
-    for problem, name, launched in _trace(bench, {*skip, *unavailable}) if on_gpu else []:
+    for problem, name, launched in _trace(bench, {*skip, *unavailable, *avoided}) if on_gpu else []:
         known = {libraries.short_name(k): library for k in launched if (library := libraries.library_of(k))}
         traces.append(Trace(problem, name, tuple(sorted(set(known.values()))) or libraries.NONE_KNOWN))
         kernels[catalog.label(problem.op, name)] |= set(known)
-    return Machine(
-        id=machine_id(described),
-        fingerprint=described,
+    return replace(
+        machine,
         unavailable=untrue_labels(plan.specs(), traces) | unavailable,
         traces=tuple(traces),
         kernels={name: sorted(names) for name, names in kernels.items()},

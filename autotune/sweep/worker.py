@@ -3,29 +3,36 @@
 from __future__ import annotations
 
 import gc
-import os
+from collections.abc import Mapping
 
 from autotune.measurements import PINNED, Cell, Machine
 from autotune.runtime import states
-from autotune.sweep import histories, serving, survey
+from autotune.sweep import histories, serving, slate, survey
 from autotune.sweep.bench import Bench
+from autotune.sweep.conditions import Reading
 from autotune.sweep.plan import Plan
+from autotune.sweep.reference import Reference
 from autotune.sweep.runner import Job
 
 
 class _Requests:
     """What a parent may ask for, by method name."""
 
-    def __init__(self, slate: int) -> None:
-        self._slate = slate
+    def __init__(self, descriptor: int) -> None:
+        self._slate = descriptor
         self._bench: Bench
+        self._reference: Reference | None = None
+        self._plugged: set[str] = set()
+        self._surveying = False  # when a route may have to compile
 
     def _announce(self, route: str | None) -> None:
-        # A file and not a message: waking the parent would disturb the timing that follows.
-        os.pwrite(self._slate, (route or "").encode().ljust(256), 0)
+        bench = self._bench
+        patience = bench.plan.patience_s(route in self._plugged, bench.problem)
+        slate.write(self._slate, slate.Step(route, bench.problem, patience * (2 if self._surveying else 1)))
 
     def open(self, plan: Plan, history: str | None, skip: frozenset[str]) -> None:
         self._bench = bench = Bench(plan, self._announce)
+        self._plugged = {spec.label for spec in plan.plugged}
         if history == PINNED:
             # Handles and streams move the state, so all are made before anything is pinned.
             for spec in plan.specs(without=skip):
@@ -34,12 +41,22 @@ class _Requests:
             histories.live_through(history, bench.device)
         gc.freeze()  # or a full collection of torch's objects lands inside some timing
 
-    def survey(self, skip: frozenset[str]) -> Machine:
-        return survey.survey(self._bench, skip)
+    def identify(self) -> Machine:
+        return survey.identify(self._bench)
+
+    def survey(self, skip: frozenset[str], avoided: Mapping[str, int] | None = None) -> Machine:
+        self._surveying = True
+        return survey.survey(self._bench, skip, avoided)
 
     def measure(self, job: Job) -> list[Cell]:
-        self._announce(None)
         return self._bench.measure(job)
+
+    def measure_and_watch(self, job: Job) -> tuple[Reading, list[Cell], Reading]:
+        self._announce(None)
+        self._reference = self._reference or Reference(self._bench)
+        before, cells = self._reference.read(), self._bench.measure(job)
+        self._announce(None)
+        return before, cells, self._reference.read()
 
     def live_through(self, history: str) -> None:
         histories.live_through(history, self._bench.device)

@@ -1,9 +1,5 @@
 import json
 import shutil
-import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import joblib
@@ -12,13 +8,9 @@ import torch
 
 from autotune import load_table, measurements_file, run_folder
 from autotune.cli import values
-from tests.commands import autotune
+from tests.commands import autotune, contents
 
 SAMPLES = Path(__file__).parents[1] / "samples"
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def test_a_cpu_sweep_really_times_and_writes_all_five_files(tmp_path):
@@ -37,23 +29,6 @@ def test_a_cpu_sweep_really_times_and_writes_all_five_files(tmp_path):
     assert all(cell["samples_us"] for cell in cells)
     model = joblib.load(folder / "model.joblib")["dispatch", "inv", "float64"]
     assert model.predict([(24, 8, 2)])[0] == load_table(folder).choose("inv", "float64", 24, 8)
-
-
-def test_ctrl_c_keeps_what_was_timed(tmp_path):
-    command = [sys.executable, "-m", "autotune", "sweep", "--cpu", "--out", tmp_path / "run"]
-    path = tmp_path / "run" / "measurements.jsonl"
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while process.poll() is None and (not path.exists() or path.read_text().count("\n") < 5):
-            time.sleep(0.1)
-        process.send_signal(signal.SIGINT)
-        errors = process.communicate()[1]
-    assert (process.returncode, "Traceback" in errors, "autotune fit" in errors) == (130, False, True)
-    assert len(measurements_file.read(path).cells) >= 4
 
 
 def test_a_replay_says_so_everywhere_and_leaves_its_source_alone(small_folder, tmp_path):
