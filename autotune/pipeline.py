@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import io
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autotune import files, measurements, measurements_file, readers, run_folder, shipped, table_file
+from autotune import catalog, files, measurements, measurements_file, readers, run_folder, shipped, table_file
 from autotune.errors import UsageError
-from autotune.fit import judgement
+from autotune.fit import comparison, judgement
 from autotune.fit.options import FitOptions
 from autotune.measurements import IMPORTED, MEASURED, REPLAYED, Measurements
 from autotune.sweep import recording, resuming
@@ -20,6 +20,7 @@ from autotune.sweep.fleet import Fleet
 from autotune.sweep.plan import Plan
 from autotune.sweep.replay import ReplayRunner
 from autotune.sweep.site import Site
+from autotune.table import Table
 from autotune.workload import Demand
 
 if TYPE_CHECKING:
@@ -166,10 +167,10 @@ def fit_sources(names: Sequence[str], options: FitOptions, folder: Path, announc
         return _write_results(fit, folder, announce)
 
 
-def score(table_path: Path, source: str, options: FitOptions) -> dict[str, Any]:
-    table = table_file.load_table(table_path)
+def _timings_for(source: str, kinds: Collection[tuple[str, str]], options: FitOptions) -> Measurements:
+    """To judge a table that has these ops and dtypes."""
     # A file that names no op or dtype can only mean the table's, if it has just one.
-    ops, dtypes = (tuple({kind[axis] for kind in table.entries}) for axis in (0, 1))
+    ops, dtypes = (tuple({kind[axis] for kind in kinds}) for axis in (0, 1))
     ops, dtypes = options.ops or ops, options.dtypes or dtypes
     runs = [
         readers.read(
@@ -177,7 +178,46 @@ def score(table_path: Path, source: str, options: FitOptions) -> dict[str, Any]:
         )
         for path in locate_sources(source, ops, dtypes)
     ]
-    return judgement.score(table, measurements.merge(runs), options)
+    return measurements.merge(runs)
+
+
+def score(table_path: Path, source: str, options: FitOptions) -> dict[str, Any]:
+    table = table_file.load_table(table_path)
+    return judgement.score(table, _timings_for(source, table.entries, options), options)
+
+
+def _tables_at(name: str) -> dict[str, Table]:
+    """By kind: a table file, a folder's tables, or a card's shipped ones. None for a timings file."""
+    path = Path(name)
+    if not path.exists() and name.lower() in shipped.tables():
+        path = shipped.tables()[name.lower()].parent
+    present = (
+        [path / f"{kind}.json" for kind in catalog.KINDS]
+        if path.is_dir()
+        else [path] * (path.suffix == ".json")
+    )
+    tables = [table_file.load_table(each) for each in present if each == path or each.is_file()]
+    return {table.kind: table for table in tables}
+
+
+def compare(old: str, new: str) -> dict[str, Any]:
+    """`new` supplies the timings. Where it has no tables, they are fitted here."""
+    before, after = _tables_at(old), _tables_at(new)
+    if not before:
+        raise UsageError(f"There is no table at '{old}'.", "Give a run folder, or a .json table, as OLD.")
+    is_table = Path(new).suffix == ".json" and Path(new).is_file()
+    run = None
+    if not is_table or Path(new).with_name(run_folder.MEASUREMENTS).is_file():
+        kinds = [kind for table in before.values() for kind in table.entries]
+        run = _timings_for(str(Path(new).absolute().parent) if is_table else new, kinds, FitOptions())
+    if run and not after:
+        after = dict(_fit(run, FitOptions()).tables)
+    if not (shared := [kind for kind in before if kind in after]):
+        raise UsageError(
+            f"OLD has a {' and a '.join(before)} table, and NEW a {' and a '.join(after)} table.",
+            "Give two of one kind, or two run folders.",
+        )
+    return comparison.compare([(before[kind], after[kind]) for kind in shared], run)
 
 
 def report(source: Path, *, markdown: bool) -> tuple[str, list[str]]:

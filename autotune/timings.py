@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from autotune import catalog
-from autotune.measurements import DROPPED, FIT, OK, SENTINEL, TIMED, UNUSABLE, Cell
+from autotune.measurements import DROPPED, FAULTY, FIT, OK, SENTINEL, TIMED, UNUSABLE, Cell
 from autotune.problem import ANY, FAST, SLOW, Problem
 
 CLEAR = 1.03  # a route is clearly better than another from this ratio of their times
@@ -28,6 +28,7 @@ class Shape:
     rounds: tuple[Times, ...]
     unusable: frozenset[str]  # routes that failed here, or answered wrongly
     cells: tuple[Cell, ...]
+    faulty: frozenset[str] = frozenset()  # the unusable routes, but for those that were never run
 
     @property
     def disturbed(self) -> str | None:
@@ -129,7 +130,8 @@ def combine(cells: Sequence[Cell]) -> Shape:
     times = _reduce(timed)
     rounds = (times,) if len(by_round) == 1 else tuple(_reduce(by_round[key]) for key in sorted(by_round))
     use = FIT if any(cell.use == FIT for cell in cells) else cells[0].use
-    return Shape(cells[0].machine, cells[0].problem, use, times, rounds, unusable, timed)
+    faulty = frozenset(cell.route for cell in cells if cell.status in FAULTY)
+    return Shape(cells[0].machine, cells[0].problem, use, times, rounds, unusable, timed, faulty)
 
 
 def shapes_of(cells: Iterable[Cell]) -> list[Shape]:

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from autotune.cli import benching, doctoring, exporting, fitting, inspecting, running, sweeping
+from autotune.cli import benching, comparing, doctoring, exporting, fitting, inspecting, running, sweeping
 from autotune.cli.printing import complain
 from autotune.errors import AutotuneError
 
@@ -24,6 +24,7 @@ for command in (
     fitting.fit,
     inspecting.show,
     inspecting.score,
+    comparing.compare,
     fitting.report,
     exporting.export,
     benching.bench,

@@ -28,6 +28,14 @@ def _encoding(content: bytes) -> str:
 def lines_of(content: bytes, path: Path) -> list[str]:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise FileError(f"{path} is a workbook or an archive, not text.", "Save the sheet as CSV.")
+    too_long = FileError(
+        f"{path} is past the limit of {MOST_LINES} lines of {LONGEST_LINE} characters.",
+        "Keep one row for each shape and route.",
+    )
+    # Most such files can be told from their bytes, at a small part of the time and memory.
+    breaks = content.count(b"\n") or content.count(b"\r")
+    if breaks > MOST_LINES or len(content) > 4 * LONGEST_LINE * (breaks + content.count(b"\r") + 1):
+        raise too_long
     try:
         text = content.decode(_encoding(content))
     except UnicodeDecodeError:
@@ -36,9 +44,6 @@ def lines_of(content: bytes, path: Path) -> list[str]:
         raise FileError(f"{path} is not a text file.", "Give a run folder, or timings as CSV or Markdown.")
     lines = re.split(r"\r{0,2}\n|\r", _UNSEEN.sub("", text), maxsplit=MOST_LINES)
     if len(lines) > MOST_LINES or max(map(len, lines)) > LONGEST_LINE:
-        raise FileError(
-            f"{path} is past the limit of {MOST_LINES} lines of {LONGEST_LINE} characters.",
-            "Keep one row for each shape and route.",
-        )
+        raise too_long
     # NFKC folds the two micro signs into one, and no-break spaces into spaces.
     return [unicodedata.normalize("NFKC", line).replace("−", "-") for line in lines]

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from autotune.measurements import FAILED, TIMED, Cell
 from autotune.problem import Problem, distance
 
-# From this many failures, and this share of the budget lost to them:
-WARY = 2, 0.08  # the route is left out where the nearest shape that it was tried on is a failure
-RETIRED = 3, 0.2  # and then everywhere
+# Each is a number of failures, and the share of the budget that was lost to them.
+WARY = (3, 0.08), (1, 0.2)  # from either, a route is left out where its nearest tried shape is a failure
+RETIRED = 3, 0.25  # and from this on every new shape
 _COSTLY_S = 1.0  # an error that is only raised costs less than any lost worker
 
 
@@ -37,7 +37,7 @@ class Quarantine:
 
         if problem in lost:
             return True
-        if problem in sound or not is_past(*WARY):
+        if problem in sound or not any(is_past(*each) for each in WARY):
             return False
         nearest = min(distance(problem, other) for other in lost)
         return is_past(*RETIRED) or not any(distance(problem, other) < nearest for other in sound)
