@@ -169,10 +169,10 @@ def _check_length(length: int, most: int) -> None:
 
 def _is_torn(line: bytes) -> bool:
     """A sweep that was killed can leave its last line unfinished."""
-    if line.endswith(b"\n"):
-        return False
+    if line.endswith(b"\n") or (len(line) > LONGEST_LINE and not line.endswith(b"\0")):
+        return False  # a power cut can leave any number of zeros
     try:
-        json.loads(line[:LONGEST_LINE])
+        json.loads(line)
     except (ValueError, RecursionError):
         return True
     return False
@@ -196,7 +196,7 @@ def decode(content: bytes, path: Path) -> Measurements:
         )
     ids = tuple(machine.id for machine in machines)
     cells = []
-    for number, line in enumerate(lines, start=2):
+    for number, line in enumerate(iter(lambda: lines.readline(LONGEST_LINE + 1), b""), start=2):
         if not line.isspace() and not _is_torn(line):
             with files.decoding(f"{path}, line {number}", _HINT):
                 _check_length(len(line), LONGEST_LINE)

@@ -62,7 +62,7 @@ def _write_results(fit: Fit, folder: Path, announce: Announce) -> Fit:
     joblib.dump({(f.contest.kind, f.entry.op, f.entry.dtype): f.tuned.model for f in fit.fitted}, pickled)
     files.replace(folder / run_folder.MODEL, pickled.getvalue())
     announce("writing the report")
-    files.replace(folder / run_folder.REPORT, render.as_html(outline.build(fit)).encode())
+    files.replace(folder / run_folder.REPORT, render.as_html(outline.build(fit)).encode(errors="replace"))
     return fit
 
 

@@ -47,9 +47,15 @@ class Runner:
     def elapsed(self):
         return self.now
 
+    def identify(self, deadline):
+        return Machine("made-up", {"gpu": "Made-up GPU"})
+
     def survey(self, deadline):
         self.now += 10
-        return Machine("made-up", {"gpu": "Made-up GPU"})
+        return self.identify(deadline)
+
+    def adopt(self, machine):
+        pass
 
     def run(self, job, deadline):
         self.now += 1.0 if not self.jobs or self.jobs[-1].history != job.history else 0.15

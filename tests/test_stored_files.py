@@ -12,12 +12,10 @@ from autotune.table import Range
 from tests import schema
 
 VERSION_1 = Path(__file__).parent / "samples" / "version-1"
-VERSION_2 = VERSION_1.with_name("version-2")
-VERSION_3 = VERSION_1.with_name("version-3")
 RUN = (VERSION_1 / "measurements.jsonl").read_bytes()
 
 
-@pytest.mark.parametrize("folder", [VERSION_1, VERSION_2, VERSION_3], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", sorted(VERSION_1.parent.glob("version-*")), ids=lambda folder: folder.name)
 def test_every_version_opens_whole(folder):
     def as_of_now(content, version=table_file.VERSION):
         return re.sub(rb'("version": ?)\d', rb"\g<1>%d" % version, content, count=1)
@@ -109,7 +107,9 @@ def first_rules(document):
         (lambda d: first_rules(d)[0].update(batch=[1.5, None]), "the least batch must be"),
         (lambda d: first_rules(d)[0].update(route="typo"), "'typo' is not one of"),
         (lambda d: first_rules(d).append(first_rules(d)[0]), "overlap"),
-        (lambda d: first_rules(d)[0].update(upper=1), "upper must be true or false"),
+        (lambda d: first_rules(d)[0].update(upper=1), "entry 1, state 'fast', rule 1: upper must be true or"),
+        (lambda d: first_rules(d)[0].update(uper=True), "no key 'uper', so 'upper' may be meant"),
+        (lambda d: d["entries"].append(d["entries"][0]), "entry 2: an earlier entry is for inv float32"),
         (lambda d: first_rules(d)[0].update(nrhs=[0, 4]), "the least nrhs must be"),
         (lambda d: d["entries"][0]["range"].update(nrhs=[1, 4]), "the key 'n_nrhs_batch' is missing"),
     ],
@@ -138,6 +138,17 @@ def test_the_schema_refuses_a_wrong_table(edit):
     document = json.loads((VERSION_1 / "thresholds.json").read_text())
     edit(document)
     assert not schema.VALIDATOR.is_valid(document)
+
+
+def test_a_remark_in_a_rule_is_allowed(tmp_path):
+    document = json.loads((VERSION_1 / "thresholds.json").read_text())
+    first_rules(document)[0].update(note="mine", comment="checked")
+    (tmp_path / "table.json").write_text(json.dumps(document))
+    assert load_table(tmp_path / "table.json") == load_table(VERSION_1 / "thresholds.json")
+
+
+def test_zeros_after_a_power_cut_cost_nothing():
+    assert measurements_file.decode(RUN + bytes(200_000), Path()) == measurements_file.decode(RUN, Path())
 
 
 def test_a_torn_last_line_costs_only_itself():

@@ -37,7 +37,7 @@ def print_or_write(text: str, out: Path | None) -> None:
     if out is None:
         print(text, end="")
     else:
-        files.replace(out, text.encode())
+        files.replace(out, text.encode(errors="replace"))
         say(out)
 
 

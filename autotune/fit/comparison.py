@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from autotune.errors import AutotuneError
-from autotune.fit import scoring
+from autotune.fit import caveats, scoring
 from autotune.measurements import FAULTY, Measurements, changes
 from autotune.problem import ANY, NO, STATES, STOCK, YES, Box, join_touching
 from autotune.table import UNTRUSTED, Entry, Rule, Table
@@ -139,11 +139,14 @@ def compare(pairs: Sequence[tuple[Table, Table]], run: Measurements | None) -> d
     entries: list[dict[str, Any]] = []
     notes: list[str] = []
     for old, new in pairs:
-        for kind in {**old.entries, **new.entries}:
-            if kind not in old.entries or kind not in new.entries:
-                lacking = "old" if kind in new.entries else "new"
-                notes.append(f"{' '.join(kind)}: the {lacking} {old.kind}.json has no rules for it.")
-            if kind in old.entries and (kind in new.entries or by_kind[kind]):
+        for age, lacking in (
+            ("old", new.entries.keys() - old.entries),
+            ("new", old.entries.keys() - new.entries),
+        ):
+            names = ", ".join(map(" ".join, sorted(lacking)))
+            notes += [f"The {age} {old.kind}.json has no rules for {names}."] * bool(lacking)
+        for kind in old.entries:
+            if kind in new.entries or by_kind[kind]:
                 figures = _entry(old.entries[kind], new.entries.get(kind), by_kind[kind], notes)
                 entries.append({"table": old.kind, **figures})
     if not entries:
@@ -155,5 +158,5 @@ def compare(pairs: Sequence[tuple[Table, Table]], run: Measurements | None) -> d
         "entries": entries,
         "regret": max((own["regret"] for own in scores if "regret" in own), default=None),
         "failed": sum(max((own["failed"] for own in entry["old"].values()), default=0) for entry in entries),
-        "notes": list(dict.fromkeys([*notes, *(n for _, new in pairs for n in new.notes if UNTRUSTED in n)])),
+        "notes": [*caveats.said_once(notes), *(note for note in pairs[0][1].notes if UNTRUSTED in note)],
     }

@@ -6,6 +6,7 @@ import codecs
 import re
 import unicodedata
 from pathlib import Path
+from typing import AnyStr
 
 from autotune.errors import FileError
 
@@ -25,6 +26,15 @@ def _encoding(content: bytes) -> str:
     return "utf-8-sig"
 
 
+def _has_longer_line(content: AnyStr, breaks: tuple[AnyStr, AnyStr], most: int) -> bool:
+    start = 0
+    while len(content) - start > most:
+        start = max(content.rfind(each, start, start + most + 1) for each in breaks) + 1
+        if not start:
+            return True
+    return False
+
+
 def lines_of(content: bytes, path: Path) -> list[str]:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise FileError(f"{path} is a workbook or an archive, not text.", "Save the sheet as CSV.")
@@ -33,8 +43,8 @@ def lines_of(content: bytes, path: Path) -> list[str]:
         "Keep one row for each shape and route.",
     )
     # Most such files can be told from their bytes, at a small part of the time and memory.
-    breaks = content.count(b"\n") or content.count(b"\r")
-    if breaks > MOST_LINES or len(content) > 4 * LONGEST_LINE * (breaks + content.count(b"\r") + 1):
+    breaks = max(content.count(b"\n"), content.count(b"\r") // 2)
+    if breaks > MOST_LINES or _has_longer_line(content, (b"\n", b"\r"), 4 * LONGEST_LINE):
         raise too_long
     try:
         text = content.decode(_encoding(content))
@@ -42,8 +52,10 @@ def lines_of(content: bytes, path: Path) -> list[str]:
         text = content.decode("cp1252", errors="replace")  # what Excel calls plain CSV
     if "\0" in text:
         raise FileError(f"{path} is not a text file.", "Give a run folder, or timings as CSV or Markdown.")
+    if _has_longer_line(text, ("\n", "\r"), LONGEST_LINE):
+        raise too_long
     lines = re.split(r"\r{0,2}\n|\r", _UNSEEN.sub("", text), maxsplit=MOST_LINES)
-    if len(lines) > MOST_LINES or max(map(len, lines)) > LONGEST_LINE:
+    if len(lines) > MOST_LINES:
         raise too_long
     # NFKC folds the two micro signs into one, and no-break spaces into spaces.
     return [unicodedata.normalize("NFKC", line).replace("−", "-") for line in lines]

@@ -3,25 +3,53 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import fields, replace
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
 
 from autotune import catalog
-from autotune.errors import UsageError
+from autotune.errors import FileError, UsageError
 from autotune.files import with_tuples
 from autotune.measurements import FIT, PINNED, REPLAYED, Cell, Machine, Measurements
 from autotune.problem import Box, Problem, Span
-from autotune.sweep.plan import SAME_AS_N, Plan
+from autotune.sweep.plan import MOST_BUDGET_S, SAME_AS_N, Plan
 from autotune.sweep.runner import Job
+
+
+def _is_list_of(kind: type, values: Any) -> bool:
+    return isinstance(values, list | tuple) and all(type(value) is kind for value in values)
+
+
+_IS_SOUND: dict[str, Callable[[Any], bool]] = {
+    "device": lambda value: value in (catalog.CUDA, catalog.CPU),
+    "budget_s": lambda value: type(value) in (int, float) and 0 < value <= MOST_BUDGET_S,
+    "seed": lambda value: type(value) is int and 0 <= value <= 2**31,
+    "workload": lambda value: value is None or isinstance(value, str),
+    "pairs": lambda pairs: (
+        isinstance(pairs, list | tuple)
+        and all(
+            _is_list_of(str, p) and len(p) == 2 and p[0] in catalog.OPS and p[1] in catalog.DTYPES
+            for p in pairs
+        )
+    ),
+    **dict.fromkeys(("ops", "dtypes"), lambda names: _is_list_of(str, names) and bool(names)),
+    **dict.fromkeys(("routes", "histories"), partial(_is_list_of, str)),
+    **dict.fromkeys(("sizes", "batches", "nrhs"), partial(_is_list_of, int)),
+}
 
 
 def recorded_choices(recording: Measurements) -> dict[str, Any]:
     """The recorded plan, as the defaults for a replay's."""
     recorded = recording.plan or {}
-    names = {field.name for field in fields(Plan)} - {"magma", "gpu", "plugged"}
-    choices = {key: value for key, value in with_tuples(recorded).items() if key in names}
+    choices = {key: value for key, value in with_tuples(recorded).items() if key in _IS_SOUND}
+    for key, value in choices.items():
+        if not _IS_SOUND[key](value):
+            raise FileError(
+                f"Line 1 of the recording is damaged: its plan has {value!r:.40} for {key}.",
+                "Restore the file from a copy, or use `autotune fit`, which needs no plan.",
+            )
     return {**choices, "plugged": _plug_ins(recording, choices)}
 
 

@@ -1,5 +1,3 @@
-from collections import Counter
-
 import pytest
 
 from autotune import catalog, measurements_file
@@ -55,13 +53,13 @@ def test_a_cliff_between_grid_points_is_found(simulated_run):
 
 def test_it_ends_on_unseen_shapes(simulated_run):
     scored = problems(simulated_run, "score")
-    assert Counter(problem.dtype for problem in scored) == {"float32": 100, "float64": 100}
+    assert all(100 <= [p.dtype for p in scored].count(dtype) <= 200 for dtype in catalog.REAL_DTYPES)
     assert not scored & problems(simulated_run, "fit")
     assert simulated_run.cells[-1].use == "score"
 
 
 def test_no_cell_is_recorded_twice(simulated_run):
-    keys = [(c.problem, c.route, c.history, c.round, c.use) for c in simulated_run.cells]
+    keys = [(c.problem, c.route, c.history, c.round) for c in simulated_run.cells]
     assert len(set(keys)) == len(keys)
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from autotune import measurements_file
-from autotune.errors import UsageError
+from autotune import measurements_file, pipeline
+from autotune.errors import FileError, UsageError
 from autotune.measurements import Trace
 from autotune.problem import Problem
 from autotune.sweep import live, processes, recording
@@ -78,3 +78,39 @@ def test_a_replay_refuses_what_was_not_recorded(simulated_run, choices):
 def test_a_replay_of_several_ops_gives_each_recorded_cell_once(wide_fit, tmp_path):
     cells = replay(wide_fit.run, tmp_path, **recorded_choices(wide_fit.run)).cells
     assert Counter(cells) == Counter(wide_fit.run.cells)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"batches": [1, [[]]]},
+        {"pairs": True},
+        {"pairs": ["a\nb"]},
+        {"workload": [[]]},
+        {"budget_s": 10**400},
+        {"budget_s": None},
+        {"seed": [None]},
+        {"device": 1.5},
+    ],
+)
+def test_a_damaged_plan_is_named(simulated_run, damage):
+    with pytest.raises(FileError, match=f"for {next(iter(damage))}"):
+        recorded_choices(replace(simulated_run, plan=simulated_run.plan | damage))
+
+
+def test_a_replay_that_was_cut_short_resumes(small_folder, tmp_path):
+    source = measurements_file.read(small_folder)
+    plan, path = Plan(**recorded_choices(source)), tmp_path / "measurements.jsonl"
+    recording.record(plan, ReplayRunner(source, plan), path, "", lambda stage: None)
+    whole = measurements_file.read(path).cells
+    path.write_bytes(path.read_bytes()[:-50_000])
+    assert pipeline.sweep_replayed(plan, source, "name", tmp_path, lambda stage: None).run.cells == whole
+    assert measurements_file.read(path).cells == whole
+
+
+def test_a_worker_that_dies_between_jobs_costs_no_cell():
+    job = Job(Problem("inv", "float32", 4, 3), ("stock", "lapack_solve"), "fresh")
+    with closing(live.LiveRunner(Plan(device="cpu"), time.monotonic(), 2)) as runner:
+        runner.run(job, NO_HURRY)
+        runner._worker._process.kill()
+        assert [bool(cell.samples) for cell in runner.run(job, NO_HURRY)] == [True, True]
