@@ -148,6 +148,10 @@ def sweep_replayed(
 
 def read_sources(names: Sequence[str], options: FitOptions) -> tuple[Measurements, list[Path]]:
     paths = [path for name in names for path in locate_sources(name, options.ops, options.dtypes)]
+    # A sweep of several kinds has its joint file only when it has finished.
+    paths = [
+        own for p in paths for own in ((p / run_folder.UNFINISHED).exists() and run_folder.kinds_in(p)) or [p]
+    ]
     # A source that is named twice counts once.
     sources = list({measurements_file.locate(path).resolve(): path for path in paths}.values())
     return measurements.merge(
@@ -158,11 +162,11 @@ def read_sources(names: Sequence[str], options: FitOptions) -> tuple[Measurement
 def fit_sources(names: Sequence[str], options: FitOptions, folder: Path, announce: Announce) -> Fit:
     announce("reading")
     run, sources = read_sources(names, options)
-    run_folder.needs_copy(folder, sources, run)  # refuses before the long part
-    announce("fitting")
-    fit = _fit(run, options)
     with run_folder.locked(folder):
-        if run_folder.needs_copy(folder, sources, run):  # so that the folder stands alone, for `report`
+        copy = run_folder.needs_copy(folder, sources, run)
+        announce("fitting")
+        fit = _fit(run, options)
+        if copy:  # so that the folder stands alone, and `report` works on it
             files.replace(folder / run_folder.MEASUREMENTS, measurements_file.encode(replace(run, plan=None)))
         return _write_results(fit, folder, announce)
 

@@ -73,6 +73,7 @@ def locked(folder: Path) -> Iterator[None]:
     """The lock ends with its process, however that ends. A folder that was made in vain is removed."""
     import filelock
 
+    _check_is_folder(folder)
     made = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
     lock = filelock.FileLock(folder / LOCK, timeout=0)
     with files.writing(folder):
@@ -123,7 +124,6 @@ def holds_timings(folder: Path) -> bool:
 
 def needs_copy(out: Path, sources: Sequence[Path], run: Measurements) -> bool:
     """Whether `fit` must put the timings into `out`. Refuses where that would lose any."""
-    _check_is_folder(out)
     present = out / MEASUREMENTS
     if not present.exists():
         return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import signal
 import sys
@@ -46,5 +47,7 @@ def main() -> None:
         complain(f"Error: {error}")
         sys.exit(error.exit_code)
     except OSError as error:
-        complain(f"Error: {error}. Check the path and its permissions.")
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        hint = "Free some space, also in TMPDIR." if is_full else "Check the path and its permissions."
+        complain(f"Error: {error}. {hint}")
         sys.exit(1)

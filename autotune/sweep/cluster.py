@@ -18,7 +18,7 @@ from autotune.measurements import Cell, Machine
 from autotune.sweep.live import LiveRunner
 from autotune.sweep.plan import Plan
 from autotune.sweep.planner import expected_workers
-from autotune.sweep.runner import Job, Runner, RunnerLostError
+from autotune.sweep.runner import Job, Runner, RunnerClosedError, RunnerLostError
 
 try:
     import ray
@@ -58,16 +58,24 @@ def _cause(error: Exception) -> str:
 class RayRunner:
     def __init__(self, actor: Any, started: float) -> None:
         self._actor, self._started = actor, started
+        self._is_closed = False
 
     def elapsed(self) -> float:
         return time.monotonic() - self._started
 
+    def _send(self, name: str, arguments: tuple[object, ...] = (), seconds_left: float | None = None) -> Any:
+        if self._is_closed:  # a call after `ray.shutdown` would start a cluster of its own
+            raise RunnerClosedError
+        return self._actor.call.remote(name, arguments, seconds_left)
+
     def _call(self, name: str, *arguments: object, deadline: float) -> Any:
         left = deadline - self.elapsed()
         try:
-            answer = ray.get(self._actor.call.remote(name, arguments, left), timeout=max(left, 0) + _GRACE_S)
+            answer = ray.get(self._send(name, arguments, left), timeout=max(left, 0) + _GRACE_S)
         except ray.exceptions.RayError as error:
-            self.close()
+            if self._is_closed:
+                raise RunnerClosedError from None
+            ray.kill(self._actor)  # so that the jobs in its queue fail at once
             raise RunnerLostError(_cause(error)) from None
         if isinstance(answer, Exception):
             raise answer
@@ -85,17 +93,17 @@ class RayRunner:
         return list(self._call("run", job, deadline=deadline)) if self.elapsed() < deadline else []
 
     def adopt(self, machine: Machine) -> None:
-        self._actor.call.remote("adopt", (machine,), None)  # an actor takes its calls in order
+        self._send("adopt", (machine,))  # an actor takes its calls in order
 
     def end_process(self) -> None:
-        self._actor.call.remote("end_process", (), None)
+        self._send("end_process")
 
     def recorded(self, use: str) -> None:
         return None
 
     def close(self) -> None:
-        if ray.is_initialized():
-            ray.kill(self._actor)  # its workers die with it
+        self._is_closed = True
+        ray.kill(self._actor)  # its workers die with it
 
 
 def _connect(address: str) -> None:

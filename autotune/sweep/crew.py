@@ -95,9 +95,12 @@ class Crew:
             cells = result()
         except RunnerLostError as lost:
             was_here = self._runners.pop(card, None)
+            if self.elapsed() >= order.deadline:
+                return
             if not self._runners:
                 raise SweepError(
-                    f"The last machine of its kind was lost: {lost}.", "Run the same command again to resume."
+                    f"Lost {card or 'the device'}, and there is no other like it: {lost}.",
+                    "What was timed is kept. Run the same command again, with its --out, to resume.",
                 ) from None
             if was_here:
                 self._warn(f"Lost {card}: {lost}. The others take over its work.")

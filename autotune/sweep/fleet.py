@@ -16,6 +16,7 @@ from autotune.sweep import recording, resuming
 from autotune.sweep.plan import Plan
 from autotune.sweep.planner import Planner
 from autotune.sweep.runner import Runner, RunnerLostError
+from autotune.sweep.schedule import Schedule
 from autotune.workload import Demand
 
 _Item = TypeVar("_Item")
@@ -124,10 +125,10 @@ class Fleet:
             def announce(stage: str) -> None:
                 self._announce(f"{machine.name}: {stage}" if kinds > 1 else stage)
 
-            cells = journal.run.cells
-            Planner(
-                self._plan, runners, machine, journal.keep, announce, workload, cells, self._warn, fits
-            ).run()
+            schedule = Schedule(
+                self._plan, runners, machine, journal.keep, journal.run.cells, self._warn, fits
+            )
+            Planner(schedule, announce, workload).run()
             return journal.run
 
         folders = sorted(self._folders)

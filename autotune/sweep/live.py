@@ -15,7 +15,7 @@ from autotune.problem import STOCK
 from autotune.sweep.conditions import Watch
 from autotune.sweep.plan import Plan
 from autotune.sweep.processes import Nursery, Worker, WorkerLostError
-from autotune.sweep.runner import Job, RunnerLostError
+from autotune.sweep.runner import Job, RunnerClosedError, RunnerLostError
 
 NEW_WORKER_S = 3.0  # about what it costs to replace one
 MOST_BLAMELESS_LOSSES = 8  # in a row; then the card itself is taken to be gone
@@ -49,7 +49,7 @@ class LiveRunner:
     def _using(self) -> Iterator[None]:
         with self._in_use:
             if self._closed.is_set():
-                raise RunnerLostError("the sweep was stopped")
+                raise RunnerClosedError
             yield
 
     def _worker_for(self, history: str | None, deadline: float) -> Worker:
@@ -68,6 +68,8 @@ class LiveRunner:
                 machine: Machine = worker.ask(request, *arguments, timeout=deadline - self.elapsed())
         except WorkerLostError as lost:
             self._worker = None
+            if self._closed.is_set():
+                raise RunnerClosedError from None
             if lost.timed_out:
                 raise SweepError(
                     "The budget ran out before timing began.", "Give a larger --budget."
@@ -167,6 +169,7 @@ class LiveRunner:
             for route in job.routes
             if (note := _SPARED if route in job.spared else self._untrue_label(job, route))
         ]
+        was_killed = False
         while left := tuple(route for route in job.routes if route not in {cell.route for cell in cells}):
             if self.elapsed() >= deadline:
                 # A crash is kept, for the table to avoid it, but not as a shape that was timed.
@@ -178,7 +181,9 @@ class LiveRunner:
                     break
                 except WorkerLostError as lost:
                     self.end_process()
-                    if not lost.timed_out:
+                    # The first kill from outside may be a node going down, and no fault of the route.
+                    excused, was_killed = lost.killed and not was_killed, was_killed or lost.killed
+                    if not lost.timed_out and not excused:
                         cells += self._after_loss(replace(job, routes=left), lost)
         return [replace(cell, machine=self._machine.id, seconds=round(cell.seconds, 5)) for cell in cells]
 

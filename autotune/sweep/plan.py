@@ -133,9 +133,10 @@ class Plan:
 
     def patience_s(self, is_plugged: bool, problem: Problem | None) -> float:
         """After how long one call counts as hung. Without a problem, how long a route may take to load."""
-        share = min(max(self.budget_s / 30, 2.0 if is_plugged else 10.0), MOST_PATIENCE_S)
+        share = max(self.budget_s / 30, 2.0) if is_plugged else max(self.budget_s / 5, 10.0)
+        share = min(share, MOST_PATIENCE_S)
         if problem is None:
-            return 2 * share if is_plugged else 5 * MOST_PATIENCE_S
+            return share if is_plugged else 5 * MOST_PATIENCE_S
         return share + cpu_seconds(problem) * (10 if self.device == catalog.CPU else 0.02)
 
     def flags(self) -> str:

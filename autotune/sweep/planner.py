@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice, product, zip_longest
 
 from autotune import catalog, timings
 from autotune.effect import Sentinels
-from autotune.measurements import FIT, PINNED, SCORE, SENTINEL, Cell, Machine
+from autotune.measurements import FIT, PINNED, SCORE, SENTINEL
 from autotune.problem import SLOW, STOCK, Problem
 from autotune.sweep import refine
-from autotune.sweep.crew import Crew
 from autotune.sweep.grid import Grid
-from autotune.sweep.ledger import MOST_CELLS, Ledger
 from autotune.sweep.plan import Plan, cpu_seconds, fits_in_limit
-from autotune.sweep.quarantine import Quarantine
-from autotune.sweep.runner import Job, Runner
+from autotune.sweep.runner import Job
+from autotune.sweep.schedule import Schedule
 from autotune.table import Range
 from autotune.workload import Demand
 
@@ -37,7 +35,6 @@ HISTORIES = (
 MORE_HANDLES = ("handles:5", "handles:8", "handles:12", "handles:20")  # until one leaves the slow state
 SCORED_SHAPES = 200  # for each op and dtype
 MOST_TRIES = 5  # at one shape, disturbed ones included
-TORN_JOB_S = 20.0  # to finish the job that a kill cut short, even if it was the last
 # Shares of the time left after the survey at which each stage must end.
 HISTORIES_END, COARSE_END, REFINE_END = 0.15, 0.68, 0.87
 WIDE_COARSE_END, WIDE_REFINE_END = 0.5, 0.77  # a wide plan has more to score, and gains more by refining
@@ -62,26 +59,11 @@ def _alternate(streams: Iterable[Iterable[Problem]]) -> Iterator[Problem]:
 
 class Planner:
     def __init__(
-        self,
-        plan: Plan,
-        runner: Runner | Mapping[str, Runner],
-        machine: Machine,
-        record: Callable[[list[Cell]], None],
-        announce: Callable[[str], None],
-        workload: Sequence[Demand] = (),
-        earlier: Sequence[Cell] = (),
-        warn: Callable[[str], None] = lambda warning: None,
-        fits: int = 1,
+        self, schedule: Schedule, announce: Callable[[str], None], workload: Sequence[Demand] = ()
     ) -> None:
-        """Several runners are like cards, by name. `earlier` is what a sweep that resumes has recorded."""
-        self._workload = workload
-        self._plan, self._record, self._announce = plan, record, announce
-        runners = runner if isinstance(runner, Mapping) else {"": runner}
-        self._ledger = Ledger(earlier)
-        self._crew = Crew(runners, self._deliver, warn, earlier, self._ledger.spent_s)
-        self._quarantine = Quarantine(plan.budget_s * len(runners))
-        self._quarantine.note([*machine.faults, *earlier])
-        self._is_calm, self._fits = True, fits
+        plan, machine = schedule.plan, schedule.machine
+        self._plan, self._announce, self._workload = plan, announce, workload
+        self._schedule, self._ledger, self._crew = schedule, schedule.ledger, schedule.crew
         self._grid = Grid(plan)
         self._specs = {
             op: {
@@ -98,7 +80,6 @@ class Planner:
         self._history = PINNED if self._on_gpu else "fresh"
         self._also_slow: dict[str, set[str]] = {}  # by op
         self._candidates: dict[tuple[str, str], list[Problem]] = defaultdict(list)
-        self._start = self._began(earlier)
         self._coarse_end, self._refine_end = (
             (WIDE_COARSE_END, WIDE_REFINE_END) if plan.is_wide else (COARSE_END, REFINE_END)
         )
@@ -140,24 +121,6 @@ class Planner:
             for problem in self._grid.nearest_for(spec, self._grid.sentinels()):
                 self._time(problem, history, SENTINEL, [spec.name])
 
-    def _began(self, earlier: Iterable[Cell]) -> float:
-        """When the first of these cells was done, or else now."""
-        return min((cell.at_s for cell in earlier if cell.at_s), default=self._crew.elapsed())
-
-    @property
-    def _end(self) -> float:
-        return self._plan.timing_ends_s(len(self._ledger), self._fits)
-
-    def _before(self, share: float) -> bool:
-        in_time = self._crew.elapsed() < self._start + share * (self._end - self._start)
-        return in_time and len(self._ledger) < MOST_CELLS
-
-    def _deliver(self, cells: list[Cell]) -> None:
-        new = self._ledger.add(cells)
-        self._record(new)
-        self._quarantine.note(new)
-        self._is_calm = not any(cell.disturbed for cell in new)
-
     def _time(
         self,
         problem: Problem,
@@ -167,7 +130,7 @@ class Planner:
         at_most_s: float = math.inf,
         until: float = 1.0,
     ) -> bool:
-        """False if the stage that ends at `until` has no time left. What is recorded needs none."""
+        """False if the stage that ends at `until` has no time left."""
         specs = self._specs[problem.op]
         routes = tuple(
             name
@@ -179,16 +142,7 @@ class Planner:
         also_slow = tuple(
             name for name in routes if use == SENTINEL or name in self._also_slow.get(problem.op, ())
         )
-        spared = tuple(name for name in routes if name != STOCK and self._quarantine.spares(name, problem))
-        job = Job(problem, routes, history, use=use, also_slow=also_slow, spared=spared)
-        if (remainder := self._ledger.meet(job)) is not None:
-            for torn in remainder:
-                self._crew.submit(torn, max(self._end, self._crew.elapsed() + TORN_JOB_S))
-            return True
-        if not self._before(until):
-            return False
-        self._crew.submit(self._ledger.number(job), self._end, at_most_s)
-        return True
+        return self._schedule.submit(Job(problem, routes, history, 0, use, also_slow), until, at_most_s)
 
     def _asked(self, problem: Problem) -> int:
         return self._ledger.asked[problem, self._history, FIT]
@@ -206,7 +160,7 @@ class Planner:
         self._announce("the workload")
         self._also_slow = {op: self._declared_to_feel(op) for op in self._plan.ops}
         calls: Counter[Problem] = Counter()
-        at_most_s = max(ONE_PROBLEM_SHARE * (self._end - self._start), LEAST_FOR_ONE_PROBLEM_S)
+        at_most_s = max(ONE_PROBLEM_SHARE * self._schedule.length_s, LEAST_FOR_ONE_PROBLEM_S)
         for demand in sorted(self._workload, key=lambda demand: -demand.likely_us):
             problem = demand.problem
             hopeless = not self._on_gpu and cpu_seconds(problem) > at_most_s / 4  # it is sized for a GPU
@@ -224,12 +178,13 @@ class Planner:
             self._time(problem, self._history, at_most_s=at_most_s, until=WORKLOAD_REPEATS_END)
         self._crew.settle()
         later = (cell for cell in self._ledger.earlier if cell.use != FIT or cell.problem not in calls)
-        self._also_slow, self._start = {}, self._began(later)
+        self._schedule.start_at(later)
+        self._also_slow = {}
 
     def _named_histories(self) -> None:
         queue, spare = list(HISTORIES), list(MORE_HANDLES)
         begun = {cell.history for cell in self._ledger.sentinels}
-        while queue and (queue[0] in begun or self._before(HISTORIES_END)):
+        while queue and (queue[0] in begun or self._schedule.is_before(HISTORIES_END)):
             history = queue.pop(0)
             self._announce(f"history {history}")
             for problem in self._grid.sentinels():
@@ -266,12 +221,15 @@ class Planner:
 
     def _refine(self) -> None:
         self._announce("boundaries and close calls")
-        for problem in self._ledger.unmet(FIT):
+        for problem in self._ledger.unmet(FIT):  # so that what follows takes new rounds
             self._time(problem, self._history, until=-math.inf)
         self._crew.settle()
         draws = {kind: self._draws(kind, FIT) for kind in self._grid.kinds}
         at_random = _alternate(draws.values())
-        while self._before(self._refine_end) and len(self._ledger.shapes) < MOST_SHAPES[self._plan.device]:
+        while (
+            self._schedule.is_before(self._refine_end)
+            and len(self._ledger.shapes) < MOST_SHAPES[self._plan.device]
+        ):
             fresh = _alternate((self._boundaries(), *(self._contested(*item) for item in draws.items())))
             wave = [*self._repeats(), *fresh, *islice(at_random, WAVE_RANDOM)]
             if not wave:
@@ -312,7 +270,7 @@ class Planner:
                 if self._asked(shape.problem) <= min(self._ledger.timed_rounds(shape.problem), MOST_TRIES - 1)
             ]
             chosen = refine.unconfirmed_flips(shapes, contests)
-            chosen += refine.disturbed(shapes)[: close_calls * 2 * self._is_calm]
+            chosen += refine.disturbed(shapes)[: 2 * close_calls] if self._schedule.is_calm else []
             chosen += refine.close_calls(shapes, contests)[:close_calls]
             problems += [shape.problem for shape in chosen]
         return problems

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 import time
+from dataclasses import dataclass
 from multiprocessing import Pipe
 from typing import Any
 
@@ -24,23 +25,19 @@ _LOOK_EVERY_S = 0.25
 _MOST_OUTPUT = 1 << 20
 
 
+@dataclass(eq=False)
 class WorkerLostError(Exception):
     """A worker crashed, raised, or did not answer in time. It has been ended."""
 
-    def __init__(
-        self,
-        reason: str,
-        route: str | None,
-        *,
-        timed_out: bool,
-        problem: Problem | None = None,
-        waited_s: float = 0.0,
-    ) -> None:
-        """`timed_out` means that the asker's time ran out, which is no fault of the route."""
-        super().__init__(reason)
-        self.reason = reason
-        self.route, self.problem, self.waited_s = route, problem, waited_s
-        self.timed_out = timed_out
+    reason: str
+    route: str | None
+    timed_out: bool  # the asker's time ran out, which is no fault of the route
+    problem: Problem | None = None
+    waited_s: float = 0.0  # for that route
+    killed: bool = False  # by some other process
+
+    def __str__(self) -> str:
+        return self.reason
 
 
 def _die_with_writer(pipe: int, group: int) -> None:
@@ -104,7 +101,7 @@ class Worker:
                 raise EOFError
             began, step = slate.read(self._slate.fileno())
             if time.monotonic() > began + step.patience_s:
-                raise self._lost(f"it hung, or took over {step.patience_s:.0f} s")
+                raise self._lost(f"it hung, or took over the {step.patience_s:.0f} s that this budget allows")
             if time.monotonic() >= deadline or self._stop.is_set():
                 raise self._lost(f"no answer within {timeout:.0f} s", timed_out=True)
 
@@ -130,12 +127,11 @@ class Worker:
         return f"the worker ended with status {code}{name}" + (f": {lines[-1]}" if lines else "")
 
     def _lost(self, reason: str, *, timed_out: bool = False) -> WorkerLostError:
+        killed = self._process.returncode in (-signal.SIGKILL, -signal.SIGTERM)
         self._kill()
         began, step = slate.read(self._slate.fileno())
         self.end()
-        return WorkerLostError(
-            reason, step.route, timed_out=timed_out, problem=step.problem, waited_s=time.monotonic() - began
-        )
+        return WorkerLostError(reason, step.route, timed_out, step.problem, time.monotonic() - began, killed)
 
     def _kill(self) -> int:
         if self._process.returncode is None:

@@ -12,6 +12,7 @@ from autotune.measurements import DISTURBED_BECAUSE, TIMED, Cell, Machine, Measu
 from autotune.sweep.plan import Plan
 from autotune.sweep.planner import Planner
 from autotune.sweep.runner import Runner
+from autotune.sweep.schedule import Schedule
 from autotune.workload import Demand
 
 SURVEYING = "checking and tracing the routes"
@@ -78,5 +79,5 @@ def record(
     announce(SURVEYING)
     machine = runner.survey(plan.timing_ends_s(0))
     journal = Journal(path, header(plan, machine, command, workload), earlier)
-    Planner(plan, runner, machine, journal.keep, announce, workload).run()
+    Planner(Schedule(plan, {"": runner}, machine, journal.keep), announce, workload).run()
     return journal.run

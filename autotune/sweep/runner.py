@@ -32,6 +32,10 @@ class RunnerLostError(Exception):
     """The card or its machine is gone, and will do no more jobs."""
 
 
+class RunnerClosedError(Exception):
+    """Another thread has closed the runner, as after Ctrl-C. It only ends the thread that gets it."""
+
+
 class Runner(Protocol):
     def elapsed(self) -> float:
         """Seconds of the budget that are spent."""

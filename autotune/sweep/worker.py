@@ -23,12 +23,16 @@ class _Requests:
         self._bench: Bench
         self._reference: Reference | None = None
         self._plugged: set[str] = set()
-        self._surveying = False  # when a route may have to compile
+        self._may_compile: set[str] = set()
+        self._called: set[tuple[str, str | None]] = set()  # route and dtype
 
     def _announce(self, route: str | None) -> None:
-        bench = self._bench
-        patience = bench.plan.patience_s(route in self._plugged, bench.problem)
-        slate.write(self._slate, slate.Step(route, bench.problem, patience * (2 if self._surveying else 1)))
+        plan, problem = self._bench.plan, self._bench.problem
+        patience = plan.patience_s(route in self._plugged, problem)
+        if route and (call := (route, problem.dtype if problem else None)) not in self._called:
+            self._called.add(call)  # a first call loads its code, and in the survey may compile it
+            patience = max(2 * patience, plan.budget_s / 4 if route in self._may_compile else 0)
+        slate.write(self._slate, slate.Step(route, problem, patience))
 
     def open(self, plan: Plan, history: str | None, skip: frozenset[str]) -> None:
         self._bench = bench = Bench(plan, self._announce)
@@ -45,7 +49,7 @@ class _Requests:
         return survey.identify(self._bench)
 
     def survey(self, skip: frozenset[str], avoided: Mapping[str, int] | None = None) -> Machine:
-        self._surveying = True
+        self._may_compile = self._plugged - set(avoided or ())
         return survey.survey(self._bench, skip, avoided)
 
     def measure(self, job: Job) -> list[Cell]:

@@ -269,7 +269,9 @@ ON_THE_CARD = """
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    ("activity", "is_busy"), [("(square @ square).sum().item()", True), ("time.sleep(1)", False)]
+    ("activity", "is_busy"),
+    [("(square @ square).sum().item()", True), ("time.sleep(1)", False)],
+    ids=["busy", "idle"],
 )
 def test_another_process_is_reported_only_if_it_loads_the_gpu(activity, is_busy, tmp_path):
     with beside(ON_THE_CARD.format(activity)):

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import signal
 import socket
 import subprocess
 import sys
@@ -108,8 +109,15 @@ def test_each_kind_gets_a_folder_and_all_a_joint_table_even_after_a_kill(cluster
     nodes = add_node(), add_node(PYTHONPATH=str(tmp_path))
     out = tmp_path / "run"
     words = "sweep", "--ray", address, "--cpu", *PLAN, "--out", out
-    with running(*words):
+    with running(*words) as process:
         wait_for(lambda: sum(lines_in(kind) > 10 for kind in run_folder.kinds_in(out)) == 2)
+        process.send_signal(signal.SIGINT)
+        errors = process.communicate()[1]
+    assert (process.returncode, "Traceback" in errors, "Lost" in errors) == (130, False, False), errors
+    assert len(json.loads(autotune("fit", out, "--out", out, "--json").stdout)["machines"]) == 2
+    before = sum(map(lines_in, run_folder.kinds_in(out)))
+    with running(*words):
+        wait_for(lambda: sum(map(lines_in, run_folder.kinds_in(out))) > before + 20)
         workers = [
             p
             for node in nodes
