@@ -39,12 +39,12 @@ class Fitted:
 
 
 def _choosers(contest: Contest, tuned: search.Tuned) -> dict[str, Chooser]:
-    entry = entry_of(contest, tuned.model)
+    entry = entry_of(contest, tuned.model, fallback=tuned.fallback)
     return {
         rivals.THIS_TABLE: scoring.follow(entry),
         rivals.BLIND: scoring.follow(entry, blind=True),
         **{
-            rivals.BLIND_TO[axis]: scoring.follow(entry_of(contest, model))
+            rivals.BLIND_TO[axis]: scoring.follow(entry_of(contest, model, fallback=tuned.fallback))
             for axis, model in tuned.blind_to.items()
         },
     }
@@ -78,7 +78,12 @@ def _held_out(
     return method, dict(outcomes), thresholds
 
 
-def entry_of(contest: Contest, model: RuleClassifier, traces: Sequence[Trace] = ()) -> Entry:
+def entry_of(
+    contest: Contest,
+    model: RuleClassifier,
+    traces: Sequence[Trace] = (),
+    fallback: RuleClassifier | None = None,
+) -> Entry:
     traced = {
         route: libraries.traces_of(traces, contest.op, contest.dtype, route) for route in model.classes_
     }
@@ -86,16 +91,17 @@ def entry_of(contest: Contest, model: RuleClassifier, traces: Sequence[Trace] = 
     def rule(box: Box, route: str) -> Rule:
         return Rule(box & contest.limits.get(route, Box()), route, libraries.within(traced[route], box))
 
+    def rules(state: str) -> tuple[Rule, ...]:
+        safe = faults.avoiding(contest.hazards, model.rules(state), fallback.rules(state) if fallback else [])
+        return tuple(rule(*pair) for pair in safe)
+
     return Entry(
         op=contest.op,
         dtype=contest.dtype,
         routes=contest.routes,
         baseline=contest.baseline,
         range=Range.of(shape.problem for shape in contest.training),
-        rules={
-            state: tuple(rule(*pair) for pair in faults.avoiding(contest.hazards, model.rules(state)))
-            for state in STATE_CODES
-        },
+        rules={state: rules(state) for state in STATE_CODES},
         otherwise=contest.otherwise,
         otherwise_runs=tuple(
             Rule(box, contest.otherwise, names) for box, names in libraries.regions(traced[contest.otherwise])
@@ -106,7 +112,9 @@ def entry_of(contest: Contest, model: RuleClassifier, traces: Sequence[Trace] = 
 def fit_contest(contest: Contest, run: Measurements, jobs: int | None = None) -> Fitted:
     jobs = jobs or search.jobs_for(contest.training, run.search)
     tuned = search.tune(contest, contest.training, run.search, run.seed, jobs)
-    entry = entry_of(contest, tuned.model, [trace for machine in run.machines for trace in machine.traces])
+    entry = entry_of(
+        contest, tuned.model, [trace for machine in run.machines for trace in machine.traces], tuned.fallback
+    )
     if run.workload and contest.kind == DISPATCH:
         entry = demands.serving(entry, contest, run)
     method, held_out, thresholds = _held_out(contest, tuned, run, jobs)

@@ -9,9 +9,11 @@ from autotune.measurements import FAULTY, OUT_OF_MEMORY, TIMED, Cell
 from autotune.problem import STOCK, Box, Problem, Span, join_touching
 from autotune.timings import Shape
 
-MOST_PIECES = 24  # of one rule; a route that fails so erratically loses the whole of it
+# A route that fails so erratically loses the whole of that rule, or all of its rules.
+MOST_PIECES, MOST_RULES = 24, 200
 
 _Sizes = Collection[tuple[int, int]]  # n and batch
+_Rules = Sequence[tuple[Box, str]]
 
 
 def _between(value: int, sound: Collection[int]) -> Span:
@@ -25,13 +27,22 @@ def _regions(faulty: _Sizes, sound: _Sizes) -> Iterator[Box]:
     batches_at = defaultdict(list)
     for n, batch in sound:
         batches_at[n].append(batch)
-    for n in sorted({n for n, _ in faulty}):
-        least_in: dict[Span, int] = {}
-        for batch in sorted(batch for own, batch in faulty if own == n):
-            least_in.setdefault(_between(batch, batches_at[n]), batch)
-        for batches, least in least_in.items():
-            # A smaller batch that works at another size says nothing of a fault that comes with the batch.
-            yield Box(_between(n, {own for own, batch in sound if batch >= least}), batches)
+    firsts: dict[Box, tuple[int, int]] = {}  # the fault with the least batch in each gap
+    for n, batch in sorted(faulty, key=lambda shape: shape[::-1]):
+        gap = (
+            Box(Span(n, n), _between(batch, batches_at[n]))
+            if n in batches_at
+            else Box(_between(n, batches_at))
+        )
+        firsts.setdefault(gap, (n, batch))
+    for gap, (n, least) in firsts.items():
+        yield gap
+        # A smaller batch that works at another size says nothing of a fault that comes with the batch.
+        sizes = _between(n, {own for own, batch in sound if batch >= least})
+        below = [batch for own, batch in sound if own in sizes and batch < least]
+        yield Box(
+            sizes, Span(gap.batch.low if n in batches_at else max(below, default=0) + 1, gap.batch.high)
+        )
 
 
 def hazards(cells: Sequence[Cell]) -> dict[tuple[str, str], dict[str, list[Box]]]:
@@ -55,15 +66,27 @@ def hazards(cells: Sequence[Cell]) -> dict[tuple[str, str], dict[str, list[Box]]
     return found
 
 
-def avoiding(hazards: Mapping[str, Sequence[Box]], rules: Iterable[tuple[Box, str]]) -> list[tuple[Box, str]]:
-    kept = []
+def _without(box: Box, holes: Iterable[Box]) -> list[Box]:
+    pieces = [box]
+    for hole in holes:
+        pieces = [rest for piece in pieces for rest in piece.without(hole)]
+        if len(pieces) > MOST_PIECES:
+            return []
+    return pieces
+
+
+def avoiding(hazards: Mapping[str, Sequence[Box]], rules: _Rules, fallback: _Rules) -> _Rules:
+    """The rules, with those of `fallback` wherever a route would reach into one of its hazards."""
+    if not any(box.meets(hazard) for box, route in rules for hazard in hazards.get(route, ())):
+        return rules
+    safe = []
     for box, route in rules:
-        pieces = [box]
-        for hazard in hazards.get(route, ()):
-            pieces = [rest for piece in pieces for rest in piece.without(hazard)]
-            pieces = pieces if len(pieces) <= MOST_PIECES else []
-        kept += join_touching((piece, route) for piece in pieces)
-    return kept
+        kept, given_up = _without(box, hazards.get(route, ())), [box]
+        for piece in kept:
+            given_up = [rest for own in given_up for rest in own.without(piece)]
+        safe += [(piece, route) for piece in kept]
+        safe += [(piece & own, other) for piece in given_up for own, other in fallback if piece.meets(own)]
+    return join_touching(safe) if len(safe) <= MOST_RULES else fallback
 
 
 def out_of_memory(cells: Iterable[Cell]) -> set[tuple[str, Problem]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import joblib
 import numpy as np
@@ -55,6 +55,7 @@ class Tuned:
     unfollowed: tuple[Flip, ...]
     importance: Mapping[str, float]  # the training regret with that column shuffled
     blind_to: Mapping[str, RuleClassifier]  # the same fit without nrhs, or without the factor
+    fallback: RuleClassifier | None = None  # and without the routes that have hazards
 
 
 def _fit(template: RuleClassifier, data: Dataset, weight: Floats) -> RuleClassifier:
@@ -172,6 +173,20 @@ def _filler(contest: Contest, seed: int) -> Callable[[Dataset], Dataset]:
     return lambda data: filler.fill(data, every - {(n, batch) for n, batch in data.X[:, :2].tolist()})
 
 
+def _fallback(
+    contest: Contest, shapes: Sequence[Shape], template: RuleClassifier, seed: int
+) -> RuleClassifier | None:
+    routes = tuple(
+        route for route in contest.routes if route not in contest.hazards or route == contest.otherwise
+    )
+    if routes in (contest.routes, (contest.otherwise,), ()):
+        return None
+    sound = replace(contest, routes=routes, kin=())
+    data = _filler(sound, seed)(dataset.build(sound, shapes))
+    limits = [contest.limits[route] for route in routes]
+    return _fit(clone(template).set_params(routes=routes, limits=limits), data, data.weight)
+
+
 def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int, jobs: int = 1) -> Tuned:
     """Search and fit on these shapes alone."""
     data = dataset.build(contest, shapes)
@@ -204,4 +219,5 @@ def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int, jobs: 
             for name in ("nrhs", "upper")
             if (kept := tuple(axis for axis in contest.axes if not axis.startswith(name))) != contest.axes
         },
+        fallback=_fallback(contest, shapes, template, seed),
     )
