@@ -128,10 +128,8 @@ class LiveRunner:
 
     def _measure_once(self, worker: Worker, job: Job, deadline: float) -> tuple[list[Cell], str | None]:
         before, cells, after = worker.ask("measure_and_watch", job, timeout=deadline - self.elapsed())
-        disturbed, reference = (
-            self._watch.disturbance(before, after),
-            max(before.reference_us, after.reference_us),
-        )
+        disturbed = self._watch.disturbance(before, after)
+        reference = max(before.reference_us, after.reference_us)
         return [
             replace(cell, reference_us=reference, disturbed=disturbed) if cell.status in TIMED else cell
             for cell in cells
@@ -148,6 +146,11 @@ class LiveRunner:
             cells, disturbed = self._measure_once(worker, job, deadline)
         self._was_calm, self._blameless_losses = not disturbed, 0
         return [replace(cell, seconds=(self.elapsed() - began) / len(cells)) for cell in cells]
+
+    def _may_be_hung(self, lost: WorkerLostError) -> bool:
+        """When time runs out before patience does, a plug-in gets no benefit of the doubt."""
+        is_plugged = any(spec.label == lost.route for spec in self._plan.plugged)
+        return is_plugged and lost.problem is not None and lost.waited_s > 1 and not self._closed.is_set()
 
     def _after_loss(self, job: Job, lost: WorkerLostError) -> list[Cell]:
         """The cells that a lost worker settles. The other routes are timed again, in a new one."""
@@ -183,7 +186,7 @@ class LiveRunner:
                     self.end_process()
                     # The first kill from outside may be a node going down, and no fault of the route.
                     excused, was_killed = lost.killed and not was_killed, was_killed or lost.killed
-                    if not lost.timed_out and not excused:
+                    if (not lost.timed_out or self._may_be_hung(lost)) and not excused:
                         cells += self._after_loss(replace(job, routes=left), lost)
         return [replace(cell, machine=self._machine.id, seconds=round(cell.seconds, 5)) for cell in cells]
 

@@ -124,7 +124,8 @@ class Plan:
         """What the fit and the report take on two cores."""
         if self.search == "full":
             return max(30.0, 10.0 * len(self.kinds))
-        return min(max(3.5, 3.0 * len(self.kinds) - 2.5) + self.budget_s / 15, self.budget_s / 2)
+        for_both_tables = max(3.5, 3.0 * len(self.kinds) - 2.5) + self.budget_s / 15
+        return min(for_both_tables * (0.6 if self.device == catalog.CPU else 1), self.budget_s / 2)
 
     def timing_ends_s(self, cells: int, fits: int = 1) -> float:
         """When timing must stop, for this many fits of about so many cells to end within the budget."""
@@ -136,7 +137,7 @@ class Plan:
         share = max(self.budget_s / 30, 2.0) if is_plugged else max(self.budget_s / 5, 10.0)
         share = min(share, MOST_PATIENCE_S)
         if problem is None:
-            return share if is_plugged else 5 * MOST_PATIENCE_S
+            return self.budget_s / 4 if is_plugged else 5 * MOST_PATIENCE_S
         return share + cpu_seconds(problem) * (10 if self.device == catalog.CPU else 0.02)
 
     def flags(self) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from autotune import measurements_file, pipeline
+from autotune import catalog, measurements_file, pipeline
 from autotune.errors import FileError, UsageError
 from autotune.measurements import Trace
 from autotune.problem import Problem
@@ -114,3 +114,13 @@ def test_a_worker_that_dies_between_jobs_costs_no_cell():
         runner.run(job, NO_HURRY)
         runner._worker._process.kill()
         assert [bool(cell.samples) for cell in runner.run(job, NO_HURRY)] == [True, True]
+
+
+def test_a_hang_that_the_deadline_cuts_short_still_counts_against_the_plug_in():
+    source = str(Path(__file__).with_name("faulty_routes.py"))
+    plan = Plan(device="cpu", plugged=(replace(catalog.plugged("hangs", "inv", "cpu"), source=source),))
+    sound, hung = (Job(Problem("inv", "float32", n, 3), ("stock", "hangs"), "fresh") for n in (4, 16))
+    with closing(live.LiveRunner(plan, time.monotonic(), 1)) as runner:
+        runner.run(sound, NO_HURRY)
+        (cell,) = runner.run(hung, runner.elapsed() + 4)
+    assert (cell.route, cell.status, cell.use) == ("hangs", "failed", "sentinel")
