@@ -73,6 +73,10 @@ def test_the_kernels_page_has_the_catalogs_limits():
         assert largest == [spec.limits_for(dtype).n.high for dtype in ("float32", "complex64", "complex128")]
 
 
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
 def test_every_route_is_documented():
     text = (ROOT / "docs/routes.md").read_text()
     assert [spec.name for spec in catalog.ROUTES if f"`{spec.name}`" not in text] == []
