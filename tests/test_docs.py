@@ -54,7 +54,7 @@ def test_the_example_workload_is_what_a_trace_writes(tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path).read_text())
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path).read_text(errors="replace"))
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings
         ]
