@@ -186,6 +186,12 @@ class Box:
             box = replace(box, **{axis: span & cut})
         return rest
 
+    def without_all(self, holes: Iterable[Box]) -> list[Box]:
+        pieces = [self]
+        for hole in filter(self.meets, holes):
+            pieces = [rest for piece in pieces for rest in piece.without(hole)]
+        return pieces
+
     def __and__(self, other: Box) -> Box:
         return Box(*(own & theirs for own, theirs in zip(self.spans, other.spans, strict=True)))
 

@@ -17,11 +17,7 @@ from autotune.timings import Shape, geometric_mean, shapes_of
 
 
 def _uncovered(box: Box, rules: Sequence[Rule]) -> list[Box]:
-    pieces = [box]
-    for rule in rules:
-        if box.meets(rule.box):
-            pieces = [rest for piece in pieces for rest in piece.without(rule.box)]
-    return pieces
+    return box.without_all(rule.box for rule in rules)
 
 
 def _choices(old: Entry, new: Entry, state: str, within: Box) -> Iterator[tuple[Box, tuple[str, str]]]:

@@ -81,9 +81,8 @@ def avoiding(hazards: Mapping[str, Sequence[Box]], rules: _Rules, fallback: _Rul
         return rules
     safe = []
     for box, route in rules:
-        kept, given_up = _without(box, hazards.get(route, ())), [box]
-        for piece in kept:
-            given_up = [rest for own in given_up for rest in own.without(piece)]
+        kept = _without(box, hazards.get(route, ()))
+        given_up = box.without_all(kept)
         safe += [(piece, route) for piece in kept]
         safe += [(piece & own, other) for piece in given_up for own, other in fallback if piece.meets(own)]
     return join_touching(safe) if len(safe) <= MOST_RULES else fallback

@@ -26,9 +26,7 @@ class Ledger:
         self.earlier = earlier
         self.sentinels: list[Cell] = []
         self.shapes: dict[Problem, timings.Shape] = {}
-        self.asked: Counter[_Key] = (
-            Counter()
-        )  # the jobs of this attempt, and the earlier ones that it has met
+        self.asked: Counter[_Key] = Counter()  # this attempt's jobs, and the earlier ones that it has met
         self._fit_cells: dict[Problem, list[Cell]] = defaultdict(list)
         self._identities: set[object] = set()
         self._next_round: Counter[tuple[Problem, str]] = Counter()
