@@ -114,12 +114,22 @@ def _connect(address: str) -> None:
             if not where.hostname or not where.port:
                 raise ValueError("it needs a host and a port")
             socket.create_connection((where.hostname, where.port), _CONNECT_S).close()
-        with contextlib.redirect_stdout(sys.stderr):
-            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except ValueError as error:
         raise UsageError(f"Cannot use --ray '{address:.80}': {describe(error)}.", hint) from None
     except (OSError, RuntimeError) as error:
         raise SweepError(f"Cannot reach Ray at {address:.80}: {describe(error).rstrip('.')}.", hint) from None
+
+
+@contextlib.contextmanager
+def _connected(address: str) -> Iterator[None]:
+    # Until it is shut down, a thread of Ray's prints the cluster's notices, such as a node's death.
+    with contextlib.redirect_stdout(sys.stderr):
+        _connect(address)
+        try:
+            yield
+        finally:
+            ray.shutdown()
 
 
 def _start_actors(plan: Plan) -> dict[Any, tuple[str, Any]]:
@@ -147,15 +157,14 @@ def runners(
     address: str, plan: Plan, started: float, warn: Callable[[str], None]
 ) -> Iterator[dict[str, Runner]]:
     found: dict[str, Runner] = {}
-    _connect(address)
-    try:
+    with _connected(address), contextlib.ExitStack() as stack:
         starting = _start_actors(plan)
         if ray.wait(list(starting), timeout=plan.budget_s / 2)[0]:
             ray.wait(list(starting), num_returns=len(starting), timeout=min(_STRAGGLERS_S, plan.budget_s / 8))
         for ready, (name, actor) in starting.items():
             try:
                 ray.get(ready, timeout=0)
-                found[name] = RayRunner(actor, started)
+                found[name] = stack.enter_context(contextlib.closing(RayRunner(actor, started)))
             except ray.exceptions.RayError as error:
                 is_taken = isinstance(error, ray.exceptions.GetTimeoutError)
                 warn(f"{name} is left out: {'it did not become free' if is_taken else _cause(error)}.")
@@ -165,8 +174,4 @@ def runners(
                 "No node of the Ray cluster could start.",
                 "Check that its cards are free, and that each node has this release of linalg-autotune.",
             )
-        yield dict(found)
-    finally:
-        for runner in found.values():
-            runner.close()
-        ray.shutdown()
+        yield found

@@ -31,6 +31,12 @@ pathlib.Path.read_text = lambda path, *more, **named: (
     other if str(path) == "/proc/cpuinfo" else read_text(path, *more, **named)
 )
 """
+UNTIL_A_NODE_IS_DEAD = """
+import sys, time, ray
+ray.init(sys.argv[1])
+while all(node["Alive"] for node in ray.nodes()):
+    time.sleep(0.1)
+"""
 
 
 def free_port():
@@ -83,13 +89,18 @@ def test_a_run_that_loses_a_node_has_every_planned_cell_once(cluster, tmp_path):
 
     with running("sweep", "--ray", address, "--cpu", *PLAN, "--out", tmp_path, "--json") as process:
         wait_for(lambda: len(cards()) == 2)
+        # Held until Ray announces the death: a sweep this short could end first.
+        process.send_signal(signal.SIGSTOP)
         kill_all(doomed)
         before = lines_in(tmp_path)
+        subprocess.run([sys.executable, "-c", UNTIL_A_NODE_IS_DEAD, address], check=True, timeout=120)
+        process.send_signal(signal.SIGCONT)
         said, errors = process.communicate()
     assert (process.returncode, "Traceback" in errors, "take over its work" in errors) == (0, False, True), (
         errors
     )
     assert json.loads(said)["folder"] == str(tmp_path)
+    assert "(raylet)" in errors
     cells = measurements_file.read(tmp_path).cells
     planned = set(product(SIZES, BATCHES, catalog.routes_on("cpu", "inv")))
     assert before < len(planned)
