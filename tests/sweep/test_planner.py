@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from autotune import catalog, measurements_file
@@ -53,9 +55,14 @@ def test_a_cliff_between_grid_points_is_found(simulated_run):
 
 def test_it_ends_on_unseen_shapes(simulated_run):
     scored = problems(simulated_run, "score")
-    assert all(100 <= [p.dtype for p in scored].count(dtype) <= 200 for dtype in catalog.REAL_DTYPES)
+    # As many as the made-up clock has time for.
+    assert Counter(problem.dtype for problem in scored) == {"float32": 108, "float64": 107}
     assert not scored & problems(simulated_run, "fit")
     assert simulated_run.cells[-1].use == "score"
+
+
+def test_with_time_to_spare_it_scores_200_shapes(tmp_path):
+    assert len(problems(made_up.sweep(tmp_path, budget_s=400, dtypes=("float32",)), "score")) == 200
 
 
 def test_no_cell_is_recorded_twice(simulated_run):
