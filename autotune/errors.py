@@ -1,5 +1,11 @@
 """Errors that are meant for the user: each names its cause and the next step."""
 
+import re
+
+_OUT_OF_MEMORY = re.compile(
+    r"out.?of.?memory|alloc_failed|memory_?allocation|(can't|cannot) allocate memory", re.IGNORECASE
+)
+
 
 class AutotuneError(Exception):
     exit_code = 1
@@ -37,6 +43,15 @@ class CapturingError(RuntimeError):
 
 class PastLimitError(RuntimeError):
     """This card is too small for a route on this problem. The route's other problems are not affected."""
+
+
+class NoMagmaError(RuntimeError):
+    """A route needs a routine that this MAGMA lacks, or there is no MAGMA at all."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only Python and PyTorch's own cache have an error class for it. The libraries say it in words."""
+    return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(f"{type(error).__name__} {error}"))
 
 
 def describe(error: BaseException) -> str:

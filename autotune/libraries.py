@@ -8,11 +8,13 @@ from collections.abc import Iterable, Sequence
 
 from autotune.measurements import Trace
 from autotune.problem import YES, Box, Problem, Span, distance, join_neighbours
+from autotune.stock import OWN_LU
 
 NONE_KNOWN = ("other",)
 # Only kernels that factor, pivot or solve count. All three libraries multiply through cuBLAS.
 _KERNELS = {
     "autotune": re.compile(r"^autotune_fused$"),
+    OWN_LU: re.compile(r"^at::native::(batched_panel_|laswp_|setup_pivinfo_|build_trsm_)"),
     "magma": re.compile(
         r"(getrf|getf2|potrf|potf2|laswp|trsm_template|trsv|pivinfo|ipiv).*_batched|^[sdcz](laswp_|transpose_)"
     ),

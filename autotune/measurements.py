@@ -47,6 +47,9 @@ MEASURED = "measured"
 REPLAYED = "replayed"
 IMPORTED = "imported"
 
+# Why a route is unavailable, where one of the machine's notes says it for all such routes.
+NO_MAGMA = "unsupported: this PyTorch cannot reach the MAGMA routine that it needs"
+
 # The history of workers that force each state by allocation. Its cells read `pinned:fast` or `pinned:slow`.
 PINNED = "pinned"
 
@@ -97,7 +100,7 @@ class Machine:
     unavailable: Mapping[str, str] = field(default_factory=dict)  # route: why
     traces: tuple[Trace, ...] = ()
     kernels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # route: names
-    notes: tuple[str, ...] = ()  # what a reader had to assume
+    notes: tuple[str, ...] = ()  # what a reader had to assume, or the survey has to say
     faults: tuple[Cell, ...] = ()  # routes that crashed or hung in the survey
 
     @property

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from autotune import catalog, routes
+from autotune.ops import precise
 from autotune.problem import Problem
 
 MATRICES = 1000
@@ -23,7 +24,6 @@ STEPS = 6  # of the condition number, from 1 to NEAREST / epsilon
 NEAREST = 0.1
 MEASURES = ("error", "AX - I", "XA - I")
 QUANTILES = {"median": 0.5, "p99": 0.99}
-_LEADING_BITS = 21  # the sum of 512 products of two such numbers is exact in float64
 _REFINEMENTS = 3
 
 norm = torch.linalg.matrix_norm
@@ -38,26 +38,8 @@ def _unitary(n: int, dtype: torch.dtype) -> Tensor:
     return columns
 
 
-def _leading(matrices: Tensor) -> Tensor:
-    unit = torch.exp2(
-        matrices.abs().amax((1, 2), keepdim=True).clamp(min=1e-200).log2().ceil() - _LEADING_BITS
-    )
-    scaled = matrices / unit
-    return unit * (
-        torch.complex(scaled.real.round(), scaled.imag.round()) if scaled.is_complex() else scaled.round()
-    )
-
-
-def _product(left: Tensor, right: Tensor, less_identity: bool = False) -> Tensor:
-    """With some 20 bits more than float64 has, since the leading parts multiply exactly."""
-    left_part, right_part = _leading(left), _leading(right)
-    exact = left_part @ right_part
-    exact.diagonal(0, 1, 2).sub_(int(less_identity))
-    return exact + (left_part @ (right - right_part) + (left - left_part) @ right)
-
-
 def _residual(left: Tensor, right: Tensor) -> Tensor:
-    return _product(left, right, less_identity=True)
+    return precise.difference(left, right, precise.identity_like(left))
 
 
 def _reference(matrices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -67,7 +49,7 @@ def _reference(matrices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     residual = _residual(matrices, high)
     low = -torch.linalg.lu_solve(lu, pivots, residual)
     for _ in range(_REFINEMENTS):
-        step = torch.linalg.lu_solve(lu, pivots, residual + _product(matrices, low))
+        step = torch.linalg.lu_solve(lu, pivots, residual + precise.difference(matrices, low, 0))
         low -= step
     return high, low, norm(step) / norm(high)
 

@@ -6,12 +6,12 @@ python benchmarks/tiles.py [OP [DTYPE...]]
 from __future__ import annotations
 
 import functools
-import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
+import joblib
 import torch
 
 from autotune import catalog, ops
@@ -59,7 +59,7 @@ def main(op: str = "inv", *dtypes: str) -> None:
         for dtype, (n, tiles) in product(dtypes or catalog.REAL_DTYPES, CANDIDATES.items())
         if n <= (largest(dtype).n.high or n)
     }
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         for build in (build for own in every.values() for build in own.values()):
             pool.submit(cached_cubin, build.source, torch.cuda.get_device_capability(), build.macros)
     print("lanes x groups: µs for two matrices / ns for each in a large batch")

@@ -19,6 +19,12 @@ from autotune.problem import Box, Problem, Span
         ("void trsv_ln_exec<float>()", "cublas"),
         ("void potrsBatch_trsv_lower<float>()", "cusolver"),
         ("void potrf_cta_lower_batch<float>()", "cusolver"),
+        (
+            "void at::native::(anonymous namespace)::batched_panel_colserial_fused_kernel<float, 1024>()",
+            "pytorch",
+        ),
+        ("void at::native::(anonymous namespace)::build_trsm_ptr_kernel<float>(float*)", "pytorch"),
+        ("void at::native::(anonymous namespace)::laswp_rowparallel_kernel<float>()", "pytorch"),
         ("autotune_fused", "autotune"),
         ("autotune_stage", None),
         ("void magma_sgemmEx_kernel<float>()", None),  # one of cuBLAS's, despite its name

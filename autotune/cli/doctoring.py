@@ -12,6 +12,7 @@ from autotune import catalog
 from autotune.cli import values
 from autotune.cli.printing import print_grid, print_json, say, stages
 from autotune.doctor import examination
+from autotune.measurements import NO_MAGMA
 from autotune.report.document import Grid, microseconds, ratio
 from autotune.runtime import selection
 
@@ -84,7 +85,7 @@ def print_findings(found: Mapping[str, Any]) -> None:
     say()
     table = found["table"]
     say(f"The table {table['source']} fits." if table["fits"] else "No table fits.")
-    unavailable = (f"{route}: {why}." for route, why in found["unavailable"].items())
+    unavailable = (f"{route}: {why}." for route, why in found["unavailable"].items() if why != NO_MAGMA)
     for line in (*table["remarks"], *unavailable, *found["notes"]):
         say(line)
 

@@ -1,5 +1,6 @@
 """The few driver calls that PyTorch does not offer."""
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -32,6 +33,14 @@ def wait() -> None:
     checked(driver.cuCtxSynchronize())
 
 
+def read_flag(address: int, stream: int) -> bool:
+    """A bool on the device, once the stream has got to it."""
+    flag = ctypes.c_bool()
+    checked(driver.cuMemcpyDtoHAsync(ctypes.addressof(flag), address, 1, stream))
+    checked(driver.cuStreamSynchronize(stream))
+    return flag.value
+
+
 def bind(device: int) -> None:
     """A new thread has no context until the runtime needs one, and the driver does not wait for that."""
     if not int(checked(driver.cuCtxGetCurrent())):
@@ -59,6 +68,10 @@ class Stream:
         self._stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
         self._event = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
         self.address = int(self._stream)
+
+    def destroy(self) -> None:
+        checked(driver.cuEventDestroy(self._event))
+        checked(driver.cuStreamDestroy(self._stream))
 
     def follow(self, other: int) -> None:
         checked(driver.cuEventRecord(self._event, other))

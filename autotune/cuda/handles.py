@@ -7,7 +7,7 @@ import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -73,10 +73,15 @@ def solver(device: int) -> int:
 @per_thread
 def lanes() -> tuple[list[driver.Stream], list[int]]:
     """Side streams, and a cuSOLVER handle bound to each."""
-    streams = [driver.Stream() for _ in range(_STREAMS)]
-    handles = [cusolverDn.create() for _ in streams]
-    for stream, handle in zip(streams, handles, strict=True):
-        cusolverDn.set_stream(handle, stream.address)
+    streams, handles = [], []
+    with ExitStack() as after_failure:  # when memory is short, each new try would take more of it
+        for _ in range(_STREAMS):
+            streams.append(driver.Stream())
+            after_failure.callback(streams[-1].destroy)
+            handles.append(cusolverDn.create())
+            after_failure.callback(cusolverDn.destroy, handles[-1])
+            cusolverDn.set_stream(handles[-1], streams[-1].address)
+        after_failure.pop_all()
     return streams, handles
 
 
@@ -117,9 +122,11 @@ def _queue_arguments(device: int) -> tuple[int, int, int, int]:
 @functools.cache
 def _kept_queue(library: Magma, arguments: tuple[int, int, int, int]) -> int:
     """Torch's cuBLAS handle is among the arguments, so each thread has its own."""
-    with driver.setting_up(arguments[0]):
+    with driver.setting_up(arguments[0]), ExitStack() as after_failure:
         queue = library.create_queue(*arguments)
+        after_failure.callback(library.destroy_queue, queue)
         library.make_queue_allocate(queue)
+        after_failure.pop_all()
     return queue
 
 

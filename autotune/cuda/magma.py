@@ -11,6 +11,9 @@ from typing import Any
 
 import torch
 
+from autotune.cuda import driver
+from autotune.errors import NoMagmaError
+
 _NO_TRANSPOSE, _UPPER, _LOWER = 111, 121, 122
 _OUT_OF_MEMORY = -113  # MAGMA_ERR_DEVICE_ALLOC
 _CALLER = (b"autotune", b"", 0)  # MAGMA's macros pass function, file and line
@@ -38,7 +41,7 @@ class Magma:
 
     def _bind(self, name: str, types: list[type]) -> None:
         if not hasattr(self._library, name):
-            raise RuntimeError(f"{self._path.name} does not export {name}")
+            raise NoMagmaError(f"{self._path.name} does not export {name}")
         if name not in self._functions:
             function = getattr(self._library, name)
             function.argtypes = types
@@ -70,13 +73,15 @@ class Magma:
         n, batch = 64, 2
         matrices = torch.eye(n, dtype=torch.float32, device="cuda").repeat(batch, 1, 1)
         pivots = matrices.new_ones((batch, n), dtype=torch.int32)
-        arrays = torch.tensor(
-            [[row.data_ptr() for row in rows] for rows in (matrices, pivots)], device="cuda"
-        )
+        # Made on the device: a copy from the host is a wait that `set_sync_debug_mode` would refuse.
+        arrays = [
+            torch.arange(batch, device="cuda") * rows[0].nbytes + rows.data_ptr()
+            for rows in (matrices, pivots)
+        ]
         info = pivots.new_zeros(batch)
-        torch.cuda.synchronize()
+        driver.wait()
         self.getrf("s", n, arrays[0].data_ptr(), arrays[1].data_ptr(), info.data_ptr(), batch, queue)
-        torch.cuda.synchronize()
+        driver.wait()
 
     def destroy_queue(self, queue: int) -> None:
         self._functions["magma_queue_destroy_internal"](queue, *_CALLER)

@@ -24,7 +24,7 @@ class Monitor:
     def is_throttled(self) -> bool:
         with contextlib.suppress(pynvml.NVMLError):
             if self._card is not None:
-                return bool(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(self._card) & _THROTTLED)
+                return bool(pynvml.nvmlDeviceGetCurrentClocksEventReasons(self._card) & _THROTTLED)
         return False
 
     def is_shared(self) -> bool:

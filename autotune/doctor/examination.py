@@ -127,5 +127,5 @@ def examine(gpu: int, table: str | None, started: float, announce: Callable[[str
         "abc": tests,
         "slow_state": costs,
         "table": table_for(machine, table),
-        "notes": notes,
+        "notes": [*machine.notes, *notes],
     }

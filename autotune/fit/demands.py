@@ -30,8 +30,13 @@ def _by_problem(shapes: Iterable[Shape]) -> dict[Problem, list[Shape]]:
     return found
 
 
+def _is_allowed(route: str, problem: Problem, run: Measurements) -> bool:
+    device, builds = _device(run), (stock.on_machine(machine.fingerprint) for machine in run.machines)
+    return route == STOCK or not any(build.objection(route, problem, device) for build in builds)
+
+
 def _usable_times(
-    shapes: Sequence[Shape], state: str, routes: Iterable[str], device: str
+    shapes: Sequence[Shape], state: str, routes: Iterable[str], run: Measurements
 ) -> dict[str, float]:
     """Of the routes that `enable` may take, as a mean over the machines and, for ANY, the states."""
     timed = [
@@ -41,7 +46,7 @@ def _usable_times(
         route: fmean(times[route] for times in timed)
         for route in routes
         if timed and all(route in times for times in timed)
-        if route == STOCK or not stock.objection(route, shapes[0].problem, device)
+        if _is_allowed(route, shapes[0].problem, run)
     }
 
 
@@ -72,7 +77,7 @@ def serving(entry: Entry, contest: Contest, run: Measurements) -> Entry:
         for problem, own in shapes.items():
             # The states part only where the general fit has confirmed that they do.
             parts = len({entry.choose_for(problem, each) for each in rules}) > 1
-            times = _usable_times(own, state if parts else ANY, entry.routes, _device(run))
+            times = _usable_times(own, state if parts else ANY, entry.routes, run)
             if STOCK in times:
                 now, best = times.get(entry.choose_for(problem, state), times[STOCK]), winner(times)
                 losses += [(calls[problem] * (now - times[best]), problem, best)] * (
@@ -101,7 +106,7 @@ def savings(table: Table, contests: Iterable[Contest], run: Measurements) -> lis
     found = []
     for demand in run.workload:
         problem, entry = demand.problem, table.entries.get(demand.problem.kind)
-        times = _usable_times(shapes.get(problem, []), FAST, entry.routes if entry else (), _device(run))
+        times = _usable_times(shapes.get(problem, []), FAST, entry.routes if entry else (), run)
         if entry is None or STOCK not in times:
             found.append(Saving(demand))
             continue

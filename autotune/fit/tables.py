@@ -11,7 +11,7 @@ from autotune.fit import caveats, machines
 from autotune.fit.contest import Contest, contests_in
 from autotune.fit.entries import Fitted, fit_contests
 from autotune.fit.options import FitOptions
-from autotune.measurements import REPLAYED, Measurements
+from autotune.measurements import NO_MAGMA, REPLAYED, Measurements
 from autotune.table import Table
 
 _PURPOSE = {
@@ -38,7 +38,9 @@ def _machine_notes(run: Measurements) -> list[str]:
         if machine.origin == REPLAYED:
             notes.append(f"This is a replay of timings recorded on {machine.name}. Nothing was timed here.")
         notes += [
-            f"{route} was not timed on {machine.name}: {why}." for route, why in machine.unavailable.items()
+            f"{route} was not timed on {machine.name}: {why}."
+            for route, why in machine.unavailable.items()
+            if why != NO_MAGMA
         ]
     return list(dict.fromkeys([*notes, *caveats.on_faults(run)]))
 

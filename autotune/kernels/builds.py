@@ -1,4 +1,4 @@
-"""The builds of the one-launch kernels. Each serves a range of n, so that few are ever compiled."""
+"""The builds of the package's kernels. Each serves a range of n, so that few are ever compiled."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from autotune import catalog
 
 SOURCES = Path(__file__).parent
 KERNEL, BLOCK_SHAPE = "autotune_fused", "autotune_block"
-CALL = struct.Struct("3P4q2i")  # the struct Call in fused.cuh
+CALL = struct.Struct("3P4q3i4x")  # the struct Call in fused.cuh
+STAGING_KERNEL, STAGING = "autotune_stage", struct.Struct("14q")  # the struct Staging in staging.cuh
 
 _SCALARS = {
     "float32": "float",
@@ -42,18 +43,23 @@ class Build:
     macros: tuple[str, ...]
 
 
-def scalar_macro(dtype: str) -> str:
+def _scalar_macro(dtype: str) -> str:
     return f"SCALAR={_SCALARS[dtype]}"
 
 
+def for_staging(job: str, dtype: str) -> Build:
+    """`job` is one of the functions in staging.cu."""
+    return Build(SOURCES / "staging.cu", (_scalar_macro(dtype), f"JOB={job}"))
+
+
 def tiled(op: str, dtype: str, size: int, lanes: int, groups: int) -> Build:
-    macros = scalar_macro(dtype), f"OP={_OPS[op]}", f"SIZE={size}", f"LANES={lanes}", f"GROUPS={groups}"
+    macros = _scalar_macro(dtype), f"OP={_OPS[op]}", f"SIZE={size}", f"LANES={lanes}", f"GROUPS={groups}"
     return Build(SOURCES / ("fused_inverse.cu" if op == "inv" else "fused_cholesky.cu"), macros)
 
 
 def for_problem(route: str, op: str, dtype: str, n: int) -> Build:
     if route not in _TILES:
-        return Build(SOURCES / "fused_thread.cu", (scalar_macro(dtype), f"OP={_OPS[op]}", f"SIZE={n}"))
+        return Build(SOURCES / "fused_thread.cu", (_scalar_macro(dtype), f"OP={_OPS[op]}", f"SIZE={n}"))
     size = min(size for size in _TILES[route] if size >= n)
     largest = catalog.routes_on(catalog.CUDA, op)[route].limits_for(dtype).n.nearest(size)
     # Where the dtype ends a size early, there is no room for padding.

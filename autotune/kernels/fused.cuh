@@ -13,18 +13,23 @@ struct Call {  // packed by routes/fused.py
   int* info;  // null for kCholeskyInverse
   i64 batch_stride, row_stride, column_stride, batch;
   int n, upper;
+  int as_cusolver;  // whether stock gives this problem to cuSOLVER, which treats NaN in a way of its own
 
   // The kernels know only lower factors. An upper one is the lower one of the transpose.
   __device__ void transpose_if_upper() { if (upper) exchange(row_stride, column_stride); }
-  __device__ bool is_row_major() const { return column_stride < row_stride; }
+  // Mirrors the input in its other diagonal. A lower triangle stays one, and the strides turn negative.
+  __device__ void reflect() {
+    input += (n - 1) * (row_stride + column_stride);
+    exchange(row_stride, column_stride);
+    row_stride = -row_stride, column_stride = -column_stride;
+  }
+  __device__ bool is_row_major() const { return (column_stride < row_stride) != (OP == kCholeskyInverse && row_stride < 0); }
 
-  // Stock gives a single matrix to cuSOLVER, and a batch to routines that treat NaN otherwise.
-  __device__ bool as_cusolver() const { return batch == 1; }
   __device__ T as_read(T value) const {
-    return OP == kInv && as_cusolver() && isnan(magnitude(value)) ? T(0) : value;
+    return OP == kInv && as_cusolver && isnan(magnitude(value)) ? T(0) : value;
   }
   template <typename R>
-  __device__ bool stops_cholesky(R pivot) const { return pivot <= 0 || (as_cusolver() && !upper && isnan(pivot)); }
+  __device__ bool stops_cholesky(R pivot) const { return pivot <= 0 || (as_cusolver && !upper && isnan(pivot)); }
 };
 
 // Every build has one of these, named autotune_block, from which the host learns how to launch it.

@@ -29,7 +29,7 @@ __device__ inline unsigned leading_bits(double size) { return unsigned(__double2
 __device__ unsigned claim(const Call& call, T value, int position, int k) {
   const auto size = magnitude(value);
   // cuBLAS and MAGMA keep a NaN that stands on the diagonal. Any other NaN ranks as zero.
-  const bool counts = size > 0 || (size != 0 && position == k && !call.as_cusolver());
+  const bool counts = size > 0 || (size != 0 && position == k && !call.as_cusolver);
   const unsigned rank = !counts ? 0 : size > 0 ? (leading_bits(size) & ~kPositions) | (kPositions + 1) : ~kPositions;
   return position < k ? 0 : rank | (kPositions - position);
 }

@@ -17,7 +17,7 @@ __device__ int invert(const Call& call, T (&a)[N][N], T* out) {
   for (int k = 0; k < N; ++k) {
     int best = k;
     auto largest = magnitude(a[k][k]);
-    if (call.as_cusolver() && isnan(largest)) largest = 0;
+    if (call.as_cusolver && isnan(largest)) largest = 0;
 #pragma unroll
     for (int i = k + 1; i < N; ++i)
       if (magnitude(a[i][k]) > largest) best = i, largest = magnitude(a[i][k]);
@@ -83,14 +83,15 @@ __device__ int cholesky(const Call& call, T (&a)[N][N], T* out) {
 __device__ int cholesky_inverse(const Call& call, T (&a)[N][N], T* out) {
 #pragma unroll
   for (int i = 0; i < N; ++i) a[i][i] = reciprocal(a[i][i]);
+  // The factor's inverse W takes its place. It solves WL = I, since LW = I loses accuracy in the product.
 #pragma unroll
-  for (int j = 0; j < N; ++j)  // the factor's inverse takes its place, a column at a time
+  for (int j = N - 2; j >= 0; --j)
 #pragma unroll
-    for (int i = j + 1; i < N; ++i) {
+    for (int i = N - 1; i > j; --i) {
       T sum = T(0);
 #pragma unroll
-      for (int k = j; k < i; ++k) sum = less_product(sum, a[i][k], a[k][j]);
-      a[i][j] = sum * a[i][i];
+      for (int k = i; k > j; --k) sum = less_product(sum, a[i][k], a[k][j]);
+      a[i][j] = sum * a[j][j];
     }
 #pragma unroll
   for (int j = 0; j < N; ++j)

@@ -101,6 +101,19 @@ struct Tile {
       tile(slot, kColumns - 1) = due;
     }
   }
+
+  // The same, but each column keeps its place.
+  template <typename Column>
+  __device__ void update_in_place(Column column, const GroupRow row, int first_row) {
+    Tile& tile = *this;
+#pragma unroll
+    for (int slot = 0; slot < kRows; ++slot) {
+      if ((slot + 1) * LANES <= first_row) continue;
+      const T factor = column(slot);
+#pragma unroll
+      for (int place = 0; place < kColumns; ++place) tile(slot, place) = less_product(tile(slot, place), factor, row.at[place]);
+    }
+  }
 };
 
 template <typename Act>

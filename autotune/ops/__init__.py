@@ -2,6 +2,9 @@
 
 `make_input` gives a route's arguments, and `wrong_matrices` takes those and then its results. As in torch,
 one tensor stands alone and several come as a tuple. An op with an `info` also has `awkward_inputs`.
+
+For `accuracy`, `input_from` makes the arguments out of given matrices, on the CPU. `residuals` takes those
+matrices, the arguments and the results, and gives each of LAPACK's scaled residuals for each matrix.
 """
 
 from __future__ import annotations

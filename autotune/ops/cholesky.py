@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from autotune.ops import checks
+from autotune.ops import checks, precise
 from autotune.ops.inputs import Draw
 from autotune.problem import Problem
 
@@ -31,3 +31,14 @@ def awkward_inputs(matrices: Tensor, upper: bool) -> dict[str, tuple[Tensor, boo
     middle = matrices.shape[-1] // 2
     indefinite[-1, middle, middle] = -1
     return {"an indefinite matrix": (indefinite, upper)}
+
+
+def input_from(matrices: Tensor, problem: Problem) -> tuple[Tensor, bool]:
+    return matrices, bool(problem.upper)
+
+
+def residuals(
+    matrices: Tensor, given: Tensor, upper: bool, factor: Tensor, info: Tensor
+) -> dict[str, Tensor]:
+    lower = factor.mH if upper else factor
+    return {"LLᴴ − A": precise.of_factors(lower, lower.mH, matrices)}

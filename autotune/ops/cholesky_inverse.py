@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from autotune.ops import checks
+from autotune.ops import checks, precise
 from autotune.ops.inputs import Draw
 from autotune.problem import Problem
 
@@ -18,3 +18,15 @@ def wrong_matrices(factor: Tensor, upper: bool, inverse: Tensor) -> str | None:
     return checks.layout(inverse, factor) or checks.residual(
         checks.less_identity(checks.times_factored(factor, upper, inverse))
     )
+
+
+def input_from(matrices: Tensor, problem: Problem) -> tuple[Tensor, bool]:
+    return torch.linalg.cholesky(matrices, upper=bool(problem.upper)), bool(problem.upper)
+
+
+def residuals(matrices: Tensor, factor: Tensor, upper: bool, inverse: Tensor) -> dict[str, Tensor]:
+    identity = precise.identity_like(matrices)
+    return {
+        "AX − I": precise.of_solution(matrices, inverse, identity),
+        "XA − I": precise.of_solution(inverse, matrices, identity),
+    }

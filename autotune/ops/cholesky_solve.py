@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from autotune.ops import checks
+from autotune.ops import checks, families, precise
 from autotune.ops.inputs import Draw
 from autotune.problem import Problem
 
@@ -19,3 +19,14 @@ def wrong_matrices(sides: Tensor, factor: Tensor, upper: bool, solution: Tensor)
     return checks.layout(solution, sides) or checks.residual(
         checks.times_factored(factor, upper, solution).sub_(sides)
     )
+
+
+def input_from(matrices: Tensor, problem: Problem) -> tuple[Tensor, Tensor, bool]:
+    factor = torch.linalg.cholesky(matrices, upper=bool(problem.upper))
+    return families.right_hand_sides(matrices, problem.nrhs or 1), factor, bool(problem.upper)
+
+
+def residuals(
+    matrices: Tensor, sides: Tensor, factor: Tensor, upper: bool, solution: Tensor
+) -> dict[str, Tensor]:
+    return {"AX − B": precise.of_solution(matrices, solution, sides)}

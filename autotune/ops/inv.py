@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from autotune.ops import checks
+from autotune.ops import checks, precise
 from autotune.ops.inputs import Draw
 from autotune.problem import Problem
 
@@ -31,3 +31,11 @@ def awkward_inputs(matrices: Tensor) -> dict[str, Tensor]:
     zero_row[-1, middle] = 0
     with_nan[-1, middle, middle] = math.nan
     return {"a zero row": zero_row, "NaN": with_nan}
+
+
+def input_from(matrices: Tensor, problem: Problem) -> Tensor:
+    return matrices
+
+
+def residuals(matrices: Tensor, given: Tensor, inverse: Tensor, info: Tensor) -> dict[str, Tensor]:
+    return {"AX − I": precise.of_solution(matrices, inverse, precise.identity_like(matrices))}

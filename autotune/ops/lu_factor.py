@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from autotune.ops import checks
+from autotune.ops import checks, precise
 from autotune.ops.inputs import Draw
 from autotune.problem import Problem
 
@@ -29,3 +29,12 @@ def awkward_inputs(matrices: Tensor) -> dict[str, Tensor]:
     zero_row = matrices.clone()
     zero_row[-1, matrices.shape[-1] // 2] = 0
     return {"a zero row": zero_row, "a zero column": zero_row.mT}
+
+
+def input_from(matrices: Tensor, problem: Problem) -> Tensor:
+    return matrices
+
+
+def residuals(matrices: Tensor, given: Tensor, lu: Tensor, pivots: Tensor, info: Tensor) -> dict[str, Tensor]:
+    permutation, lower, upper = torch.lu_unpack(lu, pivots.clamp(1, lu.shape[-1]))
+    return {"PLU − A": precise.of_factors(permutation @ lower, upper, matrices)}

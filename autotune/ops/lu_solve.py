@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from autotune.ops import checks
+from autotune.ops import checks, families, precise
 from autotune.ops.inputs import Draw
 from autotune.problem import Problem
 
@@ -25,3 +25,14 @@ def wrong_matrices(lu: Tensor, pivots: Tensor, sides: Tensor, solution: Tensor) 
     return checks.layout(solution, sides) or checks.residual(
         (permutation @ (lower @ (upper @ solution))).sub_(sides)
     )
+
+
+def input_from(matrices: Tensor, problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
+    lu, pivots, _ = torch.linalg.lu_factor_ex(matrices)
+    return lu, pivots, families.right_hand_sides(matrices, problem.nrhs or 1)
+
+
+def residuals(
+    matrices: Tensor, lu: Tensor, pivots: Tensor, sides: Tensor, solution: Tensor
+) -> dict[str, Tensor]:
+    return {"AX − B": precise.of_solution(matrices, solution, sides)}

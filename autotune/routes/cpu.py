@@ -1,5 +1,6 @@
 """LAPACK routes, so that the live path runs without a GPU."""
 
+from collections.abc import Callable
 from itertools import product
 from typing import Any
 
@@ -7,11 +8,24 @@ import torch
 from torch import Tensor
 
 from autotune.routes import Result, Route, Setup, buffers
-from autotune.routes.pytorch import FUNCTIONS
+from autotune.routes.pytorch import FUNCTIONS, stocks_lu
 
 
 def _identity_like(matrices: Tensor) -> Tensor:
     return torch.eye(matrices.shape[-1], dtype=matrices.dtype).expand_as(matrices)
+
+
+def _with_stocks_info(invert: Callable[[Tensor], Result]) -> Route:
+    """Where stock factors the transpose, a flawed matrix has another info, so stock is asked for it."""
+
+    def call(matrices: Tensor) -> Result:
+        inverse, info = invert(matrices)
+        of_transpose = stocks_lu("inv", matrices.shape, matrices.dtype).of_transpose
+        if of_transpose and (info.any() or not matrices.sum().isfinite()):
+            inverse, info = torch.linalg.inv_ex(matrices)
+        return inverse, info
+
+    return Route(call)
 
 
 def lu_solve(setup: Setup) -> Route:
@@ -19,7 +33,7 @@ def lu_solve(setup: Setup) -> Route:
         lu, pivots, info = torch.linalg.lu_factor_ex(matrices)
         return torch.linalg.lu_solve(lu, pivots, _identity_like(matrices)), info
 
-    return Route(call)
+    return _with_stocks_info(call)
 
 
 def solve(setup: Setup) -> Route:
@@ -39,7 +53,7 @@ def triangular(setup: Setup) -> Route:
         lu, pivots, info = torch.linalg.lu_factor_ex(matrices)
         return _lu_solve(lu, pivots, _identity_like(matrices)), info
 
-    return Route(call)
+    return _with_stocks_info(call)
 
 
 def lu_solve_triangular(setup: Setup) -> Route:
@@ -55,7 +69,16 @@ def cholesky_solve_triangular(setup: Setup) -> Route:
     return Route(buffers.cholesky_call(setup.op, solve, buffers.borrowed))
 
 
-cholesky_inverse_triangular = cholesky_solve_triangular
+def cholesky_inverse_triangular(setup: Setup) -> Route:
+    """As LAPACK does it. Two solves for the identity would leave a far larger XA − I than stock has here."""
+
+    def call(factor: Tensor, upper: bool) -> Tensor:
+        half = torch.linalg.solve_triangular(
+            factor if upper else factor.mH, _identity_like(factor), upper=True
+        )
+        return buffers.copied(half @ half.mH)
+
+    return Route(call)
 
 
 def loop(setup: Setup) -> Route:

@@ -20,7 +20,7 @@ def matinv(setup: Setup) -> Route:
         s = Staged(matrices, for_matinv=True)
         handle = handles.blas()
         _MATINV[s.dtype](handle, s.n, s.lu_pointers, s.n, s.inverse_pointers, s.n, s.info, s.batch)
-        return s.result()
+        return mending.inverse_of_transpose(s)
 
     staging.prepare()
     return Route(call)

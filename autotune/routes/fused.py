@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -16,7 +15,8 @@ from autotune.cuda.nvrtc import Module, cached_cubin
 from autotune.errors import PastLimitError
 from autotune.kernels import builds
 from autotune.problem import Problem
-from autotune.routes import Result, Route, Setup, tensors
+from autotune.routes import Result, Route, Setup, mending, tensors
+from autotune.routes.pytorch import stocks_lu
 from autotune.routes.tensors import empty, readable
 
 
@@ -40,19 +40,34 @@ class Kernel:
             builds.KERNEL, -(-batch // self._matrices), self._threads, self._shared
         )
         (sizes, steps, _), for_info = tensors.column_major(shape, dtype), tensors.info_for(shape)
+        lu = stocks_lu(op, shape, dtype) if op == "inv" else None
+        as_cusolver = lu.as_cusolver if lu else batch == 1
 
         def with_info(matrices: Tensor, upper: bool = False) -> Result:
             source, strides = readable(matrices)
             result, info = empty(sizes, steps, dtype), empty(*for_info)
-            launch(pack(source.data_ptr(), result.data_ptr(), info.data_ptr(), *strides, batch, n, upper))
+            launch(
+                pack(
+                    source.data_ptr(),
+                    result.data_ptr(),
+                    info.data_ptr(),
+                    *strides,
+                    batch,
+                    n,
+                    upper,
+                    as_cusolver,
+                )
+            )
             return result, info
 
         def alone(factor: Tensor, upper: bool = False) -> Tensor:
             source, strides = readable(factor)
             result: Tensor = empty(sizes, steps, dtype)
-            launch(pack(source.data_ptr(), result.data_ptr(), 0, *strides, batch, n, upper))
+            launch(pack(source.data_ptr(), result.data_ptr(), 0, *strides, batch, n, upper, as_cusolver))
             return result
 
+        if lu and lu.of_transpose:
+            return mending.as_by_transpose(with_info, lu)
         return alone if op == "cholesky_inverse" else with_info
 
 
@@ -71,9 +86,11 @@ def _route(name: str, setup: Setup) -> Route:
         return call_for(matrices.shape, matrices.dtype, matrices.get_device())
 
     def compile_ahead(problems: Sequence[Problem]) -> None:
+        import joblib  # it counts the cores that a container may use
+
         needed = {builds.for_problem(name, setup.op, problem.dtype, problem.n) for problem in problems}
         capability = torch.cuda.get_device_capability()
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
             list(pool.map(lambda build: cached_cubin(build.source, capability, build.macros), needed))
 
     def call(matrices: Tensor, upper: bool = False) -> Any:

@@ -1,6 +1,6 @@
 """Stock's `info` and NaN, from a route that factors with another library (docs/routes.md).
 
-Stock gives a single matrix to cuSOLVER, and a batch to routines that treat NaN and infinity otherwise.
+cuSOLVER treats NaN and infinity otherwise than the batched routines. `stock.py` knows which stock runs.
 """
 
 from __future__ import annotations
@@ -12,67 +12,119 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autotune import stock
 from autotune.catalog import CUBLAS, CUSOLVER, MAGMA, RouteSpec
+from autotune.cuda import driver
+from autotune.cuda.nvrtc import Module, current_stream
+from autotune.kernels import builds
 from autotune.routes import Factored, Result, staging, tensors
+from autotune.routes.pytorch import FUNCTIONS, stocks_lu
+from autotune.stock import Lu
 
 _THREADS = 512
-_MAGMA_ODD_ABOVE = 512  # there its LU changes kernels, and even the info of a zero matrix is its own
-_STOCK_HAS_MAGMA_LU = torch.cuda.has_magma and torch.__version__ < "2.15"
 
 
-def _stock_library(n: int, batch: int) -> str:
-    library = stock.lu_library(n, batch)
-    if library == MAGMA and not _STOCK_HAS_MAGMA_LU:
-        return CUSOLVER if n >= 512 else CUBLAS
-    return library
+def _argument(
+    source: Tensor, strides: tuple[int, ...], factor: Tensor, info: Tensor, *,
+    inverse: int = 0, pivots: int = 0, as_cusolver: bool = False, of_transpose: bool = False,
+) -> bytes:  # fmt: skip
+    return builds.STAGING.pack(
+        source.data_ptr(), *strides, source.shape[-1], info.numel(), factor.data_ptr(), inverse, pivots, 0,
+        info.data_ptr(), 0, as_cusolver, of_transpose,
+    )  # fmt: skip
+
+
+def _repair_for(matrices: Tensor) -> tuple[Module, int]:
+    """The build, and how many threads it gives each matrix."""
+    n = matrices.shape[-1]
+    team, size = ("thread", 1) if n <= 4 else ("warp", 32) if n <= 32 else ("block", _THREADS)
+    return staging.module(f"mend_lu_by_{team}", matrices.get_device(), matrices.dtype), size
+
+
+def _factor_again(matrices: Tensor, batch: int, argument: bytes) -> None:
+    """On the device, and only the matrices that need it."""
+    module, team_size = _repair_for(matrices)
+    module.launch(builds.STAGING_KERNEL, -(-batch * team_size // _THREADS), _THREADS, argument)
+
+
+def _is_suspect(matrices: Tensor, out: tuple[Tensor, ...]) -> bool:
+    """It waits as stock's MAGMA does here: in the driver, where `set_sync_debug_mode` does not see it."""
+    verdict = out[-1].any() | ~(matrices.sum() + out[0].sum()).isfinite()
+    return driver.read_flag(verdict.data_ptr(), current_stream(matrices.get_device()))
 
 
 def _mend_lu(
-    library: str, matrices: Tensor, out: tuple[Tensor, ...], on_device: Callable[[], None], on_stock: Any
+    op: str, library: str, lu: Lu, matrices: Tensor, out: tuple[Tensor, ...], on_device: Callable[[], None]
 ) -> None:
-    n = matrices.shape[-1]
-    stocks = _stock_library(n, out[-1].numel())
-    if library == stocks:
+    of_transpose = lu.of_transpose and matrices.is_contiguous()
+    if lu.libraries == {library} and not of_transpose:
         return
-    if stocks == MAGMA and n > _MAGMA_ODD_ABOVE and not torch.cuda.is_current_stream_capturing():
-        if out[-1].any() | ~matrices.sum().isfinite():  # stock waits for the device here too
-            on_stock(matrices, out=out)
-    elif CUSOLVER in (library, stocks):
+    if lu.is_irregular and not torch.cuda.is_current_stream_capturing():
+        _repair_for(matrices)  # a later call may be captured, and can then neither wait nor compile
+        if _is_suspect(matrices, out):
+            FUNCTIONS[op](matrices, out=out)
+    elif of_transpose or lu.as_cusolver != (library == CUSOLVER):
         on_device()
 
 
 def inverse(s: staging.Staged, library: str) -> Result:
     result = s.result()
-    if library == CUSOLVER or s.batch == 1:  # cuBLAS has no inverse so large that MAGMA's would be odd
-        launch = functools.partial(s.module.launch, "autotune_mend_lu", s.batch, _THREADS, s.argument)
-        _mend_lu(library, s.matrices, result, launch, torch.linalg.inv_ex)
+    on_device = functools.partial(_factor_again, s.matrices, s.batch, s.argument)
+    _mend_lu("inv", library, s.stocks_lu, s.matrices, result, on_device)
     return result
 
 
-def _launch(kernel: str, matrices: Tensor, factor: Tensor, pivots: int, info: Tensor) -> None:
-    source, strides = tensors.readable(matrices)
-    n, batch = matrices.shape[-1], info.numel()
-    argument = staging.ARGUMENT.pack(
-        source.data_ptr(), *strides, n, batch, factor.data_ptr(), 0, pivots, 0, info.data_ptr(), 0
-    )
-    staging.module(factor.get_device(), factor.dtype).launch(kernel, batch, _THREADS, argument)
+def inverse_of_transpose(s: staging.Staged) -> Result:
+    """For matinv, whose staging has seen to NaN."""
+    if s.of_transpose:
+        _factor_again(s.matrices, s.batch, s.argument)
+    return s.result()
+
+
+def as_by_transpose(invert: Callable[..., Result], lu: Lu) -> Callable[..., Result]:
+    """For the one-launch kernels, which see to NaN themselves, where stock factors the transpose."""
+
+    def call(matrices: Tensor, upper: bool = False) -> Result:
+        inverse, info = invert(matrices)
+        if matrices.is_contiguous():
+            source, strides = tensors.readable(matrices)
+            factor = tensors.empty((inverse.numel(),), (1,), inverse.dtype)
+            pivots = tensors.empty((inverse.numel() // inverse.shape[-1],), (1,), torch.int32)
+            argument = _argument(
+                source, strides, factor, info, inverse=inverse.data_ptr(), pivots=pivots.data_ptr(),
+                as_cusolver=lu.as_cusolver, of_transpose=True,
+            )  # fmt: skip
+            _factor_again(matrices, info.numel(), argument)
+        return inverse, info
+
+    return call
 
 
 def mended(spec: RouteSpec, call: Callable[..., Any]) -> Callable[..., Any]:
     """The LU and Cholesky routes are timed as a patch would run them, and mended only for a program."""
 
     def lu_factor(matrices: Tensor) -> Factored:
-        lu, pivots, info = result = call(matrices)
-        launch = functools.partial(_launch, "autotune_mend_lu", matrices, lu, pivots.data_ptr(), info)
-        _mend_lu(spec.library, matrices, result, launch, torch.linalg.lu_factor_ex)
-        return lu, pivots, info
+        factor, pivots, info = result = call(matrices)
+        lu = stocks_lu("lu_factor", matrices.shape, matrices.dtype)
+
+        def on_device() -> None:
+            source, strides = tensors.readable(matrices)
+            argument = _argument(
+                source, strides, factor, info, pivots=pivots.data_ptr(), as_cusolver=lu.as_cusolver
+            )
+            _factor_again(matrices, info.numel(), argument)
+
+        _mend_lu("lu_factor", spec.library, lu, matrices, result, on_device)
+        return factor, pivots, info
 
     def cholesky(matrices: Tensor, upper: bool) -> Result:
         factor, info = call(matrices, upper)
         if spec.name != "cusolver_batched" and info.numel() > 1:
-            kernel = "autotune_mend_upper" if upper else "autotune_mend_lower"
-            _launch(kernel, matrices.mT if upper else matrices, factor, 0, info)
+            job = "mend_upper" if upper else "mend_lower"
+            source, strides = tensors.readable(matrices.mT if upper else matrices)
+            module = staging.module(job, factor.get_device(), factor.dtype)
+            module.launch(
+                builds.STAGING_KERNEL, info.numel(), _THREADS, _argument(source, strides, factor, info)
+            )
         return factor, info
 
     repairs: dict[str, Callable[..., Any]] = {"lu_factor": lu_factor, "cholesky": cholesky}

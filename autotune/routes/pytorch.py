@@ -1,12 +1,16 @@
 """Each op as PyTorch runs it, under each preference."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from autotune import catalog, routes
-from autotune.routes import Route, Setup
+from autotune.errors import NoMagmaError
+from autotune.problem import Problem
+from autotune.routes import Route, Setup, tensors
+from autotune.stock import Lu, installed
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "inv": torch.linalg.inv_ex,
@@ -16,6 +20,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "cholesky_solve": torch.cholesky_solve,
     "cholesky_inverse": torch.cholesky_inverse,
 }
+
+
+@functools.lru_cache(maxsize=1024)
+def stocks_lu(op: str, shape: torch.Size, dtype: torch.dtype) -> Lu:
+    """How this PyTorch would factor such matrices."""
+    return installed().lu(Problem(op, tensors.name_of(dtype), shape[-1], shape[:-2].numel()))
 
 
 def stock(setup: Setup) -> Route:
@@ -33,5 +43,5 @@ def prefer_magma(setup: Setup) -> Route:
             raise RuntimeError(f"no route calls your MAGMA for {setup.op}")
         return routes.load(stand_in, setup)
     if not torch.cuda.has_magma:
-        raise RuntimeError("this PyTorch was built without MAGMA")
+        raise NoMagmaError("this PyTorch was built without MAGMA")
     return Route(FUNCTIONS[setup.op], "magma")

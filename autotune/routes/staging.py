@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import struct
 
 import torch
 from torch import Tensor
@@ -12,20 +11,20 @@ from autotune.cuda.nvrtc import Module
 from autotune.kernels import builds
 from autotune.routes import Result, tensors
 from autotune.routes.buffers import LETTERS
+from autotune.routes.pytorch import stocks_lu
 
-SOURCE = builds.SOURCES / "staging.cu"
-ARGUMENT = struct.Struct("12q")  # the struct Staging
 _THREADS = 256
 
 
 @functools.cache
-def module(device: int, dtype: torch.dtype) -> Module:
-    return Module(SOURCE, [builds.scalar_macro(tensors.name_of(dtype))])
+def module(job: str, device: int, dtype: torch.dtype) -> Module:
+    build = builds.for_staging(job, tensors.name_of(dtype))
+    return Module(build.source, build.macros)
 
 
 def prepare() -> None:
     """Compile now, so that a missing NVRTC shows when a route is loaded and not when it is called."""
-    module(torch.cuda.current_device(), torch.float32)
+    module("stage", torch.cuda.current_device(), torch.float32)
 
 
 class _Layout:
@@ -54,7 +53,8 @@ class Staged:
         self.matrix_bytes, self._pivots_at = layout.matrix_bytes, layout.pivots_at
         self._source, strides = tensors.readable(matrices)  # kept, since mending reads it again
         self.letter = LETTERS[self.dtype]
-        self.module = module(self.device, self.dtype)
+        self.stocks_lu = stocks_lu("inv", matrices.shape, self.dtype)
+        self.of_transpose = self.stocks_lu.of_transpose and matrices.is_contiguous()
 
         self._inverse: Tensor = tensors.empty(*layout.inverse)
         self._info: Tensor = tensors.empty(*layout.info)
@@ -68,20 +68,22 @@ class Staged:
         self.pivots = self.lu + self._pivots_at
         self.solve_info = self.pivots + 4 * batch * n
 
-        self.argument = ARGUMENT.pack(
+        self.argument = builds.STAGING.pack(
             self._source.data_ptr(), *strides, n, batch, self.lu, self.inverse, self.pivots, self.lu_pointers,
-            self.info, with_identity,
+            self.info, with_identity, self.stocks_lu.as_cusolver, self.of_transpose,
         )  # fmt: skip
         if for_matinv:
-            self._launch("autotune_stage_for_matinv", 32 * batch)
+            self._launch("stage_for_matinv", 32 * batch)
         else:
-            self._launch("autotune_stage", batch * n * n)
+            self._launch("stage", batch * n * n)
 
-    def _launch(self, kernel: str, threads: int) -> None:
-        self.module.launch(kernel, -(-threads // _THREADS), _THREADS, self.argument)
+    def _launch(self, job: str, threads: int) -> None:
+        module(job, self.device, self.dtype).launch(
+            builds.STAGING_KERNEL, -(-threads // _THREADS), _THREADS, self.argument
+        )
 
     def clamp_pivots(self) -> None:
-        self._launch("autotune_clamp_pivots", self.batch * self.n)
+        self._launch("clamp_pivots", self.batch * self.n)
 
     def solve_with_torch(self) -> None:
         """Turn the staged identity into the inverse with `lu_solve`, once the LU is in place."""

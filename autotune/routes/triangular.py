@@ -51,16 +51,16 @@ cholesky_inverse = cholesky_solve
 
 
 def product(setup: Setup) -> Route:
-    """The inverse of the factor, times its adjoint."""
+    """With K = UᴴU, it solves UW = I and forms WWᴴ. Solving with Uᴴ instead would lose accuracy."""
 
     def call(factor: Tensor, upper: bool) -> Tensor:
         half = buffers.identity_like(factor)
-        _solve(buffers.borrowed(factor), half, (upper, AS_IS, False))
+        _solve(buffers.borrowed(factor), half, (upper, AS_IS if upper else ADJOINT, False))
         inverse, n = torch.empty_like(half), half.shape[-1]
         one, operand = ctypes.addressof(_SCALARS[half.dtype]), (half.data_ptr(), n, n * n)
         _GEMM[half.dtype](
-            handles.exact_blas(), *((AS_IS, ADJOINT) if upper else (ADJOINT, AS_IS)), n, n, n, one, *operand,
-            *operand, one + half.element_size(), inverse.data_ptr(), n, n * n, buffers.count(half),
+            handles.exact_blas(), AS_IS, ADJOINT, n, n, n, one, *operand, *operand,
+            one + half.element_size(), inverse.data_ptr(), n, n * n, buffers.count(half),
         )  # fmt: skip
         return inverse
 

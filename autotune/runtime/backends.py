@@ -12,11 +12,13 @@ import torch
 from autotune import catalog, routes
 from autotune.catalog import RouteSpec
 from autotune.cuda import fingerprint
+from autotune.errors import is_out_of_memory
 from autotune.problem import ANY
 from autotune.runtime import states
 
 CAPTURING = "a CUDA graph is being captured"
 _NO_PREFERENCE = 0  # LinalgBackend::Default. Numbers compare in half the time of the enum
+_SHORT_OF_MEMORY_BYTES = 256 << 20
 
 
 class Cpu:
@@ -41,6 +43,10 @@ class Cpu:
     def is_ready_for(self, index: int) -> Callable[[torch.Tensor], bool]:
         """A quick test that `objection` has none to a capturable route, and that `run` has nothing to do."""
         return lambda matrices: True
+
+    def is_short_of_memory(self, index: int) -> bool:
+        """A library that cannot make a handle then reports only an internal error."""
+        return False
 
 
 class _Thread(threading.local):
@@ -91,6 +97,12 @@ class Cuda(Cpu):
             and thread.has_context
             and preferred().value == _NO_PREFERENCE
         )
+
+    def is_short_of_memory(self, index: int) -> bool:
+        try:
+            return torch.cuda.mem_get_info(index)[0] < _SHORT_OF_MEMORY_BYTES
+        except RuntimeError as error:
+            return is_out_of_memory(error)
 
 
 def named(device: str) -> Cpu:

@@ -28,7 +28,8 @@ class Runner:
     spec: RouteSpec
     index: int
     route: Route | None = None
-    broken: bool = False
+    rest_s: float = 0.0  # for how long it is left alone after its latest failure
+    resumes_at: float = 0.0  # by `time.monotonic`; 0 while it works
 
 
 @dataclass(slots=True)
@@ -43,6 +44,7 @@ class Choice:
 class Chooser:
     def __init__(self, backend: Cpu, selection: Selection, tally: Tally) -> None:
         self._backend, self._selection, self._tally = backend, selection, tally
+        self._stock = stock.installed()
         self._candidates = [each for each in selection.candidates if each.device == backend.name]
         self._tables: dict[int, Table | None] = {}  # by device
         self._runners: dict[tuple[RouteSpec, int], Runner] = {}
@@ -72,7 +74,9 @@ class Chooser:
 
     def counted(self, line: Line, runner: Runner | None = None) -> Choice:
         problem, on_gpu = line.problem, self._backend.name == catalog.CUDA
-        is_quick = on_gpu and problem is not None and problem.n <= _QUICK_UP_TO and not stock.waits(problem)
+        is_quick = bool(
+            on_gpu and problem and problem.n <= _QUICK_UP_TO and not self._stock.may_wait(problem)
+        )
         return Choice(line, self._tally.count_of(line), runner, is_quick=is_quick)
 
     def choose(self, problem: Problem, index: int) -> Choice:
@@ -118,7 +122,7 @@ class Chooser:
         return (
             "the table chooses stock"
             if route == STOCK
-            else stock.objection(route, problem, self._backend.name)
+            else self._stock.objection(route, problem, self._backend.name)
         )
 
     def _table(self, index: int) -> Table | None:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import re
 import threading
+import time
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from autotune import catalog
-from autotune.errors import CapturingError, PastLimitError, describe
+from autotune.errors import CapturingError, PastLimitError, describe, is_out_of_memory
 from autotune.routes import Route
 from autotune.runtime import dispatcher
 from autotune.runtime.backends import CAPTURING, Cpu
@@ -22,7 +21,9 @@ from autotune.runtime.selection import Selection
 from autotune.runtime.tally import Count, Line, Tally
 
 MOST_CHOICES = 20_000  # remembered for each op
-_OUT_OF_MEMORY = re.compile(r"out.of.memory|alloc_failed|memory_?allocation", re.IGNORECASE)
+# No failure is taken to last for good. A route rests after one, for twice as long each time in a row.
+FIRST_REST_S, LONGEST_REST_S = 1.0, 600.0
+_SYNC_REFUSED = "called a synchronizing CUDA operation"  # under `torch.cuda.set_sync_debug_mode("error")`
 
 
 class _Thread(threading.local):
@@ -120,7 +121,8 @@ class Router:
     def _attempt(self, choice: Choice, runner: Runner, given: tuple[Any, ...]) -> Any:
         """None where stock must do it after all."""
         backend, spec = self._backend, runner.spec
-        reason = f"{spec.name} failed" if runner.broken else backend.objection(spec)
+        is_resting = runner.resumes_at and time.monotonic() < runner.resumes_at
+        reason = f"{spec.name} failed" if is_resting else backend.objection(spec)
         if reason is None:
             self._thread.in_route = True
             try:
@@ -128,6 +130,7 @@ class Router:
             except Exception as error:
                 reason = self._after_failure(runner, error)
             else:
+                runner.rest_s = runner.resumes_at = 0.0
                 choice.count[0] += 1
                 return result
             finally:
@@ -145,16 +148,19 @@ class Router:
             return CAPTURING
         if isinstance(error, PastLimitError):
             return f"past the limits of {runner.spec.name} on this card"
+        if _SYNC_REFUSED in str(error):
+            return f"{runner.spec.name} would wait, and the sync debug mode forbids it"
         label = runner.spec.label
-        if isinstance(error, torch.cuda.OutOfMemoryError | MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+        if is_out_of_memory(error) or self._backend.is_short_of_memory(runner.index):
             self.chooser.warn_once(
                 (label, "memory"), f"The route {label} ran out of memory. Such calls go to stock."
             )
             return f"{runner.spec.name} ran out of memory"
-        runner.broken = True
+        runner.rest_s = min(2 * runner.rest_s or FIRST_REST_S, LONGEST_REST_S)
+        runner.resumes_at = time.monotonic() + runner.rest_s
         self.chooser.warn_once(
             label,
-            f"The route {label} failed, and its calls go to stock from now on: {describe(error)}. "
+            f"The route {label} failed, and its calls go to stock until it works again: {describe(error)}. "
             "A new sweep leaves out the routes that fail.",
         )
         return f"{runner.spec.name} failed"

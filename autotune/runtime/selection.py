@@ -161,6 +161,10 @@ def select(asked: Asked, force: bool = False, cards: Sequence[Fingerprint] | Non
     if not cards:
         if candidate and force:
             return Selection((candidate,), force=True)
+        if outside.has_gpu():
+            return Selection(
+                warnings=(" ".join(("PyTorch stays on stock.", *outside.why_torch_has_no_gpu())),)
+            )
         meant = (
             "".join(f", and the table is for {m.name}" for m in candidate.table.machines[:1])
             if candidate

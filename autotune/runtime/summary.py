@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from autotune import catalog, stock
+from autotune.cuda import outside
 from autotune.problem import Problem
 from autotune.runtime.tally import Line
 from autotune.workload import Demand
@@ -46,9 +47,10 @@ def left_out(counts: Counter[Line]) -> list[str]:
 
 def hidden_waits(counts: Counter[Line]) -> Iterator[str]:
     calls: Counter[tuple[str, str]] = Counter()
+    build = stock.on_machine(outside.torch_build())
     for line, count in counts.items():
         if line.site and line.problem:
-            when = " once a table is on: stock's MAGMA waits too" if stock.waits(line.problem) else ""
+            when = " once a table is on: stock's MAGMA waits too" if build.waits(line.problem) else ""
             calls[line.site, when if line.device == catalog.CUDA else " on a GPU"] += count
     for (site, when), count in calls.most_common(MOST_SITES):
         yield f"{site}: {count} calls of inv wait to check for a singular matrix. inv_ex would not{when}."

@@ -107,9 +107,9 @@ def cure(device: int | str | torch.device | None = None) -> bool:
     """
     import torch
 
+    from autotune.cuda import outside
     from autotune.runtime import states
 
-    failure: str | None = "PyTorch has no NVIDIA GPU here"
     if torch.version.cuda and torch.cuda.is_available():
         try:
             index = torch.cuda._utils._get_device_index(device, optional=True)
@@ -121,6 +121,8 @@ def cure(device: int | str | torch.device | None = None) -> bool:
             )
         torch.cuda.init()
         failure = states.cure(index)
+    else:
+        failure = outside.why_torch_has_no_gpu()[0].rstrip(".")
     if failure:
         warnings.warn(f"MAGMA was not brought to the fast state: {failure}.", AutotuneWarning, stacklevel=2)
     return failure is None

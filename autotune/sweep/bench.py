@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import re
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,8 +13,9 @@ from typing import Any
 import torch
 
 from autotune import catalog, ops, routes
+from autotune.cuda import outside
 from autotune.cuda.state import AllocatorState
-from autotune.errors import PastLimitError, SweepError, describe
+from autotune.errors import PastLimitError, SweepError, describe, is_out_of_memory
 from autotune.measurements import (
     FAILED,
     FIT,
@@ -39,19 +39,10 @@ STATE_MATTERS_BELOW_US = 1e4  # the slow state adds a few hundred at most
 Arguments = tuple[Any, ...]
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    """Only PyTorch's own cache has an error class for it."""
-    said = re.search(r"out.of.memory|ALLOC_FAILED|(can't|cannot) allocate memory", str(error), re.IGNORECASE)
-    return isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or bool(said)
-
-
 def _open_gpu(index: int) -> torch.device:
     count = torch.cuda.device_count() if torch.cuda.is_available() and torch.version.cuda else 0
     if not count:
-        raise SweepError(
-            f"PyTorch {torch.__version__} finds no NVIDIA GPU here.",
-            "Without one, try `autotune sweep --replay h100`, or `--cpu`.",
-        )
+        raise SweepError(*outside.why_torch_has_no_gpu())
     if index >= count:
         raise SweepError(
             f"There is no GPU {index}: PyTorch sees {count}.", f"Give --gpu from 0 to {count - 1}."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import socket
 import sys
 import time
@@ -35,9 +36,11 @@ _GRACE_S = 3.0  # past a deadline, which the actor keeps by itself
 
 
 class _Card:
-    """On a node. Ray has made its card the only one that CUDA shows."""
+    """On a node. Its workers see only the card that Ray has given it."""
 
     def start(self, plan: Plan, neighbours: int) -> None:
+        if plan.device == catalog.CUDA:  # Ray does this itself, unless it has been told not to
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, ray.get_gpu_ids()))
         self._runner = LiveRunner(replace(plan, gpu=0), time.monotonic(), expected_workers(plan), neighbours)
 
     def call(self, name: str, arguments: tuple[Any, ...], seconds_left: float | None) -> Any:

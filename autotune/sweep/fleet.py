@@ -100,6 +100,7 @@ class Fleet:
         return replace(
             found[0],
             unavailable={route: why for machine in found for route, why in machine.unavailable.items()},
+            notes=tuple(dict.fromkeys(note for machine in found for note in machine.notes)),
             faults=tuple({(c.problem, c.route): c for machine in found for c in machine.faults}.values()),
         )
 
@@ -116,6 +117,8 @@ class Fleet:
                 (recorded,) = before.machines
                 machine = replace(recorded, unavailable={**machine.unavailable, **recorded.unavailable})
                 self._warn(f"Resuming the sweep in {folder}, which has {len(before.cells):,} cells.")
+            for note in machine.notes:
+                self._warn(note)
             runners = {card: self._runners[card] for card in self._folders[folder] if card in self._runners}
             for runner in runners.values():
                 runner.adopt(machine)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from autotune import catalog, libraries
+from autotune import catalog, libraries, stock
 from autotune.errors import SweepError
 from autotune.measurements import FAILED, PINNED, SENTINEL, TIMED, UNSUPPORTED, Cell, Machine
 from autotune.problem import STOCK
@@ -21,6 +21,7 @@ NEW_WORKER_S = 3.0  # about what it costs to replace one
 MOST_BLAMELESS_LOSSES = 8  # in a row; then the card itself is taken to be gone
 _RETRY_WITHIN_S = 2.0
 _SPARED = "not tried, since it kept crashing or hanging"
+_LOOPS = "not tried, since this PyTorch gives MAGMA these matrices one at a time"
 
 
 class LiveRunner:
@@ -113,6 +114,14 @@ class LiveRunner:
         self.end_process()  # it may have run the profiler, so it times nothing
         self._machine = machine
 
+    def _why_not_tried(self, job: Job, route: str) -> str | None:
+        if route in job.spared:
+            return _SPARED
+        is_torchs_magma = route == catalog.MAGMA and not self._plan.magma
+        if is_torchs_magma and stock.on_machine(self._machine.fingerprint).loops_under_magma(job.problem):
+            return _LOOPS
+        return self._untrue_label(job, route)
+
     def _untrue_label(self, job: Job, route: str) -> str | None:
         """What the nearest traced shape ran, if that is not the library this route is named for."""
         problem = job.problem
@@ -170,7 +179,7 @@ class LiveRunner:
         cells = [
             replace(job.blank_cell(), route=route, status=UNSUPPORTED, note=note)
             for route in job.routes
-            if (note := _SPARED if route in job.spared else self._untrue_label(job, route))
+            if (note := self._why_not_tried(job, route))
         ]
         was_killed = False
         while left := tuple(route for route in job.routes if route not in {cell.route for cell in cells}):

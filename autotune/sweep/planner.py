@@ -95,9 +95,13 @@ class Planner:
         if self._plan.histories:
             self._grid_under_histories()
             return
-        if self._on_gpu:
+        if self._on_gpu and self._runs_magma():
             self._named_histories()
             self._pinned_sentinels()
+        elif self._on_gpu and self._plugged:  # only a timing can show whether a plug-in feels the state
+            self._pinned_sentinels()
+            if self._also_slow:
+                self._named_histories()
         self._announce("coarse grid")
         first, *finer = self._grid.levels()
         self._time_each(first, 1.0)
@@ -108,6 +112,12 @@ class Planner:
         self._announce("shapes for scoring")
         self._crew.end_processes()
         self._time_each(self._scoring_shapes(), 1.0, use=SCORE)
+
+    def _runs_magma(self) -> bool:
+        """No other library has been seen to feel the state."""
+        named = (spec.must_run for specs in self._specs.values() for spec in specs.values())
+        traced = (library for trace in self._schedule.machine.traces for library in trace.libraries)
+        return catalog.MAGMA in (*named, *traced)
 
     def _within_plug_ins(self, problems: Sequence[Problem]) -> list[Problem]:
         """A plug-in may take only sizes that lie between those of the grid."""

@@ -154,8 +154,10 @@ class Nursery:
 
     def __init__(self, expected: int, neighbours: int = 1, stop: threading.Event | None = None) -> None:
         """`neighbours` is how many nurseries share this host."""
+        import joblib  # it counts the cores that a container may use
+
         self._expected = expected
-        self._most = max(1, min(MOST_AT_ONCE, (os.cpu_count() or 1) // neighbours))
+        self._most = max(1, min(MOST_AT_ONCE, joblib.cpu_count() // neighbours))
         self._stop = stop
         self._waiting: list[Worker] = []
 

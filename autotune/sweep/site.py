@@ -32,10 +32,7 @@ class Site:
             return self.gpus
         count = outside.visible_gpus()
         if not count:
-            raise SweepError(
-                "CUDA finds no NVIDIA GPU here.",
-                "Check CUDA_VISIBLE_DEVICES. Without one, try `autotune sweep --replay h100`, or `--cpu`.",
-            )
+            raise SweepError(*outside.why_torch_has_no_gpu())
         if self.gpus and max(self.gpus) >= count:
             raise SweepError(
                 f"There is no GPU {max(self.gpus)}: CUDA sees {count}.",

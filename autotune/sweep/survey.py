@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import torch
 
-from autotune import catalog, libraries, ops
+from autotune import catalog, libraries, ops, stock
 from autotune.cuda import fingerprint
-from autotune.errors import PastLimitError, SweepError, describe
-from autotune.measurements import Machine, Trace, machine_id
+from autotune.errors import NoMagmaError, PastLimitError, SweepError, describe
+from autotune.measurements import NO_MAGMA, Machine, Trace, machine_id
+from autotune.ops import accuracy, families
 from autotune.problem import STOCK, Problem
+from autotune.routes.pytorch import FUNCTIONS
+from autotune.sweep import magma_reach
 from autotune.sweep.bench import Bench
 from autotune.sweep.grid import Grid
 
@@ -22,6 +26,8 @@ _INFO_SHAPES = ((8, 3), (32, 4), (130, 3))
 _PLUG_IN_SHAPES = ((8, 1), *_INFO_SHAPES)  # no repair hides how it treats a single matrix
 # A direct route names its library, so its label needs fewer shapes than a preference's.
 _DIRECT_TRACED_BATCHES = (2, 17)
+_LARGEST_FOR_ACCURACY = {catalog.CUDA: 256, catalog.CPU: 32}  # in n
+_BOTH_FACTORS_UP_TO = 32
 
 
 def _info_fault(bench: Bench, spec: catalog.RouteSpec, problem: Problem) -> str | None:
@@ -49,6 +55,48 @@ def _memory_fault(bench: Bench, spec: catalog.RouteSpec, problem: Problem) -> st
     return None
 
 
+def _accuracy_problems(spec: catalog.RouteSpec, problems: Sequence[Problem]) -> list[Problem]:
+    """At the same sizes. Our own routes get batches as large as they take, which saves calls."""
+    largest = _LARGEST_FOR_ACCURACY[spec.device]
+    small = [p for p in problems if p.n <= largest and p.largest_input <= families.COUNT * largest**2]
+    if spec.library != catalog.PLUGGED:
+        small = [spec.limits.nearest(replace(problem, batch=families.COUNT)) for problem in small]
+    one_a_size = [*{(problem.dtype, problem.n): problem for problem in small}.values()]
+    factored = [p for p in one_a_size if p.upper is not None and p.n <= _BOTH_FACTORS_UP_TO]
+    return [*one_a_size, *(replace(problem, upper=True) for problem in factored)]
+
+
+def _inaccuracy(bench: Bench, spec: catalog.RouteSpec, problems: Sequence[Problem]) -> str | None:
+    """How this route falls short of stock on ill-conditioned matrices, or None."""
+
+    def call_of(name: str) -> Callable[..., Any]:
+        return lambda *arguments: bench.select(spec.op, arguments, name)()
+
+    for problem, family in product(_accuracy_problems(spec, problems), families.NAMES):
+        bench.problem = problem
+        bench.announce(None)
+        trial = accuracy.Trial(problem, family, bench.device, call_of(STOCK), FUNCTIONS[spec.op])
+
+        def route(*arguments: Any) -> Any:
+            answer = call_of(spec.name)(*arguments)
+            bench.timer.wait()
+            bench.announce(None)  # the time that judging takes is not the route's
+            return answer
+
+        try:
+            failure = trial.failure(route)
+        except PastLimitError:
+            continue
+        except Exception as error:
+            bench.timer.wait()
+            if spec.library != catalog.PLUGGED:
+                raise
+            failure = f"it raises {describe(error)}"
+        if failure:
+            return f"on {family} matrices ({problem}) {failure}"
+    return None
+
+
 def _away_from(n: int, bench: Bench, spec: catalog.RouteSpec, dtypes: list[str]) -> list[Problem]:
     """For a route that has crashed at this size: smaller ones if it takes any, or else larger ones."""
     grid = Grid(bench.plan)
@@ -59,7 +107,7 @@ def _away_from(n: int, bench: Bench, spec: catalog.RouteSpec, dtypes: list[str])
     return [problem for problem in taken if problem.n < n] or [problem for problem in taken if problem.n > n]
 
 
-def _fault(bench: Bench, spec: catalog.RouteSpec, avoided: int | None) -> str | None:
+def _fault(bench: Bench, spec: catalog.RouteSpec, avoided: int | None, notes: list[str]) -> str | None:
     grid, is_plugged = Grid(bench.plan), spec.library == catalog.PLUGGED
     dtypes = [dtype for op, dtype in grid.kinds if op == spec.op]
     bench.problem = None
@@ -68,7 +116,7 @@ def _fault(bench: Bench, spec: catalog.RouteSpec, avoided: int | None) -> str | 
         compile_ahead(list(filter(spec.takes, every)))
     shapes = _PLUG_IN_SHAPES if is_plugged else _INFO_SHAPES
     problems = [grid.at(spec.op, dtype, *shape) for dtype, shape in product(dtypes, shapes)]
-    problems = grid.nearest_for(spec, problems) if is_plugged else list(filter(spec.takes, problems))
+    problems = grid.nearest_for(spec, (p for p in problems if is_plugged or p.n in spec.limits.n))
     if avoided and not (problems := _away_from(avoided, bench, spec, dtypes)):
         return f"failed: it crashed or hung at n {avoided}, and takes no other size"
     for problem in problems:
@@ -76,14 +124,24 @@ def _fault(bench: Bench, spec: catalog.RouteSpec, avoided: int | None) -> str | 
             fault = _memory_fault(bench, spec, problem) if is_plugged else None
             if fault := fault or _info_fault(bench, spec, problem):
                 return fault
+    if spec.name == STOCK or not (inaccuracy := _inaccuracy(bench, spec, problems)):
+        return None
+    if not is_plugged and not spec.needs_preference:
+        return f"wrong: {inaccuracy}"
+    # Whether to take their own route or PyTorch's preference all the same is the user's choice.
+    notes.append(f"{spec.label} is less accurate than stock, and may still be chosen: {inaccuracy}.")
     return None
 
 
-def _unavailable(bench: Bench, skip: Collection[str], avoided: Mapping[str, int]) -> dict[str, str]:
+def _unavailable(
+    bench: Bench, skip: Collection[str], avoided: Mapping[str, int], notes: list[str]
+) -> dict[str, str]:
     reasons = {}
     for spec in bench.plan.specs(without=skip):
         try:
-            fault = _fault(bench, spec, avoided.get(spec.label))
+            fault = _fault(bench, spec, avoided.get(spec.label), notes)
+        except NoMagmaError:
+            fault = NO_MAGMA
         except Exception as error:
             bench.timer.wait()
             fault = f"unsupported: {describe(error)}"
@@ -95,13 +153,16 @@ def _unavailable(bench: Bench, skip: Collection[str], avoided: Mapping[str, int]
 def _trace(bench: Bench, skip: Collection[str]) -> list[tuple[Problem, str, set[str]]]:
     from autotune.cuda.trace import kernel_trace
 
+    if not torch._C._autograd.kineto_available():
+        return []
     calls = []
     with kernel_trace() as (end_section, sections):
         for problem in Grid(bench.plan).traced():
             arguments = bench.make_input(problem)
             for name, spec in bench.plan.routes_for(problem.op).items():
                 wanted = name in catalog.PREFERENCES or problem.batch in _DIRECT_TRACED_BATCHES
-                if wanted and spec.label not in skip and spec.is_worth_timing(problem):
+                loops = name == catalog.MAGMA and stock.installed().loops_under_magma(problem)
+                if wanted and not loops and spec.label not in skip and spec.is_worth_timing(problem):
                     # A route that raises on a shape is recorded when that shape is timed.
                     with contextlib.suppress(Exception):
                         bench.select(problem.op, arguments, name)()
@@ -147,7 +208,8 @@ def survey(bench: Bench, skip: Collection[str], avoided: Mapping[str, int] | Non
     plan, avoided = bench.plan, avoided or {}
     on_gpu = bench.device.type == "cuda"
     machine = identify(bench)
-    unavailable = _unavailable(bench, skip, avoided)
+    notes: list[str] = []
+    unavailable = _unavailable(bench, skip, avoided, notes)
     bench.announce(None)
     traces = []
     kernels: dict[str, set[str]] = defaultdict(set)
@@ -155,9 +217,14 @@ def survey(bench: Bench, skip: Collection[str], avoided: Mapping[str, int] | Non
         known = {libraries.short_name(k): library for k in launched if (library := libraries.library_of(k))}
         traces.append(Trace(problem, name, tuple(sorted(set(known.values()))) or libraries.NONE_KNOWN))
         kernels[catalog.label(problem.op, name)] |= set(known)
+    unavailable = untrue_labels(plan.specs(), traces) | unavailable
+    if on_gpu:
+        unavailable, explanation = magma_reach.explained(plan, unavailable)
+        notes = [*explanation, *notes]
     return replace(
         machine,
-        unavailable=untrue_labels(plan.specs(), traces) | unavailable,
+        unavailable=unavailable,
+        notes=tuple(notes),
         traces=tuple(traces),
         kernels={name: sorted(names) for name, names in kernels.items()},
     )

@@ -1,4 +1,4 @@
-// As much of CUDA as the one-launch kernels use, for g++. Each thread of a block is a coroutine that runs
+// As much of CUDA as the package's kernels use, for g++. Each thread of a block is a coroutine that runs
 // until it has to wait, so a missing barrier gives a wrong answer. SOURCE names the kernel's file.
 #include <ucontext.h>
 
@@ -13,9 +13,9 @@
 #define __shared__
 #define __align__(bytes)
 #define __launch_bounds__(...)
-using std::fabs, std::fmax, std::isnan, std::max, std::min, std::sqrt;
+using std::fabs, std::fmax, std::isfinite, std::isinf, std::isnan, std::max, std::min, std::sqrt;
 
-static struct { unsigned x; } threadIdx, blockIdx;
+static struct { unsigned x; } threadIdx, blockIdx, blockDim;
 static ucontext_t scheduler;
 static std::vector<ucontext_t> contexts;
 struct Barrier { unsigned arrived, round; };
@@ -39,38 +39,66 @@ static V __shfl_sync(unsigned mask, V value, unsigned lane, unsigned width) {
   __syncwarp(mask);
   return value;
 }
-static unsigned __shfl_xor_sync(unsigned mask, unsigned value, unsigned apart) {
+template <typename V>
+static V __shfl_xor_sync(unsigned mask, V value, unsigned apart) {
   return __shfl_sync(mask, value, threadIdx.x % 32 ^ apart, 32);
 }
+static bool all_offer(bool holds, unsigned count, void (*sync)()) {
+  offered[threadIdx.x] = holds;
+  sync();
+  const double* first = offered + threadIdx.x / count * count;
+  holds = !std::count(first, first + count, 0);
+  return sync(), holds;
+}
+static bool __all_sync(unsigned, bool holds) { return all_offer(holds, 32, [] { __syncwarp(); }); }
+static bool __syncthreads_and(bool holds) { return all_offer(holds, blockDim.x, __syncthreads); }
+static bool __syncthreads_or(bool holds) { return !__syncthreads_and(!holds); }
+static float __int_as_float(int value) { return __builtin_bit_cast(float, value); }
 static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 static int __double2hiint(double value) { return __builtin_bit_cast(long long, value) >> 32; }
 
 #include SOURCE
 
+static void (*kernel)();
+static std::vector<bool> ended;
+
+static void run_block(unsigned threads, bool backwards) {
+  const unsigned stack_bytes = 1 << 16;
+  static std::vector<char> stacks;
+  stacks.resize((blockDim.x = threads) * stack_bytes);
+  contexts.assign(threads, {}), ended.assign(threads, false);
+  for (unsigned thread = 0; thread < threads; ++thread) {
+    getcontext(&contexts[thread]);
+    contexts[thread].uc_stack = {&stacks[thread * stack_bytes], 0, stack_bytes};
+    contexts[thread].uc_link = &scheduler;
+    makecontext(&contexts[thread], [] { kernel(), ended[threadIdx.x] = true; }, 0);
+  }
+  while (std::count(ended.begin(), ended.end(), false))
+    for (unsigned turn = 0; turn < threads; ++turn)
+      if (threadIdx.x = backwards ? threads - 1 - turn : turn; !ended[threadIdx.x])
+        swapcontext(&scheduler, &contexts[threadIdx.x]);
+}
+
+#ifdef JOB
+static Staging<SCALAR> current;
+
+extern "C" void launch(const Staging<SCALAR>* staging, unsigned blocks, unsigned threads, bool backwards) {
+  current = *staging, kernel = [] { autotune_stage(current); };
+  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) run_block(threads, backwards);
+}
+#else
 alignas(16) char shared_memory[1 << 18];
 static Call current;
-static std::vector<bool> ended;
 
 // Returns whether the kernel kept within the shared memory that it asks for.
 extern "C" bool launch(const Call* call, bool backwards) {
-  const unsigned threads = autotune_block.threads, stack_bytes = 1 << 16;
-  std::vector<char> stacks(threads * stack_bytes);
-  current = *call;
+  current = *call, kernel = [] { autotune_fused(current); };
   for (blockIdx.x = 0; blockIdx.x * autotune_block.matrices < call->batch; ++blockIdx.x) {
     std::memset(shared_memory, 0xff, sizeof shared_memory);  // NaN
-    contexts.assign(threads, {}), ended.assign(threads, false);
-    for (unsigned thread = 0; thread < threads; ++thread) {
-      getcontext(&contexts[thread]);
-      contexts[thread].uc_stack = {&stacks[thread * stack_bytes], 0, stack_bytes};
-      contexts[thread].uc_link = &scheduler;
-      makecontext(&contexts[thread], [] { autotune_fused(current), ended[threadIdx.x] = true; }, 0);
-    }
-    while (std::count(ended.begin(), ended.end(), false))
-      for (unsigned turn = 0; turn < threads; ++turn)
-        if (threadIdx.x = backwards ? threads - 1 - turn : turn; !ended[threadIdx.x])
-          swapcontext(&scheduler, &contexts[threadIdx.x]);
+    run_block(autotune_block.threads, backwards);
     const auto is_written = [](char byte) { return byte != char(0xff); };
     if (std::any_of(shared_memory + autotune_block.shared_bytes, std::end(shared_memory), is_written)) return false;
   }
   return true;
 }
+#endif

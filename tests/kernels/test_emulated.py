@@ -1,44 +1,26 @@
 """The one-launch kernels' own source, compiled for the CPU and held against LAPACK."""
 
 import ctypes
-import functools
 import math
-import subprocess
-from pathlib import Path
 
 import pytest
 import torch
 
 from autotune import catalog, ops
 from autotune.kernels import builds
+from autotune.ops import accuracy, families
 from autotune.routes import tensors
 from autotune.routes.pytorch import FUNCTIONS
-from tests.routes.inputs import arguments, problem
+from tests.routes.inputs import arguments, gaussian_kernel, largest_residuals, problem
 
 OPS = ("inv", "cholesky", "cholesky_inverse")
 HOPPER_SHARED_BYTES = 227 << 10
 GUARD = 64  # elements on each side of an output
 
 
-@pytest.fixture(scope="module")
-def compiled(tmp_path_factory):
-    @functools.cache
-    def library(build):
-        path = tmp_path_factory.mktemp("kernel") / "emulated.so"
-        macros = [f"-D{macro}" for macro in (*build.macros, f'SOURCE="{build.source}"')]
-        emulator = Path(__file__).with_name("emulator.h")
-        options = ["-std=c++17", "-O1", "-w", "-shared", "-fPIC", "-xc++"]
-        subprocess.run(["g++", *options, *macros, emulator, "-o", path], check=True)
-        loaded = ctypes.CDLL(str(path))
-        loaded.launch.restype = ctypes.c_bool
-        return loaded
-
-    return library
-
-
 @pytest.fixture
 def run(compiled):
-    def emulated(team, op, matrices, upper=False, backwards=False):
+    def emulated(team, op, matrices, upper=False, backwards=False, as_cusolver=None):
         batch, n = matrices.shape[:2]
         library = compiled(builds.for_problem(f"fused_{team}", op, tensors.name_of(matrices.dtype), n))
         assert (ctypes.c_int * 3).in_dll(library, builds.BLOCK_SHAPE)[2] <= HOPPER_SHARED_BYTES
@@ -48,7 +30,10 @@ def run(compiled):
         ]
         result, info = (each[GUARD:-GUARD] for each in around)
         pointers = (each.data_ptr() for each in (matrices, result, info))
-        assert library.launch(builds.CALL.pack(*pointers, *matrices.stride(), batch, n, upper), backwards)
+        as_cusolver = batch == 1 if as_cusolver is None else as_cusolver
+        assert library.launch(
+            builds.CALL.pack(*pointers, *matrices.stride(), batch, n, upper, as_cusolver), backwards
+        )
         assert all((each[:GUARD] == 77).all() and (each[-GUARD:] == 77).all() for each in around)
         result = result.view(batch, n, n).mT
         return (result,) if op == "cholesky_inverse" else (result, info)
@@ -90,6 +75,26 @@ def test_the_largest_matrix_that_a_block_takes(run, op, dtype):
     assert ops.module(op).wrong_matrices(*given, *run("block", op, *given)) is None
 
 
+@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("family", families.NAMES)
+@pytest.mark.parametrize(("team", "dtype", "n"), [("thread", "complex64", 8), ("warp", "float64", 23)])
+def test_ill_conditioned_matrices_leave_lapacks_residuals(run, op, family, team, dtype, n, monkeypatch):
+    monkeypatch.setattr(accuracy, "ROUNDINGS_A_ROW", 0)  # so that only LAPACK's own residual counts
+    trial = accuracy.Trial(
+        problem(op, n, 64, dtype), family, torch.device("cpu"), FUNCTIONS[op], FUNCTIONS[op]
+    )
+    assert trial.failure(lambda *given: run(team, op, *given)) is None
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_the_inverse_of_a_gaussian_process_kernel(run, upper):
+    kernel = gaussian_kernel()
+    factor = torch.linalg.cholesky(kernel, upper=upper)
+    (inverse,) = run("block", "cholesky_inverse", factor, upper)
+    lapacks = largest_residuals(kernel, factor.cholesky_inverse(upper))
+    assert (largest_residuals(kernel, inverse) <= 4 * lapacks).all()
+
+
 @pytest.mark.parametrize(
     ("team", "dtype", "n"), [("thread", "float64", 3), ("warp", "float64", 23), ("block", "complex64", 33)]
 )
@@ -111,6 +116,11 @@ class TestAwkward:
         assert (info.tolist(), inverse.isnan().any((1, 2)).tolist()) == ([0, 0, 2], [True] * 3)
         assert run(team, "inv", matrices[:1])[1].tolist() == [2]
         assert torch.equal(run(team, "inv", matrices[1:2])[0][0], torch.eye(n))
+
+    def test_nan_is_zero_in_a_batch_that_stock_gives_to_cusolver(self, run, team, dtype, n):
+        matrices = arguments("inv", n, 2, dtype)[0]
+        matrices[1, n // 2] = math.nan
+        assert run(team, "inv", matrices, as_cusolver=True)[1].tolist() == [0, n]
 
     def test_cholesky_reports_nan_only_for_a_single_lower_factor(self, run, team, dtype, n):
         matrices = arguments("cholesky", n, 3, dtype)[0]

@@ -48,6 +48,7 @@ def test_it_is_one_launch(spec):
 
 
 @each_route(lambda spec: spec.library == catalog.FUSED and spec.op == "inv")
+@pytest.mark.whole_gpu
 def test_past_four_billion_elements(spec):
     if torch.cuda.mem_get_info()[0] < 40e9:
         pytest.skip("needs 40 GB of free device memory")

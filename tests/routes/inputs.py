@@ -13,3 +13,15 @@ def arguments_for(problem, device="cpu", seed=1):
 
 def arguments(op, *shape, **named):
     return arguments_for(problem(op, *shape, **named))
+
+
+def gaussian_kernel(n=128):
+    """A batch of one, with a condition number near 10^12."""
+    points = torch.linspace(0, 1, n, dtype=torch.float64)
+    return torch.exp(-8 * (points[:, None] - points).square())[None] + 1e-10 * torch.eye(n).double()
+
+
+def largest_residuals(matrices, inverse):
+    """Of AX − I and of XA − I."""
+    identity = torch.eye(matrices.shape[-1], device=matrices.device)
+    return (torch.stack([matrices @ inverse, inverse @ matrices]) - identity).abs().amax((1, 2, 3))

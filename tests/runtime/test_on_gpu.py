@@ -4,6 +4,8 @@ import math
 import subprocess
 import sys
 import textwrap
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -49,6 +51,11 @@ def test_nan_infinity_and_zeros(spec, dtype, both):
         (140, 3),
         (530, 2),
     ]
+    # Both sides of the size from which MAGMA's LU has an info of its own.
+    last_regular = {"complex64": 384, "complex128": 256}.get(dtype, 512)
+    shapes += [(last_regular, 2), (last_regular + 1, 2), (400, 2), (300, 2)] * (
+        spec.op in ("inv", "lu_factor")
+    )
     shapes += [(8, 1), (32, 1), (63, 1), (64, 1), (100, 1), (170, 1), (240, 1), (240, 2)] * (
         spec.library == catalog.FUSED
     )
@@ -148,18 +155,34 @@ def test_no_wait_where_stock_has_none(spec):
     for n, batch in ((8, 1), (16, 17), (17, 17), (128, 16), (129, 2), (600, 2)):
         shape = problem(spec.op, n, batch)
         given = arguments_for(shape, "cuda")
-        if spec.is_worth_timing(shape) and not stock.waits(shape):
+        if spec.is_worth_timing(shape) and not stock.installed().waits(shape):
             with autotune.enable(for_spec(spec), force=True):
                 assert not waits(lambda given=given: call(spec, given)), shape
 
 
-@pytest.mark.skipif(torch.__version__ >= "2.12" or not torch.cuda.has_magma, reason="it runs less of MAGMA")
 @pytest.mark.parametrize("op", catalog.OPS)
 def test_stock_waits_where_it_is_said_to(op):
     for n, batch in ((8, 1), (16, 17), (17, 16), (17, 17), (128, 16), (129, 2)):
         shape = problem(op, n, batch)
         given = arguments_for(shape, "cuda")
-        assert waits(lambda given=given: call(catalog.find(op, "stock"), given)) == stock.waits(shape), shape
+        waited = waits(lambda given=given: call(catalog.find(op, "stock"), given))
+        assert stock.installed().waits(shape) <= waited <= stock.installed().may_wait(shape), shape
+
+
+@on_gpu()
+@pytest.mark.parametrize("mode", ["warn", "error"])
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode", "error:called a synchronizing")
+def test_the_sync_debug_mode_finds_no_wait(spec, mode, outcomes):
+    shapes = problems(spec, [(5, 6), (24, 18), (130, 6), (530, 2)])
+    inputs = [arguments_for(shape, "cuda") for shape in shapes]
+    with autotune.enable(for_spec(spec), force=True):
+        torch.cuda.set_sync_debug_mode(mode)
+        try:
+            with ThreadPoolExecutor(1) as new_thread:  # which has handles and queues to make
+                new_thread.submit(lambda: [call(spec, given) for given in inputs]).result()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    assert outcomes() == Counter({spec.name: len(shapes)})
 
 
 @on_gpu()
@@ -298,6 +321,12 @@ def test_a_route_that_runs_out_of_memory_leaves_the_call_to_stock(own_table):
         assert torch.linalg.inv(matrices[:2]).sum() == 2
     """
     in_new_process(code, own_table("cublas_getri"))
+
+
+@pytest.mark.whole_gpu
+def test_routes_come_back_once_memory_is_free_again():
+    done = in_new_process("from tests.runtime import short_of_memory; short_of_memory.main()")
+    assert "ran out of memory" in done.stdout
 
 
 @pytest.mark.parametrize("route", ["cusolver_8_streams", "magma_kept_queue", "fused_block"])

@@ -20,14 +20,14 @@ NAMES = {
 }
 
 
-def as_a_program_gets_it(route, problem, device):
+def as_a_program_gets_it(build, route, problem, device):
     """The samples are small, so the limits that only keep a route to where it pays are lifted."""
     spec = catalog.routes_on(device, problem.op)[route]
     if route in ("cublas_matinv", "cusolver_batched") and problem not in spec.limits:
         return "it cannot"
     if spec.library == catalog.FUSED and problem.n > spec.limits_for(problem.dtype).n.high:
         return "it cannot"
-    return stock._answers_otherwise(spec, problem) if problem.op == "lu_factor" and device == "cuda" else None
+    return build.answers_otherwise(spec, problem) if problem.op == "lu_factor" and device == "cuda" else None
 
 
 def result_and_gradients(info, sample):
@@ -43,7 +43,7 @@ def result_and_gradients(info, sample):
 def test_results_and_gradients_are_stocks(spec, dtype, outcomes, monkeypatch):
     from torch.testing._internal.common_methods_invocations import op_db
 
-    monkeypatch.setattr(stock, "objection", as_a_program_gets_it)
+    monkeypatch.setattr(stock.Stock, "objection", as_a_program_gets_it)
     infos = [info for info in op_db if info.name in NAMES[spec.op]]
     samples = [
         (info, sample)

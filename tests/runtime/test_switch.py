@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import autotune
-from autotune import AutotuneWarning, catalog, routes, stock
+from autotune import AutotuneWarning, catalog, routes
 from autotune.errors import CapturingError, PastLimitError
 from autotune.problem import Box, Problem, Span
 from autotune.routes import Route, cpu
@@ -93,29 +93,48 @@ def test_calls_that_are_passed_on_have_their_reasons(outcomes):
     }
 
 
-@pytest.mark.parametrize(
-    ("route", "shape", "objection"),
-    [
-        ("magma", ("inv", 200, 20), "preference"),
-        ("magma_kept_queue", ("inv", 128, 16), "waits"),
-        ("magma_kept_queue", ("inv", 128, 17), None),
-        ("magma_kept_queue", ("lu_solve", 200, 20), "waits"),
-        ("cublas_batched", ("lu_factor", 384, 1), None),
-        ("cublas_batched", ("lu_factor", 385, 1), "NaN"),
-        ("cusolver_batched", ("cholesky", 8, 1), "NaN"),
-        ("cusolver_loop", ("cholesky", 8, 1), None),
-        ("cusolver_8_streams", ("lu_factor", 64, 4, "complex64"), "pivots"),
-        ("cusolver_8_streams", ("lu_factor", 200, 4, "complex64"), None),
-        ("cublas_batched", ("lu_factor", 200, 4, "complex64"), "pivots"),
-    ],
-)
-def test_what_a_program_may_not_get(route, shape, objection):
-    op, n, batch, dtype, *_ = *shape, "float32"
-    found = stock.objection(route, Problem(op, dtype, n, batch), "cuda")
-    assert objection in found if objection else found is None
+@pytest.fixture
+def clock(monkeypatch):
+    now = [100.0]
+    monkeypatch.setattr(router, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    return now
 
 
-def test_a_route_that_cannot_load_warns_once(monkeypatch, outcomes):
+def test_a_route_that_keeps_failing_is_tried_ever_more_rarely_and_comes_back(monkeypatch, clock, outcomes):
+    tries, is_broken = [], [True]
+
+    def fickle(matrices):
+        tries.append(clock[0] - 100)
+        if is_broken[0]:
+            raise RuntimeError("CUSOLVER_STATUS_INTERNAL_ERROR")
+        return torch.linalg.inv_ex(matrices)
+
+    monkeypatch.setattr(cpu, "solve", lambda setup: Route(fickle))
+    with autotune.enable(TABLE), pytest.warns(AutotuneWarning, match="until it works again") as caught:
+        for clock[0] in range(100, 120):
+            invert()
+        assert tries == [0, 1, 3, 7, 15]
+        is_broken[0], clock[0] = False, 131
+        invert(), invert()
+    assert (len(caught), outcomes()) == (1, {"lapack_solve failed": 20, "lapack_solve": 2})
+
+
+def test_any_failure_while_memory_is_short_costs_only_that_call(monkeypatch, clock, outcomes):
+    errors = [RuntimeError("CUBLAS_STATUS_NOT_INITIALIZED")]
+
+    def load(setup):
+        if errors:
+            raise errors.pop()
+        return Route(torch.linalg.inv_ex)
+
+    monkeypatch.setattr(cpu, "solve", load)
+    monkeypatch.setattr(backends.Cpu, "is_short_of_memory", lambda self, index: True)
+    with autotune.enable(TABLE), pytest.warns(AutotuneWarning, match="ran out of memory"):
+        invert(), invert()
+    assert outcomes() == {"lapack_solve ran out of memory": 1, "lapack_solve": 1}
+
+
+def test_a_route_that_cannot_load_warns_once(monkeypatch, clock, outcomes):
     tries = []
 
     def missing(setup):
@@ -133,6 +152,11 @@ def test_a_route_that_cannot_load_warns_once(monkeypatch, outcomes):
     [
         (torch.OutOfMemoryError(), 1, "lapack_solve ran out of memory"),
         (RuntimeError("CUBLAS_STATUS_ALLOC_FAILED"), 1, "lapack_solve ran out of memory"),
+        (
+            RuntimeError("called a synchronizing CUDA operation"),
+            0,
+            "lapack_solve would wait, and the sync debug mode forbids it",
+        ),
         (CapturingError(), 0, "a CUDA graph is being captured"),
         (PastLimitError(), 0, "past the limits of lapack_solve on this card"),
     ],

@@ -268,6 +268,7 @@ ON_THE_CARD = """
 
 
 @pytest.mark.gpu
+@pytest.mark.whole_gpu
 @pytest.mark.parametrize(
     ("activity", "is_busy"),
     [("(square @ square).sum().item()", True), ("time.sleep(1)", False)],

@@ -1,0 +1,47 @@
+"""Residuals in higher precision than the answers that they judge."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+_LEADING_BITS = 20  # the sum of 4096 products of two such numbers is exact in float64
+
+norm = torch.linalg.matrix_norm
+
+
+def widened(matrices: Tensor) -> Tensor:
+    return matrices.to(torch.promote_types(matrices.dtype, torch.float64))
+
+
+def _leading(matrices: Tensor) -> Tensor:
+    largest = matrices.abs().amax((-2, -1), keepdim=True).clamp(min=1e-200)
+    unit = torch.exp2(largest.log2().ceil() - _LEADING_BITS)
+    scaled = matrices / unit
+    return unit * (
+        torch.complex(scaled.real.round(), scaled.imag.round()) if scaled.is_complex() else scaled.round()
+    )
+
+
+def difference(left: Tensor, right: Tensor, target: Tensor | float) -> Tensor:
+    """`left @ right - target`. In float64 the leading parts multiply exactly, which gives 20 bits more."""
+    if torch.finfo(left.dtype).bits < 64:
+        return widened(left) @ widened(right) - target
+    left_part, right_part = _leading(left), _leading(right)
+    return (left_part @ right_part - target) + (left_part @ (right - right_part) + (left - left_part) @ right)
+
+
+def identity_like(matrices: Tensor) -> Tensor:
+    return torch.eye(matrices.shape[-1], dtype=matrices.dtype, device=matrices.device)
+
+
+def of_factors(left: Tensor, right: Tensor, matrices: Tensor) -> Tensor:
+    """For each matrix, how far the factors' product is from it, over its own norm."""
+    scaled: Tensor = norm(difference(left, right, matrices)) / norm(widened(matrices))
+    return scaled
+
+
+def of_solution(left: Tensor, right: Tensor, target: Tensor) -> Tensor:
+    """For each matrix, how far the product is from the target, over the norms of both factors."""
+    scaled: Tensor = norm(difference(left, right, target)) / (norm(widened(left)) * norm(widened(right)))
+    return scaled

@@ -1,0 +1,76 @@
+"""Every route's worst residual over its bound, on ill-conditioned matrices. A route fails above 1.
+
+python benchmarks/residuals.py [--cpu] [--sizes N ...] [--out FILE]
+"""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from autotune import catalog, routes
+from autotune.ops import accuracy, families
+from autotune.problem import Problem
+from autotune.routes.pytorch import FUNCTIONS
+
+SIZES = (2, 3, 6, 8, 16, 32, 48, 100, 128, 176, 240, 384, 600)
+FEW_FROM = 300  # in n; from there only the kernel family, the hardest, and one variant
+
+
+def _variants(op: str, dtype: str, n: int) -> list[Problem]:
+    both = [catalog.OPS[op].problem(dtype, n, families.COUNT, *each) for each in ((n, False), (1, True))]
+    return list(dict.fromkeys(both[: 1 if n >= FEW_FROM else 2]))
+
+
+def measure(device: str, sizes: Sequence[int], dtypes: Sequence[str]) -> Iterator[dict[str, Any]]:
+    load = functools.cache(lambda spec: routes.load(spec, routes.Setup()).call)
+    for dtype, n, op in product(dtypes, sizes, catalog.OPS):
+        for shape, family in product(_variants(op, dtype, n), families.NAMES[: 1 if n >= FEW_FROM else None]):
+            trials: dict[Problem, accuracy.Trial] = {}
+            for spec in catalog.routes_on(device, op).values():
+                problem = spec.limits.nearest(shape)
+                if spec.name in catalog.PREFERENCES or problem.n != n or not spec.takes(problem):
+                    continue
+                if problem not in trials:
+                    stock = FUNCTIONS[op]
+                    trials[problem] = accuracy.Trial(problem, family, torch.device(device), stock, stock)
+                for name, ratio in trials[problem].ratios(load(spec)).items():
+                    yield {
+                        **problem.record,
+                        "family": family,
+                        "route": spec.name,
+                        "residual": name,
+                        "ratio": ratio,
+                    }
+
+
+def show(rows: Sequence[dict[str, Any]]) -> None:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row["op"], row["residual"], row["route"]].append(row)
+    for (op, residual, route), own in sorted(groups.items()):
+        worst = max(own, key=lambda row: row["ratio"])
+        where = f"{worst['family']}, {worst['dtype']}, n {worst['n']}"
+        print(f"{op:17}{residual:9}{route:24}{worst['ratio']:9.3g}  {where}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cpu", action="store_true")
+    parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
+    parser.add_argument("--dtypes", nargs="+", choices=catalog.DTYPES, default=catalog.DTYPES)
+    parser.add_argument("--out", type=Path, help="for every figure, as JSON")
+    given = parser.parse_args()
+    measured = list(measure(catalog.CPU if given.cpu else catalog.CUDA, given.sizes, given.dtypes))
+    show(measured)
+    if given.out:
+        device = "cpu" if given.cpu else torch.cuda.get_device_name()
+        given.out.write_text(json.dumps({"device": device, "rows": measured}))

@@ -1,0 +1,84 @@
+"""Every route of every op, on ill-conditioned matrices."""
+
+from fractions import Fraction
+
+import pytest
+import torch
+
+from autotune import catalog, routes
+from autotune.ops import accuracy, families, precise
+from autotune.routes.pytorch import FUNCTIONS
+from tests.routes.inputs import gaussian_kernel, largest_residuals, problem
+from tests.runtime.tables import each_route
+
+SIZES = {"cpu": (7, 24), "cuda": (6, 32, 100, 130)}
+
+
+def trial(shape, family, device="cpu"):
+    return accuracy.Trial(shape, family, torch.device(device), FUNCTIONS[shape.op], FUNCTIONS[shape.op])
+
+
+@each_route()
+@pytest.mark.parametrize("dtype", catalog.DTYPES)
+def test_a_route_is_as_accurate_as_stock(spec, dtype):
+    call = routes.load(spec, routes.Setup()).call
+    shapes = [problem(spec.op, n, 64, dtype, upper=n < 30) for n in SIZES[spec.device] if n in spec.limits.n]
+    taken = list(filter(spec.takes, map(spec.limits.nearest, shapes)))
+    assert taken
+    for shape in taken:
+        for family in families.NAMES:
+            assert trial(shape, family, spec.device).failure(call) is None, (shape, family)
+
+
+@each_route(lambda spec: spec.op == "cholesky_inverse" and 128 in spec.limits.n)
+@pytest.mark.parametrize("upper", [False, True])
+def test_the_inverse_of_a_gaussian_process_kernel(spec, upper):
+    kernel = gaussian_kernel().to(spec.device)
+    factor = torch.linalg.cholesky(kernel, upper=upper)
+    references = (factor.cholesky_inverse(upper), factor.cpu().cholesky_inverse(upper).to(spec.device))
+    allowed = 4 * torch.maximum(*(largest_residuals(kernel, inverse) for inverse in references))
+    got = largest_residuals(kernel, routes.load(spec, routes.Setup()).call(factor, upper))
+    print(spec.name, got.tolist(), allowed.tolist())
+    assert (got <= allowed).all()
+
+
+def from_the_wrong_side(factor, upper):
+    lower = factor.mH if upper else factor
+    half = torch.linalg.solve_triangular(lower, precise.identity_like(lower), upper=False)
+    return (half.mH @ half).mT.contiguous().mT
+
+
+def test_the_trial_sees_an_inverse_that_is_right_only_on_easy_matrices():
+    failure = trial(problem("cholesky_inverse", 32, 64, "float64"), "kernel").failure(from_the_wrong_side)
+    assert "AX − I" in failure
+
+
+@pytest.mark.parametrize("op", catalog.OPS)
+@pytest.mark.parametrize("spoil", [lambda x: x.bfloat16().float(), lambda x: x * torch.nan])
+def test_the_trial_sees_the_last_matrix_of_every_op(op, spoil):
+    def spoilt(*given):
+        answer = FUNCTIONS[op](*given)
+        first = answer[0] if isinstance(answer, tuple) else answer
+        first[-1] = spoil(first[-1])
+        return answer
+
+    own = trial(problem(op, 8, 5), "graded")
+    assert max(own.ratios(FUNCTIONS[op]).values()) <= 1 / 4 < 1 < max(own.ratios(spoilt).values())
+
+
+@pytest.mark.parametrize("family", families.NAMES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex128])
+def test_a_family_is_ill_conditioned_and_positive_definite(family, dtype):
+    matrices = families.matrices(family, 32, dtype, is_hermitian=True)
+    assert len(matrices.real.unique(dim=0)) == 64
+    assert not torch.linalg.cholesky_ex(matrices).info.any()
+    assert torch.linalg.cond(precise.widened(matrices)).min() > 1e-3 / torch.finfo(dtype).eps
+
+
+def test_a_float64_residual_is_not_its_own_rounding():
+    matrix = families.matrices("graded", 8, torch.float64, is_hermitian=False)[0]
+    inverse = matrix.inverse()
+    exact = sum(
+        Fraction(a) * Fraction(b) for a, b in zip(matrix[0].tolist(), inverse[:, 1].tolist(), strict=True)
+    )
+    assert float(precise.difference(matrix, inverse, 0)[0, 1]) == pytest.approx(float(exact), rel=1e-4)

@@ -1,0 +1,49 @@
+"""For a process of its own: every route's first call comes while the card is all but full."""
+
+import contextlib
+import tempfile
+import warnings
+from pathlib import Path
+
+import torch
+
+import autotune
+from autotune import catalog
+from autotune.runtime import switch, tally
+from tests.routes.inputs import arguments_for
+from tests.runtime.calls import assert_same, call, problems
+from tests.runtime.tables import DIRECT, for_spec
+
+FREE_MIB = (8, 20, 28, 36, 60)
+
+
+@contextlib.contextmanager
+def leaving(free_mib):
+    from autotune.cuda import driver
+
+    taken = driver.allocate(torch.cuda.mem_get_info()[0] - (free_mib << 20))
+    try:
+        yield
+    finally:
+        driver.free(taken)
+
+
+def main():
+    warnings.simplefilter("ignore", autotune.AutotuneWarning)
+    specs = [spec for spec in DIRECT if spec.device == catalog.CUDA and problems(spec)]
+    inputs = {spec: arguments_for(problems(spec)[-1], "cuda") for spec in specs}
+    expected = {spec: call(spec, inputs[spec]) for spec in specs}
+    torch.empty(64 << 20, dtype=torch.uint8, device="cuda")  # stays in torch's cache, for the results
+    for spec in specs:
+        with tempfile.TemporaryDirectory() as folder:
+            switch.process.tally = tally.Tally(folder)
+            with autotune.enable(for_spec(spec), force=True):
+                for free_mib in FREE_MIB:
+                    with leaving(free_mib):
+                        answer = call(spec, inputs[spec])
+                    assert_same(answer, expected[spec])
+                short = tally.read(Path(folder))
+                assert_same(call(spec, inputs[spec]), expected[spec])
+            (last,) = tally.read(Path(folder)) - short
+        print(spec.label, {line.route or line.reason: count for line, count in short.items()}, flush=True)
+        assert last.route == spec.name, last
