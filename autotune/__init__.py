@@ -1,9 +1,35 @@
 """State-aware dispatch thresholds for PyTorch's GPU matrix inverse."""
 
-from autotune.errors import AutotuneError, AutotuneWarning
-from autotune.plugins import route
-from autotune.runtime.switch import cure, disable, enable
-from autotune.table import Table
-from autotune.table_file import load_table
+# Each name is loaded when it is first used, so that the command can see to Ctrl-C before any slow import.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from autotune.errors import AutotuneError, AutotuneWarning
+    from autotune.plugins import route
+    from autotune.runtime.switch import cure, disable, enable
+    from autotune.table import Table
+    from autotune.table_file import load_table
 
 __all__ = ["AutotuneError", "AutotuneWarning", "Table", "cure", "disable", "enable", "load_table", "route"]
+
+_MODULE_OF = {
+    "AutotuneError": "errors",
+    "AutotuneWarning": "errors",
+    "Table": "table",
+    "cure": "runtime.switch",
+    "disable": "runtime.switch",
+    "enable": "runtime.switch",
+    "load_table": "table_file",
+    "route": "plugins",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        import importlib
+
+        return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

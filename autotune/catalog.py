@@ -72,6 +72,7 @@ class RouteSpec:
     in_pytorch: bool = False
     hopeless: tuple[Box, ...] = ()  # it works there, but so slowly that one call could use up a budget
     narrower: tuple[tuple[str, Box], ...] = ()  # further limits, by dtype
+    withdrawn: Box | None = None  # past its limits, where older runs have timings that no longer count
     survives_capture: bool = True
     source: str = ""  # the file or module of a plug-in
 
@@ -158,7 +159,8 @@ def _fused(op: str) -> list[RouteSpec]:
 
 ROUTES = (
     *_preferences("inv"),
-    RouteSpec("cublas_matinv", "cublas:matinv", Box(n=Span(1, 32))),
+    # It takes n up to 32, but from n 4 it leaves a larger AX − I than stock on ill-conditioned matrices.
+    RouteSpec("cublas_matinv", "cublas:matinv", Box(n=Span(1, 3)), withdrawn=Box(n=Span(4))),
     RouteSpec("cublas_getri", "cublas:getri", Box(n=Span(1, 384))),
     _ON_MAGMA("magma_batched", "magma:new_queue", _MAGMA_INVERSE, feels_state=True),
     _ON_MAGMA("magma_kept_queue", "magma:kept_queue", _MAGMA_INVERSE),
@@ -260,6 +262,11 @@ def in_pytorch(op: str, name: str) -> bool:
 def is_hopeless(name: str, problem: Problem) -> bool:
     spec = find(problem.op, name)
     return spec is not None and any(problem in box for box in spec.hopeless)
+
+
+def is_withdrawn(name: str, problem: Problem) -> bool:
+    spec = find(problem.op, name)
+    return spec is not None and spec.withdrawn is not None and problem in spec.withdrawn
 
 
 def named_by(op: str, asked: Collection[str], there_are: Collection[str]) -> list[str]:

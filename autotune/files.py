@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import errno
+import glob
 import gzip
 import io
 import json
 import os
+import shutil
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -67,34 +70,79 @@ def parse_json(content: bytes) -> Any:
     return document
 
 
+def next_step_after(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return "Free some space"
+    if error.errno in (errno.EACCES, errno.EPERM):
+        return "Check the permissions of the file and its folder"
+    return "Make that disk writable" if error.errno == errno.EROFS else "Check the path"
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise FileError(
-            f"Cannot write {path}: {error.strerror or error}.", "Free some space, or choose another --out."
+            f"Cannot write {path}: {error.strerror or error}.",
+            f"{next_step_after(error)}, or choose another --out.",
         ) from None
 
 
-def replace(path: Path, content: bytes) -> None:
-    """Write a file so that a reader sees the old one or the new one, never a part."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+def target_of(path: Path) -> Path:
+    """Where writing to this path ends up, past any links. It need not exist yet."""
+    return Path(os.path.realpath(path))  # `resolve` raises an error of another class on a loop
+
+
+def is_stream(path: Path) -> bool:
+    """A pipe, a terminal or the like, which takes bytes but must stay what it is."""
+    return path.is_fifo() or path.is_char_device()
+
+
+@contextmanager
+def _draft_for(path: Path) -> Iterator[tuple[Path, Path]]:
+    """The regular file to be replaced, and a name beside it that is removed again."""
+    target = target_of(path)
+    if os.path.lexists(target) and not target.is_file():
+        what = "a folder" if target.is_dir() else "neither a file nor a pipe"
+        raise FileError(f"Cannot write {path}: it is {what}.", "Give --out the name of a file.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        yield target, draft
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def check_writable(path: Path) -> None:
+    """Raise now what `replace` would raise later."""
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        if not is_stream(path):
+            with _draft_for(path) as (_, draft):
+                draft.touch()
+
+
+def replace(path: Path, content: bytes) -> None:
+    """Write a file so that a reader sees the old one or the new one, never a part. A link stays a link."""
+    with writing(path):
+        if is_stream(path):
+            path.write_bytes(content)
+            return
+        with _draft_for(path) as (target, draft):
             with draft.open("wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+            with suppress(OSError):  # it may be new, or on a disk that has no modes
+                shutil.copymode(target, draft)
+            draft.replace(target)
 
 
 def remove_drafts(path: Path) -> None:
     """What a `replace` left behind when it was killed."""
-    for draft in path.parent.glob(f".{path.name}.*"):
+    target = target_of(path)
+    for draft in target.parent.glob(f".{glob.escape(target.name)}.*"):
         if draft.suffix[1:].isdigit():
             draft.unlink(missing_ok=True)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -45,6 +45,11 @@ def kinds_in(folder: Path) -> list[Path]:
     return sorted(path.parent for path in folder.glob(f"{_KIND}/{MEASUREMENTS}"))
 
 
+def is_named_as(path: Path, names: Collection[str]) -> bool:
+    """Itself, or the file that it links to."""
+    return path.name in names or files.target_of(path).name in names
+
+
 def _check_is_folder(folder: Path) -> None:
     with files.writing(folder):
         blocker = next(path for path in (folder, *folder.absolute().parents) if path.exists())
@@ -74,10 +79,11 @@ def locked(folder: Path) -> Iterator[None]:
     import filelock
 
     _check_is_folder(folder)
-    made = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
+    target = files.target_of(folder)
+    made = [path for path in (target, *target.parents) if not path.exists()]
     lock = filelock.FileLock(folder / LOCK, timeout=0)
     with files.writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+        target.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire()
         except filelock.Timeout:

@@ -138,6 +138,6 @@ def shapes_of(cells: Iterable[Cell]) -> list[Shape]:
     """Every shape but the sentinels, in an order that does not depend on the order of the cells."""
     grouped = defaultdict(list)
     for cell in cells:
-        if cell.use != SENTINEL:
+        if cell.use != SENTINEL and not catalog.is_withdrawn(cell.route, cell.problem):
             grouped[cell.problem, cell.machine].append(cell)
     return [combine(grouped[key]) for key in sorted(grouped)]

@@ -21,7 +21,7 @@ from autotune.ops import accuracy, families
 from autotune.problem import Problem
 from autotune.routes.pytorch import FUNCTIONS
 
-SIZES = (2, 3, 6, 8, 16, 32, 48, 100, 128, 176, 240, 384, 600)
+SIZES = (2, 3, 6, 8, 16, 32, 48, 100, 128, 176, 240, 384)
 FEW_FROM = 300  # in n; from there only the kernel family, the hardest, and one variant
 
 

@@ -9,6 +9,7 @@ import sys
 
 import typer
 
+from autotune import files
 from autotune.cli import benching, comparing, doctoring, exporting, fitting, inspecting, running, sweeping
 from autotune.cli.printing import complain
 from autotune.errors import AutotuneError
@@ -47,7 +48,6 @@ def main() -> None:
         complain(f"Error: {error}")
         sys.exit(error.exit_code)
     except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        hint = "Free some space, also in TMPDIR." if is_full else "Check the path and its permissions."
-        complain(f"Error: {error}. {hint}")
+        also = ", also in TMPDIR" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        complain(f"Error: {error}. {files.next_step_after(error)}{also}.")
         sys.exit(1)

@@ -52,7 +52,8 @@ def export(
 ) -> None:
     """Write a table as source code."""
     if out and (
-        out.name in run_folder.FILES or (path and out.exists() and path.exists() and out.samefile(path))
+        run_folder.is_named_as(out, run_folder.FILES)
+        or (path and out.exists() and path.exists() and out.samefile(path))
     ):
         raise UsageError(f"The export would replace {out}.", "Give --out a file of its own.")
     if format in _SHIPPED:

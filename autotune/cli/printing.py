@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +33,16 @@ def complain(line: object) -> None:
     Console(stderr=True, soft_wrap=True).print(_text(line))
 
 
+def _is_stdout(path: Path) -> bool:
+    """As /dev/stdout is. Replacing the file behind it would lose what the shell has put there."""
+    with suppress(OSError):
+        return os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
+    return False
+
+
 def print_or_write(text: str, out: Path | None) -> None:
     """A whole document: to stdout, or to a file whose path is then printed."""
-    if out is None:
+    if out is None or _is_stdout(out):
         print(text, end="")
     else:
         files.replace(out, text.encode(errors="replace"))

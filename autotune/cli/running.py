@@ -66,13 +66,11 @@ def _check_out(out: Path) -> None:
     """Before the program runs, so that no long run is wasted."""
     if out.is_dir():
         raise UsageError(f"{out} is a folder.", "Give --out the name of a file.")
-    if out.exists() and out.stat().st_size:
+    if out.is_file() and out.stat().st_size:
         with out.open("rb") as file:
             if file.readline(200).strip() != workload.encode([]).strip():
                 raise UsageError(f"{out} is no earlier trace, and would be lost.", "Choose another --out.")
-    draft = out.with_name(f".{out.name}.check")
-    files.replace(draft, b"")
-    draft.unlink()
+    files.check_writable(out)
 
 
 def trace(

@@ -14,7 +14,8 @@ import typer
 from autotune import catalog, pipeline, run_folder
 from autotune.cli import values
 from autotune.cli.printing import complain, stages
-from autotune.errors import UsageError
+from autotune.cuda import outside
+from autotune.errors import SweepError, UsageError
 from autotune.sweep.plan import Plan, covering
 from autotune.sweep.replay import recorded_choices
 from autotune.sweep.site import Site
@@ -28,6 +29,20 @@ def _listed(text: str) -> Any:
 
 def _warn(text: str) -> None:
     complain(f"Note: {text}")
+
+
+def _replay_by_default(*, needs_live: bool) -> str | None:
+    """With no device flag: the recording to replay, or None for GPU 0."""
+    if outside.has_gpu():
+        complain("Timing GPU 0. Give --gpu for another, or --replay h100 to time nothing.")
+        return None
+    if needs_live:
+        raise SweepError(
+            "There is no NVIDIA GPU here, and a replay cannot use --magma or --plugin.",
+            "Leave them out, or give --cpu to time a plug-in on the CPU.",
+        )
+    complain("There is no NVIDIA GPU here, so this replays a sweep recorded on an H100. Nothing is timed.")
+    return "h100"
 
 
 @contextmanager
@@ -45,7 +60,7 @@ def _saying_how_to_resume(folder: Path) -> Iterator[None]:
 
 def sweep(
     gpu: Annotated[
-        str | None, typer.Option(metavar="N", help="Time this GPU, or several: 0,1 or all.")
+        str | None, typer.Option(metavar="N", help="Time this GPU, or several: 0,1 or all. By default 0.")
     ] = None,
     cpu: Annotated[bool, typer.Option("--cpu", help="Time LAPACK routes on the CPU.")] = False,
     replay: Annotated[
@@ -98,12 +113,18 @@ def sweep(
         typer.Option(metavar="ADDRESS", help="Time every GPU of this Ray cluster, or with --cpu every node."),
     ] = None,
 ) -> None:
-    """Time the routes, fit the tables and write the report."""
+    """Time the routes, fit the tables and write the report.
+
+    With no device flag it times GPU 0, or replays a recorded H100 sweep if there is no NVIDIA GPU.
+    """
     started = time.monotonic() - _INTERPRETER_START_S
     if ray is not None and (replay is not None or (gpu is not None and values.gpus(gpu) is not None)):
         raise UsageError("With --ray, the cluster hands out its cards.", "Leave --gpu N and --replay out.")
-    if (gpu is not None or (ray is not None and not cpu)) + cpu + (replay is not None) != 1:
-        raise UsageError("Say what to time.", "Give exactly one of --gpu N, --cpu and --replay h100.")
+    devices = (gpu is not None or (ray is not None and not cpu)) + cpu + (replay is not None)
+    if devices > 1:
+        raise UsageError("Say what to time.", "Give at most one of --gpu N, --cpu and --replay h100.")
+    if not devices:
+        replay = _replay_by_default(needs_live=bool(magma or plugin))
     if replay is not None and (magma or plugin):
         raise UsageError("A replay loads no library.", f"Leave {'--magma' if magma else '--plugin'} out.")
     site = Site((0,) if gpu is None else values.gpus(gpu), ray)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import signal
 import threading
 import time
 from typing import Any
@@ -20,4 +22,13 @@ def _end_with(parent: int) -> None:
 
 
 def pool(jobs: int) -> Any:
-    return joblib.Parallel(n_jobs=jobs, initializer=_end_with, initargs=(os.getpid(),))
+    """Its processes ignore Ctrl-C, which would have each print a traceback. The parent ends them."""
+    make = functools.partial(joblib.Parallel, n_jobs=jobs, initializer=_end_with, initargs=(os.getpid(),))
+    if jobs > 1 and threading.current_thread() is threading.main_thread():
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            starting = make(return_as="generator")([joblib.delayed(int)()])  # joblib keeps them for reuse
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        list(starting)
+    return make()

@@ -99,7 +99,7 @@ def _search(
             )
             return results[-1][0].regret
 
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        optuna.logging.set_verbosity(optuna.logging.ERROR)  # its warning on Ctrl-C is a traceback
         study = optuna.create_study(sampler=optuna.samplers.GridSampler(space, seed=seed))
         study.optimize(objective, n_trials=math.prod(map(len, space.values())))
 

@@ -37,7 +37,7 @@ __device__ void clamp_pivots(const Staging<T>& s) {
     s.pivots[index] = index % s.n + 1;
 }
 
-// Partial pivoting at most doubles an entry in each of matinv's 31 steps, and grows far less in practice:
+// Partial pivoting at most doubles an entry in each step, and grows far less in practice:
 // the safe bound is the largest value / 2^32. matinv's complex division may square it.
 template <typename T> constexpr double kLargestSafe = sizeof(T) == 4 ? 0x1p96 : 0x1p992;
 template <typename R> constexpr double kLargestSafe<Complex<R>> = kLargestSafe<R>;
@@ -72,7 +72,7 @@ __device__ void mend_lu(const Staging<T>& s, Team team) {
 }
 
 // matinvBatched takes a NaN pivot for a zero one, so linalg.inv would begin to raise. A warp stages each
-// matrix (n <= 32). One that holds NaN, or values that could overflow into NaN, is inverted here, and
+// matrix. One that holds NaN, or values that could overflow into NaN, is inverted here, and
 // matinv gets a stand-in that yields the right info and whose inverse goes to the spare matrix.
 template <typename T>
 __device__ void stage_for_matinv(const Staging<T>& s) {

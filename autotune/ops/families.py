@@ -20,11 +20,12 @@ def _jitter(n: int, dtype: torch.dtype) -> float:
     return 4 * n * torch.finfo(dtype).eps
 
 
-def _kernel(n: int) -> Tensor:
-    """A Gaussian process's covariance on evenly spaced points, from a short length scale to a long one."""
-    points = torch.linspace(0, 1, n, dtype=torch.float64)
+def _kernel(n: int, generator: torch.Generator) -> Tensor:
+    """A Gaussian process's covariance, at short and long length scales, on even and on random points."""
+    points = torch.rand(COUNT, n, 1, dtype=torch.float64, generator=generator)
+    points[::2, :, 0] = torch.linspace(0, 1, n, dtype=torch.float64)
     sharpness = torch.logspace(3, -5, COUNT, base=2, dtype=torch.float64)
-    return torch.exp(-sharpness[:, None, None] * (points[:, None] - points).square())
+    return torch.exp(-sharpness[:, None, None] * (points - points.mT).square())
 
 
 def _hilbert(n: int) -> Tensor:
@@ -51,7 +52,7 @@ def matrices(family: str, n: int, dtype: torch.dtype, *, is_hermitian: bool) -> 
     if family == "graded":
         made = _graded(n, dtype, is_hermitian, generator)
     else:
-        made = _kernel(n) if family == "kernel" else _hilbert(n)
+        made = _kernel(n, generator) if family == "kernel" else _hilbert(n)
         made.diagonal(0, 1, 2).add_(_jitter(n, dtype))
         if dtype.is_complex:
             phases = torch.randn(COUNT, n, 1, dtype=torch.complex128, generator=generator).sgn()

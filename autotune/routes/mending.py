@@ -21,6 +21,7 @@ from autotune.routes.pytorch import FUNCTIONS, stocks_lu
 from autotune.stock import Lu
 
 _THREADS = 512
+_SLOW_ON_DEVICE_ABOVE = 256  # in n. One block then takes longer over a matrix than stock over a batch
 
 
 def _argument(
@@ -58,11 +59,13 @@ def _mend_lu(
     of_transpose = lu.of_transpose and matrices.is_contiguous()
     if lu.libraries == {library} and not of_transpose:
         return
-    if lu.is_irregular and not torch.cuda.is_current_stream_capturing():
+    differs = of_transpose or lu.as_cusolver != (library == CUSOLVER)
+    stock_is_quicker = differs and lu.libraries == {MAGMA} and matrices.shape[-1] > _SLOW_ON_DEVICE_ABOVE
+    if (lu.is_irregular or stock_is_quicker) and not torch.cuda.is_current_stream_capturing():
         _repair_for(matrices)  # a later call may be captured, and can then neither wait nor compile
         if _is_suspect(matrices, out):
             FUNCTIONS[op](matrices, out=out)
-    elif of_transpose or lu.as_cusolver != (library == CUSOLVER):
+    elif differs:
         on_device()
 
 

@@ -116,7 +116,8 @@ def _fault(bench: Bench, spec: catalog.RouteSpec, avoided: int | None, notes: li
         compile_ahead(list(filter(spec.takes, every)))
     shapes = _PLUG_IN_SHAPES if is_plugged else _INFO_SHAPES
     problems = [grid.at(spec.op, dtype, *shape) for dtype, shape in product(dtypes, shapes)]
-    problems = grid.nearest_for(spec, (p for p in problems if is_plugged or p.n in spec.limits.n))
+    within = [problem for problem in problems if problem.n in spec.limits.n]
+    problems = grid.nearest_for(spec, within if within and not is_plugged else problems)
     if avoided and not (problems := _away_from(avoided, bench, spec, dtypes)):
         return f"failed: it crashed or hung at n {avoided}, and takes no other size"
     for problem in problems:

@@ -87,6 +87,14 @@ def test_no_command_overwrites_a_run(small_folder):
     assert contents(small_folder) == before
 
 
+def test_with_no_device_flag_and_no_gpu_a_sweep_replays_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    done = autotune("sweep", "--dtypes", "float32", "--sizes", "8,32", "--batches", "4", "--out", tmp_path)
+    assert "no NVIDIA GPU here, so this replays" in done.stderr
+    assert [(m.origin, "H100" in m.name) for m in load_table(tmp_path).machines] == [("replayed", True)]
+    assert "--cpu" in autotune("sweep", "--plugin", "any.py", expect=1).stderr
+
+
 def test_without_a_gpu_the_error_names_the_replay(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert "--replay h100" in autotune("sweep", "--gpu", 0, "--out", tmp_path / "run", expect=1).stderr
@@ -96,8 +104,7 @@ def test_without_a_gpu_the_error_names_the_replay(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
-        ("sweep", 2, "exactly one of"),
-        ("sweep --cpu --gpu 0", 2, "exactly one of"),
+        ("sweep --cpu --gpu 0", 2, "at most one of"),
         ("sweep --gpu -1", 2, "--gpu"),
         ("sweep --cpu --budget soon", 2, "no length of time"),
         ("sweep --cpu --budget 0", 2, "out of range"),

@@ -92,8 +92,8 @@ def test_a_files_route_is_not_chosen_past_where_it_was_timed():
 
 
 def test_a_catalog_route_is_not_chosen_past_its_limits():
-    assert rules(dispatch(imported(lambda n, b, s: {"stock": 100, "cublas_matinv": 10}))) == [
-        ("1–32", "any", "cublas_matinv")
+    assert rules(dispatch(imported(lambda n, b, s: {"stock": 100, "fused_warp": 10}))) == [
+        ("3–32", "any", "fused_warp")
     ]
 
 
@@ -284,11 +284,11 @@ def test_a_route_that_wins_up_to_its_limit_is_chosen_right_up_to_it():
 
     def times(n, batch, state):
         timed = n != 32 or batch in (1, 4096)
-        return {"stock": 100.0, **({"cublas_matinv": 20.0} if n <= 32 else {})} if timed else {}
+        return {"stock": 100.0, **({"fused_warp": 20.0} if n <= 32 else {})} if timed else {}
 
     run = made_up.imported(times, sizes=(2, 8, 32, 33, 64), batches=[2**power for power in range(13)])
     table = fit(run, FitOptions()).tables["dispatch"]
-    assert {table.choose("inv", "float32", 32, 2**power) for power in range(13)} == {"cublas_matinv"}
+    assert {table.choose("inv", "float32", 32, 2**power) for power in range(13)} == {"fused_warp"}
 
 
 def test_a_small_region_that_loses_to_stock_gets_a_rule():
@@ -298,3 +298,13 @@ def test_a_small_region_that_loses_to_stock_gets_a_rule():
     run = made_up.imported(times, sizes=range(2, 62, 2), batches=[2**power for power in range(16)])
     table = fit(run, FitOptions()).tables["dispatch"]
     assert [table.choose("inv", "float32", 60, batch) for batch in (1, 2)] == ["stock", "cublas_getri"]
+
+
+def test_timings_of_a_route_where_it_has_been_withdrawn_do_not_count():
+    run = imported(lambda n, batch, state: {"stock": 100, "cublas_getri": 50, "cublas_matinv": 10})
+    table = fit(run, FitOptions()).tables["dispatch"]
+    assert [table.choose("inv", "float32", n, 16) for n in (2, 4, 32)] == [
+        "cublas_matinv",
+        *["cublas_getri"] * 2,
+    ]
+    assert table.entries["inv", "float32"].evidence["all_shapes"]["any"]["regret"] == 1

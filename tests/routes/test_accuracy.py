@@ -11,7 +11,7 @@ from autotune.routes.pytorch import FUNCTIONS
 from tests.routes.inputs import gaussian_kernel, largest_residuals, problem
 from tests.runtime.tables import each_route
 
-SIZES = {"cpu": (7, 24), "cuda": (6, 32, 100, 130)}
+SIZES = {"cpu": (7, 24), "cuda": (3, 6, 32, 100, 130)}
 
 
 def trial(shape, family, device="cpu"):
@@ -38,7 +38,6 @@ def test_the_inverse_of_a_gaussian_process_kernel(spec, upper):
     references = (factor.cholesky_inverse(upper), factor.cpu().cholesky_inverse(upper).to(spec.device))
     allowed = 4 * torch.maximum(*(largest_residuals(kernel, inverse) for inverse in references))
     got = largest_residuals(kernel, routes.load(spec, routes.Setup()).call(factor, upper))
-    print(spec.name, got.tolist(), allowed.tolist())
     assert (got <= allowed).all()
 
 

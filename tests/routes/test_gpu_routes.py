@@ -38,7 +38,17 @@ def make(n, batch, dtype="float32", seed=0):
 @pytest.mark.parametrize(
     ("name", "n", "batch"),
     cases(
-        (1, 3), (2, 1), (7, 70001), (17, 5), (32, 33), (33, 66000), (129, 11), (384, 2), (1024, 2), (1031, 2)
+        (1, 3),
+        (2, 1),
+        (3, 70001),
+        (7, 70001),
+        (17, 5),
+        (32, 33),
+        (33, 66000),
+        (129, 11),
+        (384, 2),
+        (1024, 2),
+        (1031, 2),
     ),
 )
 def test_the_answer_is_stocks_and_the_input_is_kept(name, n, batch, dtype):
@@ -51,7 +61,7 @@ def test_the_answer_is_stocks_and_the_input_is_kept(name, n, batch, dtype):
     torch.testing.assert_close(inverse, torch.linalg.inv(matrices))
 
 
-@pytest.mark.parametrize(("name", "n", "batch"), cases((5, 6), (130, 6)))
+@pytest.mark.parametrize(("name", "n", "batch"), cases((3, 6), (5, 6), (130, 6)))
 def test_views_and_nested_batches(name, n, batch):
     matrices = make(n, batch)
     padded = torch.nn.functional.pad(matrices, (1, 2, 3, 0))
@@ -68,7 +78,7 @@ def test_views_and_nested_batches(name, n, batch):
 
 
 @pytest.mark.parametrize("dtype", catalog.DTYPES)
-@pytest.mark.parametrize(("name", "n", "batch"), cases((4, 3), (24, 3), (32, 40), (48, 3), (130, 3)))
+@pytest.mark.parametrize(("name", "n", "batch"), cases((3, 3), (4, 3), (24, 3), (32, 40), (48, 3), (130, 3)))
 def test_info_and_nan_are_stocks(name, n, batch, dtype):
     skip_past_limits(name, n, batch, dtype)
     flawed = inv.awkward_inputs(make(n, batch, dtype))
@@ -82,7 +92,7 @@ def test_info_and_nan_are_stocks(name, n, batch, dtype):
             assert inverse[-1].isnan().any()
 
 
-@pytest.mark.parametrize(("name", "n", "batch"), cases((5, 6), (130, 6)))
+@pytest.mark.parametrize(("name", "n", "batch"), cases((3, 6), (5, 6), (130, 6)))
 def test_a_conjugated_view(name, n, batch):
     view = make(n, batch, "complex64").mH
     torch.testing.assert_close(call(name, view)[0], torch.linalg.inv(view))
@@ -90,13 +100,13 @@ def test_a_conjugated_view(name, n, batch):
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
 def test_matinv_inverts_what_it_sets_aside(dtype):
-    matrices = make(19, 9, dtype)
+    matrices = make(3, 9, dtype)
     matrices[::2] *= 1e30
-    matrices[4, 7] = 0
+    matrices[4, 1] = 0
     inverse, info = call("cublas_matinv", matrices)
     expected = torch.linalg.inv_ex(matrices.to("cpu", torch.complex128))
     assert info.tolist() == expected.info.tolist()
-    residual = (matrices @ inverse - torch.eye(19, device="cuda"))[info == 0]
+    residual = (matrices @ inverse - torch.eye(3, device="cuda"))[info == 0]
     assert residual.abs().max() < 1e-5
 
 
@@ -112,7 +122,7 @@ def test_magma_survives_a_matrix_of_nan(name):
     assert inv.wrong_matrices(matrices[:2], inverse[:2], info[:2]) is None
 
 
-@pytest.mark.parametrize(("name", "n", "batch"), cases((30, 8), (300, 8)))
+@pytest.mark.parametrize(("name", "n", "batch"), cases((3, 8), (30, 8), (300, 8)))
 def test_on_a_side_stream_with_tf32_allowed(name, n, batch):
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(20_000_000)  # a route on another stream would read the input before it exists

@@ -7,7 +7,7 @@ from autotune import ops, stock
 from autotune.routes.pytorch import FUNCTIONS
 from tests.routes.inputs import arguments_for, problem
 
-SHAPES = [(5, 6), (24, 18), (130, 6)]
+SHAPES = [(5, 6), (3, 6), (24, 18), (130, 6)]
 
 
 def problems(spec, shapes=SHAPES, dtype="float32", upper=False):

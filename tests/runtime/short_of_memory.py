@@ -34,7 +34,12 @@ def main():
     inputs = {spec: arguments_for(problems(spec)[-1], "cuda") for spec in specs}
     expected = {spec: call(spec, inputs[spec]) for spec in specs}
     torch.empty(64 << 20, dtype=torch.uint8, device="cuda")  # stays in torch's cache, for the results
-    for spec in specs:
+    with leaving(1024):  # mapping a whole card for each call would take long
+        _first_calls(inputs, expected)
+
+
+def _first_calls(inputs, expected):
+    for spec in inputs:
         with tempfile.TemporaryDirectory() as folder:
             switch.process.tally = tally.Tally(folder)
             with autotune.enable(for_spec(spec), force=True):

@@ -102,7 +102,7 @@ def test_a_failed_cholesky_leaves_stocks_nan(spec, upper, both):
 
 @on_gpu(lambda spec: spec.op == "inv")
 def test_huge_finite_matrices_are_inverted(spec, both):
-    for shape in problems(spec, [(5, 3), (20, 1), (20, 18), (130, 3)]):
+    for shape in problems(spec, [(3, 3), (5, 3), (20, 1), (20, 18), (130, 3)]):
         huge = arguments_for(shape, "cuda")[0] * 1e31
         assert_same(*both(lambda huge=huge: torch.linalg.inv(huge) * 1e31))
 
@@ -112,7 +112,7 @@ def test_huge_finite_matrices_are_inverted(spec, both):
 def test_rolled_permutation_and_badly_scaled_matrices(spec, dtype, both):
     torch.manual_seed(0)
     for shape in problems(
-        spec, [(2, 1), (6, 1), (6, 9), (13, 9), (31, 1), (31, 18), (70, 2), (130, 3)], dtype
+        spec, [(2, 1), (3, 9), (6, 1), (6, 9), (13, 9), (31, 1), (31, 18), (70, 2), (130, 3)], dtype
     ):
         sound, n = arguments_for(shape, "cuda")[0], shape.n
         identity = torch.eye(n, dtype=sound.dtype, device="cuda").expand_as(sound)
@@ -173,7 +173,7 @@ def test_stock_waits_where_it_is_said_to(op):
 @pytest.mark.parametrize("mode", ["warn", "error"])
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode", "error:called a synchronizing")
 def test_the_sync_debug_mode_finds_no_wait(spec, mode, outcomes):
-    shapes = problems(spec, [(5, 6), (24, 18), (130, 6), (530, 2)])
+    shapes = problems(spec, [(3, 6), (24, 18), (130, 6), (530, 2)])
     inputs = [arguments_for(shape, "cuda") for shape in shapes]
     with autotune.enable(for_spec(spec), force=True):
         torch.cuda.set_sync_debug_mode(mode)
@@ -219,7 +219,7 @@ def test_a_graph_replays_on_new_input(spec, outcomes):
 
 def test_the_state_is_not_probed_during_capture(outcomes, monkeypatch):
     monkeypatch.setattr(states, "_readings", {})
-    matrices = arguments_for(problem("inv", 8, 4), "cuda")[0]
+    matrices = arguments_for(problem("inv", 3, 4), "cuda")[0]
     with autotune.enable(forcing("inv", "cublas_matinv", {"gpu": "?"}), force=True):
         torch.linalg.inv_ex(matrices)
     assert not states._readings
@@ -234,7 +234,7 @@ def test_the_state_is_not_probed_during_capture(outcomes, monkeypatch):
 
 
 def test_a_preference_that_the_program_set_is_kept(outcomes):
-    matrices = arguments_for(problem("inv", 8, 4), "cuda")[0]
+    matrices = arguments_for(problem("inv", 3, 4), "cuda")[0]
     with autotune.enable(forcing("inv", "cublas_matinv", {"gpu": "?"}), force=True):
         torch.backends.cuda.preferred_linalg_library("cusolver")
         try:

@@ -193,14 +193,13 @@ def test_each_device_gets_its_own_cards_table_or_none():
             return {"gpu": "ABC"[index]}
 
     tables = [
-        forcing("inv", route, {"gpu": card})
-        for card, route in (("A", "cublas_getri"), ("B", "cublas_matinv"))
+        forcing("inv", route, {"gpu": card}) for card, route in (("A", "cublas_getri"), ("B", "fused_thread"))
     ]
     chosen = selection.Selection(tuple(map(selection.load, tables)))
     chooser = Chooser(ThreeCards(), chosen, tally.Tally())
     with pytest.warns(AutotuneWarning, match="GPU 2 stays on stock.*this one is C") as caught:
         choices = [chooser.choose(Problem("inv", "float32", 4, 4), index) for index in (0, 1, 2, 2)]
-    assert [choice.line.route for choice in choices] == ["cublas_getri", "cublas_matinv", "", ""]
+    assert [choice.line.route for choice in choices] == ["cublas_getri", "fused_thread", "", ""]
     assert (len(caught), choices[1].runner.index) == (1, 1)
 
 

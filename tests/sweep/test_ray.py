@@ -31,6 +31,11 @@ pathlib.Path.read_text = lambda path, *more, **named: (
     other if str(path) == "/proc/cpuinfo" else read_text(path, *more, **named)
 )
 """
+NOTING_CARDS = """
+import os, pathlib, sys
+if "autotune.sweep.worker" in sys.orig_argv:
+    pathlib.Path("{}", "cards " + os.environ["CUDA_VISIBLE_DEVICES"]).touch()
+"""
 UNTIL_A_NODE_IS_DEAD = """
 import sys, time, ray
 ray.init(sys.argv[1])
@@ -149,6 +154,19 @@ def test_each_kind_gets_a_folder_and_all_a_joint_table_even_after_a_kill(cluster
     assert "has no GPU" in autotune("sweep", "--ray", address, expect=1).stderr
     monkeypatch.setenv("RAY_AUTH_TOKEN", "wrong")
     assert "token" in autotune("sweep", "--ray", address, expect=1).stderr
+
+
+def test_each_actor_gets_its_own_card_where_ray_does_not_see_to_it(cluster, tmp_path):
+    address, add_node = cluster
+    (tmp_path / "sitecustomize.py").write_text(NOTING_CARDS.format(tmp_path))
+    add_node(
+        gpus=2,
+        RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES="1",
+        CUDA_VISIBLE_DEVICES="85,97",
+        PYTHONPATH=str(tmp_path),
+    )
+    assert "GPU" in autotune("sweep", "--ray", address, "--out", tmp_path / "run", expect=1).stderr
+    assert {path.name for path in tmp_path.glob("cards *")} == {"cards 85", "cards 97"}
 
 
 @pytest.mark.gpu

@@ -1,0 +1,112 @@
+"""What a sweep finds out before it times anything, and what the planner then leaves out."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from autotune import catalog
+from autotune.fit.options import FitOptions
+from autotune.fit.tables import fit
+from autotune.measurements import NO_MAGMA, SENTINEL, Machine
+from autotune.routes import Route, cpu
+from autotune.sweep import magma_reach, survey
+from autotune.sweep.bench import Bench
+from autotune.sweep.live import LiveRunner
+from autotune.sweep.plan import Plan
+from autotune.sweep.runner import Job
+from tests import made_up
+from tests.routes.inputs import problem
+from tests.routes.test_accuracy import from_the_wrong_side
+
+ON_MAGMA = [spec.name for spec in Plan().specs() if spec.must_run == catalog.MAGMA]
+
+
+@pytest.fixture
+def surveyed():
+    threads = torch.get_num_threads()
+    yield lambda **choices: survey.survey(Bench(Plan(device="cpu", **choices), lambda route: None), ())
+    torch.set_num_threads(threads)
+
+
+def test_our_own_routes_pass_on_this_pytorch(surveyed):
+    machine = surveyed(ops=tuple(catalog.OPS), dtypes=("float64", "complex64"))
+    assert (machine.unavailable, machine.notes) == ({}, ())
+
+
+def test_a_route_of_ours_that_is_inaccurate_on_hard_input_is_left_out(surveyed, monkeypatch):
+    monkeypatch.setattr(cpu, "cholesky_inverse_triangular", lambda setup: Route(from_the_wrong_side))
+    ((label, why),) = surveyed(ops=("cholesky_inverse",)).unavailable.items()
+    assert label == "lapack_triangular for cholesky_inverse"
+    assert why.startswith("wrong: on kernel matrices") and "AX − I" in why
+
+
+def test_such_a_plug_in_stays_with_a_warning(surveyed, monkeypatch):
+    monkeypatch.setattr("autotune.plugins.function_of", lambda spec: from_the_wrong_side)
+    machine = surveyed(
+        ops=("cholesky_inverse",), plugged=(catalog.plugged("mine", "cholesky_inverse", "cpu"),)
+    )
+    assert not machine.unavailable
+    assert machine.notes[0].startswith("mine for cholesky_inverse is less accurate than stock")
+
+
+def test_a_pytorch_without_kineto_has_no_traces(monkeypatch):
+    monkeypatch.setattr(torch._C._autograd, "kineto_available", lambda: False)
+    assert survey._trace(None, ()) == []
+
+
+@pytest.mark.parametrize(
+    ("routines", "lacking", "said"),
+    [
+        ((), ON_MAGMA[1:], "cannot reach MAGMA, so these routes are not timed: magma, magma_batched"),
+        (("getrf",), ["magma_batched", "magma_kept_queue"], "only MAGMA's LU"),
+    ],
+)
+def test_one_message_says_what_magma_lacks_and_the_ways_out(routines, lacking, said, monkeypatch):
+    monkeypatch.setattr(magma_reach, "_has", routines.__contains__)
+    ignored = {} if routines else {"magma": "unsupported: this PyTorch ran cublas in its place"}
+    reasons, (message,) = magma_reach.explained(Plan(), ignored | dict.fromkeys(lacking, NO_MAGMA))
+    assert set(reasons.values()) == {NO_MAGMA}
+    assert all(words in message for words in (said, "[magma]", "--magma"))
+    assert ("thresholds.json gets no rules" in message) == (not routines)
+
+
+def test_a_whole_magma_needs_no_message(monkeypatch):
+    monkeypatch.setattr(magma_reach, "_has", lambda routine: True)
+    ignored = {"magma for cholesky": "unsupported: this PyTorch ran cusolver in its place"}
+    assert magma_reach.explained(Plan(ops=("inv", "cholesky")), ignored) == (ignored, [])
+
+
+class WithoutMagma(made_up.Runner):
+    def identify(self, deadline):
+        lacking = dict.fromkeys(ON_MAGMA, NO_MAGMA)
+        return replace(super().identify(deadline), unavailable=lacking, notes=("It has no MAGMA.",))
+
+
+def test_without_magma_no_history_is_timed_and_there_is_still_a_table(tmp_path):
+    run = made_up.sweep(tmp_path, WithoutMagma(), budget_s=60)
+    assert {cell.history for cell in run.cells} == {"pinned:fast"}
+    assert SENTINEL not in {cell.use for cell in run.cells}
+    fitted = fit(run, FitOptions())
+    assert fitted.tables["dispatch"].choose("inv", "float32", 8, 4) == "cublas_getri"
+    assert [note for note in fitted.notes if "MAGMA" in note] == ["It has no MAGMA."]
+
+
+@pytest.mark.parametrize("slowdown", [1, 2])
+def test_without_magma_a_plug_in_gets_the_histories_only_if_it_feels_the_state(slowdown, tmp_path):
+    def time(shape, route, state, effect):
+        return 100 * (slowdown if (route, state) == ("mine", "slow") else 1)
+
+    plugged = (catalog.plugged("mine", "inv", "cuda"),)
+    run = made_up.sweep(tmp_path, WithoutMagma(time=time), budget_s=60, plugged=plugged)
+    assert ("fresh" in {cell.history for cell in run.cells}) == (slowdown > 1)
+
+
+def test_the_magma_preference_is_not_tried_where_this_release_loops():
+    runner = LiveRunner(Plan(), 0.0, workers=1)
+    try:
+        runner.adopt(Machine("old", {"torch": "2.10.0+cu128"}))
+        (cell,) = runner.run(Job(problem("inv", 2, 2**20), ("magma",), "pinned"), deadline=0)
+    finally:
+        runner.close()
+    assert (cell.status, "one at a time" in cell.note) == ("unsupported", True)
