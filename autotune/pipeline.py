@@ -155,7 +155,7 @@ def read_sources(names: Sequence[str], options: FitOptions) -> tuple[Measurement
     # A source that is named twice counts once.
     sources = list({measurements_file.locate(path).resolve(): path for path in paths}.values())
     return measurements.merge(
-        [readers.read(source, options.ops, options.dtypes) for source in sources]
+        [readers.read(source, options.ops, options.dtypes, options.named_routes) for source in sources]
     ), sources
 
 
@@ -171,14 +171,20 @@ def fit_sources(names: Sequence[str], options: FitOptions, folder: Path, announc
         return _write_results(fit, folder, announce)
 
 
-def _timings_for(source: str, kinds: Collection[tuple[str, str]], options: FitOptions) -> Measurements:
-    """To judge a table that has these ops and dtypes."""
+def _timings_for(source: str, tables: Collection[Table], options: FitOptions) -> Measurements:
+    """To judge these tables."""
+    entries = [entry for table in tables for entry in table.entries.values()]
+    kinds = {(entry.op, entry.dtype) for entry in entries}
+    routes = {
+        *options.named_routes,
+        *(route for entry in entries for route in (*entry.routes, entry.baseline)),
+    }
     # A file that names no op or dtype can only mean the table's, if it has just one.
     ops, dtypes = (tuple({kind[axis] for kind in kinds}) for axis in (0, 1))
     ops, dtypes = options.ops or ops, options.dtypes or dtypes
     runs = [
         readers.read(
-            path, options.ops or ops * (len(ops) == 1), options.dtypes or dtypes * (len(dtypes) == 1)
+            path, options.ops or ops * (len(ops) == 1), options.dtypes or dtypes * (len(dtypes) == 1), routes
         )
         for path in locate_sources(source, ops, dtypes)
     ]
@@ -187,7 +193,7 @@ def _timings_for(source: str, kinds: Collection[tuple[str, str]], options: FitOp
 
 def score(table_path: Path, source: str, options: FitOptions) -> dict[str, Any]:
     table = table_file.load_table(table_path)
-    return judgement.score(table, _timings_for(source, table.entries, options), options)
+    return judgement.score(table, _timings_for(source, [table], options), options)
 
 
 def _tables_at(name: str) -> dict[str, Table]:
@@ -212,8 +218,9 @@ def compare(old: str, new: str) -> dict[str, Any]:
     is_table = Path(new).suffix == ".json" and Path(new).is_file()
     run = None
     if not is_table or Path(new).with_name(run_folder.MEASUREMENTS).is_file():
-        kinds = [kind for table in before.values() for kind in table.entries]
-        run = _timings_for(str(Path(new).absolute().parent) if is_table else new, kinds, FitOptions())
+        run = _timings_for(
+            str(Path(new).absolute().parent) if is_table else new, before.values(), FitOptions()
+        )
     if run and not after:
         after = dict(_fit(run, FitOptions()).tables)
     if not (shared := [kind for kind in before if kind in after]):

@@ -20,6 +20,10 @@ class FitOptions:
     ops: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
 
+    @property
+    def named_routes(self) -> tuple[str, ...]:
+        return (*self.routes, *filter(None, [self.baseline]))
+
     def selects(self, problem: Problem) -> bool:
         return (not self.ops or problem.op in self.ops) and (not self.dtypes or problem.dtype in self.dtypes)
 

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from autotune import files, measurements_file
 from autotune.errors import FileError
 from autotune.measurements import FAILED, IMPORTED, OK, Cell, Machine, Measurements, machine_id
-from autotune.readers import blocks, text
-from autotune.readers.rows import RowError, RowReader, Timing
+from autotune.readers import blocks, routes, text
+from autotune.readers.blocks import RowError
+from autotune.readers.rows import BATCH_HINT, RowReader, Timing
 
 
-def read(path: Path, ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> Measurements:
-    """A run folder or a timings file. `ops` and `dtypes` fill in where a file does not name them."""
+def read(
+    path: Path, ops: Sequence[str] = (), dtypes: Sequence[str] = (), asked_for: Collection[str] = ()
+) -> Measurements:
+    """A run folder or a timings file. `ops` and `dtypes` fill in where a file does not name them.
+
+    The routes in `asked_for` are taken as they are written, whatever device or library they name.
+    """
     path = measurements_file.locate(path)
     content = files.read_bytes(path)
     if content[:16].removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
@@ -26,11 +32,13 @@ def read(path: Path, ops: Sequence[str] = (), dtypes: Sequence[str] = ()) -> Mea
             "It needs a header such as `op,dtype,n,batch,route,time_us` or `n,batch,magma (us),cusolver "
             "(us)`, and rows below it.",
         )
-    reader = RowReader(tables, delimiter, ops, dtypes)
+    reader = RowReader(tables, delimiter, path.name, ops, dtypes)
     try:
         timings = list(reader.timings())
         if not timings:
             raise RowError(tables[0].line, "there are no times under this header", "Fill them in.")
+        timings = routes.without_the_cpu(timings, asked_for, reader.notes)
+        timings = routes.named_by_library(timings, asked_for, reader.notes)
         return _as_measurements(timings, path.name, reader.notes)
     except RowError as error:
         raise FileError(f"{path}, line {error.line}: {error.cause}.", error.hint) from None
@@ -54,6 +62,10 @@ def _as_measurements(timings: Sequence[Timing], name: str, notes: list[str]) -> 
             )
         if time in repeats:  # a row pasted twice is no second opinion
             continue
+        if repeats and timing.lacks_batch:
+            raise RowError(
+                timing.line, f"there is no batch column, and line {first.line} has the same n", BATCH_HINT
+            )
         cells.append(
             Cell(
                 timing.problem, timing.route, "unknown", len(repeats), ids[timing.gpu.lower()],
@@ -63,6 +75,8 @@ def _as_measurements(timings: Sequence[Timing], name: str, notes: list[str]) -> 
         repeats[time] = timing
     if any(cell.round for cell in cells):
         notes = [*notes, "Some shapes are timed more than once. The median of each counts."]
+    if any(timing.lacks_batch for timing in timings):
+        notes = [*notes, "The file gives no batch, so single matrices are assumed."]
     machines = tuple(
         Machine(
             ids[key], {"gpu": gpu} if gpu else {}, IMPORTED, command=name, notes=tuple(dict.fromkeys(notes))

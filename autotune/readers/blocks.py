@@ -11,12 +11,19 @@ from autotune.readers import header
 from autotune.readers.header import Header
 from autotune.readers.numerals import is_number
 
-DELIMITERS = ("|", "\t", ";", ",", " ")
+ALIGNED = "  "  # two or more spaces between the cells, so that one may have spaces within it
+DELIMITERS = ("|", "\t", ";", ",", ALIGNED, " ")
 _HEADER_WITHIN = 2000  # lines
 _THREADS = re.compile(r"\W*(\d+) threads: -*\s*", re.IGNORECASE)
-_RULER = re.compile(r"[-=:+ ]*")
+_RULER = re.compile(r"[-=:+% ]*")
 _TOTALS = re.compile(r"(grand )?totals?|sum|mean|average|geo.?mean|median", re.IGNORECASE)
 _STARTS_AS_NUMBER = re.compile(r"[+-]?[.,]?\d")
+
+
+class RowError(Exception):
+    def __init__(self, line: int, cause: str, hint: str = "Correct it and try again.") -> None:
+        super().__init__(cause)
+        self.line, self.cause, self.hint = line, cause, hint
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,11 @@ def split(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]
             line = line.lstrip("> ").rstrip()
             line = line[1:].removesuffix("|") if line.startswith("|") else line
             cells = [cell.replace("\\_", "_").strip(' \t*`"') for cell in re.split(r"(?<!\\)\|", line)]
+        elif delimiter == ALIGNED:
+            joined = re.sub(
+                r"(?<=[\d-])\s+\(\s*([\d.,]+|-+)\s*\)", r" (\1)", line
+            )  # padding around a bracket
+            cells = _rejoin_shapes(re.split(r"\s{2,}", joined.strip()), " ")
         elif delimiter == " ":
             cells = _rejoin_shapes(re.sub(r"(?<=[a-zA-Z]) (?=[(\[][^\d\])])", "", line).split(), " ")
         else:
@@ -133,9 +145,20 @@ def _blocks(lines: Sequence[str], delimiter: str) -> list[Block]:
     return [block for block in blocks if block.rows]
 
 
+def _is_aligned(blocks: Sequence[Block]) -> bool:
+    """Or else single spaces part the cells too."""
+    return all(
+        len(row.cells) >= len(block.header.titles)
+        and not any(re.match(r"[\d.,]+ [\d.,]+$", c) for c in row.cells)
+        for block in blocks
+        for row in block.rows
+    ) and any(" " in re.sub(r" [(\[].*", "", title) for block in blocks for title in block.header.titles)
+
+
 def find(lines: Sequence[str]) -> tuple[list[Block], str]:
     """The file's tables and their separator: the first one under which a header has rows."""
     for delimiter in DELIMITERS:
-        if blocks := _blocks(lines, delimiter):
+        blocks = _blocks(lines, delimiter)
+        if blocks and (delimiter != ALIGNED or _is_aligned(blocks)):
             return blocks, delimiter
     return [], ""

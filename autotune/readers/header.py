@@ -11,22 +11,24 @@ from autotune.readers.vocabulary import MICROSECONDS
 _ROLE_NAMES = {
     "op": "op operation operator function",
     "dtype": "dtype type datatype precision",
-    "n": "n size matrixsize matrixsizen dim shape shapes inputshape input",
-    "batch": "batch batches batchsize batchcount b bs",
+    "n": "n size matrixsize matrixsizen dim dims dimension dimensions sizes shape shapes inputshape input",
+    "batch": "batch batches batchsize batchsizes batchcount nbatch nummatrices b bs",
     "route": "route backend library method algorithm implementation",
     "state": "state",
     "gpu": "gpu card device machine",
     "unit": "unit units",
     "nrhs": "nrhs rhs k numrhs righthandsides",
     "upper": "upper uplo triangle",
+    "m": "m",
     # Rows that differ in one of these are different problems, which a table cannot tell apart.
-    "variant": "m trans adjoint left pivot layout threads",
+    "variant": "trans adjoint left pivot layout threads",
 }
 ROLES = {name: role for role, names in _ROLE_NAMES.items() for name in names.split()}
 _TIME_WORDS = ("time", "median", "mean", "avg", "average", "latency", "duration", "elapsed", "runtime", "")
 _DERIVED = re.compile(
-    r"speed.?up|ratio|%|\bvs\b|/|flops|\b(std|stdev|iqr|diff|delta|gain|winner|best|notes?)\b"
+    r"speed.?up|ratio|%|\bvs\b|/|flops|\b(std|stdev|iqr|diff|delta|gain|winner|best|notes?|improvement|slowdown)\b"
 )
+_RATE = re.compile(r" ?\b[kmgt]?(?:flops?|b|ops)(?:/s(?:ec)?|s)$")
 _BOOKKEEPING = re.compile(r"|#|id|no\.?|row|index|unnamed: \d+|round|run|rep|repeat|trial|comments?")
 _BRACKETED = re.compile(r"(.*?) ?[(\[] ?(?:in )?([^()\[\]]*?) ?[)\]]")
 _SUFFIXED = re.compile(r"(?:(.*?)(?: in | ?[_,/] ?| ))?([^ _,/]+)")
@@ -38,6 +40,7 @@ class TimeColumn:
     title: str
     name: str  # the route, in a wide table
     microseconds: float | None
+    in_brackets: bool = False  # after a rate, as in `MAGMA Gflop/s (ms)`
 
 
 @dataclass(frozen=True)
@@ -59,12 +62,14 @@ def role_key(title: str) -> str:
 
 
 def _time_column(index: int, title: str) -> TimeColumn:
+    title = re.sub(r"\^\d+", "", title)  # a footnote's mark
     name, unit = title, None
     for pattern in (_BRACKETED, _SUFFIXED):
         if (match := pattern.fullmatch(title)) and match[2] in MICROSECONDS:
             name, unit = match[1] or "", MICROSECONDS[match[2]]
             break
-    return TimeColumn(index, title, re.sub(r"^time[ _]|[ _]time$", "", name), unit)
+    name, rates = _RATE.subn("", name) if unit and title.endswith(")") else (name, 0)
+    return TimeColumn(index, title, re.sub(r"^time[ _]|[ _]time$", "", name), unit, bool(rates))
 
 
 def _rank_as_time(column: TimeColumn) -> int | None:
@@ -94,7 +99,7 @@ def parse(cells: Sequence[str], *, labelled_rows: bool = False) -> Header | None
         times = [c for c in others if not _DERIVED.search(c.name) and not _BOOKKEEPING.fullmatch(c.name)]
     if not times:
         return None
-    essential = ("n", "batch", "route", "state")
+    essential = ("n", "m", "batch", "route", "state")
     repeated = next((role for role, index in claims if role in essential and roles[role] != index), None)
     variants = tuple(
         index

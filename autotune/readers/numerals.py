@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _NUMERAL = re.compile(r"([+-]?)([\d.,]*\d[.,]?)(e[+-]?\d{1,3})?")
 _EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _OTHER = {".": ",", ",": "."}
+POWER = re.compile(r"(?<![\d.])(\d{1,9})\^(\d{1,2})(?!\d)")
 
 
 def _parts(text: str) -> tuple[str, str, str] | None:
@@ -19,6 +20,27 @@ def _parts(text: str) -> tuple[str, str, str] | None:
 
 def is_number(text: str) -> bool:
     return _parts(text) is not None
+
+
+def power(match: re.Match[str]) -> str:
+    """People write counts as powers of 2 and 10. Any other raised number may be a footnote."""
+    if match[1] not in ("2", "10"):
+        raise ValueError(f"it is not clear what '{match[0]}' means: write the plain number")
+    return str(int(match[1]) ** int(match[2]))
+
+
+def as_sizes(cells: Sequence[str]) -> list[str]:
+    """A column of n. Where it holds nothing but squares, such as 32², they stand for 32 × 32."""
+    matches = [POWER.fullmatch(cell) for cell in cells if cell]
+    bases = {match[1] for match in matches if match}
+    if not all(match and match[2] == "2" for match in matches):
+        return list(cells)
+    if bases in ({"2"}, {"10"}):
+        (base,) = bases
+        raise ValueError(
+            f"n is '{base}^2' throughout, which may mean {base} or {int(base) ** 2}: write the plain number"
+        )
+    return [cell.partition("^")[0] for cell in cells]
 
 
 def _own_decimal_mark(digits: str, exponent: str, *, whole: bool) -> str | None:
@@ -69,6 +91,8 @@ class Numerals:
         return float(f"{sign}{re.sub(r'[.,]', '', integer) or 0}.{fraction or 0}{exponent}")
 
     def count(self, text: str, name: str) -> int:
+        if match := POWER.fullmatch(text):
+            text = power(match)
         if not is_number(text):
             raise ValueError(f"'{text:.40}' is not a number, as {name} must be")
         value = self.value(text, whole=True)

@@ -2,49 +2,25 @@
 
 from __future__ import annotations
 
-import math
-import re
+import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from autotune import catalog
 from autotune.problem import ANY, STATES, Problem
-from autotune.readers import vocabulary
-from autotune.readers.blocks import Block, Row
+from autotune.readers import mentions, numerals, times, vocabulary
+from autotune.readers.blocks import Block, Row, RowError
 from autotune.readers.header import TimeColumn
 from autotune.readers.numerals import Numerals, is_number
+from autotune.readers.subjects import Subjects, Title, ops_of_routes
+from autotune.readers.times import NOT_TIMED
 from autotune.readers.vocabulary import MICROSECONDS, UNITS_HINT
 
 _Value = TypeVar("_Value")
 
 LARGEST_N, LARGEST_BATCH = 2**20, 2**40
-_NOT_TIMED = {
-    "",
-    "-",
-    "--",
-    "---",
-    "–",
-    "\u2014",
-    "?",
-    "n/a",
-    "#n/a",
-    "na",
-    "n.a.",
-    "nan",
-    "null",
-    "none",
-    "skipped",
-}
-_FAILED = {"oom", "fail", "failed", "error", "crash", "crashed", "timeout", "inf", "wrong", "unsupported"}
-_REMARK = re.compile(r" ?(\(! ?\d+%\)|(±|\+/?-) ?[\d.,]+%?)")  # Compare's noise warning, or a spread
-_WITH_UNIT = re.compile(r"(.*[\d.,]) ?([^\W\d_]*)")
-
-
-class RowError(Exception):
-    def __init__(self, line: int, cause: str, hint: str = "Correct it and try again.") -> None:
-        super().__init__(cause)
-        self.line, self.cause, self.hint = line, cause, hint
+BATCH_HINT = "Add one, give shapes like (4, 32, 32), or put a line such as `batch 1` above the table."
 
 
 @dataclass(frozen=True)
@@ -56,17 +32,31 @@ class Timing:
     state: str | None
     microseconds: float | None  # None where the route failed
     variant: tuple[str, ...]
+    is_cpu_route: bool  # by its name
+    is_cpu_row: bool  # by its machine, its label or its table's title
+    lacks_batch: bool
 
 
-def _number_and_unit(cell: str) -> tuple[str, str]:
-    cell = _REMARK.sub("", cell[:100].lower()).lstrip("'")
-    match = _WITH_UNIT.fullmatch(cell)
-    return (match[1], match[2]) if match else (cell, "")
+@dataclass(frozen=True)
+class _Table:
+    """What holds for all rows of a block."""
+
+    block: Block
+    title: Title
+    columns: list[tuple[TimeColumn, float | None]]  # each with its unit, unless its cells carry their own
+    has_unread_numbers: bool
+    op_of_route: dict[str, str]
+    methods: set[str]
+    shares_an_op: bool
+
+
+def _cell(row: Row, column: TimeColumn) -> str:
+    return times.in_brackets(row[column.index]) if column.in_brackets else row[column.index]
 
 
 def is_upper(cell: str) -> bool | None:
     word = vocabulary.plain(cell).lstrip("'").removesuffix(".0")
-    if word not in (*vocabulary.IS_UPPER, *_NOT_TIMED):
+    if word not in (*vocabulary.IS_UPPER, *NOT_TIMED):
         raise ValueError(f"the factor is '{cell:.40}', and must be upper or lower, or true or false")
     return vocabulary.IS_UPPER.get(word)
 
@@ -75,187 +65,220 @@ def _only(values: set[_Value]) -> _Value | None:
     return next(iter(values)) if len(values) == 1 else None
 
 
+def _units_in_cells(block: Block, column: TimeColumn) -> set[str]:
+    cells = (times.number_and_unit(_cell(row, column)) for row in block.rows)
+    return {unit for number, unit in cells if is_number(number)}
+
+
+def _meant_as_time(column: TimeColumn) -> bool:
+    return column.title.endswith((")", "]")) or column.name.startswith(tuple(s.name for s in catalog.ROUTES))
+
+
+def _route(block: Block, title: Title, row: Row, column: TimeColumn) -> str:
+    if block.header.long:
+        return vocabulary.plain(row[block.header.roles["route"]])
+    return (title.library or "") if column.name in ("time", "") else column.name
+
+
 class RowReader:
     """`ops` and `dtypes` are the user's flags, which fill in for a column that the file lacks."""
 
     def __init__(
-        self, blocks: Sequence[Block], delimiter: str, ops: Sequence[str], dtypes: Sequence[str]
+        self,
+        blocks: Sequence[Block],
+        delimiter: str,
+        file_name: str,
+        ops: Sequence[str],
+        dtypes: Sequence[str],
     ) -> None:
         self.notes: list[str] = []
         self._blocks = blocks
-        self._given = {"op": ops, "dtype": dtypes}
+        self._subjects = Subjects(blocks, file_name, ops, dtypes, self.notes)
         rows = [(block.header, row) for block in blocks for row in block.rows]
         self._numerals = Numerals(
-            (_number_and_unit(row[column.index])[0] for header, row in rows for column in header.times),
+            (times.number_and_unit(_cell(row, column))[0] for header, row in rows for column in header.times),
             (row[header.roles.get(role)] for header, row in rows for role in ("n", "batch", "nrhs")),
             delimiter,
         )
         self._file_units = vocabulary.units_in(
             "\n".join([blocks[0].before, *(t for b in blocks for t in b.after)])
         )
-        self._titles_name_several_ops = len({op for b in blocks for op in vocabulary.ops_in(b.before)}) > 1
+        # Most rows repeat the same few words.
+        self._ops_in = functools.cache(mentions.ops_in)
+        self._dtypes_in = functools.cache(mentions.dtypes_in)
+        self._device_in = functools.cache(mentions.device_in)
 
     def timings(self) -> Iterator[Timing]:
-        titled: dict[str, set[str]] = {"op": set(), "dtype": set()}
-        for block in self._blocks:
+        for block, title in zip(self._blocks, self._subjects.titles, strict=True):
             if block.header.repeated:
                 raise RowError(block.line, f"two columns give the {block.header.repeated}", "Remove one.")
-            # A title holds until another replaces it, as when a header is repeated on every page.
-            titled = {
-                "op": vocabulary.ops_in(block.before) or titled["op"],
-                "dtype": vocabulary.dtypes_in(block.before) or titled["dtype"],
-            }
-            columns = self._columns(block)
-            for row in block.rows:
-                try:
-                    yield from self._row(block, row, columns, titled)
-                except ValueError as error:
-                    raise RowError(row.line, str(error)) from None
+            table, row = self._table(block, title), block.rows[0]
+            try:
+                labels = numerals.as_sizes([each[block.header.roles["n"]].lstrip("'") for each in block.rows])
+                for row, label in zip(block.rows, labels, strict=True):
+                    yield from self._row(table, row, label)
+            except ValueError as error:
+                raise RowError(row.line, str(error)) from None
 
-    def _columns(self, block: Block) -> list[tuple[TimeColumn, float | None]]:
-        """The columns of times, each with its unit unless its cells carry their own."""
+    def _table(self, block: Block, title: Title) -> _Table:
+        columns, unread = self._columns(block)
+        self.notes += [f"The column '{name}' has no unit of time, and was left out." for name in unread]
+        names = [_route(block, title, block.rows[0], column) for column, _ in columns]
+        if block.header.long:
+            names = list({_route(block, title, row, column) for row in block.rows for column, _ in columns})
+        elif "" in names:
+            raise RowError(
+                block.line, "there is a column of times, but none of routes", "Add a `route` column."
+            )
+        elif twice := next((name for name in names if names.count(name) > 1), None):
+            raise RowError(block.line, f"two columns are named '{twice}'", "Rename or remove one.")
+        if any(map(self._subjects.device_of_route, names)):  # then the title cannot speak for the whole table
+            title = replace(title, device=None)
+        on_gpu = [name for name in names if self._subjects.device_of_route(name) != catalog.CPU] or names
+        op_of_route, methods = ops_of_routes(on_gpu)
+        shares_an_op = len(op_of_route) == len(on_gpu) and len(set(op_of_route.values())) == 1
+        if shares_an_op:
+            op_of_route = dict.fromkeys(names, op_of_route[on_gpu[0]])
+        return _Table(block, title, columns, bool(unread), op_of_route, methods, shares_an_op)
+
+    def _columns(self, block: Block) -> tuple[list[tuple[TimeColumn, float | None]], list[str]]:
+        """The columns of times with their units, and the titles of those that hold other numbers."""
         header = block.header
         # Compare names the unit below its table; people name it above theirs.
         near = vocabulary.units_in("\n".join(block.after) if block.is_compare else block.before)
         from_prose = _only(near) or _only(self._file_units)
         any_in_header = any(column.microseconds for column in header.times)
-        columns = []
-        for column in header.times:
-            cells = [_number_and_unit(row[column.index]) for row in block.rows]
-            cell_units = {unit for number, unit in cells if is_number(number)}
+        columns, unread = [], []
+        units_of = {column: _units_in_cells(block, column) for column in header.times}
+        any_in_cells = any(units & MICROSECONDS.keys() for units in units_of.values())
+        for column, cell_units in units_of.items():
             if column.microseconds or "unit" in header.roles or cell_units & MICROSECONDS.keys():
                 columns.append((column, column.microseconds))
             elif not header.long and "" not in cell_units:
                 continue  # words, or ratios such as 1.4x
             elif from_prose and not any_in_header and (not header.long or "_" not in column.title):
                 columns.append((column, from_prose))
-            elif any_in_header and not self._meant_as_time(column):
-                self.notes.append(f"The column '{column.title}' has no unit of time, and was left out.")
+            elif (any_in_header or any_in_cells) and not _meant_as_time(column):
+                unread.append(column.title)
             else:
                 raise RowError(
                     block.line, f"the column '{column.title}' has no known unit of time", UNITS_HINT
                 )
-        names = [column.name for column, _ in columns]
-        if not header.long and {"time", ""} & set(names):
-            raise RowError(
-                block.line, "there is a column of times, but none of routes", "Add a `route` column."
+        return columns, unread
+
+    def _op(self, table: _Table, row: Row, label: str, route: str) -> str:
+        """From its column, its shape's label, its route's name, the title, the flag, or the default."""
+        if "op" not in table.block.header.roles:
+            return _only(self._ops_in(label)) or self._subjects.op(
+                table.title, table.op_of_route.get(route), table.methods, table.shares_an_op, row.line
             )
-        if twice := next((name for name in names if names.count(name) > 1), None):
-            raise RowError(block.line, f"two columns are named '{twice}'", "Rename or remove one.")
-        return columns
+        if not (cell := row[table.block.header.roles["op"]]):
+            raise ValueError("the op is missing")
+        return mentions.op_named_in_words(cell)
 
-    @staticmethod
-    def _meant_as_time(column: TimeColumn) -> bool:
-        return column.title.endswith((")", "]")) or any(
-            column.name.startswith(s.name) for s in catalog.ROUTES
-        )
+    def _dtype(self, table: _Table, row: Row, words: str, route: str) -> str:
+        if "dtype" not in table.block.header.roles:
+            return self._subjects.dtype(
+                table.title, self._dtypes_in(words) or self._dtypes_in(route), row.line
+            )
+        if not (cell := row[table.block.header.roles["dtype"]]):
+            raise ValueError("the dtype is missing")
+        return vocabulary.dtype_named(cell)
 
-    def _label(self, role: str, block: Block, row: Row, in_label: set[str], titled: set[str]) -> str:
-        """A row's op or dtype: from its column, its shape's label, the title, the flag, or the default."""
-        if role in block.header.roles:
-            if not (cell := row[block.header.roles[role]]):
-                raise ValueError(f"the {role} is missing")
-            return vocabulary.op_named(cell) if role == "op" else vocabulary.dtype_named(cell)
-        given = self._given[role]
-        # A title mentions "inverse" loosely, so there the flag knows better.
-        if role == "op" and len(given) == 1 and not self._titles_name_several_ops:
-            titled = set()
-        if found := _only(in_label) or _only(titled) or _only(set(given)):
-            return found
-        if given or titled:
-            raise RowError(row.line, f"it is not clear which {role} this is", f"Give one with --{role}s.")
-        default = "inv" if role == "op" else "float32"
-        note = f"The file names no {role}, so {default} is assumed. Give --{role}s if that is wrong."
-        if note not in self.notes:
-            self.notes.append(note)
-        return default
-
-    def _shape(self, block: Block, row: Row) -> tuple[int, int, str]:
-        roles = block.header.roles
-        label = row[roles["n"]].lstrip("'")
+    def _shape(self, table: _Table, row: Row, label: str) -> tuple[int, int | None, str]:
+        """n, the batch unless nothing speaks of one, and the label's other words."""
+        roles, title = table.block.header.roles, table.title
         if not label:
             raise ValueError("n is missing")
-        shape = None if is_number(label) else vocabulary.shape_in(label[:200])
+        is_count = is_number(label) or numerals.POWER.fullmatch(label)
+        shape = None if is_count else vocabulary.shape_in(label[:200])
         n, batch, words = shape or (self._numerals.count(label, "n"), None, "")
+        if (rows := row[roles.get("m")].lstrip("'")) not in NOT_TIMED and self._numerals.count(
+            rows, "m"
+        ) != n:
+            raise ValueError(
+                f"the matrix has {rows} rows and {n} columns, and only square ones can be fitted"
+            )
         if "batch" in roles:
             stated = self._numerals.count(row[roles["batch"]].lstrip("'"), "batch")
             if batch not in (None, stated):
                 raise ValueError(f"the shape '{label}' does not have batch {stated}")
             batch = stated
-        elif shape is None:
-            raise RowError(
-                block.line, "there is no batch column", "Add one, or give shapes like (4, 32, 32)."
-            )
-        batch = 1 if batch is None else batch
-        if not (1 <= n <= LARGEST_N and 1 <= batch <= LARGEST_BATCH):
+        elif (
+            batch is None
+            and len(title.batches) == 1
+            and not (shape and label.startswith(("(", "[", "torch")))
+        ):
+            (batch,) = title.batches
+        elif batch is None and shape:
+            batch = 1
+        elif batch is None and (title.is_batched or table.has_unread_numbers):
+            raise RowError(table.block.line, "there is no batch column", BATCH_HINT)
+        if not (1 <= n <= LARGEST_N and (batch is None or 1 <= batch <= LARGEST_BATCH)):
             raise ValueError(f"n must be from 1 to {LARGEST_N}, and batch from 1 to {LARGEST_BATCH}")
         return n, batch, words
 
     def _nrhs(self, cell: str, n: int) -> int | None:
-        if cell in _NOT_TIMED:
+        if cell in NOT_TIMED:
             return None
         nrhs = n if cell == "n" else self._numerals.count(cell.lstrip("'"), "nrhs")
         if nrhs > LARGEST_N:
             raise ValueError(f"nrhs must be from 1 to {LARGEST_N}")
         return nrhs
 
-    def _microseconds(self, cell: str, unit_cell: str, factor: float | None) -> float | None:
-        if cell.lower() in _FAILED:
-            return None
-        number, unit = _number_and_unit(cell)
-        value = self._numerals.value(number)
-        if unit := unit or unit_cell.lower():
-            factor = MICROSECONDS.get(unit)
-        if factor is None:
-            cause = f"the unknown unit '{unit:.20}'" if unit else "no unit"
-            raise ValueError(f"the time '{cell:.40}' has {cause}, where ns, us, ms or s is wanted")
-        if not 0 < value * factor < math.inf:
-            raise ValueError(f"the time '{cell}' is {'negative' if value < 0 else 'zero or out of range'}")
-        return float(f"{value * factor:.12g}")  # so that 0.1114 ms is exactly 111.4 us
+    def _problem(
+        self, table: _Table, row: Row, label: str, op: str, route: str
+    ) -> tuple[Problem, list[str], bool]:
+        """Also the settings that it does not hold, and whether its batch had to be assumed."""
+        roles, spec, settings = table.block.header.roles, catalog.op_spec(op), {}
+        try:
+            if spec.has_nrhs and (sides := vocabulary.right_hand_sides_in(label[:200])):
+                label, settings["nrhs"] = sides[0].strip(" ,"), str(sides[1])
+            n, batch, words = self._shape(table, row, label)
+        except ValueError as error:
+            raise ValueError(f"{error}{'' if op in catalog.OPS else f' (the op is {op:.40})'}") from None
+        dtype = self._dtype(table, row, words, route)
+        in_words, words = vocabulary.settings_in(words)
+        settings |= in_words | {role: row[roles[role]].lower() for role in ("nrhs", "upper") if role in roles}
+        nrhs = self._nrhs(settings.pop("nrhs", ""), n) if spec.has_nrhs else None
+        upper = is_upper(settings.pop("upper", "")) if spec.has_upper else None
+        return Problem(op, dtype, n, batch or 1, nrhs, upper), [words, *settings.values()], batch is None
 
-    def _row(
-        self,
-        block: Block,
-        row: Row,
-        columns: list[tuple[TimeColumn, float | None]],
-        titled: dict[str, set[str]],
-    ) -> Iterator[Timing]:
-        header = block.header
-        if any(row.cells[len(header.titles) :]):
+    def _row(self, table: _Table, row: Row, label: str) -> Iterator[Timing]:
+        header, title = table.block.header, table.title
+        if any(character.isdigit() for cell in row.cells[len(header.titles) :] for character in cell):
             raise RowError(
                 row.line,
                 f"there are {len(row.cells)} cells under a header of {len(header.titles)}",
                 "If these are decimal commas, quote the numbers or separate the cells with semicolons.",
             )
-        timed = [
-            (column, factor) for column, factor in columns if row[column.index].lower() not in _NOT_TIMED
-        ]
-        if not timed:
-            return
-        n, batch, words = self._shape(block, row)
-        op = self._label("op", block, row, vocabulary.ops_in(words), titled["op"])
-        dtype = self._label("dtype", block, row, vocabulary.dtypes_in(words), titled["dtype"])
+        gpu = " ".join(row[header.roles.get("gpu")].split())
         state = vocabulary.plain(row[header.roles.get("state")])
-        if state not in (*STATES, ANY, "both", *_NOT_TIMED):
-            raise ValueError(f"the state is '{state:.40}', and must be fast, slow or empty")
-        settings, words = vocabulary.settings_in(words)
-        settings |= {
-            role: row[header.roles[role]].lower() for role in ("nrhs", "upper") if role in header.roles
-        }
-        spec = catalog.op_spec(op)
-        nrhs = self._nrhs(settings.pop("nrhs", ""), n) if spec.has_nrhs else None
-        upper = is_upper(settings.pop("upper", "")) if spec.has_upper else None
-        variant = (words, row.threads, *settings.values(), *(row[index].lower() for index in header.variants))
-        for column, factor in timed:
-            route = vocabulary.plain(row[header.roles["route"]]) if header.long else column.name
-            if not route:
+        others = [row.threads, *(row[index].lower() for index in header.variants)]
+        words = "" if is_number(label) else label[:200]
+        problems: dict[tuple[str, ...], tuple[Problem, list[str], bool]] = {}  # most routes share theirs
+        for column, factor in table.columns:
+            if (cell := _cell(row, column)).lower() in NOT_TIMED:
+                continue
+            if state not in (*STATES, ANY, "both", *NOT_TIMED):
+                raise ValueError(f"the state is '{state:.40}', and must be fast, slow or empty")
+            if not (route := _route(table.block, title, row, column)):
                 raise ValueError("the route is missing")
+            op = self._op(table, row, words, route)
+            if (key := (op, *self._dtypes_in(route))) not in problems:
+                problems[key] = self._problem(table, row, label, op, route)
+            problem, settings, lacks_batch = problems[key]
+            by_name = self._subjects.device_of_route(route)
+            by_place = self._device_in(gpu) or self._device_in(words) or title.device
             yield Timing(
                 line=row.line,
-                gpu=" ".join(row[header.roles.get("gpu")].split()),
-                problem=Problem(op, dtype, n, batch, nrhs, upper),
+                gpu=gpu,
+                problem=problem,
                 route=route,
                 state=state if state in STATES else None,
-                microseconds=self._microseconds(row[column.index], row[header.roles.get("unit")], factor),
-                variant=variant,
+                microseconds=times.microseconds(cell, row[header.roles.get("unit")], factor, self._numerals),
+                variant=(*settings, *others, "" if by_name else title.library or ""),
+                is_cpu_route=by_name == catalog.CPU,
+                is_cpu_row=by_place == catalog.CPU,
+                lacks_batch=lacks_batch,
             )

@@ -13,6 +13,8 @@ from autotune.errors import FileError
 MOST_LINES = 500_000
 LONGEST_LINE = 20_000
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\ufeff\u200b\u200e\u200f\x1a]")  # terminal colours, stray marks
+_RAISED = re.compile(r"([⁺⁻]?[⁰¹²³⁴-⁹]+)|(?i:<sup>)([+-]?\d+)(?i:</sup>)|(?<=\d)\*\*(\d+)")
+_OTHER_SMALL_DIGITS = re.compile(r"(?<=\d)(?=[₀-₉①-⑳])")
 
 
 def _encoding(content: bytes) -> str:
@@ -33,6 +35,11 @@ def _has_longer_line(content: AnyStr, breaks: tuple[AnyStr, AnyStr], most: int) 
         if not start:
             return True
     return False
+
+
+def _marking_powers(line: str) -> str:
+    """32² becomes 32^2. NFKC alone would make it 322."""
+    return _OTHER_SMALL_DIGITS.sub("†", _RAISED.sub(r"^\1\2\3", line))
 
 
 def lines_of(content: bytes, path: Path) -> list[str]:
@@ -58,4 +65,4 @@ def lines_of(content: bytes, path: Path) -> list[str]:
     if len(lines) > MOST_LINES:
         raise too_long
     # NFKC folds the two micro signs into one, and no-break spaces into spaces.
-    return [unicodedata.normalize("NFKC", line).replace("−", "-") for line in lines]
+    return [unicodedata.normalize("NFKC", _marking_powers(line)).replace("−", "-") for line in lines]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 import re
 
+from autotune.readers.numerals import POWER, power
+
 _UNIT_NAMES = {
     1e-3: "ns nsec nsecs nanosecond nanoseconds",
     1.0: "us \u03bcs usec usecs \u03bcsec microsecond microseconds micros",
@@ -23,11 +25,6 @@ _DTYPE_NAMES = {
     "complex128": "complex128 c128 cdouble",
 }
 _DTYPES = {name: dtype for dtype, names in _DTYPE_NAMES.items() for name in names.split()}
-# In prose, a bare "float", "single" or "double" may mean anything.
-_DTYPE_IN_PROSE = re.compile(
-    r"(?<![a-z0-9])((?:float|fp|f)(?:32|64)|complex(?:64|128))\b|torch\.(c?float|c?double)\b"
-)
-_OP_IN_PROSE = re.compile(r"\b(cholesky(?:[_ -](?:inverse|solve))?|lu_factor|lu_solve|inverse|inv)(?:_ex)?\b")
 
 
 def plain(text: str) -> str:
@@ -47,14 +44,6 @@ def op_named(text: str) -> str:
 
 def units_in(prose: str) -> set[float]:
     return {MICROSECONDS[name] for name in _UNIT_IN_PROSE.findall(re.sub(r"[*`]", "", prose.lower()))}
-
-
-def dtypes_in(prose: str) -> set[str]:
-    return {dtype_named(bare or in_torch) for bare, in_torch in _DTYPE_IN_PROSE.findall(prose.lower())}
-
-
-def ops_in(prose: str) -> set[str]:
-    return {op_named(name) for name in _OP_IN_PROSE.findall(prose.lower())}
 
 
 IS_UPPER = {
@@ -79,12 +68,41 @@ _NAMED_N = re.compile(r"\b(?:n|(?<!batch )size) ?[=:] ?(\d{1,12})")
 _NAMED_BATCH = re.compile(r"\b(?:b|batch|batch[_ ]size) ?[=:] ?(\d{1,12})")
 
 
+def _without_powers(label: str) -> str:
+    """A lone square ends a shape, as in `8 x 32^2`."""
+    powers = list(POWER.finditer(label))
+    if len(powers) != 1 or powers[0][2] != "2" or powers[0][1] in ("2", "10"):
+        return POWER.sub(power, label)
+    before, side, after = label[: powers[0].start()], powers[0][1], label[powers[0].end() :]
+    if re.search(r"[\])=:],? ?$", before):  # there n stands alone
+        return before + side + after
+    separator = "," if after.lstrip().startswith((")", "]")) else "x"
+    return f"{before}{side}{separator}{side}{after}"
+
+
+def right_hand_sides_in(label: str) -> tuple[str, int] | None:
+    """Of a label with two shapes, such as `(2, 6, 6) (2, 6, 48)`: the rest without the sides, and nrhs."""
+    matches = list(_DIMENSIONS.finditer(label := label.lower()))
+    if len(matches) != 2:
+        return None
+    shapes = [list(map(int, re.findall(r"\d+", match[1] or match[2]))) for match in matches]
+    for own, other in ((0, 1), (1, 0)):
+        matrix, sides = shapes[own], shapes[other]
+        if len(matrix) < 2 or matrix[-1] != matrix[-2]:
+            continue
+        if sides in (matrix[:-1], matrix[-1:]) or sides[:-1] == matrix[:-1]:
+            rest = label[: matches[other].start()] + label[matches[other].end() :]
+            return rest, sides[-1] if len(sides) == len(matrix) else 1
+    raise ValueError(f"the shapes '{label:.60}' are not those of square matrices and their right-hand sides")
+
+
 def shape_in(label: str) -> tuple[int, int | None, str] | None:
     """n, the batch if the label gives one, and the label's other words; None if it holds no shape.
 
     Reads `(4, 32, 32)`, `torch.Size([4, 32, 32])`, `4x32x32`, `[4] 32` and `n=32, batch=4`.
     """
-    label = " ".join(label.lower().split())
+    label = _without_powers(" ".join(label.lower().split()))
+    named_batch = int(match[1]) if (match := _NAMED_BATCH.search(label)) else None
 
     def numbers(text: str | None) -> list[int]:
         return [int(number) for number in re.findall(r"\d+", text or "")]
@@ -101,8 +119,8 @@ def shape_in(label: str) -> tuple[int, int | None, str] | None:
         dimensions = numbers(match[1] or match[2])
         if len(dimensions) < 2 or dimensions[-1] != dimensions[-2]:
             raise ValueError(f"the shape '{label}' does not end in a square matrix")
-        return dimensions[-1], math.prod(dimensions[:-2]) if dimensions[2:] else None, rest(_DIMENSIONS)
+        batch = math.prod(dimensions[:-2]) if dimensions[2:] else named_batch
+        return dimensions[-1], batch, rest(_DIMENSIONS, _NAMED_BATCH)
     if match := _NAMED_N.search(label):
-        batch = _NAMED_BATCH.search(label)
-        return int(match[1]), int(batch[1]) if batch else None, rest(_NAMED_BATCH, _NAMED_N)
+        return int(match[1]), named_batch, rest(_NAMED_BATCH, _NAMED_N)
     return None

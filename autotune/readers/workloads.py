@@ -11,18 +11,23 @@ from pathlib import Path
 from autotune import catalog, files, workload
 from autotune.errors import FileError
 from autotune.problem import Problem
-from autotune.readers import blocks, header, rows, text, vocabulary
-from autotune.readers.numerals import Numerals, is_number
+from autotune.readers import blocks, header, mentions, rows, text, vocabulary
+from autotune.readers.numerals import POWER, Numerals, as_sizes, is_number
+from autotune.readers.times import NOT_TIMED
 from autotune.workload import Demand
 
 MOST_BYTES, MOST_CALLS = 16 << 20, 2**50
 _HEADER_WITHIN = 100  # lines
+# Columns for PyTorch's other arguments, with the values for which a table has rules.
+_NO, _YES = ("false", "no", "0"), ("true", "yes", "1")
+_TUNED_FOR = {"trans": ("n", *_NO), "adjoint": _NO, "left": _YES, "pivot": _YES}
 _OWN_ROLES = {
     **dict.fromkeys(("calls", "count", "ncalls", "numcalls", "callcount"), "calls"),
     "device": "device",
     "workloadversion": "version",
+    **{name: name for name in _TUNED_FOR},
 }
-_READ = ("op", "dtype", "n", "batch", "nrhs", "upper", "calls", "device", "version")
+_READ = ("op", "dtype", "m", "n", "batch", "nrhs", "upper", "calls", "device", "version", *_TUNED_FOR)
 _PARTS = {"solve": ("lu_factor", "lu_solve")}
 _NRHS_IN_A_NOTE = re.compile(r"\bnrhs ?[=:] ?(n|\d+)\b")
 
@@ -34,7 +39,7 @@ def _roles(cells: Sequence[str]) -> list[str | None]:
 
 
 def _rows(lines: Sequence[str], path: Path) -> tuple[list[tuple[int, _Row]], str]:
-    for delimiter in blocks.DELIMITERS:
+    for delimiter in (each for each in blocks.DELIMITERS if each != blocks.ALIGNED):
         for start, titles in blocks.split(lines[:_HEADER_WITHIN], delimiter):
             if {"op", "n"} <= set(roles := _roles(titles)):
                 body = ((number, cells) for number, cells in blocks.split(lines, delimiter) if number > start)
@@ -63,13 +68,25 @@ def _under(
         yield number, row | {"notes": " ".join(cells).lower()}
 
 
+def _why_not_tuned(row: _Row, n: int, numerals: Numerals) -> str | None:
+    """Such a call stays on stock, whatever the table says."""
+    if (m := row.get("m", "").lower()) not in (*NOT_TIMED, "n") and numerals.count(m, "m") != n:
+        return "m is not n"
+    stated = {name: vocabulary.plain(row.get(name, "")).removesuffix(".0") for name in _TUNED_FOR}
+    other = (name for name, value in stated.items() if value not in (*NOT_TIMED, *_TUNED_FOR[name]))
+    return next((f"{name} is {stated[name]:.20}" for name in other), None)
+
+
 def _demands(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Demand]:
-    named, dtype = vocabulary.op_named(row["op"]), vocabulary.dtype_named(row.get("dtype", "float32"))
+    named, dtype = mentions.op_named_in_words(row["op"]), vocabulary.dtype_named(row.get("dtype", "float32"))
     for role, name, known in (("op", named, (*catalog.OPS, *_PARTS)), ("dtype", dtype, catalog.DTYPES)):
         if name not in known:
             raise ValueError(f"the {role} is '{name:.40}', and must be one of {', '.join(known)}")
-    shape = None if is_number(row["n"]) else vocabulary.shape_in(row["n"][:200])
+    shape = None if is_number(row["n"]) or POWER.fullmatch(row["n"]) else vocabulary.shape_in(row["n"][:200])
     n = shape[0] if shape else numerals.count(row["n"], "n")
+    if why := _why_not_tuned(row, n, numerals):
+        notes.append(f"Rows in which {why} are left out, since such calls stay on stock.")
+        return
     batch = numerals.count(row["batch"], "batch") if "batch" in row else shape[1] if shape and shape[1] else 1
     if shape and shape[1] not in (None, batch):
         raise ValueError(f"the shape '{row['n']}' does not have batch {batch}")
@@ -108,13 +125,17 @@ def read(path: Path, device: str) -> tuple[list[Demand], list[str]]:
     )
     demands: list[Demand] = []
     notes: list[str] = []
-    for number, row in found:
+    with files.decoding(f"{path}, line {found[0][0]}", "Correct it and try again."):
+        sizes = as_sizes([row["n"] for _, row in found])
+    for (number, row), n in zip(found, sizes, strict=True):
         with files.decoding(f"{path}, line {number}", "Correct it and try again."):
             if version := row.get("version"):
                 files.check_not_newer(
                     numerals.count(version, workload.VERSION_COLUMN), workload.VERSION, path
                 )
-            demands += _demands(row, numerals, notes)
+            demands += _demands(row | {"n": n}, numerals, notes)
+    if not demands:
+        raise FileError(f"{path} has no row that can be tuned. {notes[0]}", "Add rows for square matrices.")
     # A program that was traced without a GPU still says which problems it has.
     own = [demand for demand in demands if demand.device == device] or demands
     if len(own) < len(demands):

@@ -25,16 +25,6 @@ EXPECTED = {
 }  # fmt: skip
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **flags):
-        path = tmp_path / "timings.txt"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return readers.read(path, **flags)
-
-    return read
-
-
 def times(run):
     return {(*cell.problem.shape, cell.route): cell.samples[0] for cell in run.cells}
 
@@ -197,7 +187,9 @@ def test_a_gpu_column_keeps_machines_apart_and_a_word_marks_a_failure(read):
         ("n,batch,x (us)\n8.5,1,5", "line 2: n must be a whole number"),
         ("n,batch,x (us)\n8,1,5\n,2,5", "line 3: n is missing"),
         ("n,batch,x (us)\n8,1,5\neight,2,5", "line 3: 'eight' is not a number"),
-        ("n,x (us)\n8,5", "line 1: there is no batch column"),
+        ("n,x (us),count\n8,5,64", "line 1: there is no batch column"),
+        ("Batched\nn,x (us)\n8,5", "line 2: there is no batch column"),
+        ("n,x (us)\n8,5\n8,9", "line 3: there is no batch column, and line 2 has the same n"),
         ("n,batch,time_us\n8,1,5", "line 1: there is a column of times, but none of routes"),
         ("n,batch,x (us),X (ms)\n8,1,5,6", "line 1: two columns are named 'x'"),
         ("n,batch,state,x (us)\n8,1,warm,5", "line 2: the state is 'warm'"),

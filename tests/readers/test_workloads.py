@@ -84,3 +84,22 @@ def test_a_bad_file_gets_its_cause(text, said, read):
 def test_too_many_rows_are_refused(read):
     with pytest.raises(AutotuneError, match="limit"):
         read(CLEAN * 40_000)
+
+
+def test_calls_that_stay_on_stock_are_left_out_with_a_note(read):
+    demands, notes = read(
+        "op,dtype,M,n,batch,adjoint\nlu_factor,float32,8,8,2,\nlu_factor,float32,900,8,3,\n"
+        "lu_factor,float32,,4,2,False\nlu_solve,float32,8,8,2,True"
+    )
+    assert [demand.problem.shape for demand in demands] == [(4, 2), (8, 2)]
+    assert [("m is not n" in note, "adjoint is true" in note) for note in notes] == [
+        (True, False),
+        (False, True),
+    ]
+    with pytest.raises(AutotuneError, match=r"no row that can be tuned.*m is not n"):
+        read("op,m,n\nlu_factor,9,8")
+
+
+def test_raised_numbers_and_ops_in_words(read):
+    ((demand,), _) = read("op,n,batch,calls\nLU factorization,32²,2¹⁰,10³")
+    assert (demand.problem, demand.calls) == (Problem("lu_factor", "float32", 32, 1024), 1000)

@@ -1,0 +1,48 @@
+"""Once a whole file is read: which of its routes ran on a GPU, and which stand for a library."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from autotune import catalog
+from autotune.readers import mentions
+from autotune.readers.rows import Timing
+
+
+def without_the_cpu(timings: Sequence[Timing], asked_for: Collection[str], notes: list[str]) -> list[Timing]:
+    """A table chooses among one device's routes. A file of CPU timings alone is read as it is."""
+    kept = [t for t in timings if not t.is_cpu_row and (not t.is_cpu_route or t.route in asked_for)]
+    if not kept:
+        return list(timings)
+    if lines := [timing.line for timing in timings if timing.is_cpu_row]:
+        notes.append(
+            f"{len(lines)} timings on lines {min(lines)} to {max(lines)} are said to be of the CPU, and "
+            "were left out. To fit them, give them a file of their own."
+        )
+    if names := sorted({t.route for t in timings if t.is_cpu_route and not t.is_cpu_row} - set(asked_for)):
+        notes.append(f"Left out as no GPU route: {', '.join(names)}. To keep one, name it in --routes.")
+    return kept
+
+
+def named_by_library(timings: Sequence[Timing], asked_for: Collection[str], notes: list[str]) -> list[Timing]:
+    """`old_magma` becomes `magma` if it is that library's only route, so that there can be thresholds."""
+    own_names = catalog.OWN_NAMES - set(catalog.PREFERENCES)
+    routes = defaultdict(set)
+    for kind, route in {(timing.problem.kind, timing.route) for timing in timings}:
+        if route not in own_names and (library := mentions.library_in(route)):
+            routes[kind, library].add(route)
+    renamed = {
+        (kind, route): library
+        for (kind, library), (route, *others) in routes.items()
+        if not others and route != library and route not in asked_for
+    }
+    if changes := sorted({f"'{route}' as {library}" for (_, route), library in renamed.items()}):
+        notes.append(f"Routes are named by their library: {', '.join(changes)}.")
+    return [
+        replace(timing, route=library)
+        if (library := renamed.get((timing.problem.kind, timing.route)))
+        else timing
+        for timing in timings
+    ]
