@@ -23,7 +23,9 @@ NAMES = {
 def as_a_program_gets_it(build, route, problem, device):
     """The samples are small, so the limits that only keep a route to where it pays are lifted."""
     spec = catalog.routes_on(device, problem.op)[route]
-    if route in ("cublas_matinv", "cusolver_batched") and problem not in spec.limits:
+    if route == "cusolver_batched" and problem not in spec.limits:
+        return "it cannot"
+    if route == "cublas_matinv" and problem.n > 32:  # below, only ill-conditioned input rules it out
         return "it cannot"
     if spec.library == catalog.FUSED and problem.n > spec.limits_for(problem.dtype).n.high:
         return "it cannot"

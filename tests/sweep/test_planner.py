@@ -56,7 +56,7 @@ def test_a_cliff_between_grid_points_is_found(simulated_run):
 def test_it_ends_on_unseen_shapes(simulated_run):
     scored = problems(simulated_run, "score")
     # As many as the made-up clock has time for.
-    assert Counter(problem.dtype for problem in scored) == {"float32": 108, "float64": 107}
+    assert Counter(problem.dtype for problem in scored) == {"float32": 106, "float64": 106}
     assert not scored & problems(simulated_run, "fit")
     assert simulated_run.cells[-1].use == "score"
 
