@@ -159,10 +159,9 @@ def _decode_cell(record: dict[str, Any], machines: tuple[str, ...]) -> Cell:
         raise ValueError("a sample or a probe is no finite number")
     if cell.status in m.TIMED and not (cell.samples and all(time > 0 for time in cell.samples)):
         raise ValueError("a timed cell needs samples above zero")
+    # Past these bounds, the ratio of two samples could overflow.
     if cell.status in m.TIMED and not all(1e-100 < time < 1e100 for time in cell.samples):
-        raise ValueError(
-            "a sample is out of range, which is 1e-100 to 1e100"
-        )  # or a ratio of two would overflow
+        raise ValueError("a sample is out of range, which is 1e-100 to 1e100")
     return cell
 
 

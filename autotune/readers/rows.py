@@ -190,12 +190,10 @@ class RowReader:
         roles, title = table.block.header.roles, table.title
         if not label:
             raise ValueError("n is missing")
-        is_count = is_number(label) or numerals.POWER.fullmatch(label)
-        shape = None if is_count else vocabulary.shape_in(label[:200])
+        shape = None if numerals.is_count(label) else vocabulary.shape_in(label[:200])
         n, batch, words = shape or (self._numerals.count(label, "n"), None, "")
-        if (rows := row[roles.get("m")].lstrip("'")) not in NOT_TIMED and self._numerals.count(
-            rows, "m"
-        ) != n:
+        rows = row[roles.get("m")].lstrip("'")
+        if rows not in NOT_TIMED and self._numerals.count(rows, "m") != n:
             raise ValueError(
                 f"the matrix has {rows} rows and {n} columns, and only square ones can be fitted"
             )
