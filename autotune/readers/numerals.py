@@ -22,11 +22,6 @@ def is_number(text: str) -> bool:
     return _parts(text) is not None
 
 
-def is_count(text: str) -> bool:
-    """Whether a cell holds one number, which may be a power, and so no shape."""
-    return is_number(text) or POWER.fullmatch(text) is not None
-
-
 def power(match: re.Match[str]) -> str:
     """People write counts as powers of 2 and 10. Any other raised number may be a footnote."""
     if match[1] not in ("2", "10"):

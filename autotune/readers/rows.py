@@ -190,7 +190,7 @@ class RowReader:
         roles, title = table.block.header.roles, table.title
         if not label:
             raise ValueError("n is missing")
-        shape = None if numerals.is_count(label) else vocabulary.shape_in(label[:200])
+        shape = vocabulary.shape_in(label)
         n, batch, words = shape or (self._numerals.count(label, "n"), None, "")
         rows = row[roles.get("m")].lstrip("'")
         if rows not in NOT_TIMED and self._numerals.count(rows, "m") != n:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 
-from autotune.readers.numerals import POWER, power
+from autotune.readers.numerals import POWER, is_number, power
 
 _UNIT_NAMES = {
     1e-3: "ns nsec nsecs nanosecond nanoseconds",
@@ -101,7 +101,9 @@ def shape_in(label: str) -> tuple[int, int | None, str] | None:
 
     Reads `(4, 32, 32)`, `torch.Size([4, 32, 32])`, `4x32x32`, `[4] 32` and `n=32, batch=4`.
     """
-    label = _without_powers(" ".join(label.lower().split()))
+    if is_number(label) or POWER.fullmatch(label):  # one number alone is a count
+        return None
+    label = _without_powers(" ".join(label[:200].lower().split()))
     named_batch = int(match[1]) if (match := _NAMED_BATCH.search(label)) else None
 
     def numbers(text: str | None) -> list[int]:

@@ -12,7 +12,7 @@ from autotune import catalog, files, workload
 from autotune.errors import FileError
 from autotune.problem import Problem
 from autotune.readers import blocks, header, mentions, rows, text, vocabulary
-from autotune.readers.numerals import Numerals, as_sizes, is_count
+from autotune.readers.numerals import Numerals, as_sizes
 from autotune.readers.times import NOT_TIMED
 from autotune.workload import Demand
 
@@ -82,7 +82,7 @@ def _demands(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Demand
     for role, name, known in (("op", named, (*catalog.OPS, *_PARTS)), ("dtype", dtype, catalog.DTYPES)):
         if name not in known:
             raise ValueError(f"the {role} is '{name:.40}', and must be one of {', '.join(known)}")
-    shape = None if is_count(row["n"]) else vocabulary.shape_in(row["n"][:200])
+    shape = vocabulary.shape_in(row["n"])
     n = shape[0] if shape else numerals.count(row["n"], "n")
     if why := _why_not_tuned(row, n, numerals):
         notes.append(f"Rows in which {why} are left out, since such calls stay on stock.")
