@@ -3,11 +3,11 @@
 # Each name is loaded when it is first used, so that the command can see to Ctrl-C before any slow import.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from autotune.core.table import Table
     from autotune.errors import AutotuneError, AutotuneWarning
-    from autotune.plugins import route
+    from autotune.ops.plugins import route
     from autotune.runtime.switch import cure, disable, enable
-    from autotune.table import Table
-    from autotune.table_file import load_table
+    from autotune.storage.table_file import load_table
 
 __all__ = ["AutotuneError", "AutotuneWarning", "Table", "cure", "disable", "enable", "load_table", "route"]
 

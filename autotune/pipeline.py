@@ -10,18 +10,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autotune import catalog, files, measurements, measurements_file, readers, run_folder, shipped, table_file
+from autotune import readers
+from autotune.analysis import comparison, judgement
+from autotune.analysis.options import FitOptions
+from autotune.core import measurements
+from autotune.core.measurements import IMPORTED, MEASURED, REPLAYED, Measurements
+from autotune.core.table import Table
+from autotune.core.workload import WorkloadItem
 from autotune.errors import UsageError
-from autotune.fit import comparison, judgement
-from autotune.fit.options import FitOptions
-from autotune.measurements import IMPORTED, MEASURED, REPLAYED, Measurements
+from autotune.ops import catalog
+from autotune.plan.plan import Plan
+from autotune.runners.placement import Placement
+from autotune.runners.replay import ReplayRunner
+from autotune.storage import files, measurements_file, run_folder, shipped, table_file
 from autotune.sweep import recording, resuming
 from autotune.sweep.fleet import Fleet
-from autotune.sweep.plan import Plan
-from autotune.sweep.replay import ReplayRunner
-from autotune.sweep.site import Site
-from autotune.table import Table
-from autotune.workload import Demand
 
 if TYPE_CHECKING:
     from autotune.fit.tables import Fit
@@ -59,7 +62,7 @@ def _write_results(fit: Fit, folder: Path, announce: Announce) -> Fit:
     for kind, table in fit.tables.items():
         files.replace(folder / f"{kind}.json", table_file.encode(table))
     pickled = io.BytesIO()
-    joblib.dump({(f.contest.kind, f.entry.op, f.entry.dtype): f.tuned.model for f in fit.fitted}, pickled)
+    joblib.dump({(f.task.kind, f.entry.op, f.entry.dtype): f.tuned.model for f in fit.fitted}, pickled)
     files.replace(folder / run_folder.MODEL, pickled.getvalue())
     announce("writing the report")
     files.replace(folder / run_folder.REPORT, render.as_html(outline.build(fit)).encode(errors="replace"))
@@ -89,16 +92,16 @@ def sweep_live(
     folder: Path,
     started: float,
     announce: Announce,
-    workload: Sequence[Demand] = (),
-    site: Site | None = None,
+    workload: Sequence[WorkloadItem] = (),
+    placement: Placement | None = None,
     warn: Announce = lambda text: None,
 ) -> Fit:
     """Resumes the sweep in `folder`, if there is one. By default on the plan's own device."""
-    site = site or Site((plan.gpu,))
-    command = f"autotune sweep {site.flags(plan.device)} {plan.flags()}".strip()
+    placement = placement or Placement((plan.gpu,))
+    command = f"autotune sweep {placement.flags(plan.device)} {plan.flags()}".strip()
     with run_folder.locked(folder), ExitStack() as mark:
         earlier = resuming.runs_in(folder, plan, workload, MEASURED)
-        with site.runners(plan, started, warn) as runners:
+        with placement.runners(plan, started, warn) as runners:
             # These load while the workers import torch, and so outside the fit's share of the budget.
             import autotune.report.outline  # noqa: F401
 
@@ -130,7 +133,7 @@ def sweep_replayed(
     name: str,
     folder: Path,
     announce: Announce,
-    workload: Sequence[Demand] = (),
+    workload: Sequence[WorkloadItem] = (),
 ) -> Fit:
     runner = ReplayRunner(source, plan)
     command = f"autotune sweep --replay {shlex.quote(name)} {plan.flags()}".strip()

@@ -14,9 +14,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autotune import catalog, routes
-from autotune.ops import precise
-from autotune.problem import Problem
+from autotune import routes
+from autotune.core.problem import Problem
+from autotune.ops import catalog, precise
 
 MATRICES = 1000
 SIZES = (2, 3, 4, 6, 8, 13, 24, 32, 64, 112, 176, 240)

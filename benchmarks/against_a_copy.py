@@ -14,9 +14,10 @@ from typing import Any
 import torch
 
 import autotune
-from autotune import catalog, ops, routes
-from autotune.problem import Problem
-from autotune.sweep.timer import Timer
+from autotune import ops, routes
+from autotune.core.problem import Problem
+from autotune.measure.timer import Timer
+from autotune.ops import catalog
 
 INPUT_BYTES = (256 << 20, 1 << 30)
 SIZES = range(1, 9)
@@ -35,7 +36,7 @@ def over_a_copy(problem: Problem, table: autotune.Table) -> str:
         call = routes.load(spec, routes.Setup()).call
     inverse, info = call(matrices)
     given, transposed, info = (torch.cat([each[:999], each[-999:]]) for each in (matrices, inverse.mT, info))
-    if wrong := ops.module("inv").wrong_matrices(given, transposed.mT, info):
+    if wrong := ops.module("inv").check(given, transposed.mT, info):
         sys.exit(f"{problem}: {wrong}")
     calls: dict[str, Callable[[], object]] = {
         "copy": matrices.clone,

@@ -13,10 +13,10 @@ import time
 from itertools import product
 from statistics import median
 
-from autotune import catalog
+from autotune.core.problem import ANY, STATES, STOCK, Box, Problem, Span
+from autotune.core.table import Entry, Range, Rule, Table
 from autotune.kernels import builds
-from autotune.problem import ANY, STATES, STOCK, Box, Problem, Span
-from autotune.table import Entry, Range, Rule, Table
+from autotune.ops import catalog
 
 CHILD = "--in-this-process"
 

@@ -16,9 +16,10 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from autotune import measurements_file, readers
-from autotune.measurements import Measurements
+from autotune import readers
+from autotune.core.measurements import Measurements
 from autotune.pipeline import locate_source
+from autotune.storage import measurements_file
 
 
 def enlarged(run: Measurements, factor: int) -> Measurements:

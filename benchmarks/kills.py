@@ -13,7 +13,8 @@ from pathlib import Path
 
 import psutil
 
-from autotune import load_table, measurements_file, run_folder
+from autotune import load_table
+from autotune.storage import measurements_file, run_folder
 
 IN_THE_FIT = 0.1  # the share of the kills that wait for it, since it is a small part of the time
 

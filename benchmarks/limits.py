@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from autotune import shipped
+from autotune.storage import shipped
 
 MEMORY_CAP = 1 << 30
 MB = 1 << 20

@@ -15,14 +15,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from autotune import Table, load_table, measurements_file
+from autotune import Table, load_table
+from autotune.analysis.timings import CLEAR, geometric_mean, shapes_of
+from autotune.core.fingerprint import machine_id
+from autotune.core.measurements import PINNED, SCORE, Machine, Measurements
+from autotune.core.problem import ANY, STOCK, Problem
 from autotune.export import cpp
-from autotune.measurements import PINNED, SCORE, Machine, Measurements, machine_id
-from autotune.problem import ANY, STOCK, Problem
-from autotune.sweep.grid import Grid
-from autotune.sweep.plan import Plan
-from autotune.sweep.runner import Job
-from autotune.timings import CLEAR, geometric_mean, shapes_of
+from autotune.plan.grid import Grid
+from autotune.plan.job import Job
+from autotune.plan.plan import Plan
+from autotune.storage import measurements_file
 
 SOURCE = Path(__file__).with_suffix(".cpp")
 PATCHED = "patched"
@@ -51,8 +53,8 @@ def build(table: Table) -> Callable[[bool], None]:
 
 
 def time_new_shapes(table: Table, gpu: int, count: int, path: Path) -> None:
-    from autotune.cuda import fingerprint
-    from autotune.sweep.bench import Arguments, Bench
+    from autotune.gpu import fingerprint
+    from autotune.measure.bench import Arguments, Bench
 
     set_patched = build(table)
 

@@ -16,9 +16,9 @@ from typing import Any
 
 import torch
 
-from autotune import catalog, routes
-from autotune.ops import accuracy, families
-from autotune.problem import Problem
+from autotune import routes
+from autotune.core.problem import Problem
+from autotune.ops import accuracy, catalog, families
 from autotune.routes.pytorch import FUNCTIONS
 
 SIZES = (2, 3, 6, 8, 16, 32, 48, 100, 128, 176, 240, 384)

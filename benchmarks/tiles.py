@@ -14,10 +14,11 @@ from itertools import product
 import joblib
 import torch
 
-from autotune import catalog, ops
-from autotune.cuda.nvrtc import cached_cubin
+from autotune import ops
 from autotune.errors import PastLimitError
+from autotune.gpu.nvrtc import cached_cubin
 from autotune.kernels import builds
+from autotune.ops import catalog
 from autotune.routes.fused import Kernel
 
 _LARGE = ((16, 16), (32, 4), (32, 8))
@@ -77,7 +78,7 @@ def main(op: str = "inv", *dtypes: str) -> None:
                 )
             except PastLimitError:
                 continue
-            wrong = ops.module(op).wrong_matrices(matrices, *rest, *ops.as_tuple(many()))
+            wrong = ops.module(op).check(matrices, *rest, *ops.as_tuple(many()))
             found.append(
                 f"{lanes}x{groups}: {wrong or f'{device_us(few):.1f} / {device_us(many) * 1e3 / batch:.2f}'}"
             )

@@ -12,17 +12,18 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from autotune import load_table, measurements_file
-from autotune.catalog import KINDS
-from autotune.fit import scoring
-from autotune.measurements import FIT, PINNED, SCORE, Measurements
-from autotune.problem import SLOW
-from autotune.sweep.grid import Grid
-from autotune.sweep.live import LiveRunner
-from autotune.sweep.plan import Plan
-from autotune.sweep.replay import recorded_choices
-from autotune.sweep.runner import Job
-from autotune.timings import shapes_of
+from autotune import load_table
+from autotune.analysis import scoring
+from autotune.analysis.timings import shapes_of
+from autotune.core.measurements import FIT, PINNED, SCORE, Measurements
+from autotune.core.problem import SLOW
+from autotune.ops.catalog import KINDS
+from autotune.plan.grid import Grid
+from autotune.plan.job import Job
+from autotune.plan.plan import Plan
+from autotune.runners.live import LiveRunner
+from autotune.runners.replay import recorded_choices
+from autotune.storage import measurements_file
 
 ROUNDS = 2
 DEADLINE_S = 3600.0

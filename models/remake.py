@@ -6,11 +6,13 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from autotune import catalog, files, pipeline, table_file
-from autotune.fit.options import FitOptions
+from autotune import pipeline
+from autotune.analysis.options import FitOptions
+from autotune.core.measurements import Measurements
+from autotune.core.table import Table
 from autotune.fit.tables import table_alone
-from autotune.measurements import Measurements
-from autotune.table import Table
+from autotune.ops import catalog
+from autotune.storage import files, table_file
 
 HERE = Path(__file__).parent
 EVERYTHING = FitOptions(ops=tuple(catalog.OPS), dtypes=catalog.DTYPES)

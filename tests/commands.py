@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from autotune import measurements_file, run_folder
+from autotune.storage import measurements_file, run_folder
 from tests import schema
 
 

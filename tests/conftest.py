@@ -1,10 +1,11 @@
 import pytest
 from hypothesis import settings
 
-from autotune import pipeline, table_file
+from autotune import pipeline
+from autotune.analysis.options import FitOptions
 from autotune.fit import tables
-from autotune.fit.options import FitOptions
 from autotune.fit.tables import fit
+from autotune.storage import table_file
 from tests import made_up, schema
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -3,10 +3,10 @@
 import random
 from dataclasses import replace
 
-from autotune.measurements import IMPORTED, PINNED, Cell, Machine, Measurements
-from autotune.problem import FAST, SLOW, Problem
+from autotune.core.measurements import IMPORTED, PINNED, Cell, Machine, Measurements
+from autotune.core.problem import FAST, SLOW, Problem
+from autotune.plan.plan import Plan
 from autotune.sweep import recording
-from autotune.sweep.plan import Plan
 
 CLIFF_N = 71  # cublas_getri wins up to here; on no grid
 SIZES = (2, 4, 8, 16, 32, 64, 128, 256)
@@ -90,10 +90,10 @@ class Runner:
         pass
 
 
-def sweep(folder, runner=None, demands=(), **choices):
+def sweep(folder, runner=None, items=(), **choices):
     path = folder / "measurements.jsonl"
     return recording.record(
-        Plan(**choices), runner or Runner(), path, "autotune sweep --gpu 0", lambda stage: None, demands
+        Plan(**choices), runner or Runner(), path, "autotune sweep --gpu 0", lambda stage: None, items
     )
 
 

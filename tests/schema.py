@@ -2,7 +2,7 @@ import json
 
 from jsonschema import Draft202012Validator
 
-from autotune import table_file
+from autotune.storage import table_file
 
 VALIDATOR = Draft202012Validator(json.loads(table_file.SCHEMA.read_text()))
 

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from autotune import catalog, readers, workload
+from autotune import readers
+from autotune.ops import catalog
 from autotune.readers import workloads
+from autotune.storage import workload_file
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,8 +48,8 @@ def test_example_files_are_read(content, tmp_path):
 def test_the_example_workload_is_what_a_trace_writes(tmp_path):
     (content,) = blocks("csv", [ROOT / "docs/workloads.md"])
     (tmp_path / "example").write_text(content)
-    demands = workloads.read(tmp_path / "example", "cuda")[0]
-    written = workload.encode(replace(demand, device="cuda") for demand in demands).decode()
+    items = workloads.read(tmp_path / "example", "cuda")[0]
+    written = workload_file.encode(replace(item, device="cuda") for item in items).decode()
     assert sorted(written.splitlines()) == sorted(content.splitlines())
 
 

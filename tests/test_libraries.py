@@ -1,8 +1,8 @@
 import pytest
 
-from autotune import libraries
-from autotune.measurements import Trace
-from autotune.problem import Box, Problem, Span
+from autotune.analysis import libraries
+from autotune.core.measurements import Trace
+from autotune.core.problem import Box, Problem, Span
 
 
 @pytest.mark.parametrize(

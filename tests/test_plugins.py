@@ -8,18 +8,21 @@ import pytest
 import torch
 
 import autotune
-from autotune import catalog, measurements_file, ops, plugins, routes
+from autotune import ops, routes
+from autotune.analysis.options import FitOptions
+from autotune.core.problem import Span
 from autotune.errors import UsageError
 from autotune.export import preamble
-from autotune.fit.options import FitOptions
 from autotune.fit.tables import fit
-from autotune.problem import Span
+from autotune.measure import survey
+from autotune.measure.bench import Bench
+from autotune.ops import catalog, plugins
+from autotune.plan.plan import Plan
 from autotune.report import outline, render
 from autotune.routes.pytorch import FUNCTIONS
-from autotune.sweep import recording, survey
-from autotune.sweep.bench import Bench
-from autotune.sweep.plan import Plan
-from autotune.sweep.replay import ReplayRunner, recorded_choices
+from autotune.runners.replay import ReplayRunner, recorded_choices
+from autotune.storage import measurements_file
+from autotune.sweep import recording
 from tests import commands, made_up
 from tests.routes.inputs import arguments
 from tests.runtime.calls import assert_same, changed

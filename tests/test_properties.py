@@ -9,12 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autotune import AutotuneError, load_table, measurements_file, readers, table_file, workload
-from autotune.fit import comparison
-from autotune.measurements import DISTURBANCES, Cell, Machine, Measurements
-from autotune.problem import EITHER, NO, YES, Box, Problem, Span
+from autotune import AutotuneError, load_table, readers
+from autotune.analysis import comparison
+from autotune.core import workload
+from autotune.core.measurements import DISTURBANCES, Cell, Machine, Measurements
+from autotune.core.problem import EITHER, NO, YES, Box, Problem, Span
+from autotune.core.table import Entry, Range, Rule, Table
 from autotune.readers import workloads
-from autotune.table import Entry, Range, Rule, Table
+from autotune.storage import measurements_file, table_file, workload_file
 from tests import schema
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -149,8 +151,10 @@ def test_timings_read_the_same_however_they_were_saved(path, timed, separator, e
 @given(st.dictionaries(calls, st.integers(1, 2**40), min_size=1))
 def test_a_workload_comes_back_as_it_was_written(path, counts):
     wanted = {Problem("cholesky_solve", "float64", *call): count for call, count in counts.items()}
-    path.write_bytes(workload.encode(workload.Demand(*item, device="cuda") for item in wanted.items()))
-    assert {demand.problem: demand.calls for demand in workloads.read(path, "cuda")[0]} == wanted
+    path.write_bytes(
+        workload_file.encode(workload.WorkloadItem(*item, device="cuda") for item in wanted.items())
+    )
+    assert {item.problem: item.calls for item in workloads.read(path, "cuda")[0]} == wanted
 
 
 READERS = {

@@ -3,11 +3,13 @@ from itertools import islice, product
 
 import pytest
 
-from autotune import catalog, load_table, measurements_file, shipped
-from autotune.fit.search import MOST_RULES, MOST_RULES_WITH_NRHS
-from autotune.sweep.grid import Grid
-from autotune.sweep.plan import Plan
-from autotune.sweep.replay import recorded_choices
+from autotune import load_table
+from autotune.fit.search import MAX_RULES, MAX_RULES_WITH_NRHS
+from autotune.ops import catalog
+from autotune.plan.grid import Grid
+from autotune.plan.plan import Plan
+from autotune.runners.replay import recorded_choices
+from autotune.storage import measurements_file, shipped
 
 REMAKE = runpy.run_path(str(shipped.ROOT / "models" / "remake.py"))
 TABLES = sorted((shipped.ROOT / "models").glob("*/*.json"))
@@ -28,7 +30,7 @@ def test_a_shipped_table_is_remade_to_the_byte(name):
 def test_a_shipped_table_is_short_and_names_only_routes_that_are_worth_taking(path):
     table = load_table(path)
     for (op, dtype), entry in table.entries.items():
-        most = MOST_RULES_WITH_NRHS if catalog.OPS[op].has_nrhs else MOST_RULES
+        most = MAX_RULES_WITH_NRHS if catalog.OPS[op].has_nrhs else MAX_RULES
         assert max(map(len, entry.rules.values())) <= most[table.kind]
         assert all(rule.libraries for rule in entry.rules["fast"])
         draws = Grid(Plan(ops=(op,), dtypes=(dtype,))).draws(op, dtype, "test")

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from autotune import stock
-from autotune.stock import Stock
+from autotune.ops import stock
+from autotune.ops.stock import Stock
 from tests.routes.inputs import problem
 
 
@@ -64,7 +64,7 @@ def test_where_magma_has_an_info_of_its_own(dtype, last):
 
 
 @pytest.mark.parametrize(
-    ("version", "route", "shape", "objection"),
+    ("version", "route", "shape", "why_ineligible"),
     [
         ("2.11.0", "magma", ("inv", 200, 20), "preference"),
         ("2.11.0", "magma_kept_queue", ("inv", 128, 16), "waits"),
@@ -94,9 +94,9 @@ def test_where_magma_has_an_info_of_its_own(dtype, last):
         ("2.99.0", "cusolver_8_streams", ("lu_factor", 64, 64, "complex64"), "pivots"),
     ],
 )
-def test_what_a_program_may_not_get(version, route, shape, objection):
-    found = Stock(version).objection(route, problem(*shape), "cuda")
-    assert objection in found if objection else found is None
+def test_what_a_program_may_not_get(version, route, shape, why_ineligible):
+    found = Stock(version).why_ineligible(route, problem(*shape), "cuda")
+    assert why_ineligible in found if why_ineligible else found is None
 
 
 def test_the_magma_preference_loops_only_where_the_transpose_is_factored():

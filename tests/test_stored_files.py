@@ -4,11 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from autotune import AutotuneError, files, load_table, measurements_file, table_file
-from autotune.fit.options import FitOptions
+from autotune import AutotuneError, load_table
+from autotune.analysis.options import FitOptions
+from autotune.core.problem import Problem
+from autotune.core.table import Range
 from autotune.fit.tables import fit
-from autotune.problem import Problem
-from autotune.table import Range
+from autotune.storage import files, measurements_file, table_file
 from tests import schema
 
 VERSION_1 = Path(__file__).parent / "samples" / "version-1"

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import Any
 
+from autotune.analysis.timings import CLEAR, geometric_mean
 from autotune.bench.shapes import MODES, SINGLE
-from autotune.problem import Problem
-from autotune.timings import CLEAR, geometric_mean
+from autotune.core.problem import Problem
 
 Row = Mapping[str, Any]
 

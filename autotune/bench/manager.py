@@ -9,20 +9,20 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from autotune import catalog
 from autotune.bench import figures, shapes
+from autotune.core.problem import Problem
+from autotune.core.workload import WorkloadItem
 from autotune.errors import AutotuneError
-from autotune.problem import Problem
+from autotune.ops import catalog
+from autotune.plan.plan import Plan, fits_in_limit
 from autotune.runtime.selection import Selection
-from autotune.sweep.plan import Plan, fits_in_limit
-from autotune.sweep.processes import Worker, WorkerLostError
-from autotune.workload import Demand
+from autotune.workers.processes import Worker, WorkerLostError
 
 FORMAT, VERSION = "autotune-bench", 1
 PEERS = {catalog.CUDA: ("cupy", "jax"), catalog.CPU: ("numpy",)}
-MOST_SHAPES = 1000  # drawn, and again from a workload
+MAX_SHAPES = 1000  # drawn, and again from a workload
 _TIMEOUT_S = 180.0
-_MOST_RESTARTS = 3
+_MAX_RESTARTS = 3
 
 Row = dict[str, Any]
 
@@ -38,7 +38,7 @@ class _Peer:
 
     def _start(self) -> None:
         self._starts += 1
-        self._worker = Worker("autotune.bench.peers") if self._starts <= _MOST_RESTARTS else None
+        self._worker = Worker("autotune.bench.peers") if self._starts <= _MAX_RESTARTS else None
 
     def open(self) -> None:
         if self._worker:
@@ -87,15 +87,19 @@ class _Team:
 
 
 def run(
-    plan: Plan, selection: Selection, count: int, demands: Sequence[Demand], announce: Callable[[str], None]
+    plan: Plan,
+    selection: Selection,
+    count: int,
+    items: Sequence[WorkloadItem],
+    announce: Callable[[str], None],
 ) -> dict[str, Any]:
     """A document with every median, and the figures that they come to."""
     notes = list(selection.warnings)
     drawn = shapes.drawn(count, plan.seed, plan.device)
-    by_weight = sorted((d for d in demands if not d.part_of), key=lambda demand: -demand.likely_us)
-    asked = [demand.problem for demand in by_weight if fits_in_limit(demand.problem)][:MOST_SHAPES]
-    if len(asked) < len(demands):
-        left_out = len(demands) - len(asked)
+    by_weight = sorted((d for d in items if not d.part_of), key=lambda item: -item.likely_us)
+    asked = [item.problem for item in by_weight if fits_in_limit(item.problem)][:MAX_SHAPES]
+    if len(asked) < len(items):
+        left_out = len(items) - len(asked)
         notes.append(
             f"{left_out} of the workload's problems are left out: parts of `solve`, or past a limit."
         )

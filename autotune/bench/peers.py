@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from autotune.problem import Problem
-from autotune.sweep import serving
-from autotune.sweep.timer import Timer
+from autotune.core.problem import Problem
+from autotune.measure.timer import Timer
+from autotune.workers import serving
 
-_MOST_DRAWN = 2**21  # elements; a larger batch repeats them
+_MAX_DRAWN = 2**21  # elements; a larger batch repeats them
 
 
 @dataclass(frozen=True)
@@ -60,14 +60,14 @@ def _numpy(gpu: int) -> _Peer:
 def _matrices(problem: Problem) -> Any:
     """Like those that PyTorch gets: a heavy diagonal, with the rows shuffled."""
     n, generator = problem.n, np.random.default_rng(problem.n)
-    count = min(problem.batch, max(1, _MOST_DRAWN // n**2))
+    count = min(problem.batch, max(1, _MAX_DRAWN // n**2))
     drawn = (generator.uniform(-1, 1, (count, n, n)) * n**-0.5 + 3 * np.eye(n)).astype(problem.dtype)
     shuffled = np.take_along_axis(drawn, generator.random((count, n, 1)).argsort(axis=1), axis=1)
     return np.resize(shuffled, (problem.batch, n, n))
 
 
 class _Requests:
-    def __init__(self, slate: int) -> None:
+    def __init__(self, heartbeat: int) -> None:
         self._timer = Timer(lambda: None)
 
     def open(self, name: str, gpu: int) -> str:

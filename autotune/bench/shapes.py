@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import random
 
-from autotune import catalog
-from autotune.problem import Problem
-from autotune.sweep.grid import log_uniform
+from autotune.core.problem import Problem
+from autotune.ops import catalog
+from autotune.plan.grid import log_uniform
 
 # The largest n, batch, n²·batch and n³·batch.
 _BOUNDS = {catalog.CUDA: (2048, 2**17, 2**26, 2**35), catalog.CPU: (64, 256, 2**14, 2**18)}

@@ -11,19 +11,20 @@ from typing import Any
 
 import torch
 
-from autotune import catalog, ops
+from autotune import ops
 from autotune.bench import shapes
 from autotune.bench.shapes import BACK_TO_BACK, CHECKED, IN_A_ROW, SINGLE, WITH_BACKWARD
-from autotune.cuda import fingerprint
+from autotune.core.problem import FAST, STOCK, Problem
 from autotune.errors import AutotuneError
-from autotune.problem import FAST, STOCK, Problem
+from autotune.gpu import fingerprint, states
+from autotune.measure.bench import Bench
+from autotune.ops import catalog
+from autotune.plan.plan import Plan
 from autotune.routes.pytorch import FUNCTIONS
-from autotune.runtime import dispatcher, states
+from autotune.runtime import dispatcher
 from autotune.runtime.rerouting import Rerouting
 from autotune.runtime.selection import Selection
-from autotune.sweep import serving
-from autotune.sweep.bench import Bench
-from autotune.sweep.plan import Plan
+from autotune.workers import serving
 
 ENABLED = "enabled"
 _PASSING_TURNS = 100
@@ -46,7 +47,7 @@ def _call(mode: str, op: str, arguments: tuple[Any, ...]) -> Call:
 
 
 class _Requests:
-    def __init__(self, slate: int) -> None:
+    def __init__(self, heartbeat: int) -> None:
         self._rates: dict[torch.dtype, float] = {}
 
     def open(self, plan: Plan, selection: Selection) -> dict[str, str]:
@@ -93,7 +94,7 @@ class _Requests:
     def measure(self, problem: Problem, modes: tuple[str, ...]) -> dict[str, Any]:
         arguments = self._bench.make_input(problem)
         answer = ops.as_tuple(self._select(_call(SINGLE, problem.op, arguments), ENABLED)())
-        if wrong := ops.module(problem.op).wrong_matrices(*arguments, *answer):
+        if wrong := ops.module(problem.op).check(*arguments, *answer):
             raise AutotuneError(f"With the table on, {problem} is wrong: {wrong}.", "Do not use this table.")
         del answer
         # In the slow state stock would lose more than the table wins.

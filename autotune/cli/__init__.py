@@ -9,10 +9,10 @@ import sys
 
 import typer
 
-from autotune import files
-from autotune.cli import benching, comparing, doctoring, exporting, fitting, inspecting, running, sweeping
+from autotune.cli import bench, compare, doctor, export, fit, report, run, score, show, sweep, trace
 from autotune.cli.printing import complain
 from autotune.errors import AutotuneError
+from autotune.storage import files
 
 app = typer.Typer(
     help="Time PyTorch's inverse, LU and Cholesky ops on your GPU, and write state-aware thresholds.",
@@ -22,19 +22,20 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    sweeping.sweep,
-    fitting.fit,
-    inspecting.show,
-    inspecting.score,
-    comparing.compare,
-    fitting.report,
-    exporting.export,
-    benching.bench,
-    doctoring.doctor,
+    sweep.sweep,
+    fit.fit,
+    show.show,
+    score.score,
+    compare.compare,
+    report.report,
+    export.export,
+    bench.bench,
+    doctor.doctor,
 ):
     app.command()(command)
-for launcher in (running.run, running.trace):
-    app.command(context_settings=running.SETTINGS)(launcher)
+for launcher in (run.run, trace.trace):
+    # From the script's name on, every word is the program's.
+    app.command(context_settings={"allow_interspersed_args": False})(launcher)
 
 
 def main() -> None:

@@ -17,8 +17,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from autotune import files
-from autotune.report.document import Grid
+from autotune.report.document import TextTable
+from autotune.storage import files
 
 
 def _text(value: object) -> Text:
@@ -53,7 +53,7 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2))
 
 
-def print_grid(grid: Grid, *, stderr: bool = False) -> None:
+def print_grid(grid: TextTable, *, stderr: bool = False) -> None:
     table = Table(
         box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True, padding=(0, 1, 0, 0)
     )

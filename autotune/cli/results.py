@@ -7,13 +7,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from autotune import run_folder
 from autotune.cli.printing import print_grid, print_json, say
+from autotune.core.measurements import MEASURED
 from autotune.fit import machines
 from autotune.fit.tables import Fit
-from autotune.measurements import MEASURED
 from autotune.report import evidence, figures, savings, summary, upstream
-from autotune.report.document import Grid, Paragraph
+from autotune.report.document import Paragraph, TextTable
+from autotune.storage import run_folder
 
 
 def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:
@@ -28,15 +28,13 @@ def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:
         "notes": fit.notes,
         "entries": [
             {
-                "table": f.contest.kind,
+                "table": f.task.kind,
                 "op": f.entry.op,
                 "dtype": f.entry.dtype,
                 "baseline": f.entry.baseline,
                 "rules": {state: len(rules) for state, rules in f.entry.rules.items()},
                 **f.entry.evidence,
-                "machine_costs": list(
-                    map(asdict, fit.machine_costs[f.contest.kind, f.entry.op, f.entry.dtype])
-                ),
+                "machine_costs": list(map(asdict, fit.machine_costs[f.task.kind, f.entry.op, f.entry.dtype])),
                 "disagreements": list(map(asdict, machines.disagreements(f)[1])),
             }
             for f in fit.fitted
@@ -76,7 +74,7 @@ def print_results(fit: Fit, folder: Path, *, as_json: bool, for_a_patch: str | N
     for sentence in summary.advice(fit):
         say(sentence)
     for block in savings.blocks(fit):
-        if isinstance(block, Grid):
+        if isinstance(block, TextTable):
             say()
             print_grid(block)
         elif isinstance(block, Paragraph):

@@ -11,17 +11,23 @@ from typing import Annotated
 
 import typer
 
-from autotune import plugins
-from autotune.catalog import RouteSpec
 from autotune.cli.printing import complain
+from autotune.core.workload import WorkloadItem
 from autotune.errors import UsageError
+from autotune.ops import plugins
+from autotune.ops.catalog import RouteSpec
+from autotune.plan.plan import SAME_AS_N
 from autotune.readers import workloads
 from autotune.readers.vocabulary import dtype_named, op_named, plain
-from autotune.sweep.plan import SAME_AS_N
-from autotune.workload import Demand
 
 _SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 
+TablePath = Annotated[Path, typer.Argument(metavar="TABLE", help="A thresholds.json or dispatch.json.")]
+Program = Annotated[
+    list[str],
+    typer.Argument(metavar="SCRIPT", help="A script or a command such as torchrun, and its arguments."),
+]
+Module = Annotated[bool, typer.Option("-m", help="SCRIPT names a module, as in `python -m`.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 FileOps = Annotated[
     list[str] | None,
@@ -70,7 +76,7 @@ def plugged_routes(values: list[str] | None, device: str, ops: Sequence[str]) ->
     return tuple(specs)
 
 
-def demands(path: Path | None, device: str) -> list[Demand]:
+def items(path: Path | None, device: str) -> list[WorkloadItem]:
     found, notes = workloads.read(path, device) if path else ([], [])
     for note in notes:
         complain(f"Note: {note}")

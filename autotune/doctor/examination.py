@@ -9,16 +9,17 @@ from contextlib import closing, contextmanager
 from statistics import median
 from typing import Any
 
-from autotune import catalog
-from autotune.catalog import MAGMA
+from autotune.analysis.libraries import NONE_KNOWN
+from autotune.core.measurements import PINNED, SENTINEL, Cell, Machine
+from autotune.core.problem import FAST, STATES, STOCK, Problem
 from autotune.errors import AutotuneError
-from autotune.libraries import NONE_KNOWN
-from autotune.measurements import PINNED, SENTINEL, Cell, Machine
-from autotune.problem import FAST, STATES, STOCK, Problem
+from autotune.ops import catalog
+from autotune.ops.catalog import MAGMA
+from autotune.plan.job import Job
+from autotune.plan.plan import Plan
 from autotune.runtime import selection
-from autotune.sweep.plan import Plan
-from autotune.sweep.processes import Nursery, WorkerLostError
-from autotune.sweep.runner import Job
+from autotune.workers.pool import WorkerPool
+from autotune.workers.processes import WorkerLostError
 
 BUDGET_S = 56.0
 REPORTED_IN_2021 = Problem("inv", "float32", 32, 4)
@@ -47,7 +48,7 @@ def _rounds(ask: Ask, job: Job) -> list[Cell]:
 def _abc(ask: Ask, history: str) -> dict[str, Any]:
     job = Job(REPORTED_IN_2021, (MAGMA,), history, use=SENTINEL)
     steps = {"before": _timing(_rounds(ask, job))}
-    ask("live_through", history)
+    ask("apply_history", history)
     steps["after"] = after = _timing(_rounds(ask, job))
     failure = None
     if after and after["state"] != FAST:
@@ -92,7 +93,7 @@ def examine(gpu: int, table: str | None, started: float, announce: Callable[[str
             return worker.ask(request, *arguments, timeout=started + BUDGET_S - time.monotonic())
 
         announce(stage)
-        worker = nursery.take(max(started + BUDGET_S - time.monotonic(), 1))
+        worker = pool.take(max(started + BUDGET_S - time.monotonic(), 1))
         try:
             yield ask
         except WorkerLostError as lost:
@@ -101,7 +102,7 @@ def examine(gpu: int, table: str | None, started: float, announce: Callable[[str
             worker.end()
 
     machine, tests, costs = None, [], []
-    with closing(Nursery(2 + len(HISTORIES))) as nursery:
+    with closing(WorkerPool(2 + len(HISTORIES))) as pool:
         try:
             with new_process("tracing kernels") as ask:
                 ask("open", plan, None, frozenset())

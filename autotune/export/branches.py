@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
-from autotune.problem import ANY, AXES, FLAGS, STATES, YES, Box, Span
-from autotune.table import PRODUCTS, Entry, Rule
+from autotune.core.problem import ANY, AXES, FLAGS, STATES, YES, Box, Span
+from autotune.core.table import PRODUCTS, Entry, Rule
 
 
 @dataclass(frozen=True)

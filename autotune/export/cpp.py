@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from autotune import catalog
+from autotune.core.problem import ANY, FAST, SLOW, STOCK
+from autotune.core.table import Entry, Table
 from autotune.export import names, preamble
 from autotune.export.branches import Branch, Syntax, branches
-from autotune.problem import ANY, FAST, SLOW, STOCK
-from autotune.table import Entry, Table
+from autotune.ops import catalog
 
 PROBE = Path(__file__).with_name("probe.h")
 _GUARD = "AUTOTUNE_RULES_H_"  # with `#pragma once`, compiling the header by itself draws a warning

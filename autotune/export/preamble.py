@@ -8,10 +8,10 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from autotune import catalog
-from autotune.measurements import IMPORTED, REPLAYED, Machine
-from autotune.problem import STOCK
-from autotune.table import Entry, Table, fit_command
+from autotune.core.measurements import IMPORTED, REPLAYED, Machine
+from autotune.core.problem import STOCK
+from autotune.core.table import Entry, Table, fit_command
+from autotune.ops import catalog
 
 _WIDTH = 77
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from autotune.core.problem import ANY, STOCK
+from autotune.core.table import Entry, Table
 from autotune.export import names, preamble
 from autotune.export.branches import Branch, Syntax, branches
-from autotune.problem import ANY, STOCK
-from autotune.table import Entry, Table
 
 _SYNTAX = Syntax(both=" and ", either=" or ", negation="not ", divided_by=" // ", true="True")
 _CHOOSE = f'''def choose(op, dtype, n, batch, state=None, nrhs=None, upper=False):

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from autotune.core.problem import Box, Span
 from autotune.fit.dataset import Floats, Integers
 from autotune.fit.lattice import Lattice, midpoint
-from autotune.problem import Box, Span
 
 _REACH = 1.15  # how far, as a factor, the rows may move a cut from where the lattice put it
 _UNBOUNDED = 2**62

@@ -7,9 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 
-from autotune import catalog
-from autotune.fit import faults
-from autotune.measurements import (
+from autotune.analysis.timings import Shape, ignores_state, spread_between_rounds
+from autotune.core.measurements import (
     BUSY_GPU,
     DISTURBED_BECAUSE,
     FAILED,
@@ -19,9 +18,10 @@ from autotune.measurements import (
     WRONG,
     Measurements,
 )
-from autotune.problem import STATES, Problem
-from autotune.table import UNTRUSTED
-from autotune.timings import Shape, ignores_state, spread_between_rounds
+from autotune.core.problem import STATES, Problem
+from autotune.core.table import UNTRUSTED
+from autotune.fit import faults
+from autotune.ops import catalog
 
 NOISY = 0.05  # between rounds; a quiet host stays under 2%
 FEW_DISTURBED = 0.02  # of the shapes; any host has its moments

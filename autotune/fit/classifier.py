@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from autotune.core.problem import ANY, AXES, STATES, STOCK, Box, join_touching
 from autotune.fit import bands, dataset, lattice, tree
 from autotune.fit.dataset import WORST_REGRET, Floats, Integers
-from autotune.problem import ANY, AXES, STATES, STOCK, Box, join_touching
 
 STATE_CODES = {state: code for code, state in enumerate((*STATES, ANY))}
 TIE = 0.01  # log regret that counts for nothing

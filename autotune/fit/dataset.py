@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from autotune import catalog
-from autotune.fit.contest import ENOUGH_SHAPES, Contest
+from autotune.analysis.timings import Shape
+from autotune.core.problem import ANY, AXES, N_WEIGHT, STATES, place
 from autotune.fit.flips import Flip, confirmed_flips
-from autotune.problem import ANY, AXES, N_WEIGHT, STATES, place
-from autotune.timings import Shape
+from autotune.fit.tasks import ENOUGH_SHAPES, FitTask
+from autotune.ops import catalog
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -70,23 +70,23 @@ def folds_of(shapes: Sequence[tuple[int, int]], count: int, seed: int) -> list[i
     return [fold[shape] for shape in shapes]
 
 
-def _measured_regret(contest: Contest, shapes: Sequence[Shape]) -> Floats:
+def _measured_regret(task: FitTask, shapes: Sequence[Shape]) -> Floats:
     """By shape, state and route; NaN where there is no timing."""
-    regret = np.full((len(shapes), len(STATES), len(contest.routes)), np.nan)
+    regret = np.full((len(shapes), len(STATES), len(task.routes)), np.nan)
     for index, shape in enumerate(shapes):
         for row, state in enumerate(STATES):
-            times = shape.among(ANY if ANY in shape.times else state, contest.routes)
+            times = shape.among(ANY if ANY in shape.times else state, task.routes)
             best = min(times.values(), default=1.0)
-            regret[index, row] = [math.log(times[r] / best) if r in times else np.nan for r in contest.routes]
+            regret[index, row] = [math.log(times[r] / best) if r in times else np.nan for r in task.routes]
     return regret.clip(max=WORST_REGRET)
 
 
-def build(contest: Contest, shapes: Sequence[Shape]) -> Dataset:
+def build(task: FitTask, shapes: Sequence[Shape]) -> Dataset:
     timed_at = np.array([shape.problem.point for shape in shapes], dtype=np.int64)
     places = np.array([place(shape.problem.point) for shape in shapes]) / [N_WEIGHT, 1, 1, 1, 1]
-    measured = _measured_regret(contest, shapes)
+    measured = _measured_regret(task, shapes)
     timed = ~np.isnan(measured)
-    flips = confirmed_flips(contest, shapes)
+    flips = confirmed_flips(task, shapes)
     position = {id(shape): index for index, shape in enumerate(shapes)}
     flipped = [position[id(flip.shape)] for flip in flips]
 
@@ -96,18 +96,18 @@ def build(contest: Contest, shapes: Sequence[Shape]) -> Dataset:
     own = timed & np.isin(np.arange(len(shapes)), flipped)[:, None, None]
     regret: Floats = np.where(own, measured, mean)
 
-    for column, route in enumerate(contest.routes):
+    for column, route in enumerate(task.routes):
         known = timed[:, :, column].any(axis=1)
         if not known.any():
             regret[:, :, column] = np.inf
             continue
         neighbours = nearest(places[known], places[~known])
         regret[~known, :, column] = regret[known, :, column][neighbours] + UNKNOWN_REGRET
-        limits = contest.limits[route]
+        limits = task.limits[route]
         barred = [
             route in s.unusable
             or s.problem not in limits
-            or (not was_timed and catalog.is_hopeless(route, s.problem))
+            or (not was_timed and catalog.is_too_slow_to_time(route, s.problem))
             for s, was_timed in zip(shapes, np.asarray(known), strict=True)
         ]
         regret[barred, :, column] = np.inf

@@ -1,4 +1,4 @@
-"""One contest, from its search to its table entry and the evidence for it."""
+"""One task, from its search to its table entry and the evidence for it."""
 
 from __future__ import annotations
 
@@ -8,133 +8,133 @@ from dataclasses import dataclass, replace
 
 import joblib
 
-from autotune import libraries
-from autotune.catalog import DISPATCH
-from autotune.fit import dataset, demands, faults, parallel, rivals, scoring, search
+from autotune.analysis import libraries, scoring
+from autotune.analysis.scoring import Outcome, Policy
+from autotune.analysis.timings import Shape
+from autotune.core.measurements import Measurements, Trace
+from autotune.core.problem import Box
+from autotune.core.table import Entry, Range, Rule
+from autotune.fit import baselines, dataset, faults, parallel, search, workload
 from autotune.fit.classifier import STATE_CODES, RuleClassifier
-from autotune.fit.contest import Contest
-from autotune.fit.scoring import Chooser, Outcome
-from autotune.measurements import Measurements, Trace
-from autotune.problem import Box
-from autotune.table import Entry, Range, Rule
-from autotune.timings import Shape
+from autotune.fit.tasks import FitTask
+from autotune.ops.catalog import DISPATCH
 
 OUTER_FOLDS = {"full": 5, "small": 3}
-LEAST_HELD_OUT = 20  # fewer shapes timed for scoring say less than cross-validation does
-LEAST_TO_FOLD = 10
-_MANY_CONTESTS, _MOST_PROCESSES = 5, 6
+MIN_HELD_OUT = 20  # fewer shapes timed for scoring say less than cross-validation does
+MIN_TO_FOLD = 10
+_MANY_TASKS, _MAX_PROCESSES = 5, 6
 SCORING_SHAPES = "random shapes that were timed only for scoring"
 NESTED_FOLDS = "nested cross-validation over whole shapes"
 
 
 @dataclass(frozen=True)
 class Fitted:
-    contest: Contest
+    task: FitTask
     entry: Entry
     tuned: search.Tuned
-    thresholds: Sequence[rivals.Threshold]  # the best single one, for each split of the shapes
+    thresholds: Sequence[baselines.Threshold]  # the best single one, for each split of the shapes
     method: str | None  # how the held-out shapes were kept from the search; None if there are too few
     held_out: Mapping[str, Sequence[Outcome]]  # for this table and each rival
     everywhere: Sequence[Outcome]
 
 
-def _choosers(contest: Contest, tuned: search.Tuned) -> dict[str, Chooser]:
-    entry = entry_of(contest, tuned.model, fallback=tuned.fallback)
+def _policies(task: FitTask, tuned: search.Tuned) -> dict[str, Policy]:
+    entry = entry_of(task, tuned.model, fallback=tuned.fallback)
     return {
-        rivals.THIS_TABLE: scoring.follow(entry),
-        rivals.BLIND: scoring.follow(entry, blind=True),
+        baselines.THIS_TABLE: scoring.follow(entry),
+        baselines.BLIND: scoring.follow(entry, blind=True),
         **{
-            rivals.BLIND_TO[axis]: scoring.follow(entry_of(contest, model, fallback=tuned.fallback))
+            baselines.BLIND_TO[axis]: scoring.follow(entry_of(task, model, fallback=tuned.fallback))
             for axis, model in tuned.blind_to.items()
         },
     }
 
 
 def _held_out(
-    contest: Contest, tuned: search.Tuned, run: Measurements, jobs: int
-) -> tuple[str | None, dict[str, list[Outcome]], list[rivals.Threshold]]:
-    training = contest.training
+    task: FitTask, tuned: search.Tuned, run: Measurements, jobs: int
+) -> tuple[str | None, dict[str, list[Outcome]], list[baselines.Threshold]]:
+    training = task.training
     count = OUTER_FOLDS[run.search]
     splits: list[tuple[search.Tuned, Sequence[Shape], Sequence[Shape]]] = []
-    if len(contest.held_out) >= LEAST_HELD_OUT:
-        method, splits = SCORING_SHAPES, [(tuned, training, contest.held_out)]
-    elif len({shape.problem for shape in training}) >= LEAST_TO_FOLD:
+    if len(task.held_out) >= MIN_HELD_OUT:
+        method, splits = SCORING_SHAPES, [(tuned, training, task.held_out)]
+    elif len({shape.problem for shape in training}) >= MIN_TO_FOLD:
         method = NESTED_FOLDS
         folds = dataset.folds_of([shape.problem.shape for shape in training], count, run.seed + 1)
         seen = [[s for s, own in zip(training, folds, strict=True) if own != fold] for fold in range(count)]
         unseen = [[s for s, own in zip(training, folds, strict=True) if own == fold] for fold in range(count)]
         models = parallel.pool(jobs)(
-            joblib.delayed(search.tune)(contest, shapes, run.search, run.seed) for shapes in seen
+            joblib.delayed(search.tune)(task, shapes, run.search, run.seed) for shapes in seen
         )
         splits = list(zip(models, seen, unseen, strict=True))
     else:
         return None, {}, []
     outcomes: dict[str, list[Outcome]] = defaultdict(list)
-    thresholds = [rivals.best_threshold(contest, seen_shapes) for _, seen_shapes, _ in splits]
+    thresholds = [baselines.best_threshold(task, seen_shapes) for _, seen_shapes, _ in splits]
     for (fitted, _, shapes), threshold in zip(splits, thresholds, strict=True):
-        choosers = _choosers(contest, fitted) | rivals.choosers(contest, threshold)
-        for name, choose in choosers.items():
-            outcomes[name] += scoring.judge(choose, shapes, contest.routes, contest.baseline)
+        policies = _policies(task, fitted) | baselines.policies(task, threshold)
+        for name, choose in policies.items():
+            outcomes[name] += scoring.judge(choose, shapes, task.routes, task.baseline)
     return method, dict(outcomes), thresholds
 
 
 def entry_of(
-    contest: Contest,
+    task: FitTask,
     model: RuleClassifier,
     traces: Sequence[Trace] = (),
     fallback: RuleClassifier | None = None,
 ) -> Entry:
-    traced = {
-        route: libraries.traces_of(traces, contest.op, contest.dtype, route) for route in model.classes_
-    }
+    traced = {route: libraries.traces_of(traces, task.op, task.dtype, route) for route in model.classes_}
 
     def rule(box: Box, route: str) -> Rule:
-        return Rule(box & contest.limits.get(route, Box()), route, libraries.within(traced[route], box))
+        return Rule(box & task.limits.get(route, Box()), route, libraries.within(traced[route], box))
 
     def rules(state: str) -> tuple[Rule, ...]:
-        safe = faults.avoiding(contest.hazards, model.rules(state), fallback.rules(state) if fallback else [])
+        safe = faults.avoiding(
+            task.failure_regions, model.rules(state), fallback.rules(state) if fallback else []
+        )
         return tuple(rule(*pair) for pair in safe)
 
     return Entry(
-        op=contest.op,
-        dtype=contest.dtype,
-        routes=contest.routes,
-        baseline=contest.baseline,
-        range=Range.of(shape.problem for shape in contest.training),
+        op=task.op,
+        dtype=task.dtype,
+        routes=task.routes,
+        baseline=task.baseline,
+        range=Range.of(shape.problem for shape in task.training),
         rules={state: rules(state) for state in STATE_CODES},
-        otherwise=contest.otherwise,
+        otherwise=task.otherwise,
         otherwise_runs=tuple(
-            Rule(box, contest.otherwise, names) for box, names in libraries.regions(traced[contest.otherwise])
+            Rule(box, task.otherwise, names) for box, names in libraries.regions(traced[task.otherwise])
         ),
     )
 
 
-def fit_contest(contest: Contest, run: Measurements, jobs: int | None = None) -> Fitted:
-    jobs = jobs or search.jobs_for(contest.training, run.search)
-    tuned = search.tune(contest, contest.training, run.search, run.seed, jobs)
+def fit_task(task: FitTask, run: Measurements, jobs: int | None = None) -> Fitted:
+    jobs = jobs or search.jobs_for(task.training, run.search)
+    tuned = search.tune(task, task.training, run.search, run.seed, jobs)
     entry = entry_of(
-        contest, tuned.model, [trace for machine in run.machines for trace in machine.traces], tuned.fallback
+        task, tuned.model, [trace for machine in run.machines for trace in machine.traces], tuned.fallback
     )
-    if run.workload and contest.kind == DISPATCH:
-        entry = demands.serving(entry, contest, run)
-    method, held_out, thresholds = _held_out(contest, tuned, run, jobs)
-    everywhere = scoring.judge(scoring.follow(entry), contest.shapes, contest.routes, contest.baseline)
+    if run.workload and task.kind == DISPATCH:
+        entry = workload.serving(entry, task, run)
+    method, held_out, thresholds = _held_out(task, tuned, run, jobs)
+    everywhere = scoring.judge(scoring.follow(entry), task.shapes, task.routes, task.baseline)
     evidence = {
-        "baseline_is_stock": contest.baseline_is_stock,
+        "baseline_is_stock": task.baseline_is_stock,
         "held_out_method": method,
-        "held_out": scoring.by_state(held_out.get(rivals.THIS_TABLE, [])),
-        "held_out_without_state": scoring.by_state(held_out.get(rivals.BLIND, [])),
+        "held_out": scoring.by_state(held_out.get(baselines.THIS_TABLE, [])),
+        "held_out_without_state": scoring.by_state(held_out.get(baselines.BLIND, [])),
         "all_shapes": scoring.by_state(everywhere),
         "confirmed_flips": len(tuned.flips),
         "flips_not_followed": len(tuned.unfollowed),
     }
-    return Fitted(contest, replace(entry, evidence=evidence), tuned, thresholds, method, held_out, everywhere)
+    return Fitted(task, replace(entry, evidence=evidence), tuned, thresholds, method, held_out, everywhere)
 
 
-def fit_contests(contests: Sequence[Contest], run: Measurements) -> list[Fitted]:
-    """A few contests share the processes fold by fold. Many are faster with a process each."""
-    if len(contests) < _MANY_CONTESTS:
-        return [fit_contest(contest, run) for contest in contests]
-    header = replace(run, cells=())  # the contests have them
-    pool = parallel.pool(min(_MOST_PROCESSES, joblib.cpu_count()))
-    return list(pool(joblib.delayed(fit_contest)(contest, header, jobs=1) for contest in contests))
+def fit_tasks(tasks: Sequence[FitTask], run: Measurements) -> list[Fitted]:
+    """A few tasks share the processes fold by fold. Many are faster with a process each."""
+    if len(tasks) < _MANY_TASKS:
+        return [fit_task(task, run) for task in tasks]
+    header = replace(run, cells=())  # the tasks have them
+    pool = parallel.pool(min(_MAX_PROCESSES, joblib.cpu_count()))
+    return list(pool(joblib.delayed(fit_task)(task, header, jobs=1) for task in tasks))

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from autotune.measurements import FAULTY, OUT_OF_MEMORY, TIMED, Cell
-from autotune.problem import STOCK, Box, Problem, Span, join_touching
-from autotune.timings import Shape
+from autotune.analysis.timings import Shape
+from autotune.core.measurements import FAULTY, OUT_OF_MEMORY, TIMED, Cell
+from autotune.core.problem import STOCK, Box, Problem, Span, join_touching
 
 # A route that fails so erratically loses the whole of that rule, or all of its rules.
-MOST_PIECES, MOST_RULES = 24, 200
+MAX_PIECES, MAX_RULES = 24, 200
 
 _Sizes = Collection[tuple[int, int]]  # n and batch
 _Rules = Sequence[tuple[Box, str]]
@@ -45,7 +45,7 @@ def _regions(faulty: _Sizes, sound: _Sizes) -> Iterator[Box]:
         )
 
 
-def hazards(cells: Sequence[Cell]) -> dict[tuple[str, str], dict[str, list[Box]]]:
+def failure_regions(cells: Sequence[Cell]) -> dict[tuple[str, str], dict[str, list[Box]]]:
     """By op and dtype, and then by route."""
     skipped = out_of_memory(cells)
     faulty: dict[tuple[str, str], set[Problem]] = defaultdict(set)
@@ -70,22 +70,22 @@ def _without(box: Box, holes: Iterable[Box]) -> list[Box]:
     pieces = [box]
     for hole in holes:
         pieces = [rest for piece in pieces for rest in piece.without(hole)]
-        if len(pieces) > MOST_PIECES:
+        if len(pieces) > MAX_PIECES:
             return []
     return pieces
 
 
-def avoiding(hazards: Mapping[str, Sequence[Box]], rules: _Rules, fallback: _Rules) -> _Rules:
-    """The rules, with those of `fallback` wherever a route would reach into one of its hazards."""
-    if not any(box.meets(hazard) for box, route in rules for hazard in hazards.get(route, ())):
+def avoiding(failure_regions: Mapping[str, Sequence[Box]], rules: _Rules, fallback: _Rules) -> _Rules:
+    """The rules, with those of `fallback` wherever a route would reach into a region where it fails."""
+    if not any(box.meets(region) for box, route in rules for region in failure_regions.get(route, ())):
         return rules
     safe = []
     for box, route in rules:
-        kept = _without(box, hazards.get(route, ()))
+        kept = _without(box, failure_regions.get(route, ()))
         given_up = box.without_all(kept)
         safe += [(piece, route) for piece in kept]
         safe += [(piece & own, other) for piece in given_up for own, other in fallback if piece.meets(own)]
-    return join_touching(safe) if len(safe) <= MOST_RULES else fallback
+    return join_touching(safe) if len(safe) <= MAX_RULES else fallback
 
 
 def out_of_memory(cells: Iterable[Cell]) -> set[tuple[str, Problem]]:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from autotune.fit.contest import Contest
-from autotune.fit.scoring import percentile
-from autotune.problem import FAST, SLOW
-from autotune.timings import CLEAR, Shape
+from autotune.analysis.scoring import percentile
+from autotune.analysis.timings import CLEAR, Shape
+from autotune.core.problem import FAST, SLOW
+from autotune.fit.tasks import FitTask
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Flip:
         )
 
 
-def _chance_slowdowns(contest: Contest, shapes: Sequence[Shape]) -> dict[str, float]:
+def _chance_slowdowns(task: FitTask, shapes: Sequence[Shape]) -> dict[str, float]:
     """For each machine, how much slower noise alone can make a route seem in the slow state.
 
     That state never speeds a route up, so the speed-ups that were seen are a sample of the noise.
@@ -36,17 +36,17 @@ def _chance_slowdowns(contest: Contest, shapes: Sequence[Shape]) -> dict[str, fl
     speed_ups = defaultdict(list)
     for shape in shapes:
         for times in shape.rounds:
-            for route in contest.routes:
+            for route in task.routes:
                 fast, slow = (times.get(state, {}).get(route) for state in (FAST, SLOW))
                 if fast and slow and slow < fast:
                     speed_ups[shape.machine].append(fast / slow)
     return {machine: percentile(ratios, 0.9) for machine, ratios in speed_ups.items()}
 
 
-def confirmed_flips(contest: Contest, shapes: Sequence[Shape]) -> list[Flip]:
+def confirmed_flips(task: FitTask, shapes: Sequence[Shape]) -> list[Flip]:
     """A flip needs two rounds that show it. In a file with one timing a shape, a neighbour is the repeat."""
-    chance = _chance_slowdowns(contest, shapes)
-    winners = [shape.flip(contest.routes) for shape in shapes]
+    chance = _chance_slowdowns(task, shapes)
+    winners = [shape.flip(task.routes) for shape in shapes]
     shown = [
         shape.rounds_that_flip(pair, chance.get(shape.machine, 1.0)) if pair else 0
         for shape, pair in zip(shapes, winners, strict=True)
@@ -54,7 +54,7 @@ def confirmed_flips(contest: Contest, shapes: Sequence[Shape]) -> list[Flip]:
     confirmed = {index for index, rounds in enumerate(shown) if rounds >= 2}
     lines = defaultdict(list)
     for index, shape in enumerate(shapes):
-        if shape.machine in contest.imported and len(shape.rounds) == 1:
+        if shape.machine in task.imported and len(shape.rounds) == 1:
             variant = (
                 "nrhs n" if shape.problem.nrhs == shape.problem.n else shape.problem.nrhs,
                 shape.problem.upper,

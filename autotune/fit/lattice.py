@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from autotune.core.problem import Box, Span
 from autotune.fit.dataset import Floats, Integers, nearest
-from autotune.problem import Box, Span
 
-MOST_BINS = (64, 40)  # n, batch
+MAX_BINS = (64, 40)  # n, batch
 UNIT = 10_000  # costs are whole numbers, so that sums and ties come out alike on every machine
 BARRED = 10**14
 
@@ -52,7 +52,7 @@ def build(sizes: Integers, cost: Floats, weight: Floats, limits: Sequence[Box], 
     takes the costs of the nearest full one, by its area. `spread` weighs all the area against all the rows.
     """
     spans = [box.n for box in limits], [box.batch for box in limits]
-    edges = [_edges(sizes[:, axis], spans[axis], MOST_BINS[axis]) for axis in (0, 1)]
+    edges = [_edges(sizes[:, axis], spans[axis], MAX_BINS[axis]) for axis in (0, 1)]
     shape = len(edges[0]), len(edges[1])
     bins = [np.searchsorted(edges[axis], sizes[:, axis], side="right") - 1 for axis in (0, 1)]
     cell = bins[0] * shape[1] + bins[1]

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from autotune.fit import rivals, scoring
-from autotune.fit.entries import Fitted, fit_contest
-from autotune.fit.scoring import Outcome
-from autotune.measurements import Measurements
-from autotune.problem import Problem
-from autotune.timings import Shape, winner
+from autotune.analysis import scoring
+from autotune.analysis.scoring import Outcome
+from autotune.analysis.timings import Shape, winner
+from autotune.core.measurements import Measurements
+from autotune.core.problem import Problem
+from autotune.fit import baselines
+from autotune.fit.entries import Fitted, fit_task
 
 DISAGREE = 1.10
 
@@ -43,16 +44,16 @@ def _regret(outcomes: Sequence[Outcome], problems: set[Problem]) -> float:
 
 
 def costs(joint: Fitted, run: Measurements) -> list[Cost]:
-    contest = joint.contest
-    machines = sorted({shape.machine for shape in contest.training})
+    task = joint.task
+    machines = sorted({shape.machine for shape in task.training})
     found = []
     for machine in machines if len(machines) > 1 else []:
-        training = tuple(shape for shape in contest.training if shape.machine == machine)
-        held_out = tuple(shape for shape in contest.held_out if shape.machine == machine)
-        own = fit_contest(replace(contest, training=training, held_out=held_out), run)
+        training = tuple(shape for shape in task.training if shape.machine == machine)
+        held_out = tuple(shape for shape in task.held_out if shape.machine == machine)
+        own = fit_task(replace(task, training=training, held_out=held_out), run)
         unseen = own.method is not None and own.method == joint.method
         ours, theirs = (
-            fitted.held_out[rivals.THIS_TABLE] if unseen else fitted.everywhere for fitted in (joint, own)
+            fitted.held_out[baselines.THIS_TABLE] if unseen else fitted.everywhere for fitted in (joint, own)
         )
         ours = [outcome for outcome in ours if outcome.shape.machine == machine]
         problems = {outcome.shape.problem for outcome in theirs}
@@ -62,9 +63,9 @@ def costs(joint: Fitted, run: Measurements) -> list[Cost]:
 
 def disagreements(joint: Fitted) -> tuple[int, list[Disagreement]]:
     """How many shapes several machines timed, and the worst clash on each where it is a large one."""
-    routes = joint.contest.routes
+    routes = joint.task.routes
     by_problem: dict[Problem, list[Shape]] = defaultdict(list)
-    for shape in joint.contest.shapes:
+    for shape in joint.task.shapes:
         by_problem[shape.problem].append(shape)
     shared = {problem: shapes for problem, shapes in by_problem.items() if len(shapes) > 1}
     found = []

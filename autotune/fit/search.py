@@ -11,18 +11,18 @@ import numpy as np
 import optuna
 from sklearn.base import clone
 
-from autotune.catalog import DISPATCH, THRESHOLDS, UPSTREAM
+from autotune.analysis.timings import CLEAR, Shape
 from autotune.fit import dataset, parallel
 from autotune.fit.classifier import STATE_CODES, TIE, RuleClassifier
-from autotune.fit.contest import Contest
 from autotune.fit.dataset import Dataset, Floats
-from autotune.fit.filling import Filler, cuts_for
 from autotune.fit.flips import Flip
-from autotune.timings import CLEAR, Shape
+from autotune.fit.surrogate import Surrogate, cuts_for
+from autotune.fit.tasks import FitTask
+from autotune.ops.catalog import DISPATCH, THRESHOLDS, UPSTREAM
 
 # One more line, `otherwise`, makes 10 and 32.
-MOST_RULES = {THRESHOLDS: 9, DISPATCH: 31, UPSTREAM: 9}
-MOST_RULES_WITH_NRHS = {THRESHOLDS: 31, DISPATCH: 63}
+MAX_RULES = {THRESHOLDS: 9, DISPATCH: 31, UPSTREAM: 9}
+MAX_RULES_WITH_NRHS = {THRESHOLDS: 31, DISPATCH: 63}
 # A grid, since the adaptive samplers' trials change between optuna releases and a table's bytes must not.
 SPACES: dict[str, dict[str, list[float]]] = {
     "full": {"rule_cost": [2e-4, 4e-4, 8e-4, 16e-4], "miss_weight": [0.25, 1.0], "spread": [0.1, 0.4]},
@@ -55,7 +55,7 @@ class Tuned:
     unfollowed: tuple[Flip, ...]
     importance: Mapping[str, float]  # the training regret with that column shuffled
     blind_to: Mapping[str, RuleClassifier]  # the same fit without nrhs, or without the factor
-    fallback: RuleClassifier | None = None  # and without the routes that have hazards
+    fallback: RuleClassifier | None = None  # and without the routes that fail somewhere
 
 
 def _fit(template: RuleClassifier, data: Dataset, weight: Floats) -> RuleClassifier:
@@ -160,50 +160,48 @@ def jobs_for(shapes: Sequence[Shape], size: str) -> int:
     return int(min(FOLDS, joblib.cpu_count())) if size == "full" and len(shapes) >= _WORTH_PROCESSES else 1
 
 
-def _space(contest: Contest, size: str) -> Mapping[str, list[float]]:
-    if not contest.is_filled:
+def _space(task: FitTask, size: str) -> Mapping[str, list[float]]:
+    if not task.uses_surrogate:
         return SPACES[size]
-    return FILLED_SPACES[size if size == "small" else "more" if contest.has_variants else "two"]
+    return FILLED_SPACES[size if size == "small" else "more" if task.has_variants else "two"]
 
 
-def _filler(contest: Contest, seed: int) -> Callable[[Dataset], Dataset]:
-    if not contest.is_filled:
+def _filler(task: FitTask, seed: int) -> Callable[[Dataset], Dataset]:
+    if not task.uses_surrogate:
         return lambda data: data
-    filler, every = Filler(contest, seed), {shape.problem.shape for shape in contest.training}
+    filler, every = Surrogate(task, seed), {shape.problem.shape for shape in task.training}
     return lambda data: filler.fill(data, every - {(n, batch) for n, batch in data.X[:, :2].tolist()})
 
 
 def _fallback(
-    contest: Contest, shapes: Sequence[Shape], template: RuleClassifier, seed: int
+    task: FitTask, shapes: Sequence[Shape], template: RuleClassifier, seed: int
 ) -> RuleClassifier | None:
     routes = tuple(
-        route for route in contest.routes if route not in contest.hazards or route == contest.otherwise
+        route for route in task.routes if route not in task.failure_regions or route == task.otherwise
     )
-    if routes in (contest.routes, (contest.otherwise,), ()):
+    if routes in (task.routes, (task.otherwise,), ()):
         return None
-    sound = replace(contest, routes=routes, kin=())
+    sound = replace(task, routes=routes, other_dtypes=())
     data = _filler(sound, seed)(dataset.build(sound, shapes))
-    limits = [contest.limits[route] for route in routes]
+    limits = [task.limits[route] for route in routes]
     return _fit(clone(template).set_params(routes=routes, limits=limits), data, data.weight)
 
 
-def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int, jobs: int = 1) -> Tuned:
+def tune(task: FitTask, shapes: Sequence[Shape], size: str, seed: int, jobs: int = 1) -> Tuned:
     """Search and fit on these shapes alone."""
-    data = dataset.build(contest, shapes)
-    keeps_stock = (
-        contest.kind == DISPATCH and contest.baseline_is_stock and contest.otherwise == contest.baseline
-    )
+    data = dataset.build(task, shapes)
+    keeps_stock = task.kind == DISPATCH and task.baseline_is_stock and task.otherwise == task.baseline
     template = RuleClassifier(
-        routes=contest.routes,
-        limits=[contest.limits[route] for route in contest.routes],
-        otherwise=contest.otherwise,
+        routes=task.routes,
+        limits=[task.limits[route] for route in task.routes],
+        otherwise=task.otherwise,
         margin=math.log(CLEAR) - TIE if keeps_stock else 0.0,
-        most_rules=(MOST_RULES_WITH_NRHS if "nrhs" in contest.axes else MOST_RULES)[contest.kind],
-        axes=contest.axes if contest.has_variants else None,
-        cuts=cuts_for(contest) if contest.has_variants else None,
+        most_rules=(MAX_RULES_WITH_NRHS if "nrhs" in task.axes else MAX_RULES)[task.kind],
+        axes=task.axes if task.has_variants else None,
+        cuts=cuts_for(task) if task.has_variants else None,
     )
-    fill = _filler(contest, seed)
-    trials, chosen = _search(template, data, fill, _space(contest, size), seed, jobs)
+    fill = _filler(task, seed)
+    trials, chosen = _search(template, data, fill, _space(task, size), seed, jobs)
     template.set_params(**chosen.settings if chosen else {})
     filled = fill(data)
     model = _follow_flips(template, filled)
@@ -217,7 +215,7 @@ def tune(contest: Contest, shapes: Sequence[Shape], size: str, seed: int, jobs: 
         blind_to={
             name: _fit(clone(template).set_params(axes=kept), filled, filled.weight)
             for name in ("nrhs", "upper")
-            if (kept := tuple(axis for axis in contest.axes if not axis.startswith(name))) != contest.axes
+            if (kept := tuple(axis for axis in task.axes if not axis.startswith(name))) != task.axes
         },
-        fallback=_fallback(contest, shapes, template, seed),
+        fallback=_fallback(task, shapes, template, seed),
     )

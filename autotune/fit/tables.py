@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 
-from autotune.catalog import DISPATCH, KINDS, THRESHOLDS, UPSTREAM
+from autotune.analysis.options import FitOptions
+from autotune.core.measurements import NO_MAGMA, REPLAYED, Measurements
+from autotune.core.table import Table
 from autotune.errors import AutotuneError
 from autotune.fit import caveats, machines
-from autotune.fit.contest import Contest, contests_in
-from autotune.fit.entries import Fitted, fit_contests
-from autotune.fit.options import FitOptions
-from autotune.measurements import NO_MAGMA, REPLAYED, Measurements
-from autotune.table import Table
+from autotune.fit.entries import Fitted, fit_tasks
+from autotune.fit.tasks import FitTask, tasks_in
+from autotune.ops.catalog import DISPATCH, KINDS, THRESHOLDS, UPSTREAM
 
 _PURPOSE = {
     THRESHOLDS: "When to prefer MAGMA to cuSOLVER. For a PyTorch patch; stock's own mix may beat both.",
@@ -47,19 +47,19 @@ def _machine_notes(run: Measurements) -> list[str]:
 
 def _fit_tables(
     run: Measurements, options: FitOptions, kinds: Collection[str] = KINDS
-) -> tuple[dict[str, Table], tuple[Fitted, ...], tuple[str, ...], list[Contest]]:
-    contests, data_notes = contests_in(run, options)
-    if not contests:
+) -> tuple[dict[str, Table], tuple[Fitted, ...], tuple[str, ...], list[FitTask]]:
+    tasks, data_notes = tasks_in(run, options)
+    if not tasks:
         raise AutotuneError(
             "There are no timings to fit.",
             "Check the source and the filters, or sweep with a larger --budget.",
         )
     notes = (*_machine_notes(run), *data_notes)
-    fitted = tuple(fit_contests([contest for contest in contests if contest.kind in kinds], run))
+    fitted = tuple(fit_tasks([task for task in tasks if task.kind in kinds], run))
     tables = {
         kind: Table(
             kind=kind,
-            entries={(f.entry.op, f.entry.dtype): f.entry for f in fitted if f.contest.kind == kind},
+            entries={(f.entry.op, f.entry.dtype): f.entry for f in fitted if f.task.kind == kind},
             machines=run.machines,
             notes=(purpose, *notes),
             fit_options=asdict(options),
@@ -67,7 +67,7 @@ def _fit_tables(
         for kind, purpose in _PURPOSE.items()
         if kind in kinds
     }
-    return tables, fitted, notes, contests
+    return tables, fitted, notes, tasks
 
 
 def table_alone(run: Measurements, options: FitOptions, kind: str) -> Table:
@@ -76,7 +76,7 @@ def table_alone(run: Measurements, options: FitOptions, kind: str) -> Table:
 
 
 def fit(run: Measurements, options: FitOptions) -> Fit:
-    tables, fitted, notes, contests = _fit_tables(run, options)
-    costs = {(f.contest.kind, f.contest.op, f.contest.dtype): machines.costs(f, run) for f in fitted}
-    against_upstream = tuple(fit_contests([contest for contest in contests if contest.kind == UPSTREAM], run))
+    tables, fitted, notes, tasks = _fit_tables(run, options)
+    costs = {(f.task.kind, f.task.op, f.task.dtype): machines.costs(f, run) for f in fitted}
+    against_upstream = tuple(fit_tasks([task for task in tasks if task.kind == UPSTREAM], run))
     return Fit(run, options, fitted, tables, notes, costs, against_upstream)

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from autotune.core.problem import AXES, Box, Point, Span
 from autotune.fit.dataset import Floats, Integers
 from autotune.fit.lattice import BARRED, UNIT, midpoint
-from autotune.problem import AXES, Box, Point, Span
 
 _TWOS = {2**power for power in range(41)}
 _THREES = {3 * 2**power for power in range(19)}

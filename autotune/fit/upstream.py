@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from autotune import stock
-from autotune.catalog import CUBLAS_BATCHED, CUSOLVER, CUSOLVER_LOOP
-from autotune.problem import Problem
+from autotune.core.problem import Problem
+from autotune.ops import stock
+from autotune.ops.catalog import CUBLAS_BATCHED, CUSOLVER, CUSOLVER_LOOP
 
 
 def route_for(problem: Problem) -> str:

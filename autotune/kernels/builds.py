@@ -6,7 +6,7 @@ import struct
 from dataclasses import dataclass
 from pathlib import Path
 
-from autotune import catalog
+from autotune.ops import catalog
 
 SOURCES = Path(__file__).parent
 KERNEL, BLOCK_SHAPE = "autotune_fused", "autotune_block"

@@ -104,7 +104,7 @@ __device__ void stage_for_matinv(const Staging<T>& s) {
 
 // After cuSOLVER's Cholesky for one matrix, where stock runs the batched one. That one does not report a NaN
 // pivot, and leaves NaN in all that follows a bad one. A block for each matrix; the factor is in `lu`.
-// The upper factor is the lower one of the transpose, for which mending.py has exchanged the input's strides.
+// The upper factor is the lower one of the transpose, for which nonfinite.py has exchanged the input's strides.
 template <typename T>
 __device__ void mend_cholesky(const Staging<T>& s, bool upper) {
   const Block team;

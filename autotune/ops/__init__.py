@@ -1,6 +1,6 @@
 """One file an op: its inputs and its check. Neither calls cuSOLVER, which would add a handle.
 
-`make_input` gives a route's arguments, and `wrong_matrices` takes those and then its results. As in torch,
+`make_input` gives a route's arguments, and `check` takes those and then its results. As in torch,
 one tensor stands alone and several come as a tuple. An op with an `info` also has `awkward_inputs`.
 
 For `accuracy`, `input_from` makes the arguments out of given matrices, on the CPU. `residuals` takes those

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from autotune import ops
+from autotune.core.problem import Problem
 from autotune.ops import families
-from autotune.problem import Problem
 
 TIMES_STOCKS, ROUNDINGS_A_ROW = 4, 10  # a residual may reach the larger of these two bounds
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from autotune.core.problem import Problem
 from autotune.ops import checks, precise
 from autotune.ops.inputs import Draw
-from autotune.problem import Problem
 
 
 def make_input(problem: Problem, device: torch.device, seed: int) -> tuple[Tensor, bool]:
@@ -17,7 +17,7 @@ def make_input(problem: Problem, device: torch.device, seed: int) -> tuple[Tenso
     return matrices, bool(problem.upper)
 
 
-def wrong_matrices(matrices: Tensor, upper: bool, factor: Tensor, info: Tensor) -> str | None:
+def check(matrices: Tensor, upper: bool, factor: Tensor, info: Tensor) -> str | None:
     if fault := checks.layout(factor, matrices) or checks.info_layout(info, matrices):
         return fault
     lower = factor.mH if upper else factor

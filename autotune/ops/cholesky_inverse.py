@@ -5,16 +5,16 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from autotune.core.problem import Problem
 from autotune.ops import checks, precise
 from autotune.ops.inputs import Draw
-from autotune.problem import Problem
 
 
 def make_input(problem: Problem, device: torch.device, seed: int) -> tuple[Tensor, bool]:
     return Draw(problem, device, seed).cholesky_factor(), bool(problem.upper)
 
 
-def wrong_matrices(factor: Tensor, upper: bool, inverse: Tensor) -> str | None:
+def check(factor: Tensor, upper: bool, inverse: Tensor) -> str | None:
     return checks.layout(inverse, factor) or checks.residual(
         checks.less_identity(checks.times_factored(factor, upper, inverse))
     )

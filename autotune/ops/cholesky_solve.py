@@ -1,13 +1,13 @@
-"""`torch.cholesky_solve(sides, factor, upper)`."""
+"""`torch.cholesky_solve(rhs, factor, upper)`."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor
 
+from autotune.core.problem import Problem
 from autotune.ops import checks, families, precise
 from autotune.ops.inputs import Draw
-from autotune.problem import Problem
 
 
 def make_input(problem: Problem, device: torch.device, seed: int) -> tuple[Tensor, Tensor, bool]:
@@ -15,9 +15,9 @@ def make_input(problem: Problem, device: torch.device, seed: int) -> tuple[Tenso
     return draw.right_hand_sides(), draw.cholesky_factor(), bool(problem.upper)
 
 
-def wrong_matrices(sides: Tensor, factor: Tensor, upper: bool, solution: Tensor) -> str | None:
-    return checks.layout(solution, sides) or checks.residual(
-        checks.times_factored(factor, upper, solution).sub_(sides)
+def check(rhs: Tensor, factor: Tensor, upper: bool, solution: Tensor) -> str | None:
+    return checks.layout(solution, rhs) or checks.residual(
+        checks.times_factored(factor, upper, solution).sub_(rhs)
     )
 
 
@@ -27,6 +27,6 @@ def input_from(matrices: Tensor, problem: Problem) -> tuple[Tensor, Tensor, bool
 
 
 def residuals(
-    matrices: Tensor, sides: Tensor, factor: Tensor, upper: bool, solution: Tensor
+    matrices: Tensor, rhs: Tensor, factor: Tensor, upper: bool, solution: Tensor
 ) -> dict[str, Tensor]:
-    return {"AX − B": precise.of_solution(matrices, solution, sides)}
+    return {"AX − B": precise.of_solution(matrices, solution, rhs)}

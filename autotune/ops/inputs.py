@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from autotune.problem import Problem
+from autotune.core.problem import Problem
 
 
 class Draw:

@@ -7,16 +7,16 @@ import math
 import torch
 from torch import Tensor
 
+from autotune.core.problem import Problem
 from autotune.ops import checks, precise
 from autotune.ops.inputs import Draw
-from autotune.problem import Problem
 
 
 def make_input(problem: Problem, device: torch.device, seed: int) -> Tensor:
     return Draw(problem, device, seed).needing_pivots()
 
 
-def wrong_matrices(matrices: Tensor, inverse: Tensor, info: Tensor) -> str | None:
+def check(matrices: Tensor, inverse: Tensor, info: Tensor) -> str | None:
     return (
         checks.layout(inverse, matrices)
         or checks.info_layout(info, matrices)

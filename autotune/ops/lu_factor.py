@@ -5,16 +5,16 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from autotune.core.problem import Problem
 from autotune.ops import checks, precise
 from autotune.ops.inputs import Draw
-from autotune.problem import Problem
 
 
 def make_input(problem: Problem, device: torch.device, seed: int) -> Tensor:
     return Draw(problem, device, seed).needing_pivots()
 
 
-def wrong_matrices(matrices: Tensor, lu: Tensor, pivots: Tensor, info: Tensor) -> str | None:
+def check(matrices: Tensor, lu: Tensor, pivots: Tensor, info: Tensor) -> str | None:
     if fault := checks.layout(lu, matrices) or checks.info_layout(info, matrices):
         return fault
     if pivots.shape != matrices.shape[:-1] or pivots.dtype != torch.int32:

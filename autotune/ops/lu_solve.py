@@ -1,13 +1,13 @@
-"""`torch.linalg.lu_solve(lu, pivots, sides)`: from the left, and not transposed."""
+"""`torch.linalg.lu_solve(lu, pivots, rhs)`: from the left, and not transposed."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor
 
+from autotune.core.problem import Problem
 from autotune.ops import checks, families, precise
 from autotune.ops.inputs import Draw
-from autotune.problem import Problem
 
 
 def make_input(problem: Problem, device: torch.device, seed: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -20,10 +20,10 @@ def make_input(problem: Problem, device: torch.device, seed: int) -> tuple[Tenso
     return lu, pivots, draw.right_hand_sides()
 
 
-def wrong_matrices(lu: Tensor, pivots: Tensor, sides: Tensor, solution: Tensor) -> str | None:
+def check(lu: Tensor, pivots: Tensor, rhs: Tensor, solution: Tensor) -> str | None:
     permutation, lower, upper = torch.lu_unpack(lu, pivots)
-    return checks.layout(solution, sides) or checks.residual(
-        (permutation @ (lower @ (upper @ solution))).sub_(sides)
+    return checks.layout(solution, rhs) or checks.residual(
+        (permutation @ (lower @ (upper @ solution))).sub_(rhs)
     )
 
 
@@ -33,6 +33,6 @@ def input_from(matrices: Tensor, problem: Problem) -> tuple[Tensor, Tensor, Tens
 
 
 def residuals(
-    matrices: Tensor, lu: Tensor, pivots: Tensor, sides: Tensor, solution: Tensor
+    matrices: Tensor, lu: Tensor, pivots: Tensor, rhs: Tensor, solution: Tensor
 ) -> dict[str, Tensor]:
-    return {"AX − B": precise.of_solution(matrices, solution, sides)}
+    return {"AX − B": precise.of_solution(matrices, solution, rhs)}

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from autotune import files, measurements_file
+from autotune.core.fingerprint import machine_id
+from autotune.core.measurements import FAILED, IMPORTED, OK, Cell, Machine, Measurements
 from autotune.errors import FileError
-from autotune.measurements import FAILED, IMPORTED, OK, Cell, Machine, Measurements, machine_id
 from autotune.readers import blocks, routes, text
 from autotune.readers.blocks import RowError
 from autotune.readers.rows import BATCH_HINT, RowReader, Timing
+from autotune.storage import files, measurements_file
 
 
 def read(

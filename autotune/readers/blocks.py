@@ -85,7 +85,7 @@ def split(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]
         yield first, cells
 
 
-def is_furniture(filled: Sequence[str]) -> bool:
+def is_non_data_row(filled: Sequence[str]) -> bool:
     """Whether a row with these cells is a comment, a total or a ruler."""
     first = filled[0]
     return bool(
@@ -96,7 +96,7 @@ def is_furniture(filled: Sequence[str]) -> bool:
 def _is_data(cells: Sequence[str], columns: Header) -> bool:
     row = Row(0, cells)
     filled = [cell for cell in cells if cell]
-    if len(cells) < 2 or not filled or is_furniture(filled):
+    if len(cells) < 2 or not filled or is_non_data_row(filled):
         return False
     has_time = any(_STARTS_AS_NUMBER.match(row[column.index]) for column in columns.times)
     label = row[columns.roles["n"]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 
-from autotune import catalog
+from autotune.ops import catalog
 from autotune.readers.vocabulary import dtype_named, op_named
 
 # The first that fits a place in the text wins. Ops that we do not tune are here so that none passes for ours.

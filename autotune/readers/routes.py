@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from autotune import catalog
+from autotune.ops import catalog
 from autotune.readers import mentions
 from autotune.readers.rows import Timing
 

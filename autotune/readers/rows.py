@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from autotune import catalog
-from autotune.problem import ANY, STATES, Problem
+from autotune.core.problem import ANY, STATES, Problem
+from autotune.ops import catalog
 from autotune.readers import mentions, numerals, times, vocabulary
 from autotune.readers.blocks import Block, Row, RowError
 from autotune.readers.header import TimeColumn

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from autotune import catalog
+from autotune.ops import catalog
 from autotune.readers import mentions
 from autotune.readers.blocks import Block, RowError
 

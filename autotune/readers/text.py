@@ -10,7 +10,7 @@ from typing import AnyStr
 
 from autotune.errors import FileError
 
-MOST_LINES = 500_000
+MAX_LINES = 500_000
 LONGEST_LINE = 20_000
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\ufeff\u200b\u200e\u200f\x1a]")  # terminal colours, stray marks
 _RAISED = re.compile(r"([⁺⁻]?[⁰¹²³⁴-⁹]+)|(?i:<sup>)([+-]?\d+)(?i:</sup>)|(?<=\d)\*\*(\d+)")
@@ -46,12 +46,12 @@ def lines_of(content: bytes, path: Path) -> list[str]:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise FileError(f"{path} is a workbook or an archive, not text.", "Save the sheet as CSV.")
     too_long = FileError(
-        f"{path} is past the limit of {MOST_LINES} lines of {LONGEST_LINE} characters.",
+        f"{path} is past the limit of {MAX_LINES} lines of {LONGEST_LINE} characters.",
         "Keep one row for each shape and route.",
     )
     # Most such files can be told from their bytes, at a small part of the time and memory.
     breaks = max(content.count(b"\n"), content.count(b"\r") // 2)
-    if breaks > MOST_LINES or _has_longer_line(content, (b"\n", b"\r"), 4 * LONGEST_LINE):
+    if breaks > MAX_LINES or _has_longer_line(content, (b"\n", b"\r"), 4 * LONGEST_LINE):
         raise too_long
     try:
         text = content.decode(_encoding(content))
@@ -61,8 +61,8 @@ def lines_of(content: bytes, path: Path) -> list[str]:
         raise FileError(f"{path} is not a text file.", "Give a run folder, or timings as CSV or Markdown.")
     if _has_longer_line(text, ("\n", "\r"), LONGEST_LINE):
         raise too_long
-    lines = re.split(r"\r{0,2}\n|\r", _UNSEEN.sub("", text), maxsplit=MOST_LINES)
-    if len(lines) > MOST_LINES:
+    lines = re.split(r"\r{0,2}\n|\r", _UNSEEN.sub("", text), maxsplit=MAX_LINES)
+    if len(lines) > MAX_LINES:
         raise too_long
     # NFKC folds the two micro signs into one, and no-break spaces into spaces.
     return [unicodedata.normalize("NFKC", _marking_powers(line)).replace("−", "-") for line in lines]

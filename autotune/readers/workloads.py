@@ -8,15 +8,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from autotune import catalog, files, workload
+from autotune.core.problem import Problem
+from autotune.core.workload import WorkloadItem
 from autotune.errors import FileError
-from autotune.problem import Problem
+from autotune.ops import catalog
 from autotune.readers import blocks, header, mentions, rows, text, vocabulary
 from autotune.readers.numerals import Numerals, as_sizes
 from autotune.readers.times import NOT_TIMED
-from autotune.workload import Demand
+from autotune.storage import files, workload_file
 
-MOST_BYTES, MOST_CALLS = 16 << 20, 2**50
+MAX_BYTES, MAX_CALLS = 16 << 20, 2**50
 _HEADER_WITHIN = 100  # lines
 # Columns for PyTorch's other arguments, with the values for which a table has rules.
 _NO, _YES = ("false", "no", "0"), ("true", "yes", "1")
@@ -58,7 +59,7 @@ def _under(
             role: cell.lstrip("'") for role, cell in zip(roles, cells, strict=False) if role in _READ
         }
         is_prose = len(filled) < 2 and vocabulary.op_named(row["op"]) not in (*catalog.OPS, *_PARTS)
-        if is_prose or not filled or blocks.is_furniture(filled) or _roles(cells)[: len(roles)] == roles:
+        if is_prose or not filled or blocks.is_non_data_row(filled) or _roles(cells)[: len(roles)] == roles:
             continue
         if any(cells[len(roles) :]) and roles[-1] in _READ:
             raise FileError(
@@ -77,7 +78,7 @@ def _why_not_tuned(row: _Row, n: int, numerals: Numerals) -> str | None:
     return next((f"{name} is {stated[name]:.20}" for name in other), None)
 
 
-def _demands(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Demand]:
+def _demands(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[WorkloadItem]:
     named, dtype = mentions.op_named_in_words(row["op"]), vocabulary.dtype_named(row.get("dtype", "float32"))
     for role, name, known in (("op", named, (*catalog.OPS, *_PARTS)), ("dtype", dtype, catalog.DTYPES)):
         if name not in known:
@@ -92,7 +93,7 @@ def _demands(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Demand
         raise ValueError(f"the shape '{row['n']}' does not have batch {batch}")
     calls = numerals.count(row["calls"], "calls") if "calls" in row else 1
     notes += [] if "batch" in row or shape else ["It has no batch column, so single matrices are assumed."]
-    if not (0 < n <= rows.LARGEST_N and 0 < batch <= rows.LARGEST_BATCH and calls <= MOST_CALLS):
+    if not (0 < n <= rows.LARGEST_N and 0 < batch <= rows.LARGEST_BATCH and calls <= MAX_CALLS):
         raise ValueError("n must be from 1 to 2^20, batch to 2^40 and calls to 2^50")
     notes += [] if "dtype" in row else ["It has no dtype column, so float32 is assumed."]
     device = catalog.CPU if vocabulary.plain(row.get("device", "")) == catalog.CPU else catalog.CUDA
@@ -105,15 +106,17 @@ def _demands(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Demand
                 raise ValueError("nrhs must be from 1 to 2^20")
             notes += [] if stated else ["A solve that gives no nrhs is taken to have one right-hand side."]
         upper = bool(rows.is_upper(row.get("upper", ""))) if spec.has_upper else None
-        yield Demand(Problem(op, dtype, n, batch, nrhs, upper), calls, device, named if named != op else "")
+        yield WorkloadItem(
+            Problem(op, dtype, n, batch, nrhs, upper), calls, device, named if named != op else ""
+        )
 
 
-def read(path: Path, device: str) -> tuple[list[Demand], list[str]]:
+def read(path: Path, device: str) -> tuple[list[WorkloadItem], list[str]]:
     """What the file asks of this kind of device, with like rows added up; and what had to be assumed."""
-    lines = text.lines_of(files.read_bytes(path, MOST_BYTES), path)
-    if sum(bool(line.strip(" \t,;|")) for line in lines) > workload.MOST_ROWS + _HEADER_WITHIN:
+    lines = text.lines_of(files.read_bytes(path, MAX_BYTES), path)
+    if sum(bool(line.strip(" \t,;|")) for line in lines) > workload_file.MAX_ROWS + _HEADER_WITHIN:
         raise FileError(
-            f"{path} has more than {workload.MOST_ROWS} rows, which is the limit.", "Keep the commonest."
+            f"{path} has more than {workload_file.MAX_ROWS} rows, which is the limit.", "Keep the commonest."
         )
     found, delimiter = _rows(lines, path)
     if not found:
@@ -123,7 +126,7 @@ def read(path: Path, device: str) -> tuple[list[Demand], list[str]]:
     numerals = Numerals(
         (), (row.get(role, "") for _, row in found for role in ("n", "batch", "calls")), delimiter
     )
-    demands: list[Demand] = []
+    items: list[WorkloadItem] = []
     notes: list[str] = []
     with files.decoding(f"{path}, line {found[0][0]}", "Correct it and try again."):
         sizes = as_sizes([row["n"] for _, row in found])
@@ -131,17 +134,17 @@ def read(path: Path, device: str) -> tuple[list[Demand], list[str]]:
         with files.decoding(f"{path}, line {number}", "Correct it and try again."):
             if version := row.get("version"):
                 files.check_not_newer(
-                    numerals.count(version, workload.VERSION_COLUMN), workload.VERSION, path
+                    numerals.count(version, workload_file.VERSION_COLUMN), workload_file.VERSION, path
                 )
-            demands += _demands(row | {"n": n}, numerals, notes)
-    if not demands:
+            items += _demands(row | {"n": n}, numerals, notes)
+    if not items:
         raise FileError(f"{path} has no row that can be tuned. {notes[0]}", "Add rows for square matrices.")
     # A program that was traced without a GPU still says which problems it has.
-    own = [demand for demand in demands if demand.device == device] or demands
-    if len(own) < len(demands):
-        notes.append(f"{len(demands) - len(own)} rows are for another kind of device, and are left out.")
-    calls: Counter[Demand] = Counter()
-    for demand in own:
-        calls[replace(demand, calls=0, device="")] += demand.calls
-    added = (replace(demand, calls=count) for demand, count in calls.items())
+    own = [item for item in items if item.device == device] or items
+    if len(own) < len(items):
+        notes.append(f"{len(items) - len(own)} rows are for another kind of device, and are left out.")
+    calls: Counter[WorkloadItem] = Counter()
+    for item in own:
+        calls[replace(item, calls=0, device="")] += item.calls
+    added = (replace(item, calls=count) for item, count in calls.items())
     return sorted(added, key=lambda d: (d.problem, d.part_of)), [f"{path}: {n}" for n in dict.fromkeys(notes)]

@@ -11,12 +11,12 @@ from itertools import groupby, pairwise, product
 
 from matplotlib.lines import Line2D
 
+from autotune.analysis.scoring import percentile
+from autotune.analysis.timings import Shape
+from autotune.core.problem import ANY, FAST, SLOW, STATES, Span
 from autotune.fit.entries import Fitted
-from autotune.fit.scoring import percentile
-from autotune.problem import ANY, FAST, SLOW, STATES, Span
 from autotune.report import drawing
-from autotune.report.document import Grid, Picture, microseconds
-from autotune.timings import Shape
+from autotune.report.document import Picture, TextTable, microseconds
 
 _COLUMNS = 3
 _REACH = 20  # how far to plot on each side of the cuts, as a factor in batch
@@ -41,7 +41,7 @@ class Crossover:
 def _along_timed_lines(fitted: Fitted) -> list[Crossover]:
     """A tree over more axes has no bands, so take the longest timed lines along which its rules change."""
     entry, lines = fitted.entry, defaultdict(list)
-    for shape in fitted.contest.training:
+    for shape in fitted.task.training:
         lines[replace(shape.problem, batch=1), shape.machine].append(shape)
     boxes = [rule.box.batch for rules in entry.rules.values() for rule in rules]
     edges = {span.low for span in boxes} | {span.high + 1 for span in boxes if span.high}
@@ -65,7 +65,7 @@ def _states(line: Sequence[Shape], *, by_state: bool) -> list[str]:
 
 
 def find(fitted: Fitted) -> list[Crossover]:
-    if fitted.contest.has_variants:
+    if fitted.task.has_variants:
         return _along_timed_lines(fitted)
     found = []
     for band, group in groupby(fitted.tuned.model.leaves(), lambda leaf: leaf[0].n):
@@ -76,7 +76,7 @@ def find(fitted: Fitted) -> list[Crossover]:
             for (_, before), (box, after) in pairwise(leaves)
             if (codes := {code for code in (0, 1) if before[code] != after[code]})
         }
-        for shape in fitted.contest.training if cuts else ():
+        for shape in fitted.task.training if cuts else ():
             if shape.problem.n in band and min(cuts) / _REACH <= shape.problem.batch <= max(cuts) * _REACH:
                 lines[shape.problem.n, shape.machine].append(shape)
         if lines:
@@ -124,17 +124,15 @@ def _draw(fitted: Fitted, crossovers: Sequence[Crossover]) -> bytes:
             for cut, codes in crossover.cuts.items():
                 axes.axvline(cut - 0.5, color="#222", linewidth=0.8, linestyle="--" if codes == {1} else "-")
             shown = [shape.problem.batch for shape in crossover.line] + list(crossover.cuts)
-            drawing.log_axis(axes, "x", min(shown) / 1.3, max(shown) * 1.3, most_ticks=5)
-            drawing.log_axis(
-                axes, "y", min(every, default=1) / 1.2, max(every, default=1) * 1.2, most_ticks=4
-            )
+            drawing.log_axis(axes, "x", min(shown) / 1.3, max(shown) * 1.3, max_ticks=5)
+            drawing.log_axis(axes, "y", min(every, default=1) / 1.2, max(every, default=1) * 1.2, max_ticks=4)
             title = f"n = {crossover.size}" + (f" (band {crossover.band})" if crossover.band else "")
             axes.set(title=title, xlabel="batch", ylabel="µs")
         figure.legend(keys.values(), keys, loc="outside upper center", ncols=5, frameon=False)
         return drawing.png(figure)
 
 
-def _as_text(crossovers: Sequence[Crossover]) -> Grid:
+def _as_text(crossovers: Sequence[Crossover]) -> TextTable:
     rows = []
     for crossover in crossovers:
         batches = [shape.problem.batch for shape in crossover.line]
@@ -150,7 +148,9 @@ def _as_text(crossovers: Sequence[Crossover]) -> Grid:
             rows += [
                 (crossover.size, batch, state, "; ".join(times[batch])) for batch in sorted(beside - {0})
             ]
-    return Grid(("n", "batch", "state", "µs (10th–90th percentile)"), rows, "Times on both sides of each cut")
+    return TextTable(
+        ("n", "batch", "state", "µs (10th–90th percentile)"), rows, "Times on both sides of each cut"
+    )
 
 
 def picture(fitted: Fitted) -> Picture | None:

@@ -24,7 +24,7 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextTable:
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
     folded_as: str = ""  # if given, the table starts closed under this title
@@ -34,10 +34,10 @@ class Grid:
 class Picture:
     draw: Callable[[], bytes]  # a PNG; Markdown never asks for it
     caption: str
-    as_text: Sequence[Grid] = ()  # what Markdown shows in its place
+    as_text: Sequence[TextTable] = ()  # what Markdown shows in its place
 
 
-Block = Paragraph | Heading | Code | Grid | Picture
+Block = Paragraph | Heading | Code | TextTable | Picture
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from autotune import catalog
+from autotune.ops import catalog
 
 BLUE, ORANGE = "#0072b2", "#e69f00"
 _COLOURS = (
@@ -61,10 +61,10 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def log_axis(axes: Axes, which: str, low: float, high: float, most_ticks: int = 8) -> None:
+def log_axis(axes: Axes, which: str, low: float, high: float, max_ticks: int = 8) -> None:
     """A logarithmic axis with plain numbers on it."""
     powers = range(math.ceil(math.log2(low)), math.floor(math.log2(high)) + 1)
-    ticks = [2.0**power for power in powers][:: max(1, math.ceil(len(powers) / most_ticks))]
+    ticks = [2.0**power for power in powers][:: max(1, math.ceil(len(powers) / max_ticks))]
     if len(ticks) < 3:
         ticks = [float(f"{low * (high / low) ** share:.2g}") for share in (0.15, 0.5, 0.85)]
     axis = getattr(axes, f"{which}axis")

@@ -6,29 +6,30 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import groupby
 
-from autotune.fit import machines, rivals, scoring
+from autotune.analysis import scoring
+from autotune.analysis.scoring import Outcome
+from autotune.analysis.timings import CLEAR
+from autotune.fit import baselines, machines
 from autotune.fit.entries import Fitted
-from autotune.fit.scoring import Outcome
 from autotune.fit.tables import Fit
-from autotune.report.document import Block, Code, Grid, Heading, Paragraph, microseconds, ratio
+from autotune.report.document import Block, Code, Heading, Paragraph, TextTable, microseconds, ratio
 from autotune.report.figures import ShapeColumns, variant_text
-from autotune.timings import CLEAR
 
 MISS_COLUMNS = ("chosen", "µs", "best", "µs")
 
 
 def title(fitted: Fitted) -> str:
-    return f"{fitted.contest.kind}.json, {fitted.entry.op} {fitted.entry.dtype}"
+    return f"{fitted.task.kind}.json, {fitted.entry.op} {fitted.entry.dtype}"
 
 
 def shape_columns(fitted: Fitted) -> ShapeColumns:
-    return ShapeColumns(shape.problem for shape in fitted.contest.training[:1])
+    return ShapeColumns(shape.problem for shape in fitted.task.training[:1])
 
 
 def _rival_name(fitted: Fitted, name: str) -> str:
-    if name == rivals.ONE_THRESHOLD and len(fitted.thresholds) == 1:
+    if name == baselines.ONE_THRESHOLD and len(fitted.thresholds) == 1:
         return f"{name} ({fitted.thresholds[0]})"
-    return f"{name} (cusolver up to batch 2, then magma)" if name == rivals.RULE_OF_2021 else name
+    return f"{name} (cusolver up to batch 2, then magma)" if name == baselines.RULE_OF_2021 else name
 
 
 def held_out(fitted: Fitted) -> list[Block]:
@@ -37,7 +38,7 @@ def held_out(fitted: Fitted) -> list[Block]:
             Paragraph("There are too few shapes to hold any out, so there is no such figure.", warning=True)
         ]
     scores = {name: scoring.by_state(outcomes) for name, outcomes in fitted.held_out.items()}
-    own = scores[rivals.THIS_TABLE]
+    own = scores[baselines.THIS_TABLE]
     rows = [
         (
             _rival_name(fitted, name),
@@ -52,7 +53,9 @@ def held_out(fitted: Fitted) -> list[Block]:
     counts = ", ".join(f"{figures['shapes']} in the state '{state}'" for state, figures in own.items())
     blocks: list[Block] = [
         Paragraph(f"From {fitted.method}: {counts}."),
-        Grid(("choice", *(f"{state}: {name}" for state in own for name in ("mean", "p95", "worst"))), rows),
+        TextTable(
+            ("choice", *(f"{state}: {name}" for state in own for name in ("mean", "p95", "worst"))), rows
+        ),
     ]
     for key, what in (("untimed", "was not timed"), ("failed", "failed")):
         if count := sum(figures[key] for figures in own.values()):
@@ -75,8 +78,8 @@ def miss_cells(outcome: Outcome) -> tuple[str, ...]:
 
 
 def misses(fitted: Fitted) -> list[Block]:
-    unseen = fitted.held_out.get(rivals.THIS_TABLE, [])
-    scored_on = {id(shape) for shape in fitted.contest.held_out}
+    unseen = fitted.held_out.get(baselines.THIS_TABLE, [])
+    scored_on = {id(shape) for shape in fitted.task.held_out}
     trained = [outcome for outcome in fitted.everywhere if id(outcome.shape) not in scored_on]
     blocks: list[Block] = []
     sizes = shape_columns(fitted)
@@ -91,7 +94,9 @@ def misses(fitted: Fitted) -> list[Block]:
             summary = f"{len(rows)} misses on {shapes} {label} shapes, {clear} of them by 3% or more"
             columns = ("cost", *sizes.titles, "state", *MISS_COLUMNS)
             blocks.append(
-                Grid(columns, rows, summary) if rows else Paragraph(f"No miss on {shapes} {label} shapes.")
+                TextTable(columns, rows, summary)
+                if rows
+                else Paragraph(f"No miss on {shapes} {label} shapes.")
             )
     return blocks
 
@@ -121,7 +126,9 @@ def model(fitted: Fitted) -> list[Block]:
             for t in sorted(tuned.trials, key=lambda trial: trial.regret)
         ]  # fmt: skip
         blocks.append(
-            Grid((*names, "cross-validated regret", "rules", ""), rows, f"The search: {len(rows)} trials")
+            TextTable(
+                (*names, "cross-validated regret", "rules", ""), rows, f"The search: {len(rows)} trials"
+            )
         )
     return blocks
 
@@ -144,10 +151,12 @@ def flips(fitted: Fitted) -> list[Block]:
         )  # fmt: skip
     kept = len(rows) - len(tuned.unfollowed)
     summary = f"The state is confirmed to change the winner on {len(rows)} shapes; the rules follow {kept}"
-    return [Grid((*sizes.titles, "wins when fast", "by", "wins when slow", "by", "followed"), rows, summary)]
+    return [
+        TextTable((*sizes.titles, "wins when fast", "by", "wins when slow", "by", "followed"), rows, summary)
+    ]
 
 
-def machine_costs(fit: Fit) -> Grid:
+def machine_costs(fit: Fit) -> TextTable:
     names = fit.run.machine_names()
     rows = [
         (kind, f"{op} {dtype}", names[cost.machine],
@@ -156,7 +165,7 @@ def machine_costs(fit: Fit) -> Grid:
         for (kind, op, dtype), costs in fit.machine_costs.items()
         for cost in costs
     ]  # fmt: skip
-    return Grid(("table", "op", "machine", "shapes", "joint regret", "own regret", "cost"), rows)
+    return TextTable(("table", "op", "machine", "shapes", "joint regret", "own regret", "cost"), rows)
 
 
 def several_machines(fit: Fit) -> list[Block]:
@@ -187,5 +196,5 @@ def several_machines(fit: Fit) -> list[Block]:
             f"{title(fitted)}: the machines disagree by 10% or more on {len(rows)} of {shared} shared shapes"
         )
         columns = ("cost", *shape_columns(fitted).titles, "state", "on", "the best is", "but on", "it is")
-        blocks.append(Grid(columns, rows, summary) if rows else Paragraph(f"{summary}."))
+        blocks.append(TextTable(columns, rows, summary) if rows else Paragraph(f"{summary}."))
     return blocks

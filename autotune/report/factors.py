@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
-from autotune.catalog import DISPATCH
-from autotune.fit import rivals, scoring
+from autotune.analysis import scoring
+from autotune.analysis.timings import CLEAR, winner
+from autotune.fit import baselines
 from autotune.fit.entries import Fitted
 from autotune.fit.tables import Fit
-from autotune.report.document import Block, Grid, Paragraph, ratio
-from autotune.timings import CLEAR, winner
+from autotune.ops.catalog import DISPATCH
+from autotune.report.document import Block, Paragraph, TextTable, ratio
 
 _METHOD = (
     "Both factors are checked on every route. A pair is one shape timed with each; its winners differ if "
@@ -26,8 +27,8 @@ _Pair = tuple[dict[str, float], dict[str, float]]
 def _pairs(fitted: Fitted) -> list[_Pair]:
     """The times with the lower and the upper factor, of the routes that have both."""
     times = {
-        (shape.machine, shape.problem): shape.among(min(shape.times), fitted.contest.routes)
-        for shape in fitted.contest.shapes
+        (shape.machine, shape.problem): shape.among(min(shape.times), fitted.task.routes)
+        for shape in fitted.task.shapes
         if shape.times
     }
     pairs = []
@@ -53,14 +54,14 @@ def _regret(fitted: Fitted, name: str) -> str:
 
 def blocks(fit: Fit) -> list[Block]:
     rows, slowdowns = [], defaultdict(list)
-    for fitted in (fitted for fitted in fit.fitted if "upper" in fitted.contest.axes):
+    for fitted in (fitted for fitted in fit.fitted if "upper" in fitted.task.axes):
         entry, pairs = fitted.entry, _pairs(fitted)
         split = sum("upper" in rule.box.bounds for rule in entry.rules["any"])
         rows.append(
-            (fitted.contest.kind, f"{entry.op} {entry.dtype}", len(pairs), _winners_differ(pairs), split,
-             _regret(fitted, rivals.THIS_TABLE), _regret(fitted, rivals.BLIND_TO["upper"]))
+            (fitted.task.kind, f"{entry.op} {entry.dtype}", len(pairs), _winners_differ(pairs), split,
+             _regret(fitted, baselines.THIS_TABLE), _regret(fitted, baselines.BLIND_TO["upper"]))
         )  # fmt: skip
-        for lower, upper in pairs if fitted.contest.kind == DISPATCH else ():
+        for lower, upper in pairs if fitted.task.kind == DISPATCH else ():
             for route in lower:
                 slowdowns[entry.op, route].append(upper[route] / lower[route])
     if not rows:
@@ -80,8 +81,8 @@ def blocks(fit: Fit) -> list[Block]:
     ]
     return [
         Paragraph(_METHOD),
-        Grid(columns, rows),
-        Grid(
+        TextTable(columns, rows),
+        TextTable(
             ("op", "route", "median", "p5", "p95"), by_route, "The time with the upper factor over the lower"
         ),
     ]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from autotune.problem import ANY, EITHER, FACTOR_NAMES, NO, STATES, YES, Box, Problem
-from autotune.report.document import Grid, ratio
-from autotune.table import PRODUCTS, Entry, Table
+from autotune.core.problem import ANY, EITHER, FACTOR_NAMES, NO, STATES, YES, Box, Problem
+from autotune.core.table import PRODUCTS, Entry, Table
+from autotune.report.document import TextTable, ratio
 
 SCORE_COLUMNS = ("shapes", "regret", "p95", "worst", "gain", "loses on", "worst loss")
 EVIDENCE_PARTS = {"held_out": "On shapes that the fit never saw", "all_shapes": "On every timed shape"}
@@ -60,7 +60,7 @@ def score_cells(figures: Mapping[str, Any]) -> tuple[object, ...]:
     )
 
 
-def evidence_grid(tables: Iterable[Table], part: str) -> Grid:
+def evidence_grid(tables: Iterable[Table], part: str) -> TextTable:
     """`part` is one of EVIDENCE_PARTS."""
     rows = [
         (table.kind, f"{entry.op} {entry.dtype}", state, *score_cells(figures))
@@ -68,7 +68,7 @@ def evidence_grid(tables: Iterable[Table], part: str) -> Grid:
         for entry in table.entries.values()
         for state, figures in entry.evidence.get(part, {}).items()
     ]
-    return Grid(("table", "op", "state", *SCORE_COLUMNS), rows)
+    return TextTable(("table", "op", "state", *SCORE_COLUMNS), rows)
 
 
 def loses_to_baseline(entry: Entry) -> tuple[int, int]:
@@ -77,7 +77,7 @@ def loses_to_baseline(entry: Entry) -> tuple[int, int]:
     return figures.get("losses", 0), figures.get("shapes", 0)
 
 
-def rules_grid(entry: Entry) -> Grid:
+def rules_grid(entry: Entry) -> TextTable:
     """A rule that holds whatever the state is listed once."""
     boxes = BoxColumns(entry)
     shared = [rule for rule in entry.rules[ANY] if all(rule in entry.rules[state] for state in STATES)]
@@ -88,7 +88,7 @@ def rules_grid(entry: Entry) -> Grid:
     fallback = sorted({name for rule in entry.otherwise_runs for name in rule.libraries})
     runs = ", ".join(fallback) + (" (by shape)" if fallback[1:] else "")
     rows.append(("both", *boxes.of(None), entry.otherwise, runs))
-    return Grid(("state", *boxes.titles, "route", "really runs"), rows)
+    return TextTable(("state", *boxes.titles, "route", "really runs"), rows)
 
 
 def range_text(entry: Entry) -> str:

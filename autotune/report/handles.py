@@ -9,12 +9,12 @@ from statistics import median
 
 from matplotlib.patches import Patch
 
-from autotune.catalog import CUSOLVER, MAGMA, PREFERENCES
-from autotune.effect import FELT, UNEXPLAINED, Sentinels
-from autotune.measurements import SENTINEL, TIMED, Cell, Machine, Measurements
-from autotune.problem import FAST, SLOW, STOCK, Problem
+from autotune.analysis.effect import FELT, UNEXPLAINED, Sentinels
+from autotune.core.measurements import SENTINEL, TIMED, Cell, Machine, Measurements
+from autotune.core.problem import FAST, SLOW, STOCK, Problem
+from autotune.ops.catalog import CUSOLVER, MAGMA, PREFERENCES
 from autotune.report import drawing
-from autotune.report.document import Block, Grid, Heading, Paragraph, Picture, microseconds, ratio
+from autotune.report.document import Block, Heading, Paragraph, Picture, TextTable, microseconds, ratio
 
 _CAUSE = (
     "PyTorch makes a MAGMA queue for every call, and the queue allocates 1,572,816 bytes past PyTorch's "
@@ -139,7 +139,7 @@ def _by_history(sentinels: Sentinels) -> list[Block]:
     )
     return [
         Picture(partial(_draw, bars, str(problem), route), "Each named history ran in a process of its own."),
-        Grid((*columns, "magma over pinned"), rows),
+        TextTable((*columns, "magma over pinned"), rows),
     ]
 
 
@@ -152,7 +152,7 @@ def _plug_ins(sentinels: Sentinels) -> list[Block]:
         for history in dict.fromkeys(cell.history for cell in cells)
     ]
     titles = (f"{route}, {problem.without_op}" for problem, route in columns)
-    return [Grid(("history", *titles), rows, "Plug-in routes under each history, in µs")] if rows else []
+    return [TextTable(("history", *titles), rows, "Plug-in routes under each history, in µs")] if rows else []
 
 
 def _checks(sentinels: Sentinels) -> list[Block]:
@@ -182,7 +182,9 @@ def _checks(sentinels: Sentinels) -> list[Block]:
             (route, *(ratio(ratios.get(p)) for p in sentinels.problems))
             for route, ratios in slowdowns.items()
         ]
-        blocks.append(Grid(("route", *titles), rows, "Each route's time in the slow state over the fast"))
+        blocks.append(
+            TextTable(("route", *titles), rows, "Each route's time in the slow state over the fast")
+        )
     return blocks
 
 
@@ -201,7 +203,7 @@ def _reach(by_op: Mapping[str, Sentinels]) -> list[Block]:
     text = (
         "What it reaches: the time pinned slow over pinned fast, on the sentinel shape where that is largest."
     )
-    return [Paragraph(text), Grid(("op", "dtype", STOCK, MAGMA, CUSOLVER), rows)]
+    return [Paragraph(text), TextTable(("op", "dtype", STOCK, MAGMA, CUSOLVER), rows)]
 
 
 def blocks(run: Measurements) -> list[Block]:

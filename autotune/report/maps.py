@@ -13,13 +13,13 @@ from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
+from autotune.analysis.scoring import Outcome, summarise
+from autotune.core.problem import ANY, FACTOR_NAMES, FAST, NO, STATES, YES, Box, Span
+from autotune.core.table import Entry
 from autotune.fit.entries import Fitted
-from autotune.fit.scoring import Outcome, summarise
-from autotune.problem import ANY, FACTOR_NAMES, FAST, NO, STATES, YES, Box, Span
 from autotune.report import drawing
-from autotune.report.document import Grid, Picture, ratio
+from autotune.report.document import Picture, TextTable, ratio
 from autotune.report.figures import BoxColumns
-from autotune.table import Entry
 
 _MARGIN = 1.35
 
@@ -61,8 +61,8 @@ class _View:
 
 
 def _views(fitted: Fitted) -> list[_View]:
-    states, axes = states_shown(fitted), fitted.contest.axes
-    if not fitted.contest.has_variants:
+    states, axes = states_shown(fitted), fitted.task.axes
+    if not fitted.task.has_variants:
         return [_View(state) for state in states]
     uppers = (False, True) if "upper" in axes else (None,)
     views = [
@@ -90,8 +90,8 @@ def _frame(axes: Axes, entry: Entry, view: _View, colours: dict[str, tuple[str, 
                 (left, bottom), right - left, top - bottom, facecolor=fill, edgecolor="#222", linewidth=0.8
             )
         )
-    drawing.log_axis(axes, "x", across.low / _MARGIN, across_end, most_ticks=6)
-    drawing.log_axis(axes, "y", covered.n.low / 1.15, (covered.n.high or 1) * 1.15, most_ticks=11)
+    drawing.log_axis(axes, "x", across.low / _MARGIN, across_end, max_ticks=6)
+    drawing.log_axis(axes, "y", covered.n.low / 1.15, (covered.n.high or 1) * 1.15, max_ticks=11)
     axes.set(xlabel="nrhs, at any batch" if view.nrhs == "other" else "batch", ylabel="n")
 
 
@@ -131,7 +131,7 @@ def _draw(fitted: Fitted) -> bytes:
         return drawing.png(figure)
 
 
-def _by_rule(fitted: Fitted, state: str) -> Grid:
+def _by_rule(fitted: Fitted, state: str) -> TextTable:
     """The map in words: who won inside each rule's borders, and what the rule gains there."""
     entry, boxes = fitted.entry, BoxColumns(fitted.entry)
     left = [outcome for outcome in fitted.everywhere if outcome.state == state]
@@ -145,7 +145,7 @@ def _by_rule(fitted: Fitted, state: str) -> Grid:
         place = (*boxes.of(rule.box), rule.route) if rule else (*boxes.of(None), entry.otherwise)
         rows.append((*place, wins, ratio(summarise(inside).get("gain"))))
     title = f"Winners and speed-up inside each rule, {state} state"
-    return Grid((*boxes.titles, "route", "shapes won", f"speed-up over {entry.baseline}"), rows, title)
+    return TextTable((*boxes.titles, "route", "shapes won", f"speed-up over {entry.baseline}"), rows, title)
 
 
 def picture(fitted: Fitted) -> Picture:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from autotune.catalog import THRESHOLDS
 from autotune.fit.entries import Fitted
 from autotune.fit.tables import Fit
+from autotune.ops.catalog import THRESHOLDS
 from autotune.report import (
     crossovers,
     evidence,
@@ -52,7 +52,7 @@ def _advice(fit: Fit, warnings: Sequence[str]) -> list[Block]:
 def _rules(fitted: Fitted) -> list[Block]:
     grid = figures.rules_grid(fitted.entry)
     return [
-        replace(grid, folded_as=f"{len(grid.rows)} rules") if fitted.contest.is_filled else grid,
+        replace(grid, folded_as=f"{len(grid.rows)} rules") if fitted.task.uses_surrogate else grid,
         Paragraph(figures.range_text(fitted.entry)),
         *evidence.flips(fitted),
     ]
@@ -66,13 +66,13 @@ def _crossovers(fitted: Fitted) -> list[Block]:
 
 
 def build(fit: Fit, warnings: Sequence[str] = ()) -> Document:
-    ordered = sorted(fit.fitted, key=lambda fitted: fitted.contest.kind != THRESHOLDS)
+    ordered = sorted(fit.fitted, key=lambda fitted: fitted.task.kind != THRESHOLDS)
 
     def each(blocks: Callable[[Fitted], Sequence[Block]]) -> list[Block]:
         return [block for fitted in ordered for block in (Heading(evidence.title(fitted)), *blocks(fitted))]
 
     ops = ", ".join(dict.fromkeys(fitted.entry.op for fitted in ordered))
-    filled = [Paragraph(_MODEL_WITH_ESTIMATES)] * any(fitted.contest.is_filled for fitted in ordered)
+    filled = [Paragraph(_MODEL_WITH_ESTIMATES)] * any(fitted.task.uses_surrogate for fitted in ordered)
     has_lu_factor = any(fitted.entry.op == "lu_factor" for fitted in ordered)
     where_they_apply = [
         Section("Against upstream's rule", upstream.blocks(fit) if has_lu_factor else []),

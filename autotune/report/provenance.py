@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from statistics import median
 
-from autotune import libraries
-from autotune.fit import scoring
+from autotune.analysis import libraries, scoring
+from autotune.analysis.timings import shapes_of, spread_between_rounds
+from autotune.core.measurements import DISTURBED_BECAUSE, DROPPED, IMPORTED, OK, TIMED, Cell, Machine
+from autotune.core.table import fit_command
 from autotune.fit.tables import Fit
-from autotune.measurements import DISTURBED_BECAUSE, DROPPED, IMPORTED, OK, TIMED, Cell, Machine
-from autotune.report.document import Block, Code, Grid, Heading, Paragraph
-from autotune.table import fit_command
-from autotune.timings import shapes_of, spread_between_rounds
+from autotune.report.document import Block, Code, Heading, Paragraph, TextTable
 
 
 def _noise(cells: list[Cell]) -> list[Block]:
@@ -35,7 +34,11 @@ def _noise(cells: list[Cell]) -> list[Block]:
         )
         if values
     ]
-    noise = Grid(("spread", "cases", "median", "p90"), rows) if rows else Paragraph("No timing was repeated.")
+    noise = (
+        TextTable(("spread", "cases", "median", "p90"), rows)
+        if rows
+        else Paragraph("No timing was repeated.")
+    )
     return [Paragraph(f"Cells: {counts}.{dropped}"), noise, *_conditions(cells)]
 
 
@@ -65,7 +68,7 @@ def _failures(cells: list[Cell], machine: Machine) -> list[Block]:
     ]
     if not rows:
         return [Paragraph("No route failed or answered wrongly.")]
-    return [Grid(("route", "where", "what happened"), rows, f"{len(rows)} failures and omissions")]
+    return [TextTable(("route", "where", "what happened"), rows, f"{len(rows)} failures and omissions")]
 
 
 def _kernels(machine: Machine) -> list[Block]:
@@ -84,8 +87,8 @@ def _kernels(machine: Machine) -> list[Block]:
         Paragraph(
             "The libraries whose factoring and solving kernels ran, traced in a process that timed nothing:"
         ),
-        Grid(("route", "op", "traced n", "traced batch", "really runs"), rows),
-        Grid(("route", "kernels"), names_of, "The kernels' names"),
+        TextTable(("route", "op", "traced n", "traced batch", "really runs"), rows),
+        TextTable(("route", "kernels"), names_of, "The kernels' names"),
     ]
 
 
@@ -102,7 +105,7 @@ def repeat(fit: Fit) -> list[Block]:
     blocks: list[Block] = []
     for machine in fit.run.machines:
         origin = f"read from {machine.command}" if machine.origin == IMPORTED else machine.origin
-        blocks.append(Grid(("machine", machine.id), [("timings", origin), *machine.fingerprint.items()]))
+        blocks.append(TextTable(("machine", machine.id), [("timings", origin), *machine.fingerprint.items()]))
         blocks += [] if machine.origin == IMPORTED else [Code(machine.command)]
     return [
         *blocks,

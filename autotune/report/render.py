@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import jinja2
 
-from autotune.report.document import Block, Code, Document, Grid, Heading, Paragraph
+from autotune.report.document import Block, Code, Document, Heading, Paragraph, TextTable
 
 # GitHub takes 65,536 characters in a comment.
-MOST_MARKDOWN_CHARACTERS = 65_000
+MAX_MARKDOWN_CHARACTERS = 65_000
 
 
 def as_html(document: Document) -> str:
@@ -35,11 +35,11 @@ def _plain(text: object) -> str:
     return re.sub(r"(@|:(?=//)|www(?=\.))", "\\1\u2060", " ".join(escaped.split()))
 
 
-def _grid(grid: Grid, most_folded_rows: int | None) -> str:
+def _grid(grid: TextTable, max_folded_rows: int | None) -> str:
     def line(cells: Sequence[object]) -> str:
         return "|" + "|".join(map(_plain, cells)) + "|"
 
-    rows = grid.rows[:most_folded_rows] if grid.folded_as else grid.rows
+    rows = grid.rows[:max_folded_rows] if grid.folded_as else grid.rows
     if grid.rows and not rows:
         return f"{_plain(grid.folded_as)}: in the HTML report."
     table = "\n".join([line(grid.columns), "|" + "-|" * len(grid.columns), *map(line, rows)])
@@ -52,28 +52,30 @@ def _grid(grid: Grid, most_folded_rows: int | None) -> str:
     return f"<details><summary>{title}</summary>\n\n{table}\n\n</details>"
 
 
-def _block(block: Block, most_folded_rows: int | None) -> list[str]:
+def _block(block: Block, max_folded_rows: int | None) -> list[str]:
     if isinstance(block, Paragraph):
         return [f"> **Note:** {_plain(block.text)}" if block.warning else _plain(block.text)]
     if isinstance(block, Heading):
         return [f"### {_plain(block.text)}"]
-    if isinstance(block, Code) and block.dispensable and most_folded_rows == 0:
+    if isinstance(block, Code) and block.dispensable and max_folded_rows == 0:
         return []
     if isinstance(block, Code):
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", block.text))])
         return [f"{fence}\n{block.text}\n{fence}"]
-    return [_grid(grid, most_folded_rows) for grid in ([block] if isinstance(block, Grid) else block.as_text)]
+    return [
+        _grid(grid, max_folded_rows) for grid in ([block] if isinstance(block, TextTable) else block.as_text)
+    ]
 
 
 def as_markdown(document: Document) -> str:
     """The long, folded tables are cut as far as it takes to fit into a comment."""
-    for most_folded_rows in (None, 100, 60, 40, 30, 20, 10, 5, 0):
+    for max_folded_rows in (None, 100, 60, 40, 30, 20, 10, 5, 0):
         parts = [f"# {_plain(document.title)}"]
         parts += [f"> **{_plain(document.banner)}**"] if document.banner else []
         for section in document.sections:
             parts.append(f"## {_plain(section.title)}")
-            parts += [part for block in section.blocks for part in _block(block, most_folded_rows)]
+            parts += [part for block in section.blocks for part in _block(block, max_folded_rows)]
         text = "\n\n".join(parts) + "\n"
-        if len(text) <= MOST_MARKDOWN_CHARACTERS:
+        if len(text) <= MAX_MARKDOWN_CHARACTERS:
             break
     return text

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-from autotune.catalog import DISPATCH
-from autotune.fit import demands
+from autotune.fit import workload
 from autotune.fit.tables import Fit
-from autotune.report.document import Block, Grid, Paragraph, microseconds, ratio
+from autotune.ops.catalog import DISPATCH
+from autotune.report.document import Block, Paragraph, TextTable, microseconds, ratio
 
-MOST_ROWS = 40
-
-
-def _savings(fit: Fit) -> list[demands.Saving]:
-    contests = [fitted.contest for fitted in fit.fitted if fitted.contest.kind == DISPATCH]
-    return demands.savings(fit.tables[DISPATCH], contests, fit.run) if fit.run.workload else []
+MAX_ROWS = 40
 
 
-def _totals_s(found: list[demands.Saving]) -> tuple[float, float]:
+def _savings(fit: Fit) -> list[workload.Saving]:
+    tasks = [fitted.task for fitted in fit.fitted if fitted.task.kind == DISPATCH]
+    return workload.savings(fit.tables[DISPATCH], tasks, fit.run) if fit.run.workload else []
+
+
+def _totals_s(found: list[workload.Saving]) -> tuple[float, float]:
     """On stock, and with the table on."""
     return sum(s.totals_us[0] for s in found) / 1e6, sum(s.totals_us[1] for s in found) / 1e6
 
@@ -27,7 +27,7 @@ def figures(fit: Fit) -> dict[str, Any]:
     stock, enabled = _totals_s(found)
     problems = [
         {
-            **s.demand.problem.record, "part_of": s.demand.part_of or None, "calls": s.demand.calls,
+            **s.item.problem.record, "part_of": s.item.part_of or None, "calls": s.item.calls,
             "route": s.route, "stock_us": s.stock_us, "enabled_us": s.enabled_us,
         }
         for s in found
@@ -51,7 +51,7 @@ def blocks(fit: Fit) -> list[Block]:
         sentences.append(
             f"Expected saving: {saved * 1e3:,.1f} ms of the {stock * 1e3:,.1f} ms that the workload spends "
             f"in these calls ({saved / stock:.0%}). That is for the fast state, with each call waited for, "
-            f"and {demands.OVERHEAD_US:g} µs added to each for the rerouting."
+            f"and {workload.OVERHEAD_US:g} µs added to each for the rerouting."
         )
     if timed and saved <= 0:
         sentences.append("This workload is better left on stock.")
@@ -60,15 +60,15 @@ def blocks(fit: Fit) -> list[Block]:
             f"{untimed} of {len(found)} problems were not timed, and count for nothing: they were past the "
             "budget, the size limit or the device's memory, or not in the recording."
         )
-    if any(saving.demand.part_of for saving in timed):
+    if any(saving.item.part_of for saving in timed):
         sentences.append("`linalg.solve` is not rerouted. To gain there, call `lu_factor` and `lu_solve`.")
     rows = [
         (
-            f"{s.demand.problem}" + (f" (in {s.demand.part_of})" if s.demand.part_of else ""),
-            s.demand.calls, f"{s.totals_us[0] / 1e6 / stock:.1%}", s.route, microseconds(s.stock_us),
+            f"{s.item.problem}" + (f" (in {s.item.part_of})" if s.item.part_of else ""),
+            s.item.calls, f"{s.totals_us[0] / 1e6 / stock:.1%}", s.route, microseconds(s.stock_us),
             microseconds(s.enabled_us), ratio(s.totals_us[0] / s.totals_us[1]),
         )
-        for s in timed[:MOST_ROWS]
+        for s in timed[:MAX_ROWS]
     ]  # fmt: skip
-    grid = Grid(("problem", "calls", "share", "route", "stock µs", "enabled µs", "gain"), rows)
+    grid = TextTable(("problem", "calls", "share", "route", "stock µs", "enabled µs", "gain"), rows)
     return [*([grid] if rows else []), *map(Paragraph, sentences)]

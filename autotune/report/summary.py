@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from autotune.catalog import DISPATCH, IN_PYTORCH, THRESHOLDS
+from autotune.core.measurements import IMPORTED, REPLAYED
+from autotune.core.problem import STOCK
+from autotune.core.table import Table
 from autotune.fit.tables import Fit
-from autotune.measurements import IMPORTED, REPLAYED
-from autotune.problem import STOCK
+from autotune.ops.catalog import DISPATCH, IN_PYTORCH, THRESHOLDS
 from autotune.report import handles, upstream
 from autotune.report.document import ratio
 from autotune.report.figures import loses_to_baseline
-from autotune.table import Table
 
 
 def banner(fit: Fit) -> str:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
-from autotune.fit import rivals, scoring, upstream
-from autotune.fit.scoring import Outcome
+from autotune.analysis import scoring
+from autotune.analysis.scoring import Outcome
+from autotune.core.problem import SLOW, Problem
+from autotune.fit import baselines, upstream
 from autotune.fit.tables import Fit
-from autotune.problem import SLOW, Problem
 from autotune.report import evidence
-from autotune.report.document import Block, Grid, Heading, Paragraph, ratio
+from autotune.report.document import Block, Heading, Paragraph, TextTable, ratio
 from autotune.report.figures import rules_grid
 
 _METHOD = (
@@ -22,7 +23,7 @@ _METHOD = (
     "costs the loop a little more, and that shows at batch 1. Main has since got a kernel of its own for n "
     "from 256 at batch 4–65535, and uses the rule only elsewhere."
 )
-_RULES = {"ours": rivals.THIS_TABLE, "upstream": rivals.UPSTREAM_RULE}
+_RULES = {"ours": baselines.THIS_TABLE, "upstream": baselines.UPSTREAM_RULE}
 _REGIONS: dict[str, Callable[[Problem], bool]] = {
     "every shape": lambda problem: True,
     "where main uses the rule": upstream.decides_on_main,
@@ -32,7 +33,7 @@ _ALL = "all"
 
 
 def _outcomes(fit: Fit, rule: str) -> list[Outcome]:
-    scored = (fitted for fitted in fit.against_upstream if rivals.UPSTREAM_RULE in fitted.held_out)
+    scored = (fitted for fitted in fit.against_upstream if baselines.UPSTREAM_RULE in fitted.held_out)
     # The slow state has the same two times again.
     return [
         o
@@ -94,7 +95,7 @@ def verdicts(fit: Fit) -> list[str]:
     ]
 
 
-def _scores(rows: Sequence[dict[str, Any]]) -> Grid:
+def _scores(rows: Sequence[dict[str, Any]]) -> TextTable:
     def cells(score: dict[str, Any]) -> tuple[str, ...]:
         return (
             f"{score['right']:.1%}",
@@ -104,7 +105,7 @@ def _scores(rows: Sequence[dict[str, Any]]) -> Grid:
         )
 
     titles = [f"{rule}: {name}" for rule in _RULES for name in ("right", "regret", "worst", "ms lost")]
-    return Grid(
+    return TextTable(
         ("region", "dtype", "shapes", *titles),
         [(r["region"], r["dtype"], r["shapes"], *cells(r["ours"]), *cells(r["upstream"])) for r in rows],
     )
@@ -121,7 +122,7 @@ def _misses(fit: Fit, rule: str) -> list[Block]:
     columns = ("cost", "machine", "dtype", "n", "batch", *evidence.MISS_COLUMNS, "main uses the rule")
     blocks: list[Block] = [
         Heading(f"Every miss: {rule}"),
-        Grid(columns, rows) if rows else Paragraph("None."),
+        TextTable(columns, rows) if rows else Paragraph("None."),
     ]
     if unscored := [str(outcome.shape.problem) for outcome in outcomes if outcome.time is None]:
         text = f"Counted as wrong, at a cost not known, since its route has no timing: {'; '.join(unscored)}."
@@ -138,7 +139,7 @@ def blocks(fit: Fit) -> list[Block]:
             )
         ]
     methods = " and ".join(dict.fromkeys(str(f.method) for f in fit.against_upstream if f.method))
-    largest = max(shape.problem.n for fitted in fit.against_upstream for shape in fitted.contest.training)
+    largest = max(shape.problem.n for fitted in fit.against_upstream for shape in fitted.task.training)
     found: list[Block] = [Paragraph(_METHOD), Paragraph(f"From {methods}. The range has n up to {largest}.")]
     for name in dict.fromkeys(row["machine"] for row in rows):
         found += [Heading(name), _scores([row for row in rows if row["machine"] == name])]
@@ -146,5 +147,5 @@ def blocks(fit: Fit) -> list[Block]:
     found.append(Heading("Our rule"))
     for fitted in fit.against_upstream:
         rules = rules_grid(fitted.entry)
-        found.append(Grid(rules.columns, rules.rows, fitted.entry.dtype))
+        found.append(TextTable(rules.columns, rules.rows, fitted.entry.dtype))
     return found

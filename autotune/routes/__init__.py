@@ -9,8 +9,8 @@ from typing import Any
 
 from torch import Tensor
 
-from autotune.catalog import PLUGGED, RouteSpec
-from autotune.problem import Problem
+from autotune.core.problem import Problem
+from autotune.ops.catalog import PLUGGED, RouteSpec
 
 Result = tuple[Tensor, Tensor]  # an inverse or a Cholesky factor, and `info`
 Factored = tuple[Tensor, Tensor, Tensor]  # an LU, its pivots and `info`

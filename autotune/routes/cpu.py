@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autotune.routes import Result, Route, Setup, buffers
+from autotune.gpu import buffers
+from autotune.routes import Result, Route, Setup
 from autotune.routes.pytorch import FUNCTIONS, stocks_lu
 
 
@@ -40,10 +41,10 @@ def solve(setup: Setup) -> Route:
     return Route(lambda matrices: torch.linalg.solve_ex(matrices, _identity_like(matrices)))
 
 
-def _lu_solve(lu: Tensor, pivots: Tensor, sides: Tensor) -> Tensor:
-    lu, pivots, sides = buffers.for_lu_solve(lu, pivots, sides)
+def _lu_solve(lu: Tensor, pivots: Tensor, rhs: Tensor) -> Tensor:
+    lu, pivots, rhs = buffers.for_lu_solve(lu, pivots, rhs)
     order = torch.lu_unpack(lu, pivots, unpack_data=False)[0].real.argmax(-2).unsqueeze(-1)
-    permuted = sides.gather(-2, order.expand(sides.shape))
+    permuted = rhs.gather(-2, order.expand(rhs.shape))
     half_solved = torch.linalg.solve_triangular(lu, permuted, upper=False, unitriangular=True)
     return buffers.borrowed(torch.linalg.solve_triangular(lu, half_solved, upper=True))
 

@@ -5,9 +5,9 @@ import ctypes
 from nvmath.bindings import cublas
 from torch import Tensor
 
-from autotune.catalog import CUBLAS
-from autotune.cuda import handles
-from autotune.routes import Factored, Result, Route, Setup, buffers, mending, staging
+from autotune.gpu import buffers, handles
+from autotune.ops.catalog import CUBLAS
+from autotune.routes import Factored, Result, Route, Setup, nonfinite, staging
 from autotune.routes.staging import Staged
 
 _MATINV, _GETRF, _GETRI, _GETRS = (
@@ -20,7 +20,7 @@ def matinv(setup: Setup) -> Route:
         s = Staged(matrices, for_matinv=True)
         handle = handles.blas()
         _MATINV[s.dtype](handle, s.n, s.lu_pointers, s.n, s.inverse_pointers, s.n, s.info, s.batch)
-        return mending.inverse_of_transpose(s)
+        return nonfinite.inverse_of_transpose(s)
 
     staging.prepare()
     return Route(call)
@@ -34,7 +34,7 @@ def getri(setup: Setup) -> Route:
         _GETRI[s.dtype](
             handle, s.n, s.lu_pointers, s.n, s.pivots, s.inverse_pointers, s.n, s.solve_info, s.batch
         )
-        return mending.inverse(s, CUBLAS)
+        return nonfinite.inverse(s, CUBLAS)
 
     staging.prepare()
     return Route(call)
@@ -53,8 +53,8 @@ def lu_factor(setup: Setup) -> Route:
 
 
 def lu_solve(setup: Setup) -> Route:
-    def call(lu: Tensor, pivots: Tensor, sides: Tensor) -> Tensor:
-        lu, pivots, solution = buffers.for_lu_solve(lu, pivots, sides)
+    def call(lu: Tensor, pivots: Tensor, rhs: Tensor) -> Tensor:
+        lu, pivots, solution = buffers.for_lu_solve(lu, pivots, rhs)
         (n, nrhs), batch = solution.shape[-2:], buffers.count(lu)
         each_lu, each_solution = buffers.pointers(lu, batch), buffers.pointers(solution, batch)
         bad_argument = ctypes.c_int()

@@ -10,10 +10,10 @@ import torch
 from nvmath.bindings import cusolverDn
 from torch import Tensor
 
-from autotune.catalog import CUSOLVER
-from autotune.cuda import handles
-from autotune.routes import Factored, Result, Route, Setup, buffers, mending, staging
-from autotune.routes.buffers import AS_IS
+from autotune.gpu import buffers, handles
+from autotune.gpu.buffers import AS_IS
+from autotune.ops.catalog import CUSOLVER
+from autotune.routes import Factored, Result, Route, Setup, nonfinite, staging
 from autotune.routes.staging import Staged
 
 _GETRF, _GETRF_SIZE, _GETRS, _POTRF, _POTRF_SIZE, _POTRF_BATCHED, _POTRS, _POTRS_BATCHED = (
@@ -48,7 +48,7 @@ def _inverse(*, spread: bool, solve_with_torch: bool = False) -> Route:
         handles.one_by_one(matrices, s.batch, size, step, spread=spread)
         if solve_with_torch:
             s.solve_with_torch()
-        return mending.inverse(s, CUSOLVER)
+        return nonfinite.inverse(s, CUSOLVER)
 
     staging.prepare()
     return _route(call, spread=spread)
@@ -88,8 +88,8 @@ def lu_factor_streams(setup: Setup) -> Route:
 
 
 def lu_solve_loop(setup: Setup) -> Route:
-    def call(lu: Tensor, pivots: Tensor, sides: Tensor) -> Tensor:
-        lu, pivots, solution = buffers.for_lu_solve(lu, pivots, sides)
+    def call(lu: Tensor, pivots: Tensor, rhs: Tensor) -> Tensor:
+        lu, pivots, solution = buffers.for_lu_solve(lu, pivots, rhs)
         (n, nrhs), handle, info = solution.shape[-2:], handles.solver(lu.get_device()), _unread_info(lu)
         for own_lu, own_pivots, own_solution in buffers.addresses(lu, pivots, solution):
             _GETRS[lu.dtype](handle, AS_IS, n, nrhs, own_lu, n, own_pivots, own_solution, n, info.data_ptr())

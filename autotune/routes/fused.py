@@ -10,14 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autotune.cuda.driver import setting_up
-from autotune.cuda.nvrtc import Module, cached_cubin
+from autotune.core.problem import Problem
 from autotune.errors import PastLimitError
+from autotune.gpu import tensors
+from autotune.gpu.driver import setting_up
+from autotune.gpu.nvrtc import Module, cached_cubin
+from autotune.gpu.tensors import empty, readable
 from autotune.kernels import builds
-from autotune.problem import Problem
-from autotune.routes import Result, Route, Setup, mending, tensors
+from autotune.routes import Result, Route, Setup, nonfinite
 from autotune.routes.pytorch import stocks_lu
-from autotune.routes.tensors import empty, readable
 
 
 class Kernel:
@@ -67,7 +68,7 @@ class Kernel:
             return result
 
         if lu and lu.of_transpose:
-            return mending.as_by_transpose(with_info, lu)
+            return nonfinite.as_by_transpose(with_info, lu)
         return alone if op == "cholesky_inverse" else with_info
 
 

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from autotune.catalog import MAGMA
-from autotune.cuda import driver, handles, magma
-from autotune.cuda.nvrtc import current_stream
-from autotune.routes import Factored, Result, Route, Setup, buffers, mending, staging
+from autotune.gpu import buffers, driver, handles, magma
+from autotune.gpu.nvrtc import current_stream
+from autotune.ops.catalog import MAGMA
+from autotune.routes import Factored, Result, Route, Setup, nonfinite, staging
 from autotune.routes.staging import Staged
 
-_MOST_COLUMNS = 1024  # the batched LU solve starts a thread for each, all in one block
-_MOST_MATRICES = 65535  # in one solve, as in PyTorch: some kernels have the batch on a grid's third axis
+_MAX_COLUMNS = 1024  # the batched LU solve starts a thread for each, all in one block
+_MAX_MATRICES = 65535  # in one solve, as in PyTorch: some kernels have the batch on a grid's third axis
 _ONE_KERNEL_UP_TO = 32  # this LU kernel always names a pivot inside the matrix
 
 
@@ -27,13 +27,13 @@ def _before_lu(device: int) -> None:
 
 
 def _solve_staged(library: magma.Magma, s: Staged, queue: int) -> None:
-    for first in range(0, s.n, _MOST_COLUMNS):
+    for first in range(0, s.n, _MAX_COLUMNS):
         pointers = s.inverse_pointers
         if first:
             start = s.inverse + first * s.matrix_bytes // s.n
             shifted = torch.arange(s.batch, device=s.device) * s.matrix_bytes + start
             pointers = shifted.data_ptr()
-        columns = min(_MOST_COLUMNS, s.n - first)
+        columns = min(_MAX_COLUMNS, s.n - first)
         library.getrs(s.letter, s.n, columns, s.lu_pointers, s.pivot_pointers, pointers, s.batch, queue)
 
 
@@ -53,7 +53,7 @@ def _inverse(setup: Setup, *, kept: bool, solve_with_torch: bool = False) -> Rou
                 s.solve_with_torch()
             else:
                 _solve_staged(library, s, queue)
-        return mending.inverse(s, MAGMA)
+        return nonfinite.inverse(s, MAGMA)
 
     return Route(call)
 
@@ -100,15 +100,15 @@ class _Caller:
             )  # fmt: skip
         return lu, pivots, info
 
-    def lu_solve(self, lu: Tensor, pivots: Tensor, sides: Tensor) -> Tensor:
-        lu, pivots, solution = buffers.for_lu_solve(lu, pivots, sides)
+    def lu_solve(self, lu: Tensor, pivots: Tensor, rhs: Tensor) -> Tensor:
+        lu, pivots, solution = buffers.for_lu_solve(lu, pivots, rhs)
         letter, (n, nrhs) = buffers.LETTERS[lu.dtype], solution.shape[-2:]
         with self._ready(lu, pivots, solution) as (queue, arrays):
-            for first in range(0, nrhs, _MOST_COLUMNS):
+            for first in range(0, nrhs, _MAX_COLUMNS):
                 if first:
-                    arrays[-1] += _MOST_COLUMNS * n * lu.element_size()  # the last solve has been waited for
+                    arrays[-1] += _MAX_COLUMNS * n * lu.element_size()  # the last solve has been waited for
                 for count, (own_lu, own_pivots, own_solution) in _parts(arrays):
-                    columns = min(_MOST_COLUMNS, nrhs - first)
+                    columns = min(_MAX_COLUMNS, nrhs - first)
                     self.library.getrs(letter, n, columns, own_lu, own_pivots, own_solution, count, queue)
         return solution
 
@@ -127,8 +127,8 @@ class _Caller:
 
 def _parts(arrays: list[Tensor]) -> Iterator[tuple[int, list[int]]]:
     batch = arrays[0].numel()
-    for first in range(0, batch, _MOST_MATRICES):
-        yield min(_MOST_MATRICES, batch - first), [array.data_ptr() + 8 * first for array in arrays]
+    for first in range(0, batch, _MAX_MATRICES):
+        yield min(_MAX_MATRICES, batch - first), [array.data_ptr() + 8 * first for array in arrays]
 
 
 def as_in_pytorch(setup: Setup) -> Route:

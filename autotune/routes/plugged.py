@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autotune import plugins
-from autotune.catalog import RouteSpec
-from autotune.routes import Route, buffers
+from autotune.gpu import buffers
+from autotune.ops import plugins
+from autotune.ops.catalog import RouteSpec
+from autotune.routes import Route
 
 # Each tensor argument: row-major matrices, column-major factors, or pivots.
 _ARGUMENTS = {"lu_solve": "cpr", "cholesky_solve": "rc", "cholesky_inverse": "c"}

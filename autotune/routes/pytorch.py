@@ -6,11 +6,13 @@ from typing import Any
 
 import torch
 
-from autotune import catalog, routes
+from autotune import routes
+from autotune.core.problem import Problem
 from autotune.errors import NoMagmaError
-from autotune.problem import Problem
-from autotune.routes import Route, Setup, tensors
-from autotune.stock import Lu, installed
+from autotune.gpu import tensors
+from autotune.ops import catalog
+from autotune.ops.stock import Lu, installed
+from autotune.routes import Route, Setup
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "inv": torch.linalg.inv_ex,

@@ -7,10 +7,11 @@ import functools
 import torch
 from torch import Tensor
 
-from autotune.cuda.nvrtc import Module
+from autotune.gpu import tensors
+from autotune.gpu.buffers import LETTERS
+from autotune.gpu.nvrtc import Module
 from autotune.kernels import builds
-from autotune.routes import Result, tensors
-from autotune.routes.buffers import LETTERS
+from autotune.routes import Result
 from autotune.routes.pytorch import stocks_lu
 
 _THREADS = 256

@@ -8,9 +8,9 @@ import torch
 from nvmath.bindings import cublas
 from torch import Tensor
 
-from autotune.cuda import handles
-from autotune.routes import Route, Setup, buffers
-from autotune.routes.buffers import ADJOINT, AS_IS, LEFT
+from autotune.gpu import buffers, handles
+from autotune.gpu.buffers import ADJOINT, AS_IS, LEFT
+from autotune.routes import Route, Setup
 
 _TRSM, _TRSM_BATCHED, _GEMM = (
     buffers.routines(cublas, name) for name in ("trsm", "trsm_batched", "gemm_strided_batched")
@@ -68,12 +68,12 @@ def product(setup: Setup) -> Route:
 
 
 def lu_solve(setup: Setup) -> Route:
-    def call(lu: Tensor, pivots: Tensor, sides: Tensor) -> Tensor:
+    def call(lu: Tensor, pivots: Tensor, rhs: Tensor) -> Tensor:
         # Only lu_unpack turns pivots into a permutation. It takes just a shape and a dtype from the LU.
         in_bytes = lu.new_empty(1, dtype=torch.uint8).expand(lu.shape)
         order = torch.lu_unpack(in_bytes, pivots.contiguous(), unpack_data=False)[0].argmax(-2, keepdim=True)
-        lu, sides = buffers.broadcast(lu, sides)
-        columns = sides.mT
+        lu, rhs = buffers.broadcast(lu, rhs)
+        columns = rhs.mT
         solution = buffers.borrowed(columns.gather(-1, order.expand(columns.shape)).mT)
         _solve(buffers.borrowed(lu), solution, (False, AS_IS, True), (True, AS_IS, False))
         return solution

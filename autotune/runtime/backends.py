@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
-from autotune import catalog, routes
-from autotune.catalog import RouteSpec
-from autotune.cuda import fingerprint
+from autotune import routes
+from autotune.core.problem import ANY
 from autotune.errors import is_out_of_memory
-from autotune.problem import ANY
-from autotune.runtime import states
+from autotune.gpu import fingerprint, states
+from autotune.ops import catalog
+from autotune.ops.catalog import RouteSpec
 
 CAPTURING = "a CUDA graph is being captured"
 _NO_PREFERENCE = 0  # LinalgBackend::Default. Numbers compare in half the time of the enum
@@ -33,7 +33,7 @@ class Cpu:
     def load(self, spec: RouteSpec) -> routes.Route:
         return routes.load(spec, routes.Setup())
 
-    def objection(self, spec: RouteSpec) -> str | None:
+    def why_ineligible(self, spec: RouteSpec) -> str | None:
         """Why this route cannot run just now."""
         return None
 
@@ -41,7 +41,7 @@ class Cpu:
         return call(*given)
 
     def is_ready_for(self, index: int) -> Callable[[torch.Tensor], bool]:
-        """A quick test that `objection` has none to a capturable route, and that `run` has nothing to do."""
+        """A quick test that `why_ineligible` has none to a capturable route, and that `run` has nothing to do."""
         return lambda matrices: True
 
     def is_short_of_memory(self, index: int) -> bool:
@@ -69,12 +69,12 @@ class Cuda(Cpu):
         return ANY if torch.are_deterministic_algorithms_enabled() else states.recent(index)
 
     def load(self, spec: RouteSpec) -> routes.Route:
-        from autotune.routes import mending
+        from autotune.routes import nonfinite
 
         route = super().load(spec)
-        return replace(route, call=mending.mended(spec, route.call))
+        return replace(route, call=nonfinite.mended(spec, route.call))
 
-    def objection(self, spec: RouteSpec) -> str | None:
+    def why_ineligible(self, spec: RouteSpec) -> str | None:
         if self._preferred().value != _NO_PREFERENCE:
             return "the program has set a preferred library"
         return CAPTURING if not spec.capturable and torch.cuda.is_current_stream_capturing() else None
@@ -84,7 +84,7 @@ class Cuda(Cpu):
             with torch.cuda.device(index):
                 return self.run(index, call, given)
         if not self._thread.has_context:
-            from autotune.cuda import driver
+            from autotune.gpu import driver
 
             driver.bind(index)
             self._thread.has_context = True

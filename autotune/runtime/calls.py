@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autotune import catalog
-from autotune.problem import Problem
-from autotune.routes import tensors
+from autotune.core.problem import Problem
+from autotune.gpu import tensors
+from autotune.ops import catalog
 
 # From a call's kind (the matrices' shapes and the first dtype) and its arguments: a key that is equal for
 # calls that are decided alike, and the arguments that a route takes.

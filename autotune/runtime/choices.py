@@ -8,15 +8,15 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from itertools import product
 
-from autotune import catalog, plugins, stock
-from autotune.catalog import RouteSpec
+from autotune.core.problem import ANY, STATES, STOCK, Problem
+from autotune.core.table import Table
 from autotune.errors import AutotuneWarning
-from autotune.problem import ANY, STATES, STOCK, Problem
+from autotune.ops import catalog, plugins, stock
+from autotune.ops.catalog import RouteSpec
 from autotune.routes import Route
 from autotune.runtime.backends import Cpu
 from autotune.runtime.selection import HOW_TO_MAKE_ONE, Selection
 from autotune.runtime.tally import Count, Line, Tally
-from autotune.table import Table
 
 _QUICK_UP_TO = 128  # in n
 
@@ -122,7 +122,7 @@ class Chooser:
         return (
             "the table chooses stock"
             if route == STOCK
-            else self._stock.objection(route, problem, self._backend.name)
+            else self._stock.why_ineligible(route, problem, self._backend.name)
         )
 
     def _table(self, index: int) -> Table | None:

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autotune import catalog
-from autotune.problem import Problem
+from autotune.core.problem import Problem
+from autotune.ops import catalog
 from autotune.runtime import backends, dispatcher
 from autotune.runtime.calls import OVERLOADS
 from autotune.runtime.router import Router

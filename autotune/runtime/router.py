@@ -10,8 +10,8 @@ from typing import Any
 
 from torch import Tensor
 
-from autotune import catalog
 from autotune.errors import CapturingError, PastLimitError, describe, is_out_of_memory
+from autotune.ops import catalog
 from autotune.routes import Route
 from autotune.runtime import dispatcher
 from autotune.runtime.backends import CAPTURING, Cpu
@@ -20,7 +20,7 @@ from autotune.runtime.choices import Choice, Chooser, Runner
 from autotune.runtime.selection import Selection
 from autotune.runtime.tally import Count, Line, Tally
 
-MOST_CHOICES = 20_000  # remembered for each op
+MAX_CHOICES = 20_000  # remembered for each op
 # No failure is taken to last for good. A route rests after one, for twice as long each time in a row.
 FIRST_REST_S, LONGEST_REST_S = 1.0, 600.0
 _SYNC_REFUSED = "called a synchronizing CUDA operation"  # under `torch.cuda.set_sync_debug_mode("error")`
@@ -122,7 +122,7 @@ class Router:
         """None where stock must do it after all."""
         backend, spec = self._backend, runner.spec
         is_resting = runner.resumes_at and time.monotonic() < runner.resumes_at
-        reason = f"{spec.name} failed" if is_resting else backend.objection(spec)
+        reason = f"{spec.name} failed" if is_resting else backend.why_ineligible(spec)
         if reason is None:
             self._thread.in_route = True
             try:
@@ -170,7 +170,7 @@ class Router:
     ) -> Choice:
         with self._lock:
             choices, problem = self._choices[overload.op], overload.problem(given, options)
-            if len(choices) >= MOST_CHOICES:
+            if len(choices) >= MAX_CHOICES:
                 self._clear(overload.op)
             if isinstance(problem, str):
                 choice = self.chooser.counted(Line(overload.op, self._backend.name, reason=problem))

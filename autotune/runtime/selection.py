@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from autotune import catalog, run_folder, shipped
-from autotune.cuda import outside
+from autotune.core.measurements import MEASURED
+from autotune.core.table import UNTRUSTED, Table
 from autotune.errors import AutotuneError, FileError, UsageError
-from autotune.measurements import MEASURED
-from autotune.table import UNTRUSTED, Table
-from autotune.table_file import load_table
+from autotune.gpu import outside
+from autotune.ops import catalog
+from autotune.storage import run_folder, shipped
+from autotune.storage.table_file import load_table
 
 HOW_TO_MAKE_ONE = "`autotune sweep --gpu 0` makes a table for this machine in five minutes."
 _LIBRARIES = ("torch", "cuda", "cublas", "cusolver")  # MAGMA comes with torch

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from autotune import catalog, stock
-from autotune.cuda import outside
-from autotune.problem import Problem
+from autotune.core.problem import Problem
+from autotune.core.workload import WorkloadItem
+from autotune.gpu import outside
+from autotune.ops import catalog, stock
 from autotune.runtime.tally import Line
-from autotune.workload import Demand
 
-MOST_SITES = 20
+MAX_SITES = 20
 
 
 def outcomes(counts: Counter[Line]) -> list[tuple[str, str, int, str]]:
@@ -28,13 +28,13 @@ def outcomes(counts: Counter[Line]) -> list[tuple[str, str, int, str]]:
     ]
 
 
-def demands(counts: Counter[Line]) -> list[Demand]:
+def items(counts: Counter[Line]) -> list[WorkloadItem]:
     calls: Counter[tuple[Problem, str]] = Counter()
     for line, count in counts.items():
         if line.problem and not line.site:
             calls[line.problem, line.device] += count
-    found = [Demand(problem, count, device) for (problem, device), count in calls.items()]
-    return sorted(found, key=lambda demand: (-demand.calls, demand.problem, demand.device))
+    found = [WorkloadItem(problem, count, device) for (problem, device), count in calls.items()]
+    return sorted(found, key=lambda item: (-item.calls, item.problem, item.device))
 
 
 def left_out(counts: Counter[Line]) -> list[str]:
@@ -52,7 +52,7 @@ def hidden_waits(counts: Counter[Line]) -> Iterator[str]:
         if line.site and line.problem:
             when = " once a table is on: stock's MAGMA waits too" if build.waits(line.problem) else ""
             calls[line.site, when if line.device == catalog.CUDA else " on a GPU"] += count
-    for (site, when), count in calls.most_common(MOST_SITES):
+    for (site, when), count in calls.most_common(MAX_SITES):
         yield f"{site}: {count} calls of inv wait to check for a singular matrix. inv_ex would not{when}."
-    if len(calls) > MOST_SITES:
-        yield f"And {len(calls) - MOST_SITES} more such places."
+    if len(calls) > MAX_SITES:
+        yield f"And {len(calls) - MAX_SITES} more such places."

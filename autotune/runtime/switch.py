@@ -107,8 +107,7 @@ def cure(device: int | str | torch.device | None = None) -> bool:
     """
     import torch
 
-    from autotune.cuda import outside
-    from autotune.runtime import states
+    from autotune.gpu import outside, states
 
     if torch.version.cuda and torch.cuda.is_available():
         try:

@@ -14,9 +14,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import cast
 
-from autotune.problem import Problem
+from autotune.core.problem import Problem
 
-MOST_LINES = 100_000  # for each process; the calls of any further ones share the last
+MAX_LINES = 100_000  # for each process; the calls of any further ones share the last
 _LINE_BYTES, _COUNT_BYTES = 1024, 8
 
 Count = MutableSequence[int]  # one number, to add to in place
@@ -51,8 +51,8 @@ class Tally:
         if self._folder is None:
             return [0]
         with self._lock:
-            if line not in self._counts and len(self._counts) >= MOST_LINES:
-                line = Line("any op", line.device, reason=f"not told apart, after {MOST_LINES} kinds of call")
+            if line not in self._counts and len(self._counts) >= MAX_LINES:
+                line = Line("any op", line.device, reason=f"not told apart, after {MAX_LINES} kinds of call")
             if line not in self._counts:
                 self._counts[line] = [0]
                 with contextlib.suppress(OSError):  # a full disk, or a worker that has outlived the command
@@ -61,7 +61,7 @@ class Tally:
 
     def _append(self, line: Line, index: int) -> Count:
         if self._file is None:
-            descriptor, size = tempfile.mkstemp(dir=self._folder)[0], (MOST_LINES + 9) * _LINE_BYTES
+            descriptor, size = tempfile.mkstemp(dir=self._folder)[0], (MAX_LINES + 9) * _LINE_BYTES
             os.ftruncate(descriptor, size)  # sparse
             self._file = descriptor, memoryview(mmap.mmap(descriptor, size))
         descriptor, memory = self._file

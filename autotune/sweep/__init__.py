@@ -1,1 +1,1 @@
-"""Plan and measure. Nothing here knows of the fit."""
+"""Spending a budget on the shapes that matter most, and resuming after a stop."""

@@ -9,15 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from autotune import run_folder
+from autotune.core.measurements import Machine, Measurements
+from autotune.core.workload import WorkloadItem
 from autotune.errors import AutotuneError, SweepError
-from autotune.measurements import Machine, Measurements
+from autotune.plan.plan import Plan
+from autotune.runners.runner import Runner, RunnerLostError
+from autotune.storage import run_folder
 from autotune.sweep import recording, resuming
-from autotune.sweep.plan import Plan
 from autotune.sweep.planner import Planner
-from autotune.sweep.runner import Runner, RunnerLostError
 from autotune.sweep.schedule import Schedule
-from autotune.workload import Demand
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -105,7 +105,7 @@ class Fleet:
         )
 
     def record(
-        self, command: str, workload: Sequence[Demand], earlier: Mapping[Path, Measurements]
+        self, command: str, workload: Sequence[WorkloadItem], earlier: Mapping[Path, Measurements]
     ) -> dict[Path, Measurements]:
         """Each kind's whole run, by its folder."""
         kinds = len(self._folders)

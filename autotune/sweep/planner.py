@@ -8,17 +8,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice, product, zip_longest
 
-from autotune import catalog, timings
-from autotune.effect import Sentinels
-from autotune.measurements import FIT, PINNED, SCORE, SENTINEL
-from autotune.problem import SLOW, STOCK, Problem
+from autotune.analysis import timings
+from autotune.analysis.effect import Sentinels
+from autotune.core.measurements import FIT, PINNED, SCORE, SENTINEL
+from autotune.core.problem import SLOW, STOCK, Problem
+from autotune.core.table import Range
+from autotune.core.workload import WorkloadItem
+from autotune.ops import catalog
+from autotune.plan.grid import Grid
+from autotune.plan.job import Job
+from autotune.plan.plan import Plan, cpu_seconds, fits_in_limit
 from autotune.sweep import refine
-from autotune.sweep.grid import Grid
-from autotune.sweep.plan import Plan, cpu_seconds, fits_in_limit
-from autotune.sweep.runner import Job
 from autotune.sweep.schedule import Schedule
-from autotune.table import Range
-from autotune.workload import Demand
 
 # In order of need, since a short budget gets through only the first few.
 HISTORIES = (
@@ -34,16 +35,16 @@ HISTORIES = (
 )
 MORE_HANDLES = ("handles:5", "handles:8", "handles:12", "handles:20")  # until one leaves the slow state
 SCORED_SHAPES = 200  # for each op and dtype
-MOST_TRIES = 5  # at one shape, disturbed ones included
+MAX_TRIES = 5  # at one shape, disturbed ones included
 # Shares of the time left after the survey at which each stage must end.
 HISTORIES_END, COARSE_END, REFINE_END = 0.15, 0.68, 0.87
 WIDE_COARSE_END, WIDE_REFINE_END = 0.5, 0.77  # a wide plan has more to score, and gains more by refining
 WORKLOAD_END, WORKLOAD_REPEATS_END = 0.8, 0.5  # the other stages then share what is left
-ONE_PROBLEM_SHARE, LEAST_FOR_ONE_PROBLEM_S = 1 / 3, 10.0  # a workload's problem is given up after that
+ONE_PROBLEM_SHARE, MIN_FOR_ONE_PROBLEM_S = 1 / 3, 10.0  # a workload's problem is given up after that
 # What one wave of refinement times.
 WAVE_BOUNDARIES, WAVE_CLOSE_CALLS, WAVE_RANDOM = 40, 8, 8
 WAVE_CONTESTED, CANDIDATES = 16, 160  # for each op and dtype that has nrhs or a factor
-MOST_SHAPES = {catalog.CUDA: 20_000, catalog.CPU: 600}
+MAX_SHAPES = {catalog.CUDA: 20_000, catalog.CPU: 600}
 
 
 def expected_workers(plan: Plan) -> int:
@@ -59,11 +60,11 @@ def _alternate(streams: Iterable[Iterable[Problem]]) -> Iterator[Problem]:
 
 class Planner:
     def __init__(
-        self, schedule: Schedule, announce: Callable[[str], None], workload: Sequence[Demand] = ()
+        self, schedule: Schedule, announce: Callable[[str], None], workload: Sequence[WorkloadItem] = ()
     ) -> None:
         plan, machine = schedule.plan, schedule.machine
         self._plan, self._announce, self._workload = plan, announce, workload
-        self._schedule, self._ledger, self._crew = schedule, schedule.ledger, schedule.crew
+        self._schedule, self._progress, self._pool = schedule, schedule.progress, schedule.pool
         self._grid = Grid(plan)
         self._specs = {
             op: {
@@ -85,9 +86,9 @@ class Planner:
         )
 
     def run(self) -> None:
-        with closing(self._crew):
+        with closing(self._pool):
             self._stages()
-            self._crew.settle()
+            self._pool.settle()
 
     def _stages(self) -> None:
         if self._workload:
@@ -110,7 +111,7 @@ class Planner:
         self._time_each(chain(finer[0], self._grid.longest(), dense, *finer[1:]), self._coarse_end)
         self._refine()
         self._announce("shapes for scoring")
-        self._crew.end_processes()
+        self._pool.end_processes()
         self._time_each(self._scoring_shapes(), 1.0, use=SCORE)
 
     def _runs_magma(self) -> bool:
@@ -155,7 +156,7 @@ class Planner:
         return self._schedule.submit(Job(problem, routes, history, 0, use, also_slow), until, at_most_s)
 
     def _asked(self, problem: Problem) -> int:
-        return self._ledger.asked[problem, self._history, FIT]
+        return self._progress.asked[problem, self._history, FIT]
 
     def _is_new(self, problem: Problem) -> bool:
         return not self._asked(problem)
@@ -170,30 +171,30 @@ class Planner:
         self._announce("the workload")
         self._also_slow = {op: self._declared_to_feel(op) for op in self._plan.ops}
         calls: Counter[Problem] = Counter()
-        at_most_s = max(ONE_PROBLEM_SHARE * self._schedule.length_s, LEAST_FOR_ONE_PROBLEM_S)
-        for demand in sorted(self._workload, key=lambda demand: -demand.likely_us):
-            problem = demand.problem
+        at_most_s = max(ONE_PROBLEM_SHARE * self._schedule.length_s, MIN_FOR_ONE_PROBLEM_S)
+        for item in sorted(self._workload, key=lambda item: -item.likely_us):
+            problem = item.problem
             hopeless = not self._on_gpu and cpu_seconds(problem) > at_most_s / 4  # it is sized for a GPU
             if problem.kind in self._grid.kinds and fits_in_limit(problem) and not hopeless:
-                calls[problem] += demand.calls
+                calls[problem] += item.calls
         for problem in calls:
             self._time(problem, self._history, at_most_s=at_most_s, until=WORKLOAD_END)
-        self._crew.settle()
+        self._pool.settle()
 
         def spent(problem: Problem) -> float:
-            times = self._ledger.shapes[problem].times.values()
+            times = self._progress.shapes[problem].times.values()
             return calls[problem] * min((own.get(STOCK, 0) for own in times), default=0)
 
-        for problem in sorted(calls.keys() & self._ledger.shapes.keys(), key=lambda p: (-spent(p), p)) * 2:
+        for problem in sorted(calls.keys() & self._progress.shapes.keys(), key=lambda p: (-spent(p), p)) * 2:
             self._time(problem, self._history, at_most_s=at_most_s, until=WORKLOAD_REPEATS_END)
-        self._crew.settle()
-        later = (cell for cell in self._ledger.earlier if cell.use != FIT or cell.problem not in calls)
+        self._pool.settle()
+        later = (cell for cell in self._progress.earlier if cell.use != FIT or cell.problem not in calls)
         self._schedule.start_at(later)
         self._also_slow = {}
 
     def _named_histories(self) -> None:
         queue, spare = list(HISTORIES), list(MORE_HANDLES)
-        begun = {cell.history for cell in self._ledger.sentinels}
+        begun = {cell.history for cell in self._progress.sentinels}
         while queue and (queue[0] in begun or self._schedule.is_before(HISTORIES_END)):
             history = queue.pop(0)
             self._announce(f"history {history}")
@@ -201,8 +202,10 @@ class Planner:
                 if not self._plan.is_wide or problem.dtype == self._plan.dtypes[0]:
                     self._time(problem, history, SENTINEL, catalog.PREFERENCES)
             self._plug_ins_sentinels(history)
-            self._crew.settle()
-            found = any(c.state == SLOW and c.history.startswith("handles:") for c in self._ledger.sentinels)
+            self._pool.settle()
+            found = any(
+                c.state == SLOW and c.history.startswith("handles:") for c in self._progress.sentinels
+            )
             if not queue and not found and spare:
                 queue.append(spare.pop(0))
 
@@ -216,29 +219,29 @@ class Planner:
             for problem in self._grid.sentinels():
                 self._time(problem, PINNED, SENTINEL)
         self._plug_ins_sentinels(PINNED)
-        self._crew.settle()
+        self._pool.settle()
         for op in self._plan.ops:
             if felt := Sentinels(
-                cell for cell in self._ledger.sentinels if cell.problem.op == op
+                cell for cell in self._progress.sentinels if cell.problem.op == op
             ).routes_that_feel():
                 self._also_slow[op] = felt | self._declared_to_feel(op)
 
     def _draws(self, kind: tuple[str, str], use: str) -> Iterator[Problem]:
-        recorded = self._crew.first.recorded(use)
+        recorded = self._pool.first.recorded(use)
         if recorded is None:
             return filter(self._is_new, self._grid.draws(*kind, use))
         return (p for p in recorded if p.kind == kind and self._grid.holds(p) and self._is_new(p))
 
     def _refine(self) -> None:
         self._announce("boundaries and close calls")
-        for problem in self._ledger.unmet(FIT):  # so that what follows takes new rounds
+        for problem in self._progress.unmet(FIT):  # so that what follows takes new rounds
             self._time(problem, self._history, until=-math.inf)
-        self._crew.settle()
+        self._pool.settle()
         draws = {kind: self._draws(kind, FIT) for kind in self._grid.kinds}
         at_random = _alternate(draws.values())
         while (
             self._schedule.is_before(self._refine_end)
-            and len(self._ledger.shapes) < MOST_SHAPES[self._plan.device]
+            and len(self._progress.shapes) < MAX_SHAPES[self._plan.device]
         ):
             fresh = _alternate((self._boundaries(), *(self._contested(*item) for item in draws.items())))
             wave = [*self._repeats(), *fresh, *islice(at_random, WAVE_RANDOM)]
@@ -246,14 +249,18 @@ class Planner:
                 return
             for problem in dict.fromkeys(wave):
                 self._time(problem, self._history, until=self._refine_end)
-            self._crew.settle()
+            self._pool.settle()
         # What the last wave turned up must not stay unconfirmed for want of a second.
         for problem in self._repeats(close_calls=0):
             self._time(problem, self._history, until=(1 + 3 * self._refine_end) / 4)
 
     def _by_op(self) -> Iterator[tuple[str, list[timings.Shape], refine.Contests]]:
         for op, specs in self._specs.items():
-            yield op, [s for p, s in self._ledger.shapes.items() if p.op == op], catalog.rivalries(op, specs)
+            yield (
+                op,
+                [s for p, s in self._progress.shapes.items() if p.op == op],
+                catalog.rivalries(op, specs),
+            )
 
     def _contested(self, kind: tuple[str, str], draws: Iterator[Problem]) -> list[Problem]:
         op = kind[0]
@@ -262,11 +269,11 @@ class Planner:
         kept, new = self._candidates[kind], list(islice(draws, CANDIDATES // 2))
         ranked = refine.contested(
             [*filter(self._is_new, kept), *new],
-            [shape for problem, shape in self._ledger.shapes.items() if problem.kind == kind],
+            [shape for problem, shape in self._progress.shapes.items() if problem.kind == kind],
             catalog.rivalries(op, self._specs[op]),
         )
         # The least worthy make room for new draws. A recording has only what was worth timing.
-        replayed = self._crew.first.recorded(FIT) is not None
+        replayed = self._pool.first.recorded(FIT) is not None
         self._candidates[kind] = ranked[WAVE_CONTESTED : None if replayed else CANDIDATES // 2]
         return ranked[:WAVE_CONTESTED]
 
@@ -277,7 +284,8 @@ class Planner:
             shapes = [
                 shape
                 for shape in shapes
-                if self._asked(shape.problem) <= min(self._ledger.timed_rounds(shape.problem), MOST_TRIES - 1)
+                if self._asked(shape.problem)
+                <= min(self._progress.timed_rounds(shape.problem), MAX_TRIES - 1)
             ]
             chosen = refine.unconfirmed_flips(shapes, contests)
             chosen += refine.disturbed(shapes)[: 2 * close_calls] if self._schedule.is_calm else []
@@ -286,7 +294,7 @@ class Planner:
         return problems
 
     def _boundaries(self) -> list[Problem]:
-        recorded = self._crew.first.recorded(FIT)
+        recorded = self._pool.first.recorded(FIT)
         worth: dict[Problem, float] = {}
         for op, shapes, contests in self._by_op():
             if not catalog.OPS[op].has_variants:
@@ -298,7 +306,7 @@ class Planner:
         """Random shapes that the fit has not seen, inside the range that the tables will cover."""
         streams = []
         for kind in self._grid.kinds:
-            if measured := [problem for problem in self._ledger.shapes if problem.kind == kind]:
+            if measured := [problem for problem in self._progress.shapes if problem.kind == kind]:
                 streams.append(
                     islice(filter(Range.of(measured).__contains__, self._draws(kind, SCORE)), SCORED_SHAPES)
                 )

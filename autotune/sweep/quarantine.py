@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from autotune.measurements import FAILED, TIMED, Cell
-from autotune.problem import Problem, distance
+from autotune.core.measurements import FAILED, TIMED, Cell
+from autotune.core.problem import Problem, distance
 
 # Each is a number of failures, and the share of the budget that was lost to them.
 WARY = (3, 0.08), (1, 0.2)  # from either, a route is left out where its nearest tried shape is a failure

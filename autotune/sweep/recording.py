@@ -7,19 +7,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from autotune import measurements_file
-from autotune.measurements import DISTURBED_BECAUSE, TIMED, Cell, Machine, Measurements
-from autotune.sweep.plan import Plan
+from autotune.core.measurements import DISTURBED_BECAUSE, TIMED, Cell, Machine, Measurements
+from autotune.core.workload import WorkloadItem
+from autotune.plan.plan import Plan
+from autotune.runners.runner import Runner
+from autotune.storage import measurements_file
 from autotune.sweep.planner import Planner
-from autotune.sweep.runner import Runner
 from autotune.sweep.schedule import Schedule
-from autotune.workload import Demand
 
 SURVEYING = "checking and tracing the routes"
 _WARN_AFTER = 10  # jobs in a row that one thing has disturbed
 
 
-def header(plan: Plan, machine: Machine, command: str, workload: Sequence[Demand]) -> Measurements:
+def header(plan: Plan, machine: Machine, command: str, workload: Sequence[WorkloadItem]) -> Measurements:
     return Measurements(
         (replace(machine, command=command),),
         plan=plan.record,
@@ -72,7 +72,7 @@ def record(
     path: Path,
     command: str,
     announce: Callable[[str], None],
-    workload: Sequence[Demand] = (),
+    workload: Sequence[WorkloadItem] = (),
     earlier: Measurements | None = None,
 ) -> Measurements:
     """Run the plan from its start. That resumes a replay too, which gives the same cells every time."""

@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from autotune.catalog import RouteSpec
-from autotune.problem import N_WEIGHT, Box, Problem, place
-from autotune.timings import CLEAR, Shape, winner
+from autotune.analysis.timings import CLEAR, Shape, winner
+from autotune.core.problem import N_WEIGHT, Box, Problem, place
+from autotune.ops.catalog import RouteSpec
 
-MOST_ROUNDS = 3
+MAX_ROUNDS = 3
 CLOSE_CALL = 1.05
-LEAST_GAP = {"n": 1.015, "batch": 1.15}  # between neighbours; a finer boundary wins nothing measurable
+MIN_GAP = {"n": 1.015, "batch": 1.15}  # between neighbours; a finer boundary wins nothing measurable
 NEIGHBOURS = 5
 
 Contests = Collection[tuple[str, ...]]
@@ -60,7 +60,7 @@ def _lines(shapes: Iterable[Shape]) -> Iterator[tuple[str, list[Shape]]]:
     """Shapes that differ on one axis only, in order along it."""
     lines = defaultdict(list)
     for shape in shapes:
-        for axis in LEAST_GAP:
+        for axis in MIN_GAP:
             lines[axis, replace(shape.problem, **{axis: 0})].append(shape)  # type: ignore[arg-type]
     for (axis, _), line in sorted(lines.items(), key=lambda item: item[0]):
         yield axis, sorted(line, key=lambda shape: shape.problem)
@@ -78,7 +78,7 @@ def boundary_shapes(
     for axis, line in _lines(shapes):
         for low, high in pairwise(line):
             start, end = getattr(low.problem, axis), getattr(high.problem, axis)
-            if end - start < 2 or end / start < LEAST_GAP[axis]:
+            if end - start < 2 or end / start < MIN_GAP[axis]:
                 continue
             stake, rivals = _stake(low, high, contests)
             if not stake:
@@ -136,7 +136,7 @@ def unconfirmed_flips(shapes: Iterable[Shape], contests: Contests) -> list[Shape
     return [
         shape
         for shape in shapes
-        if len(shape.rounds) < MOST_ROUNDS
+        if len(shape.rounds) < MAX_ROUNDS
         and any((flip := shape.flip(routes)) and shape.rounds_that_flip(flip) < 2 for routes in contests)
     ]
 

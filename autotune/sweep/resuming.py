@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from autotune import measurements_file, run_folder
+from autotune.core.fingerprint import changes
+from autotune.core.measurements import Machine, Measurements
+from autotune.core.workload import WorkloadItem
 from autotune.errors import SweepError, UsageError
-from autotune.measurements import Machine, Measurements, changes
-from autotune.sweep.plan import Plan
-from autotune.workload import Demand
+from autotune.plan.plan import Plan
+from autotune.storage import measurements_file, run_folder
 
 # The card is known by its fingerprint, and the workload by its rows.
 _MAY_DIFFER = ("gpu", "workload", "pairs")
@@ -22,7 +23,7 @@ def _shown(value: Any) -> str:
 
 
 def _differences(
-    run: Measurements, plan: Plan, workload: Sequence[Demand], ignored: Collection[str]
+    run: Measurements, plan: Plan, workload: Sequence[WorkloadItem], ignored: Collection[str]
 ) -> Iterator[str]:
     recorded = run.plan or {}
     for key, value in json.loads(json.dumps(plan.record)).items():
@@ -34,7 +35,9 @@ def _differences(
         yield "the workload's rows differ"
 
 
-def runs_in(folder: Path, plan: Plan, workload: Sequence[Demand], origin: str) -> dict[Path, Measurements]:
+def runs_in(
+    folder: Path, plan: Plan, workload: Sequence[WorkloadItem], origin: str
+) -> dict[Path, Measurements]:
     """By folder: none, the folder's own, or one for each kind of machine. Refuses any other sweep."""
     if not run_folder.holds_timings(folder):
         return {}

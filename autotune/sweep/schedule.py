@@ -6,13 +6,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from autotune.measurements import Cell, Machine
-from autotune.problem import STOCK
-from autotune.sweep.crew import Crew
-from autotune.sweep.ledger import MOST_CELLS, Ledger
-from autotune.sweep.plan import Plan
+from autotune.core.measurements import Cell, Machine
+from autotune.core.problem import STOCK
+from autotune.plan.job import Job
+from autotune.plan.plan import Plan
+from autotune.runners.pool import RunnerPool
+from autotune.runners.runner import Runner
+from autotune.sweep.progress import MAX_CELLS, Progress
 from autotune.sweep.quarantine import Quarantine
-from autotune.sweep.runner import Job, Runner
 
 TORN_JOB_S = 20.0  # to finish the job that a kill cut short, even if it was the last
 
@@ -32,8 +33,8 @@ class Schedule:
     ) -> None:
         """`runners` are like cards, by name. `earlier` is what a sweep that resumes has recorded."""
         self.plan, self.machine, self._record, self._fits = plan, machine, record, fits
-        self.ledger = Ledger(earlier)
-        self.crew = Crew(runners, self._deliver, warn, earlier, self.ledger.spent_s)
+        self.progress = Progress(earlier)
+        self.pool = RunnerPool(runners, self._deliver, warn, earlier, self.progress.spent_s)
         self.is_calm = True  # whether the latest job was undisturbed
         self._quarantine = Quarantine(plan.budget_s * len(runners))
         self._quarantine.note([*machine.faults, *earlier])
@@ -41,34 +42,34 @@ class Schedule:
 
     def start_at(self, earlier: Iterable[Cell]) -> None:
         """When the first of these cells was done, or else now."""
-        self._start = min((cell.at_s for cell in earlier if cell.at_s), default=self.crew.elapsed())
+        self._start = min((cell.at_s for cell in earlier if cell.at_s), default=self.pool.elapsed())
 
     @property
     def _end(self) -> float:
-        return self.plan.timing_ends_s(len(self.ledger), self._fits)
+        return self.plan.timing_ends_s(len(self.progress), self._fits)
 
     @property
     def length_s(self) -> float:
         return self._end - self._start
 
     def is_before(self, share: float) -> bool:
-        return self.crew.elapsed() < self._start + share * self.length_s and len(self.ledger) < MOST_CELLS
+        return self.pool.elapsed() < self._start + share * self.length_s and len(self.progress) < MAX_CELLS
 
     def submit(self, job: Job, until: float, at_most_s: float = math.inf) -> bool:
         """False if the stage that ends at `until` has no time left. What is recorded needs none."""
         spared = (name for name in job.routes if name != STOCK and self._quarantine.spares(name, job.problem))
         job = replace(job, spared=tuple(spared))
-        if (remainder := self.ledger.meet(job)) is not None:
+        if (remainder := self.progress.meet(job)) is not None:
             for torn in remainder:
-                self.crew.submit(torn, max(self._end, self.crew.elapsed() + TORN_JOB_S))
+                self.pool.submit(torn, max(self._end, self.pool.elapsed() + TORN_JOB_S))
             return True
         if not self.is_before(until):
             return False
-        self.crew.submit(self.ledger.number(job), self._end, at_most_s)
+        self.pool.submit(self.progress.number(job), self._end, at_most_s)
         return True
 
     def _deliver(self, cells: list[Cell]) -> None:
-        new = self.ledger.add(cells)
+        new = self.progress.add(cells)
         self._record(new)
         self._quarantine.note(new)
         self.is_calm = not any(cell.disturbed for cell in new)

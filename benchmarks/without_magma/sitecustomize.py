@@ -19,7 +19,7 @@ class _WithoutBatchedRoutines(ctypes.CDLL):
         return super().__getitem__(name)
 
 
-if "autotune.sweep.worker" in sys.orig_argv:
+if "autotune.measure.worker" in sys.orig_argv:
     import torch
 
     prefer = torch.backends.cuda.preferred_linalg_library

@@ -3,11 +3,11 @@ import json
 
 import pytest
 
-from autotune import shipped
 from autotune.bench import figures, manager, shapes
-from autotune.cli.benching import print_bench
-from autotune.problem import Box, Problem, Span
-from autotune.table import Range
+from autotune.cli.bench import print_bench
+from autotune.core.problem import Box, Problem, Span
+from autotune.core.table import Range
+from autotune.storage import shipped
 from tests.commands import autotune
 from tests.runtime.tables import forcing, saved
 

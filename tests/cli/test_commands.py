@@ -6,8 +6,9 @@ import joblib
 import pytest
 import torch
 
-from autotune import load_table, measurements_file, run_folder
+from autotune import load_table
 from autotune.cli import values
+from autotune.storage import measurements_file, run_folder
 from tests.commands import autotune, contents
 
 SAMPLES = Path(__file__).parents[1] / "samples"

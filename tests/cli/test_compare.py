@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from autotune import measurements_file, pipeline
-from autotune.fit.options import FitOptions
+from autotune import pipeline
+from autotune.analysis.options import FitOptions
+from autotune.storage import measurements_file
 from tests import made_up
 from tests.commands import autotune
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from autotune import files, run_folder, table_file
 from autotune.errors import FileError
 from autotune.fit import parallel
+from autotune.storage import files, run_folder, table_file
 from tests.commands import autotune, contents
 
 SCHEMA = table_file.SCHEMA.read_text()

@@ -3,10 +3,10 @@
 import pynvml
 import pytest
 
-from autotune.cli import sweeping
-from autotune.cuda import monitor, outside
+from autotune.cli.sweep import sweep
+from autotune.gpu import monitor, outside
 from autotune.runtime import selection
-from autotune.sweep import processes
+from autotune.workers import processes
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_a_card_that_torch_cannot_use_is_not_called_missing(cuda, message, machi
     machine(cuda)
     assert message in outside.why_torch_has_no_gpu()[0]
     assert message in selection.select(None, cards=[]).warnings[0]
-    assert sweeping._replay_by_default(needs_live=False) is None
+    assert sweep._replay_by_default(needs_live=False) is None
     assert "Timing GPU 0" in capsys.readouterr().err
 
 
@@ -67,4 +67,4 @@ def test_throttling_is_read_without_the_function_that_nvml_is_to_lose(machine, m
 def test_workers_start_on_the_cores_that_this_process_may_use(monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 128)
     monkeypatch.setattr("os.sched_getaffinity", lambda pid: {0})
-    assert processes.Nursery(12)._most == 1
+    assert processes.WorkerPool(12)._most == 1

@@ -1,6 +1,6 @@
 import pytest
 
-from autotune.cuda.state import BLOCK_BYTES, AllocatorState
+from autotune.gpu.state import BLOCK_BYTES, AllocatorState
 
 
 class Driver:
@@ -63,7 +63,7 @@ def test_a_driver_that_maps_for_free_has_no_slow_state():
 def test_the_real_driver_is_pinned_both_ways():
     import torch
 
-    from autotune.cuda import driver
+    from autotune.gpu import driver
 
     torch.cuda.synchronize()
     state = AllocatorState(driver.allocate, driver.free)

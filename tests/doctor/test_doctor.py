@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from autotune import load_table, shipped
-from autotune.cli.doctoring import print_findings
+from autotune import load_table
+from autotune.cli.doctor import print_findings
+from autotune.core.measurements import PINNED, Machine, Trace
 from autotune.doctor import examination
-from autotune.measurements import PINNED, Machine, Trace
-from autotune.sweep.processes import WorkerLostError
+from autotune.storage import shipped
+from autotune.workers.processes import WorkerLostError
 from tests.commands import autotune
 
 H100 = dict(load_table(shipped.tables()["h100"]).machines[0].fingerprint)
@@ -22,9 +23,9 @@ class Worker:
         self.machine, self.crashes_in, self.state = machine, crashes_in, "fast"
 
     def ask(self, request, *arguments, timeout):
-        if request == "live_through" and arguments[0] == self.crashes_in:
+        if request == "apply_history" and arguments[0] == self.crashes_in:
             raise WorkerLostError("it crashed", None, timed_out=False)
-        if request in ("live_through", "cure"):
+        if request in ("apply_history", "cure"):
             self.state = "slow" if arguments == ("threads",) else "fast"
         if request == "measure":
             (job,) = arguments
@@ -46,7 +47,7 @@ class Worker:
 @pytest.fixture
 def examined(monkeypatch, capsys):
     def examine(machine, crashes_in=None):
-        monkeypatch.setattr(examination.Nursery, "take", lambda self, timeout: Worker(machine, crashes_in))
+        monkeypatch.setattr(examination.WorkerPool, "take", lambda self, timeout: Worker(machine, crashes_in))
         print_findings(examination.examine(0, None, time.monotonic(), lambda stage: None))
         return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
 

@@ -8,11 +8,13 @@ from itertools import product
 
 import pytest
 
-from autotune import catalog, load_table, table_file
+from autotune import load_table
+from autotune.core.measurements import Machine
+from autotune.core.problem import Box, Span
+from autotune.core.table import PRODUCTS, Entry, Range, Rule, Table
 from autotune.export import cpp, python
-from autotune.measurements import Machine
-from autotune.problem import Box, Span
-from autotune.table import PRODUCTS, Entry, Range, Rule, Table
+from autotune.ops import catalog
+from autotune.storage import table_file
 from tests.commands import autotune
 from tests.export.compiling import ROOT, VERSION_1, ask_header, run_program
 

@@ -62,8 +62,8 @@ def test_the_probe_reads_what_the_sweep_pins(tmp_path):
     import torch
     from torch.utils.cpp_extension import CUDA_HOME
 
-    from autotune.cuda import driver
-    from autotune.cuda.state import AllocatorState
+    from autotune.gpu import driver
+    from autotune.gpu.state import AllocatorState
 
     if CUDA_HOME is None:
         pytest.skip("needs the CUDA toolkit's headers")

@@ -3,11 +3,11 @@ from itertools import product
 
 import pytest
 
+from autotune.analysis.options import FitOptions
+from autotune.core.measurements import MEASURED, Cell
+from autotune.core.problem import Problem
 from autotune.fit import faults
-from autotune.fit.options import FitOptions
 from autotune.fit.tables import table_alone
-from autotune.measurements import MEASURED, Cell
-from autotune.problem import Problem
 from tests import made_up
 
 
@@ -65,6 +65,6 @@ def test_a_lone_fault_at_a_huge_batch_spares_the_smaller_batches_of_other_sizes(
         return Cell(Problem("inv", "float32", n, batch), "mine", "fresh", status=status)
 
     cells = [cell(8, 10**6), cell(16, 64), cell(33, 70_000, "failed"), cell(64, 64), cell(128, 512)]
-    boxes = faults.hazards(cells)["inv", "float32"]["mine"]
+    boxes = faults.failure_regions(cells)["inv", "float32"]["mine"]
     shapes = (8, 10**6), (16, 64), (128, 512), (17, 1), (63, 1), (9, 513), (500, 70_000)
     assert [any(box.holds(*shape) for box in boxes) for shape in shapes] == [False] * 3 + [True] * 4

@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier
 
-from autotune import measurements, table_file
-from autotune.fit import dataset, machines, rivals, scoring, search
+from autotune.analysis import scoring
+from autotune.analysis.options import FitOptions
+from autotune.analysis.timings import shapes_of
+from autotune.core import measurements
+from autotune.fit import baselines, dataset, machines, search
 from autotune.fit.classifier import STATE_CODES, RuleClassifier
-from autotune.fit.options import FitOptions
 from autotune.fit.tables import fit
-from autotune.timings import shapes_of
+from autotune.storage import table_file
 from tests import made_up
 from tests.made_up import imported
 
@@ -18,7 +20,7 @@ BOTH = ("fast", "slow")
 
 
 def dispatch(run, **options):
-    return next(f for f in fit(run, FitOptions(**options)).fitted if f.contest.kind == "dispatch")
+    return next(f for f in fit(run, FitOptions(**options)).fitted if f.task.kind == "dispatch")
 
 
 def rules(fitted, state="any"):
@@ -196,7 +198,7 @@ def test_a_table_never_outgrows_its_rule_limit():
         range(1, 12),
     )
     for fitted in fit(run, FitOptions()).fitted:
-        assert 0 < len(rules(fitted)) <= search.MOST_RULES[fitted.contest.kind]
+        assert 0 < len(rules(fitted)) <= search.MAX_RULES[fitted.task.kind]
         # Winners drawn at random cannot be learnt, so an honest held-out figure is far from the training one.
         assert fitted.entry.evidence["held_out"]["any"]["regret"] > 1.25
 
@@ -221,11 +223,11 @@ def test_shapes_kept_for_scoring_cannot_move_the_rules(simulated_run, simulated_
 def test_the_table_beats_its_rivals_where_the_state_matters(simulated_fit):
     outcomes = simulated_fit.fitted[0].held_out
     regret = {name: scoring.summarise(found)["regret"] for name, found in outcomes.items()}
-    own = regret.pop(rivals.THIS_TABLE)
+    own = regret.pop(baselines.THIS_TABLE)
     assert set(regret) >= {
-        rivals.BLIND,
-        rivals.ONE_THRESHOLD,
-        rivals.RULE_OF_2021,
+        baselines.BLIND,
+        baselines.ONE_THRESHOLD,
+        baselines.RULE_OF_2021,
         "always stock",
         "always magma",
     }

@@ -3,20 +3,23 @@ from itertools import combinations
 
 import pytest
 
-from autotune import catalog, measurements, table_file
-from autotune.fit import rivals, scoring, upstream
-from autotune.fit.contest import contests_in
-from autotune.fit.options import FitOptions
+from autotune.analysis import scoring
+from autotune.analysis.options import FitOptions
+from autotune.core import measurements
+from autotune.core.measurements import merge
+from autotune.core.problem import Problem
+from autotune.fit import baselines, upstream
 from autotune.fit.tables import fit
-from autotune.measurements import merge
-from autotune.problem import Problem
-from autotune.sweep.grid import Grid
-from autotune.sweep.plan import Plan
+from autotune.fit.tasks import tasks_in
+from autotune.ops import catalog
+from autotune.plan.grid import Grid
+from autotune.plan.plan import Plan
+from autotune.storage import table_file
 from tests import made_up
 
 
 def dispatch(fitted, op):
-    return next(f for f in fitted.fitted if (f.contest.kind, f.entry.op) == ("dispatch", op))
+    return next(f for f in fitted.fitted if (f.task.kind, f.entry.op) == ("dispatch", op))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +44,8 @@ def test_rules_on_nrhs_and_the_factor_are_recovered(wide_fit, op, shape, route):
 def test_leaving_an_axis_out_is_scored_and_costs(wide_fit, op, axis):
     held_out = dispatch(wide_fit, op).held_out
     ours, blind = (
-        scoring.summarise(held_out[name])["regret"] for name in (rivals.THIS_TABLE, rivals.BLIND_TO[axis])
+        scoring.summarise(held_out[name])["regret"]
+        for name in (baselines.THIS_TABLE, baselines.BLIND_TO[axis])
     )
     assert ours < 1.02
     assert blind > ours + 0.02
@@ -59,7 +63,7 @@ def test_rules_do_not_overlap_and_keep_to_their_routes_limits(wide_fit):
     for fitted in wide_fit.fitted:
         for rules in fitted.entry.rules.values():
             assert all((one.box & other.box).empty for one, other in combinations(rules, 2))
-            assert all(rule.box & fitted.contest.limits[rule.route] == rule.box for rule in rules)
+            assert all(rule.box & fitted.task.limits[rule.route] == rule.box for rule in rules)
 
 
 def test_the_shapes_for_scoring_do_not_touch_the_rules(wide_fit):
@@ -72,34 +76,34 @@ def test_the_shapes_for_scoring_do_not_touch_the_rules(wide_fit):
     one, other = (
         fit(replace(wide_fit.run, cells=tuple(own)), FitOptions()) for own in (cells, upside_down[::-1])
     )
-    assert one.fitted[0].contest.kin
+    assert one.fitted[0].task.other_dtypes
     assert one.tables["dispatch"].has_rules_of(other.tables["dispatch"])
     assert table_file.encode(one.tables["dispatch"]) != table_file.encode(other.tables["dispatch"])
 
 
 def test_one_word_keeps_to_the_routes_that_pytorch_has(wide_fit, simulated_run):
-    contests, _ = contests_in(wide_fit.run, FitOptions(routes=("pytorch",), ops=("lu_factor",)))
-    assert {contest.kind: contest.routes for contest in contests} == {
+    tasks, _ = tasks_in(wide_fit.run, FitOptions(routes=("pytorch",), ops=("lu_factor",)))
+    assert {task.kind: task.routes for task in tasks} == {
         "thresholds": ("cusolver", "magma"),
         "dispatch": ("cublas_batched", "cusolver_loop", "magma_batched", "stock"),
         "upstream": ("cublas_batched", "cusolver_loop"),
     }
-    contests, notes = contests_in(simulated_run, FitOptions(routes=("pytorch",)))
-    assert {contest.routes for contest in contests if contest.kind == "dispatch"} == {("stock",)}
+    tasks, notes = tasks_in(simulated_run, FitOptions(routes=("pytorch",)))
+    assert {task.routes for task in tasks if task.kind == "dispatch"} == {("stock",)}
     assert any("no switch for the inverse" in note for note in notes)
 
 
 def test_a_files_own_route_named_pytorch_is_just_that():
     run = made_up.imported(lambda n, b, s: {"pytorch": 100, "cusolver": 90, "mine": 50})
-    (contest,), _ = contests_in(run, FitOptions(routes=("pytorch", "mine")))
-    assert contest.routes == ("mine", "pytorch")
+    (task,), _ = tasks_in(run, FitOptions(routes=("pytorch", "mine")))
+    assert task.routes == ("mine", "pytorch")
 
 
 def test_a_route_that_is_not_known_to_be_in_pytorch_is_left_out_by_name():
     run = made_up.imported(lambda n, b, s: {"stock": 100, "mine": 50})
     assert any(
         "not known to be in PyTorch: mine" in note
-        for note in contests_in(run, FitOptions(routes=("pytorch",)))[1]
+        for note in tasks_in(run, FitOptions(routes=("pytorch",)))[1]
     )
 
 
@@ -118,8 +122,8 @@ def test_timings_without_nrhs_are_not_mixed_with_those_that_have_it(wide_fit):
     file = replace(
         file, cells=tuple(replace(c, problem=replace(c.problem, op="lu_solve")) for c in file.cells)
     )
-    contests, notes = contests_in(measurements.merge([wide_fit.run, file]), FitOptions(ops=("lu_solve",)))
-    assert all(shape.problem.nrhs for contest in contests for shape in contest.shapes)
+    tasks, notes = tasks_in(measurements.merge([wide_fit.run, file]), FitOptions(ops=("lu_solve",)))
+    assert all(shape.problem.nrhs for task in tasks for shape in task.shapes)
     assert any("left out 40 shapes that do not give nrhs" in note for note in notes)
 
 

@@ -5,8 +5,9 @@ import sys
 
 import torch
 
-from autotune import catalog, ops, routes
+from autotune import ops, routes
 from autotune.kernels import builds
+from autotune.ops import catalog
 from tests.routes.inputs import arguments_for, problem
 
 BATCHES = {"fused_thread": 131, "fused_warp": 19, "fused_block": 2}
@@ -25,7 +26,7 @@ def main(op, dtype):
             matrices[0, each.n // 2] = math.nan
             given = matrices.mT.contiguous().mT if launches % 2 else matrices.contiguous()
             answer = ops.as_tuple(route.call(given.cuda(), *rest))
-            wrong = ops.module(op).wrong_matrices(matrices[1:], *rest, *(part.cpu()[1:] for part in answer))
+            wrong = ops.module(op).check(matrices[1:], *rest, *(part.cpu()[1:] for part in answer))
             assert wrong is None, (name, each, wrong)
             launches += 1
             print(name, each, file=sys.stderr)

@@ -6,10 +6,10 @@ import math
 import pytest
 import torch
 
-from autotune import catalog, ops
+from autotune import ops
+from autotune.gpu import tensors
 from autotune.kernels import builds
-from autotune.ops import accuracy, families
-from autotune.routes import tensors
+from autotune.ops import accuracy, catalog, families
 from autotune.routes.pytorch import FUNCTIONS
 from tests.routes.inputs import arguments, gaussian_kernel, largest_residuals, problem
 
@@ -72,7 +72,7 @@ def test_the_answer_is_lapacks_in_any_layout(run, op, team, dtype, n, batch):
 def test_the_largest_matrix_that_a_block_takes(run, op, dtype):
     n = catalog.find(op, "fused_block").limits_for(dtype).n.high
     given = arguments(op, n, 1, dtype)
-    assert ops.module(op).wrong_matrices(*given, *run("block", op, *given)) is None
+    assert ops.module(op).check(*given, *run("block", op, *given)) is None
 
 
 @pytest.mark.parametrize("op", OPS)

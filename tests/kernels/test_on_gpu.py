@@ -10,8 +10,9 @@ import pytest
 import torch
 
 import autotune
-from autotune import catalog, ops, routes
-from autotune.cuda import nvrtc
+from autotune import ops, routes
+from autotune.gpu import nvrtc
+from autotune.ops import catalog
 from autotune.routes import fused
 from autotune.routes.pytorch import FUNCTIONS
 from tests.routes.inputs import arguments_for, problem
@@ -31,12 +32,12 @@ def test_every_size(spec, dtype):
         shape = problem(spec.op, n, 1 + 1000 // n, dtype, upper=bool(n % 3))
         if spec.takes(shape):
             given = arguments_for(shape, "cuda")
-            assert ops.module(spec.op).wrong_matrices(*given, *ops.as_tuple(call(*given))) is None, shape
+            assert ops.module(spec.op).check(*given, *ops.as_tuple(call(*given))) is None, shape
 
 
 @each_fused
 def test_it_is_one_launch(spec):
-    from autotune.cuda.trace import kernel_trace
+    from autotune.gpu.trace import kernel_trace
 
     matrices, *rest = arguments_for(problem(spec.op, spec.limits.n.nearest(5), 6), "cuda")
     call, view = routes.load(spec, routes.Setup()).call, matrices.repeat(1, 2, 2)[::2, 1::2, ::2]
@@ -92,7 +93,7 @@ def test_a_card_with_less_shared_memory_leaves_only_those_sizes_to_stock(outcome
     with autotune.enable(for_spec(catalog.find("inv", "fused_block")), force=True):
         for n in (200, 40):
             matrices = arguments_for(problem("inv", n, 2), "cuda")[0]
-            assert ops.module("inv").wrong_matrices(matrices, *torch.linalg.inv_ex(matrices)) is None
+            assert ops.module("inv").check(matrices, *torch.linalg.inv_ex(matrices)) is None
     assert outcomes() == {"past the limits of fused_block on this card": 1, "fused_block": 1}
 
 
@@ -110,7 +111,7 @@ def test_the_short_way_keeps_a_preference_that_is_set_later(outcomes):  # noqa: 
 
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
 @pytest.mark.parametrize("dtype", catalog.DTYPES)
-@pytest.mark.parametrize(("tool", "clean"), [("memcheck", "0 errors"), ("racecheck", "0 hazards")])
+@pytest.mark.parametrize(("tool", "clean"), [("memcheck", "0 errors"), ("racecheck", "0 failure_regions")])
 @pytest.mark.parametrize("op", ["inv", "cholesky", "cholesky_inverse"])
 def test_the_sanitizer_finds_nothing(op, tool, clean, dtype):
     options = ["--tool", tool, "--kernel-name", "kns=autotune_fused", "--report-api-errors", "no"]

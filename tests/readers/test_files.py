@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autotune import readers, table_file
+from autotune import readers
+from autotune.analysis.options import FitOptions
 from autotune.errors import FileError
-from autotune.fit.options import FitOptions
 from autotune.fit.tables import fit
 from autotune.readers import text as text_module
+from autotune.storage import table_file
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 LONG, WIDE, MARKDOWN, COMPARE = (
@@ -209,7 +210,7 @@ def test_a_refusal_names_the_line_and_the_cause(read, content, message):
 
 def test_a_file_past_the_limit_is_refused(read):
     with pytest.raises(FileError, match="past the limit"):
-        read("\n" * (text_module.MOST_LINES + 1))
+        read("\n" * (text_module.MAX_LINES + 1))
 
 
 @settings(max_examples=400)

@@ -2,10 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from autotune import AutotuneError, workload
-from autotune.problem import Problem
+from autotune import AutotuneError
+from autotune.core.problem import Problem
+from autotune.core.workload import WorkloadItem
 from autotune.readers import workloads
-from autotune.workload import Demand
+from autotune.storage import workload_file
 
 VERSION_1 = Path(__file__).parents[1] / "samples" / "workload-version-1.csv"
 CLEAN = "op,dtype,n,batch,calls\ninv,float32,4,1500,2000\ncholesky,float64,64,1,3\n"
@@ -21,8 +22,8 @@ def read(tmp_path):
 
 
 def test_version_1_opens_whole():
-    demands, notes = workloads.read(VERSION_1, "cuda")
-    written = workload.encode(Demand(d.problem, d.calls, "cuda") for d in demands)
+    items, notes = workloads.read(VERSION_1, "cuda")
+    written = workload_file.encode(WorkloadItem(d.problem, d.calls, "cuda") for d in items)
     assert (written, notes) == (VERSION_1.read_bytes(), [])
 
 
@@ -40,12 +41,12 @@ def test_version_1_opens_whole():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_files_as_people_save_them(text, encoding, read):
     assert read(text, encoding=encoding) == read(CLEAN)
-    assert read(CLEAN)[0][1] == Demand(Problem("inv", "float32", 4, 1500), 2000)
+    assert read(CLEAN)[0][1] == WorkloadItem(Problem("inv", "float32", 4, 1500), 2000)
 
 
 def test_solve_is_its_two_parts_and_nrhs_may_stand_in_a_remark(read):
-    demands, notes = read("op,n,batch,remark\nsolve,12,9,a repro (nrhs=n)\ncholesky_solve,5,1,\n")
-    assert [(d.problem, d.part_of) for d in demands] == [
+    items, notes = read("op,n,batch,remark\nsolve,12,9,a repro (nrhs=n)\ncholesky_solve,5,1,\n")
+    assert [(d.problem, d.part_of) for d in items] == [
         (Problem("cholesky_solve", "float32", 5, 1, 1, False), ""),
         (Problem("lu_factor", "float32", 12, 9), "solve"),
         (Problem("lu_solve", "float32", 12, 9, 12), "solve"),
@@ -56,8 +57,8 @@ def test_solve_is_its_two_parts_and_nrhs_may_stand_in_a_remark(read):
 def test_rows_of_another_device_count_only_if_there_are_no_others(read):
     text = "op,dtype,n,batch,device\ninv,float32,3,1,cpu\n"
     assert len(read(text)[0]) == 1
-    demands, notes = read(text + "inv,float32,4,1,cuda:0\n")
-    assert ([d.problem.n for d in demands], len(notes)) == ([4], 1)
+    items, notes = read(text + "inv,float32,4,1,cuda:0\n")
+    assert ([d.problem.n for d in items], len(notes)) == ([4], 1)
 
 
 @pytest.mark.parametrize(
@@ -87,11 +88,11 @@ def test_too_many_rows_are_refused(read):
 
 
 def test_calls_that_stay_on_stock_are_left_out_with_a_note(read):
-    demands, notes = read(
+    items, notes = read(
         "op,dtype,M,n,batch,adjoint\nlu_factor,float32,8,8,2,\nlu_factor,float32,900,8,3,\n"
         "lu_factor,float32,,4,2,False\nlu_solve,float32,8,8,2,True"
     )
-    assert [demand.problem.shape for demand in demands] == [(4, 2), (8, 2)]
+    assert [item.problem.shape for item in items] == [(4, 2), (8, 2)]
     assert [("m is not n" in note, "adjoint is true" in note) for note in notes] == [
         (True, False),
         (False, True),
@@ -101,5 +102,5 @@ def test_calls_that_stay_on_stock_are_left_out_with_a_note(read):
 
 
 def test_raised_numbers_and_ops_in_words(read):
-    ((demand,), _) = read("op,n,batch,calls\nLU factorization,32²,2¹⁰,10³")
-    assert (demand.problem, demand.calls) == (Problem("lu_factor", "float32", 32, 1024), 1000)
+    ((item,), _) = read("op,n,batch,calls\nLU factorization,32²,2¹⁰,10³")
+    assert (item.problem, item.calls) == (Problem("lu_factor", "float32", 32, 1024), 1000)

@@ -4,7 +4,7 @@ import pytest
 
 from autotune.fit import upstream as rule
 from autotune.report import outline, render, upstream
-from autotune.report.document import Grid, Picture
+from autotune.report.document import Picture, TextTable
 from tests import made_up
 
 
@@ -14,12 +14,12 @@ def sections(wide_fit):
 
 
 def grids(blocks, *columns):
-    return [block for block in blocks if isinstance(block, Grid) and set(columns) <= set(block.columns)]
+    return [block for block in blocks if isinstance(block, TextTable) and set(columns) <= set(block.columns)]
 
 
 def test_upstreams_figures_are_those_of_its_rule_on_the_held_out_shapes(wide_fit, sections):
     regrets = {}
-    for shape in wide_fit.against_upstream[0].contest.held_out:
+    for shape in wide_fit.against_upstream[0].task.held_out:
         times = shape.among("fast", ("cublas_batched", "cusolver_loop"))
         regrets[shape.problem] = times[rule.route_for(shape.problem)] / min(times.values())
     everywhere, on_main, _ = upstream.figures(wide_fit)
@@ -57,4 +57,4 @@ def test_rules_misses_and_pictures_show_nrhs_and_the_factor(wide_fit, sections):
         block for title in ("Winners and speed-up", "Time at each crossover") for block in sections[title]
     ]
     assert all(block.draw().startswith(b"\x89PNG") for block in pictures if isinstance(block, Picture))
-    assert len(render.as_markdown(outline.build(wide_fit))) <= render.MOST_MARKDOWN_CHARACTERS
+    assert len(render.as_markdown(outline.build(wide_fit))) <= render.MAX_MARKDOWN_CHARACTERS

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 from markdown_it import MarkdownIt
 
-from autotune import measurements
-from autotune.fit.options import FitOptions
+from autotune.analysis.options import FitOptions
+from autotune.core import measurements
 from autotune.fit.tables import fit
 from autotune.report import handles, outline, render
-from autotune.report.document import Document, Grid, Section
+from autotune.report.document import Document, Section, TextTable
 from tests import made_up
 
 SECTIONS = [
@@ -96,8 +96,8 @@ def test_markdown_has_the_same_evidence(simulated_fit):
 
 def test_markdown_fits_a_comment_and_says_what_it_cut():
     rows = [("x" * 50,)] * 5000
-    text = render.as_markdown(Document("t", "", [Section("s", [Grid(("a",), rows, "long")])]))
-    assert len(text) < render.MOST_MARKDOWN_CHARACTERS
+    text = render.as_markdown(Document("t", "", [Section("s", [TextTable(("a",), rows, "long")])]))
+    assert len(text) < render.MAX_MARKDOWN_CHARACTERS
     assert "of 5000 rows" in text
 
 

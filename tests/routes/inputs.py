@@ -1,6 +1,7 @@
 import torch
 
-from autotune import catalog, ops
+from autotune import ops
+from autotune.ops import catalog
 
 
 def problem(op, n=9, batch=5, dtype="float32", nrhs=3, upper=False):

@@ -5,8 +5,8 @@ from fractions import Fraction
 import pytest
 import torch
 
-from autotune import catalog, routes
-from autotune.ops import accuracy, families, precise
+from autotune import routes
+from autotune.ops import accuracy, catalog, families, precise
 from autotune.routes.pytorch import FUNCTIONS
 from tests.routes.inputs import gaussian_kernel, largest_residuals, problem
 from tests.runtime.tables import each_route

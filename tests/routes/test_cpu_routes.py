@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from autotune import catalog, ops, routes
-from autotune.ops import inv
+from autotune import ops, routes
+from autotune.ops import catalog, inv
 from autotune.routes.pytorch import FUNCTIONS
 from tests.routes.inputs import arguments
 
@@ -33,7 +33,7 @@ def test_pivots_reach_as_far_as_on_dense_random_matrices(op):
 def test_a_route_passes_the_check(spec, dtype, n, nrhs, upper):
     given = arguments(spec.op, n, 5, dtype, nrhs, upper)
     answer = routes.load(spec, routes.Setup()).call(*given)
-    assert ops.module(spec.op).wrong_matrices(*given, *ops.as_tuple(answer)) is None
+    assert ops.module(spec.op).check(*given, *ops.as_tuple(answer)) is None
 
 
 @pytest.mark.parametrize("op", ["cholesky", "cholesky_solve", "cholesky_inverse"])
@@ -41,7 +41,7 @@ def test_a_route_passes_the_check(spec, dtype, n, nrhs, upper):
 def test_the_check_sees_the_wrong_triangle(op, upper):
     given = arguments(op, upper=upper)
     answer = FUNCTIONS[op](*given[:-1], not upper)
-    assert ops.module(op).wrong_matrices(*given, *ops.as_tuple(answer))
+    assert ops.module(op).check(*given, *ops.as_tuple(answer))
 
 
 @pytest.mark.parametrize(("pivot", "fault"), [(1, "the first at index 4"), (10, "outside its matrix")])
@@ -49,7 +49,7 @@ def test_the_check_sees_a_wrong_pivot(pivot, fault):
     (given,) = arguments("lu_factor")
     lu, pivots, info = torch.linalg.lu_factor_ex(given)
     pivots[-1, 0] = pivot
-    assert fault in ops.module("lu_factor").wrong_matrices(given, lu, pivots, info)
+    assert fault in ops.module("lu_factor").check(given, lu, pivots, info)
 
 
 @pytest.mark.parametrize("op", ["lu_factor", "cholesky"])
@@ -66,13 +66,13 @@ def test_the_check_sees_the_last_matrix(op, spoil):
     given = arguments(op)
     answer = ops.as_tuple(FUNCTIONS[op](*given))
     spoil(answer[0][-1])
-    fault = ops.module(op).wrong_matrices(*given, *answer)
+    fault = ops.module(op).check(*given, *answer)
     assert "the first at index 4" in fault or (op, fault) == ("cholesky", "the factor is not triangular")
 
 
 def test_the_check_wants_stocks_layout_and_info():
     given = matrices()
     inverse, info = torch.linalg.inv_ex(given)
-    assert "column-major" in inv.wrong_matrices(given, inverse.contiguous(), info)
-    assert "int32" in inv.wrong_matrices(given, inverse, info.long())
-    assert "5 of 5" in inv.wrong_matrices(given, inverse, info + 1)
+    assert "column-major" in inv.check(given, inverse.contiguous(), info)
+    assert "int32" in inv.check(given, inverse, info.long())
+    assert "5 of 5" in inv.check(given, inverse, info + 1)

@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from autotune import catalog, ops, routes
+from autotune import ops, routes
+from autotune.ops import catalog
 from autotune.routes.pytorch import FUNCTIONS
 from tests.routes.inputs import arguments_for, problem
 
@@ -59,7 +60,7 @@ def test_the_answer_is_stocks_and_the_input_is_kept(spec, shape):
     given = arguments_for(shape, DEVICE)
     before = changed(given, torch.clone)
     answer = call(spec, given)
-    assert ops.module(spec.op).wrong_matrices(*given, *answer) is None
+    assert ops.module(spec.op).check(*given, *answer) is None
     torch.testing.assert_close(given, before, atol=0, rtol=0)
     assert_close(answer, stock(spec, given))
 
@@ -115,14 +116,14 @@ def test_on_a_side_stream_with_tf32_allowed(spec, shape):
             answer = call(spec, given)
         finally:
             torch.backends.cuda.matmul.allow_tf32 = False
-        assert ops.module(spec.op).wrong_matrices(*given, *answer) is None
+        assert ops.module(spec.op).check(*given, *answer) is None
 
 
 @pytest.mark.parametrize("op", ["lu_factor", "lu_solve", "cholesky_solve", "cholesky_inverse"])
 def test_own_magma_stands_in_for_the_preference(op):
-    from autotune.cuda import magma
+    from autotune.gpu import magma
 
     route = routes.load(catalog.find(op, "magma"), routes.Setup(str(magma.inside_torch())))
     given = arguments_for(problem(op, 40, 3, nrhs=2100), DEVICE)
-    assert ops.module(op).wrong_matrices(*given, *ops.as_tuple(route.call(*given))) is None
+    assert ops.module(op).check(*given, *ops.as_tuple(route.call(*given))) is None
     assert route.preference == "default"

@@ -6,9 +6,10 @@ The routes are told that stock is such a release, and are held against the calls
 import pytest
 import torch
 
-from autotune import catalog, routes
+from autotune import routes
+from autotune.ops import catalog
+from autotune.ops.stock import Stock
 from autotune.routes import pytorch
-from autotune.stock import Stock
 from tests.routes.inputs import arguments_for, problem
 from tests.runtime.tables import each_route
 from tests.runtime.test_on_gpu import flaws
@@ -49,7 +50,7 @@ def test_info_and_nan_are_those_of_the_release(spec, dtype, pretend):
     compared, differences = 0, []
     for version, reference, (n, batch) in cases:
         shape, build = problem("inv", n, batch, dtype), pretend(version)
-        if build.objection(spec.name, shape, "cuda") or (
+        if build.why_ineligible(spec.name, shape, "cuda") or (
             version > "2.11" and not build.lu(shape).as_cusolver
         ):
             continue

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from autotune import catalog, routes
-from autotune.ops import inv
-from autotune.problem import Problem
+from autotune import routes
+from autotune.core.problem import Problem
+from autotune.ops import catalog, inv
 
 pytestmark = pytest.mark.gpu
 
@@ -56,7 +56,7 @@ def test_the_answer_is_stocks_and_the_input_is_kept(name, n, batch, dtype):
     matrices = make(n, batch, dtype)
     before = matrices.clone()
     inverse, info = call(name, matrices)
-    assert inv.wrong_matrices(matrices, inverse, info) is None
+    assert inv.check(matrices, inverse, info) is None
     assert torch.equal(matrices, before)
     torch.testing.assert_close(inverse, torch.linalg.inv(matrices))
 
@@ -119,7 +119,7 @@ def test_magma_survives_a_matrix_of_nan(name):
         (2**24,), 10**9, dtype=torch.int32, device="cuda"
     )  # wild pivots, in the memory that it will get
     inverse, info = call(name, matrices)
-    assert inv.wrong_matrices(matrices[:2], inverse[:2], info[:2]) is None
+    assert inv.check(matrices[:2], inverse[:2], info[:2]) is None
 
 
 @pytest.mark.parametrize(("name", "n", "batch"), cases((3, 8), (30, 8), (300, 8)))
@@ -132,16 +132,16 @@ def test_on_a_side_stream_with_tf32_allowed(name, n, batch):
             answer = call(name, matrices)
         finally:
             torch.backends.cuda.matmul.allow_tf32 = False
-        assert inv.wrong_matrices(matrices, *answer) is None
+        assert inv.check(matrices, *answer) is None
 
 
 def test_own_magma_stands_in_past_the_batched_solves_limit():
-    from autotune.cuda import magma
+    from autotune.gpu import magma
 
     route = routes.load(SPECS["magma"], routes.Setup(str(magma.inside_torch())))
     for n in (32, 1025, 1300):
         matrices = make(n, 2)
-        assert inv.wrong_matrices(matrices, *route.call(matrices)) is None
+        assert inv.check(matrices, *route.call(matrices)) is None
     assert route.preference == "default"
 
 

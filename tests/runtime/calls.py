@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from autotune import ops, stock
+from autotune import ops
+from autotune.ops import stock
 from autotune.routes.pytorch import FUNCTIONS
 from tests.routes.inputs import arguments_for, problem
 
@@ -13,7 +14,7 @@ SHAPES = [(5, 6), (3, 6), (24, 18), (130, 6)]
 def problems(spec, shapes=SHAPES, dtype="float32", upper=False):
     nrhs = 1 if spec.name == "cusolver_batched" else 3
     every = (problem(spec.op, n, batch, dtype, nrhs, upper) for n, batch in shapes)
-    return [p for p in every if not stock.installed().objection(spec.name, p, spec.device)]
+    return [p for p in every if not stock.installed().why_ineligible(spec.name, p, spec.device)]
 
 
 def arguments(spec, dtype="float32", seed=1):

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 import autotune
-from autotune import catalog
+from autotune.ops import catalog
 from autotune.runtime import switch, tally
 from tests.routes.inputs import arguments_for
 from tests.runtime.calls import assert_same, call, problems
@@ -19,7 +19,7 @@ FREE_MIB = (8, 20, 28, 36, 60)
 
 @contextlib.contextmanager
 def leaving(free_mib):
-    from autotune.cuda import driver
+    from autotune.gpu import driver
 
     taken = driver.allocate(torch.cuda.mem_get_info()[0] - (free_mib << 20))
     try:

@@ -2,10 +2,11 @@
 
 import pytest
 
-from autotune import catalog, table_file
-from autotune.measurements import Machine
-from autotune.problem import ANY, STATES, STOCK, Box, Span
-from autotune.table import Entry, Range, Rule, Table
+from autotune.core.measurements import Machine
+from autotune.core.problem import ANY, STATES, STOCK, Box, Span
+from autotune.core.table import Entry, Range, Rule, Table
+from autotune.ops import catalog
+from autotune.storage import table_file
 
 DIRECT = [spec for spec in catalog.ROUTES if spec.name not in catalog.PREFERENCES]
 EVERYTHING = Range(Box(Span(1, 2**20), Span(1, 2**30)), 2**60, 2**80)

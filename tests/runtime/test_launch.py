@@ -167,7 +167,7 @@ def test_a_trace_is_a_workload_and_points_out_hidden_waits(script, tmp_path):
 
 
 def test_a_tally_past_its_limit_still_counts_every_call(tmp_path, monkeypatch):
-    monkeypatch.setattr(tally, "MOST_LINES", 3)
+    monkeypatch.setattr(tally, "MAX_LINES", 3)
     (tmp_path / "own").mkdir()
     counts = tally.Tally(str(tmp_path / "own"))
     for index in range(30):

@@ -11,8 +11,8 @@ import pytest
 import torch
 
 import autotune
-from autotune import catalog, stock
-from autotune.runtime import states
+from autotune.gpu import states
+from autotune.ops import catalog, stock
 from tests.routes.inputs import arguments_for, problem
 from tests.runtime.calls import arguments, assert_same, call, changed, problems
 from tests.runtime.tables import each_route, for_spec, forcing, saved

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import autotune
-from autotune import catalog, ops, stock
+from autotune import ops
+from autotune.ops import catalog, stock
 from tests.runtime.calls import assert_same
 from tests.runtime.tables import each_route, for_spec
 
@@ -45,7 +46,7 @@ def result_and_gradients(info, sample):
 def test_results_and_gradients_are_stocks(spec, dtype, outcomes, monkeypatch):
     from torch.testing._internal.common_methods_invocations import op_db
 
-    monkeypatch.setattr(stock.Stock, "objection", as_a_program_gets_it)
+    monkeypatch.setattr(stock.Stock, "why_ineligible", as_a_program_gets_it)
     infos = [info for info in op_db if info.name in NAMES[spec.op]]
     samples = [
         (info, sample)

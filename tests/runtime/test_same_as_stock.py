@@ -9,7 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import autotune
-from autotune import catalog
+from autotune.ops import catalog
 from tests.routes.inputs import arguments_for
 from tests.runtime.calls import arguments, assert_same, call, changed, problems
 from tests.runtime.tables import each_route, for_spec

@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from autotune import AutotuneError, load_table, shipped
+from autotune import AutotuneError, load_table
 from autotune.runtime.selection import select
+from autotune.storage import shipped
 from tests.runtime.tables import ON_CPU, forcing, saved
 
 H100, H200 = (dict(load_table(path).machines[0].fingerprint) for path in shipped.tables().values())

@@ -9,14 +9,16 @@ import pytest
 import torch
 
 import autotune
-from autotune import AutotuneWarning, catalog, routes
+from autotune import AutotuneWarning, routes
+from autotune.core.problem import Box, Problem, Span
+from autotune.core.table import Range
 from autotune.errors import CapturingError, PastLimitError
-from autotune.problem import Box, Problem, Span
+from autotune.gpu import states
+from autotune.ops import catalog
 from autotune.routes import Route, cpu
-from autotune.runtime import backends, dispatcher, router, selection, states, switch, tally
+from autotune.runtime import backends, dispatcher, router, selection, switch, tally
 from autotune.runtime.calls import OVERLOADS
 from autotune.runtime.choices import Chooser
-from autotune.table import Range
 from tests.routes.inputs import arguments
 from tests.runtime.tables import forcing
 
@@ -237,7 +239,7 @@ def test_the_probe_is_rare_and_its_failure_stops_no_call(monkeypatch):
 
 
 def test_remembered_choices_are_bounded(monkeypatch, outcomes):
-    monkeypatch.setattr(router, "MOST_CHOICES", 2)
+    monkeypatch.setattr(router, "MAX_CHOICES", 2)
     with autotune.enable(TABLE):
         for n in (1, 2, 3, 4, 5, 1):
             invert(2 * torch.eye(n))

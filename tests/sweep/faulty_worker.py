@@ -33,4 +33,4 @@ def takes_nan_for_singular(matrices):
 cpu.solve = lambda setup: Route(crashes_at_5)
 cpu.lu_solve = lambda setup: Route(wrong_at_5_and_raises_at_6)
 cpu.triangular = lambda setup: Route(takes_nan_for_singular)
-runpy.run_module("autotune.sweep.worker", run_name="__main__")
+runpy.run_module("autotune.measure.worker", run_name="__main__")

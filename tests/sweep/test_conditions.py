@@ -2,14 +2,14 @@ from dataclasses import replace
 
 import pytest
 
-from autotune import timings
-from autotune.fit.options import FitOptions
+from autotune.analysis import timings
+from autotune.analysis.options import FitOptions
+from autotune.core.measurements import Cell
+from autotune.core.problem import Problem
+from autotune.core.table import UNTRUSTED
 from autotune.fit.tables import table_alone
-from autotune.measurements import Cell
-from autotune.problem import Problem
-from autotune.sweep.conditions import Reading, Watch
+from autotune.measure.conditions import Reading, Watch
 from autotune.sweep.quarantine import Quarantine
-from autotune.table import UNTRUSTED
 from tests import made_up
 
 QUIET = Reading(100, wait_us=20)
@@ -85,7 +85,7 @@ def test_a_route_is_spared_more_as_its_faults_cost_more():
 def test_nvml_answers_for_the_card_that_torch_has():
     import torch
 
-    from autotune.cuda import monitor
+    from autotune.gpu import monitor
 
     assert monitor.Monitor(str(torch.cuda.get_device_properties(0).uuid))._card is not None
     assert not monitor.Monitor("no such card").is_shared()

@@ -13,9 +13,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from autotune import load_table, measurements_file, run_folder
-from autotune.problem import Problem
+from autotune import load_table
+from autotune.core.problem import Problem
 from autotune.runtime import selection
+from autotune.storage import measurements_file, run_folder
 from tests.commands import autotune, contents, doubled, is_alive, lines_in, running, wait_for
 
 PLUG_IN = Path(__file__).with_name("faulty_routes.py")

@@ -8,22 +8,24 @@ from dataclasses import replace
 
 import pytest
 
-from autotune import measurements_file, pipeline, run_folder
-from autotune.cuda import outside
+from autotune import pipeline
+from autotune.core.fingerprint import machine_id
+from autotune.core.measurements import MEASURED, Machine
+from autotune.core.problem import Problem
+from autotune.core.workload import WorkloadItem
 from autotune.errors import SweepError, UsageError
-from autotune.measurements import MEASURED, Machine, machine_id
-from autotune.problem import Problem
+from autotune.gpu import outside
+from autotune.plan.plan import Plan
+from autotune.runners import placement as sites
+from autotune.runners.runner import RunnerLostError
+from autotune.storage import measurements_file, run_folder
 from autotune.sweep import resuming
-from autotune.sweep import site as sites
 from autotune.sweep.fleet import Fleet
-from autotune.sweep.plan import Plan
-from autotune.sweep.runner import RunnerLostError
-from autotune.workload import Demand
 from tests import made_up
 from tests.commands import doubled
 
 NARROW = {"sizes": (8, 32, 96, 200), "batches": (1, 4, 32), "dtypes": ("float32",)}
-DEMANDS = [Demand(Problem("inv", "float32", n, 7), calls=n) for n in (5, 50, 90)]
+DEMANDS = [WorkloadItem(Problem("inv", "float32", n, 7), calls=n) for n in (5, 50, 90)]
 
 
 class Card(made_up.Runner):
@@ -40,12 +42,12 @@ class Card(made_up.Runner):
         return [replace(cell, machine=self.identify(0).id) for cell in super().run(job, deadline)]
 
 
-def sweep(folder, cards, demands=(), **choices):
+def sweep(folder, cards, items=(), **choices):
     plan, said = Plan(**choices), []
-    earlier = resuming.runs_in(folder, plan, demands, MEASURED)
+    earlier = resuming.runs_in(folder, plan, items, MEASURED)
     fleet = Fleet(plan, {str(n): card for n, card in enumerate(cards)}, lambda stage: None, said.append)
     fleet.settle_in(folder, earlier)
-    return fleet.record("autotune sweep", demands, earlier), " ".join(said)
+    return fleet.record("autotune sweep", items, earlier), " ".join(said)
 
 
 def planned(run):
@@ -54,19 +56,19 @@ def planned(run):
 
 
 @pytest.mark.parametrize(
-    ("choices", "demands"),
+    ("choices", "items"),
     [(NARROW, ()), (NARROW, DEMANDS), (NARROW | {"histories": ("fresh", "threads")}, ())],
     ids=["pinned", "workload", "histories"],
 )
-def test_a_sweep_that_is_torn_again_and_again_ends_with_the_same_cells(tmp_path, choices, demands):
-    whole = sweep(tmp_path / "whole", [Card()], demands, **choices)[0][tmp_path / "whole"]
+def test_a_sweep_that_is_torn_again_and_again_ends_with_the_same_cells(tmp_path, choices, items):
+    whole = sweep(tmp_path / "whole", [Card()], items, **choices)[0][tmp_path / "whole"]
     path, chance = tmp_path / run_folder.MEASUREMENTS, random.Random(0)
     for _ in range(40):
         with suppress(KeyboardInterrupt):
-            sweep(tmp_path, [card := Card(jobs_until=2)], demands, **choices)
+            sweep(tmp_path, [card := Card(jobs_until=2)], items, **choices)
         if len(card.jobs) == 2:  # into the last job, which has two lines or more
             path.write_bytes(path.read_bytes()[: -chance.randrange(1, 300)])
-    run = sweep(tmp_path, [Card()], demands, **choices)[0][tmp_path]
+    run = sweep(tmp_path, [Card()], items, **choices)[0][tmp_path]
     assert planned(run) == planned(whole)
     assert measurements_file.read(tmp_path).cells == run.cells
     assert not doubled(tmp_path)
@@ -139,7 +141,7 @@ def cards(monkeypatch):
 def test_all_gpus_give_a_folder_a_kind_and_a_joint_table_and_enable_takes_the_kinds_own(cards):
     folder = run_folder.for_sweep(None, "gpus")
     plan = Plan(budget_s=100, **NARROW)
-    fit = pipeline.sweep_live(plan, folder, time.monotonic(), lambda stage: None, site=sites.Site(None))
+    fit = pipeline.sweep_live(plan, folder, time.monotonic(), lambda stage: None, site=sites.Placement(None))
     assert all(cards[number].jobs for number in range(3))
     assert {machine.command.split()[3] for machine in fit.run.machines} == {"all"}
     used = defaultdict(set)
@@ -151,5 +153,5 @@ def test_all_gpus_give_a_folder_a_kind_and_a_joint_table_and_enable_takes_the_ki
 
 def test_a_card_that_cuda_does_not_show_is_refused(cards, tmp_path):
     with pytest.raises(SweepError, match="no GPU 3: CUDA sees 3"):
-        pipeline.sweep_live(Plan(), tmp_path / "run", 0, lambda stage: None, site=sites.Site((0, 3)))
+        pipeline.sweep_live(Plan(), tmp_path / "run", 0, lambda stage: None, site=sites.Placement((0, 3)))
     assert not cards and not (tmp_path / "run").exists()

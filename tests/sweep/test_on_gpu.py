@@ -3,7 +3,9 @@ import json
 import pytest
 import torch
 
-from autotune import libraries, load_table, measurements_file
+from autotune import load_table
+from autotune.analysis import libraries
+from autotune.storage import measurements_file
 from tests.commands import autotune
 
 pytestmark = pytest.mark.gpu
@@ -12,7 +14,7 @@ FEW = ("--dtypes", "float32", "--sizes", "32,96", "--batches", "4,32", "--budget
 
 
 def test_own_magma_stands_in_for_the_preference(tmp_path):
-    from autotune.cuda import magma
+    from autotune.gpu import magma
 
     autotune(
         "sweep",

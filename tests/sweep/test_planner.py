@@ -2,15 +2,16 @@ from collections import Counter
 
 import pytest
 
-from autotune import catalog, measurements_file
-from autotune.effect import Sentinels
+from autotune.analysis.effect import Sentinels
+from autotune.analysis.options import FitOptions
+from autotune.core.table import Range
 from autotune.errors import UsageError
-from autotune.fit.options import FitOptions
 from autotune.fit.tables import fit
+from autotune.ops import catalog
+from autotune.plan.grid import Grid
+from autotune.plan.plan import Plan
 from autotune.report import handles
-from autotune.sweep.grid import Grid
-from autotune.sweep.plan import Plan
-from autotune.table import Range
+from autotune.storage import measurements_file
 from tests import made_up
 
 
@@ -21,7 +22,7 @@ def problems(run, use):
 def test_the_default_range_is_covered_and_not_passed(simulated_run):
     covered = Range.of(problems(simulated_run, "fit"))
     assert (str(covered.box.n), str(covered.box.batch)) == ("2–2048", "1–16777216")
-    assert (covered.most_elements, covered.most_work) == (9 * 2**24, 2**35)
+    assert (covered.max_elements, covered.max_work) == (9 * 2**24, 2**35)
 
 
 def test_no_route_is_timed_past_its_limits(simulated_run):

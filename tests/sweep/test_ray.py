@@ -15,7 +15,9 @@ from itertools import product
 import psutil
 import pytest
 
-from autotune import catalog, load_table, measurements_file, run_folder
+from autotune import load_table
+from autotune.ops import catalog
+from autotune.storage import measurements_file, run_folder
 from tests.commands import autotune, contents, doubled, is_alive, lines_in, running, wait_for
 
 pytest.importorskip("ray")
@@ -33,7 +35,7 @@ pathlib.Path.read_text = lambda path, *more, **named: (
 """
 NOTING_CARDS = """
 import os, pathlib, sys
-if "autotune.sweep.worker" in sys.orig_argv:
+if "autotune.measure.worker" in sys.orig_argv:
     pathlib.Path("{}", "cards " + os.environ["CUDA_VISIBLE_DEVICES"]).touch()
 """
 UNTIL_A_NODE_IS_DEAD = """
@@ -138,7 +140,7 @@ def test_each_kind_gets_a_folder_and_all_a_joint_table_even_after_a_kill(cluster
             p
             for node in nodes
             for p in node.children(recursive=True)
-            if "autotune.sweep.worker" in p.cmdline()
+            if "autotune.measure.worker" in p.cmdline()
         ]
     assert workers
     wait_for(lambda: not any(map(is_alive, workers)))

@@ -6,14 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from autotune import catalog, measurements_file, pipeline
+from autotune import pipeline
+from autotune.core.measurements import Trace
+from autotune.core.problem import Problem
 from autotune.errors import FileError, UsageError
-from autotune.measurements import Trace
-from autotune.problem import Problem
-from autotune.sweep import live, processes, recording
-from autotune.sweep.plan import Plan
-from autotune.sweep.replay import ReplayRunner, recorded_choices
-from autotune.sweep.runner import Job
+from autotune.ops import catalog
+from autotune.plan.job import Job
+from autotune.plan.plan import Plan
+from autotune.runners import live
+from autotune.runners.replay import ReplayRunner, recorded_choices
+from autotune.storage import measurements_file
+from autotune.sweep import recording
+from autotune.workers import processes
 
 NO_HURRY = 600.0
 
@@ -38,7 +42,7 @@ def test_a_misbehaving_route_costs_only_its_own_cell(monkeypatch):
 
 
 def test_another_librarys_time_is_never_filed_under_magma(monkeypatch, simulated_run):
-    monkeypatch.setattr(processes.Nursery, "start", lambda self: None)
+    monkeypatch.setattr(processes.WorkerPool, "start", lambda self: None)
     runner = live.LiveRunner(Plan(), time.monotonic(), 0)
     traces = (
         Trace(Problem("inv", "float32", 16, 1), "magma", ("cusolver",)),

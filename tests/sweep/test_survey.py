@@ -5,16 +5,16 @@ from dataclasses import replace
 import pytest
 import torch
 
-from autotune import catalog
-from autotune.fit.options import FitOptions
+from autotune.analysis.options import FitOptions
+from autotune.core.measurements import NO_MAGMA, SENTINEL, Machine
 from autotune.fit.tables import fit
-from autotune.measurements import NO_MAGMA, SENTINEL, Machine
+from autotune.measure import magma_reach, survey
+from autotune.measure.bench import Bench
+from autotune.ops import catalog
+from autotune.plan.job import Job
+from autotune.plan.plan import Plan
 from autotune.routes import Route, cpu
-from autotune.sweep import magma_reach, survey
-from autotune.sweep.bench import Bench
-from autotune.sweep.live import LiveRunner
-from autotune.sweep.plan import Plan
-from autotune.sweep.runner import Job
+from autotune.runners.live import LiveRunner
 from tests import made_up
 from tests.routes.inputs import problem
 from tests.routes.test_accuracy import from_the_wrong_side
@@ -42,7 +42,7 @@ def test_a_route_of_ours_that_is_inaccurate_on_hard_input_is_left_out(surveyed, 
 
 
 def test_such_a_plug_in_stays_with_a_warning(surveyed, monkeypatch):
-    monkeypatch.setattr("autotune.plugins.function_of", lambda spec: from_the_wrong_side)
+    monkeypatch.setattr("autotune.ops.plugins.function_of", lambda spec: from_the_wrong_side)
     machine = surveyed(
         ops=("cholesky_inverse",), plugged=(catalog.plugged("mine", "cholesky_inverse", "cpu"),)
     )

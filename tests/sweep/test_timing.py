@@ -1,21 +1,21 @@
 import itertools
 
-from autotune.catalog import RouteSpec
-from autotune.cuda.state import AllocatorState
-from autotune.measurements import Trace
-from autotune.problem import Problem
-from autotune.sweep import stopping
-from autotune.sweep.bench import Bench
-from autotune.sweep.plan import Plan
-from autotune.sweep.runner import Job
-from autotune.sweep.stopping import StoppingRule
-from autotune.sweep.survey import untrue_labels
-from autotune.sweep.timer import Timer
+from autotune.core.measurements import Trace
+from autotune.core.problem import Problem
+from autotune.gpu.state import AllocatorState
+from autotune.measure import stopping
+from autotune.measure.bench import Bench
+from autotune.measure.stopping import StoppingRule
+from autotune.measure.survey import untrue_labels
+from autotune.measure.timer import Timer
+from autotune.ops.catalog import RouteSpec
+from autotune.plan.job import Job
+from autotune.plan.plan import Plan
 
 PROBLEM = Problem("inv", "float32", 4, 2)
 
 
-def race(costs_us, contests=None):
+def race(costs_us, tasks=None):
     """Calls only queue their cost, and the wait spends it, as on a device."""
     now, queued, order = [0.0], [], []
     streams = {route: itertools.cycle(costs) for route, costs in costs_us.items()}
@@ -28,7 +28,7 @@ def race(costs_us, contests=None):
         order.append(route)
         return lambda: queued.append(next(streams[route]))
 
-    rule = StoppingRule(contests or [tuple(costs_us)])
+    rule = StoppingRule(tasks or [tuple(costs_us)])
     return Timer(wait, lambda: now[0]).race(list(costs_us), select, rule), rule.samples, order
 
 
@@ -56,7 +56,7 @@ def test_a_route_is_judged_only_against_its_own_rivals():
 
 def test_a_noisy_close_call_gets_more_samples_but_not_without_end():
     _, samples, _ = race({"a": [100, 130, 70, 115, 85, 140, 60], "b": [101]})
-    assert len(samples["a"]) == stopping.MOST_SAMPLES
+    assert len(samples["a"]) == stopping.MAX_SAMPLES
 
 
 class ScriptedState(AllocatorState):
@@ -108,8 +108,8 @@ def test_an_ignored_or_unproven_preference_is_not_called_magma():
 
 def test_a_route_is_dropped_only_if_it_is_hopeless_in_every_contest():
     verdicts = []
-    for contests in ([("a", "b", "c")], [("a", "b", "c"), ("b", "c")]):
-        rule = StoppingRule(contests)
+    for tasks in ([("a", "b", "c")], [("a", "b", "c"), ("b", "c")]):
+        rule = StoppingRule(tasks)
         for route, time in (("a", 10), ("b", 100), ("c", 101)):
             rule.add(route, [time] * 4)
         verdicts.append(rule.verdict("c"))

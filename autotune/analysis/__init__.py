@@ -1,0 +1,1 @@
+"""What timings come to: one time for each route, scores, the handle effect and comparisons."""

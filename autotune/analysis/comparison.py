@@ -1,0 +1,160 @@
+"""An old table against a new one and its timings: what `autotune compare` prints."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from autotune.analysis import scoring
+from autotune.analysis.timings import Shape, geometric_mean, shapes_of
+from autotune.core.fingerprint import changes
+from autotune.core.measurements import FAULTY, Measurements
+from autotune.core.problem import ANY, NO, STATES, STOCK, YES, Box, join_touching
+from autotune.core.table import UNTRUSTED, Entry, Rule, Table
+from autotune.errors import AutotuneError
+from autotune.fit import caveats
+from autotune.storage.table_file import encode_box
+
+
+def _uncovered(box: Box, rules: Sequence[Rule]) -> list[Box]:
+    return box.without_all(rule.box for rule in rules)
+
+
+def _choices(old: Entry, new: Entry, state: str, within: Box) -> Iterator[tuple[Box, tuple[str, str]]]:
+    """Boxes that fill `within`, each with its old and its new route."""
+    before = [(rule.box & within, rule.route) for rule in old.rules[state] if rule.box.meets(within)]
+    for box, route in before:
+        yield from ((box & r.box, (route, r.route)) for r in new.rules[state] if box.meets(r.box))
+        yield from ((rest, (route, new.otherwise)) for rest in _uncovered(box, new.rules[state]))
+    for rule in new.rules[state]:
+        rests = _uncovered(rule.box & within, old.rules[state]) if rule.box.meets(within) else []
+        yield from ((rest, (old.otherwise, rule.route)) for rest in rests)
+    if old.otherwise != new.otherwise:
+        rests = _uncovered(within, [*old.rules[state], *new.rules[state]])
+        yield from ((rest, (old.otherwise, new.otherwise)) for rest in rests)
+
+
+def _is_covered(box: Box, entries: Sequence[Entry]) -> bool:
+    """Whether any call lies in the box and in these ranges. Only its least corners need a look."""
+    n, nrhs, upper = box.n.low, box.nrhs.low, bool(box.upper.low)
+    corners = [(n, nrhs)] if box.nrhs_is_n != YES else []
+    corners += [(n + 1, nrhs), (n, nrhs + 1)] if box.nrhs_is_n == NO else [(max(n, nrhs),) * 2]
+    return any(
+        box.holds(*call) and all(entry.range.holds(*call) for entry in entries)
+        for call in ((size, box.batch.low, sides, upper) for size, sides in corners)
+    )
+
+
+def moves(old: Entry, new: Entry) -> list[tuple[Box, tuple[str, str], tuple[str, ...]]]:
+    """Inside both ranges, the boxes whose route has changed, each with the states in which it has."""
+    within = old.range.box & new.range.box
+    states: dict[tuple[Box, tuple[str, str]], list[str]] = defaultdict(list)
+    for state in () if within.empty else (*STATES, ANY):
+        changed = ((box, pair) for box, pair in _choices(old, new, state, within) if pair[0] != pair[1])
+        for move in join_touching((box, pair) for box, pair in changed if _is_covered(box, (old, new))):
+            states[move].append(state)
+    return [(box, pair, tuple(own)) for (box, pair), own in states.items()]
+
+
+def _move_figures(old: Entry, new: Entry, shapes: Sequence[Shape]) -> list[dict[str, Any]]:
+    found = []
+    for box, (was, now), states in moves(old, new):
+        ratios = {
+            (shape.machine, shape.problem, state): times[was] / times[now]
+            for shape in shapes
+            if shape.problem in box
+            for state, times in shape.times.items()
+            if state in states and was in times and now in times
+        }
+        cost = round(geometric_mean(ratios.values()), 4) if ratios else None
+        timed = len({key[:2] for key in ratios})
+        found.append(
+            {**encode_box(box), "states": states, "old": was, "new": now, "shapes": timed, "cost": cost}
+        )
+    return sorted(found, key=lambda move: -(move["cost"] or 0))
+
+
+def _scores(entry: Entry, shapes: Sequence[Shape], routes: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """A route that is gone, or was not timed there, gets stock's time, as it does in a program."""
+    follow = scoring.follow(entry)
+
+    def choose(shape: Shape, state: str) -> str:
+        route = follow(shape, state)
+        return route if route in shape.times[state] or route in shape.faulty else STOCK
+
+    return scoring.by_state(scoring.judge(choose, shapes, routes, entry.baseline))
+
+
+def _range_text(entry: Entry) -> str:
+    return f"n {entry.range.box.n}, batch {entry.range.box.batch}"
+
+
+def _entry(old: Entry, new: Entry | None, shapes: Sequence[Shape], notes: list[str]) -> dict[str, Any]:
+    name, routes = f"{old.op} {old.dtype}", sorted({*old.routes, *(new.routes if new else ())})
+    if new:
+        for change, lone in (
+            ("gone", set(old.routes) - set(new.routes)),
+            ("new", set(new.routes) - set(old.routes)),
+        ):
+            notes += [f"{name}: {change} among the routes: {', '.join(sorted(lone))}."] * bool(lone)
+        if _range_text(old) != _range_text(new):
+            notes.append(f"{name}: the range was {_range_text(old)}, and is now {_range_text(new)}.")
+    return {
+        "op": old.op,
+        "dtype": old.dtype,
+        "moved": _move_figures(old, new, shapes) if new else [],
+        "old": _scores(old, shapes, routes),
+        "new": _scores(new, shapes, routes) if new else {},
+    }
+
+
+def _machine_changes(old: Table, new: Table) -> list[str]:
+    """Each new machine against the old one that is most like it."""
+    described = [machine.fingerprint for machine in old.machines] or [{}]
+    nearest = (min((changes(each, m.fingerprint) for each in described), key=len) for m in new.machines)
+    return list(dict.fromkeys(change for own in nearest for change in own))
+
+
+def _shapes(run: Measurements) -> Iterator[Shape]:
+    """A route that the survey found broken has no cells, and fails everywhere."""
+    broken: dict[tuple[str, str], set[str]] = defaultdict(set)  # by machine and op
+    for machine in run.machines:
+        for label, why in machine.unavailable.items():
+            route, _, op = label.partition(" for ")
+            broken[machine.id, op or "inv"] |= {route} if why.startswith(FAULTY) else set()
+    for shape in shapes_of(run.cells):
+        routes = broken[shape.machine, shape.problem.op]
+        yield replace(shape, unusable=shape.unusable | routes, faulty=shape.faulty | routes)
+
+
+def compare(pairs: Sequence[tuple[Table, Table]], run: Measurements | None) -> dict[str, Any]:
+    """`pairs` has an old and a new table of each kind. Without timings there are only the moves."""
+    by_kind = defaultdict(list)
+    for shape in _shapes(run) if run else ():
+        by_kind[shape.problem.kind].append(shape)
+    entries: list[dict[str, Any]] = []
+    notes: list[str] = []
+    for old, new in pairs:
+        for age, lacking in (
+            ("old", new.entries.keys() - old.entries),
+            ("new", old.entries.keys() - new.entries),
+        ):
+            names = ", ".join(map(" ".join, sorted(lacking)))
+            notes += [f"The {age} {old.kind}.json has no rules for {names}."] * bool(lacking)
+        for kind in old.entries:
+            if kind in new.entries or by_kind[kind]:
+                figures = _entry(old.entries[kind], new.entries.get(kind), by_kind[kind], notes)
+                entries.append({"table": old.kind, **figures})
+    if not entries:
+        raise AutotuneError("OLD and NEW have no op and dtype in common.", "Sweep again with the old flags.")
+    scores = [own for entry in entries for own in entry["old"].values()]
+    return {
+        "changes": _machine_changes(*pairs[0]),
+        "timings": sorted({machine.origin for machine in run.machines}) if run else [],
+        "entries": entries,
+        "regret": max((own["regret"] for own in scores if "regret" in own), default=None),
+        "failed": sum(max((own["failed"] for own in entry["old"].values()), default=0) for entry in entries),
+        "notes": [*caveats.said_once(notes), *(note for note in pairs[0][1].notes if UNTRUSTED in note)],
+    }

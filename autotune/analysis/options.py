@@ -1,0 +1,43 @@
+"""What a user may ask of a fit or a score."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from autotune.analysis.timings import Shape, routes_in
+from autotune.core.problem import Problem
+from autotune.errors import UsageError
+from autotune.ops.catalog import IN_PYTORCH
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """An empty value takes all there is; the baseline is then the route named `stock`."""
+
+    routes: tuple[str, ...] = ()
+    baseline: str | None = None
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+
+    @property
+    def named_routes(self) -> tuple[str, ...]:
+        return (*self.routes, *filter(None, [self.baseline]))
+
+    def selects(self, problem: Problem) -> bool:
+        return (not self.ops or problem.op in self.ops) and (not self.dtypes or problem.dtype in self.dtypes)
+
+    def check_against(self, shapes: Sequence[Shape]) -> None:
+        routes = routes_in(shapes)
+        for flag, asked, present in (
+            ("--ops", self.ops, {shape.problem.op for shape in shapes}),
+            ("--dtypes", self.dtypes, {shape.problem.dtype for shape in shapes}),
+            ("--routes", [name for name in self.routes if name != IN_PYTORCH], routes),
+            ("--baseline", [self.baseline] if self.baseline else [], routes),
+        ):
+            for name in asked:
+                if name not in present:
+                    raise UsageError(
+                        f"{flag} names '{name}', and there are no timings of it.",
+                        f"There are timings of {', '.join(sorted(present)) or 'nothing'}.",
+                    )

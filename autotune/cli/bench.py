@@ -1,0 +1,106 @@
+"""`autotune bench`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from autotune.bench import figures, manager, shapes
+from autotune.cli import values
+from autotune.cli.printing import print_grid, print_json, say, stages
+from autotune.errors import AutotuneError, UsageError
+from autotune.ops import catalog
+from autotune.plan.plan import Plan
+from autotune.report.document import TextTable, microseconds, ratio
+from autotune.runtime import selection
+
+_TITLES = {
+    shapes.SINGLE: "inv_ex and a wait",
+    shapes.CHECKED: "linalg.inv",
+    shapes.BACK_TO_BACK: f"{shapes.IN_A_ROW} calls back to back",
+    shapes.WITH_BACKWARD: "forward and backward",
+}
+
+
+def _print_workload(rows: list[dict[str, Any]], peers: list[str]) -> None:
+    cells = [
+        (
+            figures.problem_of(row),
+            row["route"],
+            *(microseconds(row["times_us"][shapes.SINGLE][name]) for name in ("stock", "enabled")),
+            ratio(figures.settled_gain(row)),
+            *(microseconds(row["peers_us"].get(name)) for name in peers),
+        )
+        for row in rows
+    ]
+    print_grid(
+        TextTable(("problem", "route", "stock µs", "enabled µs", "gain", *(f"{p} µs" for p in peers)), cells)
+    )
+
+
+def print_bench(document: Mapping[str, Any]) -> None:
+    found, described = document["figures"], document["fingerprint"]
+    machine = described.get("gpu", described["cpu"])
+    say(f"{machine}, torch {described['torch']}, {', '.join(document['tables'])}")
+    say(f"The speed with the table on over stock's, as a geometric mean over {found['shapes']} shapes:")
+    groups = [(_TITLES[mode], own) for mode, own in found["modes"].items()]
+    groups[1:1] = [(f"  {name} ({own['shapes']})", own) for name, own in found["parts"].items()]
+    rows = [
+        (
+            name,
+            ratio(g["gain"]),
+            g["confirmed_losses"],
+            g["confirmed_under_0.9"],
+            ratio(g["worst"]),
+            g["worst_at"],
+        )
+        for name, g in groups
+    ]
+    print_grid(TextTable(("call", "gain", "losses", "under 0.9×", "worst", "at"), rows))
+    say("A loss is one of over 3% in the median of three timings.")
+    for name, peer in found["peers"].items():
+        say(
+            f"Over {name} {document['peers'][name]}: {ratio(peer['gain'])}, "
+            f"and ahead on {peer['ahead_on']} of {peer['shapes']} shapes."
+        )
+    floor = found["over_the_floor"]
+    say(f"Stock takes {ratio(floor['stock'], 1)} the floor, and with the table {ratio(floor['enabled'], 1)}.")
+    if added := found["added_by_passing_on_us"]:
+        costs = ", ".join(f"{op} {us:.1f} µs" for op, us in added.items())
+        say(f"Passing a call on to stock adds at most: {costs}.")
+    if document["workload"]:
+        say()
+        _print_workload(document["workload"], list(document["peers"]))
+    for note in document["notes"]:
+        say(f"Note: {note}")
+
+
+def bench(
+    gpu: Annotated[int | None, typer.Option(min=0, metavar="N", help="Time this GPU.")] = None,
+    cpu: Annotated[bool, typer.Option("--cpu", help="Try it on the table of a sweep with --cpu.")] = False,
+    table: values.TableToUse = None,
+    force: values.Force = False,
+    count: Annotated[
+        int, typer.Option("--shapes", min=1, max=manager.MAX_SHAPES, help="How many to draw.")
+    ] = 120,
+    workload: Annotated[Path | None, typer.Option(metavar="FILE", help="Time its problems too.")] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**31, help="For the shapes and the inputs.")] = 0,
+    as_json: values.Json = False,
+    plugin: values.Plugins = None,
+) -> None:
+    """Time the public inverse with a table on, beside stock, CuPy, JAX and the floor."""
+    if (gpu is not None) == cpu:
+        raise UsageError("Say what to time.", "Give exactly one of --gpu N and --cpu.")
+    plan = Plan(device=catalog.CPU if cpu else catalog.CUDA, gpu=gpu or 0, seed=seed)
+    items = values.items(workload, plan.device)
+    chosen = replace(selection.select(table, force), plugins=values.plug_ins(plugin))
+    if not any(each.device == plan.device for each in chosen.candidates):
+        hint = "Give --table the folder of a sweep with --cpu." if cpu else " ".join(chosen.warnings)
+        raise AutotuneError("There is no table to time on this device.", hint or selection.HOW_TO_MAKE_ONE)
+    with stages() as announce:
+        document = manager.run(plan, chosen, count, items, announce)
+    (print_json if as_json else print_bench)(document)

@@ -1,0 +1,65 @@
+"""`autotune export`."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from autotune.cli.printing import complain, print_or_write
+from autotune.errors import AutotuneError, UsageError
+from autotune.export import cpp, preamble, python
+from autotune.storage import files, run_folder, table_file
+
+
+class Format(StrEnum):
+    cpp = "cpp"
+    python = "python"
+    probe = "probe"
+    schema = "schema"
+
+
+_SHIPPED = {Format.probe: cpp.PROBE, Format.schema: table_file.SCHEMA}
+
+
+def _source(path: Path, format: Format) -> str:
+    table = table_file.load_table(path)
+    if not table.entries:
+        raise AutotuneError(f"{path} has no rules.", "Its notes say why: see `autotune show`.")
+    if format == Format.cpp and (missing := preamble.routes_not_in_pytorch(table)):
+        complain(
+            f"Warning: PyTorch has no routine for {', '.join(missing)}. For a patch, fit lu_factor and "
+            "lu_solve, or the Cholesky ops, with --routes pytorch."
+        )
+    with files.decoding(f"The evidence in {path}", "Make the table again with `autotune fit`."):
+        return cpp.render(table) if format == Format.cpp else python.render(table)
+
+
+def export(
+    format: Annotated[
+        Format,
+        typer.Option(
+            case_sensitive=False,
+            help="A C++ header or a Python module. With no table: the C++ state probe, or the JSON Schema.",
+        ),
+    ],
+    path: Annotated[
+        Path | None, typer.Argument(metavar="TABLE", help="A thresholds.json or dispatch.json.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default stdout.")] = None,
+) -> None:
+    """Write a table as source code."""
+    if out and (
+        run_folder.is_named_as(out, run_folder.FILES)
+        or (path and out.exists() and path.exists() and out.samefile(path))
+    ):
+        raise UsageError(f"The export would replace {out}.", "Give --out a file of its own.")
+    if format in _SHIPPED:
+        text = _SHIPPED[format].read_text()
+    elif path is None:
+        raise UsageError(f"--format {format} needs a table.", "Give a thresholds.json or dispatch.json.")
+    else:
+        text = _source(path, format)
+    print_or_write(text, out)

@@ -1,0 +1,49 @@
+"""`autotune run`. Stdout is the program's, so all that this says goes to stderr."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from autotune.cli import values
+from autotune.cli.printing import complain, print_grid
+from autotune.report.document import TextTable
+from autotune.runtime import launch, selection
+from autotune.runtime import summary as summaries
+
+
+def run(
+    program: values.Program,
+    module: values.Module = False,
+    table: values.TableToUse = None,
+    force: values.Force = False,
+    summary: Annotated[
+        bool, typer.Option("--summary", help="Say at the end which calls were rerouted, which not, and why.")
+    ] = False,
+    plugin: values.Plugins = None,
+) -> None:
+    """Run an unchanged program with a table on, in its child processes too."""
+    command = launch.command_for(program, module=module)
+    chosen = selection.select(table, force)
+    for warning in chosen.warnings:
+        complain(f"autotune: {warning}")
+    orders = launch.Orders(
+        [each.source for each in chosen.candidates],
+        force,
+        chosen.warnings,
+        summary,
+        plugins=values.plug_ins(plugin),
+    )
+    if not summary:
+        launch.become(command, orders)
+    status, counts = launch.count(command, orders)
+    rows = summaries.outcomes(counts)
+    rerouted = sum(count for line, count in counts.items() if line.route)
+    complain(
+        f"autotune: {rerouted} of {sum(row[2] for row in rows)} calls rerouted, "
+        f"by {' and '.join(orders.tables) or 'no table'}."
+    )
+    if rows:
+        print_grid(TextTable(("op", "outcome", "calls", "most often"), rows), stderr=True)
+    launch.exit_as(status)

@@ -1,0 +1,34 @@
+"""`autotune show`."""
+
+from __future__ import annotations
+
+from autotune.cli import values
+from autotune.cli.printing import print_grid, print_json, say
+from autotune.report import figures
+from autotune.storage import files, table_file
+
+
+def show(path: values.TablePath, as_json: values.Json = False) -> None:
+    """Print a table's rules and what it gains."""
+    table = table_file.load_table(path)
+    if as_json:
+        print_json(table_file.to_document(table))
+        return
+    for machine in table.machines:
+        say(
+            f"{machine.origin}: "
+            + (", ".join(f"{key} {v}" for key, v in machine.fingerprint.items()) or "no fingerprint")
+        )
+    for note in table.notes:
+        say(note)
+    for entry in table.entries.values():
+        say()
+        say(f"{entry.op} {entry.dtype}. {figures.range_text(entry)}")
+        print_grid(figures.rules_grid(entry))
+    for part, title in figures.EVIDENCE_PARTS.items():
+        with files.decoding(f"The evidence in {path}", "Make the table again with `autotune fit`."):
+            grid = figures.evidence_grid([table], part)
+        if grid.rows:
+            say()
+            say(f"{title}:")
+            print_grid(grid)

@@ -1,0 +1,1 @@
+"""The values that every stage shares. They need only the standard library."""

@@ -1,0 +1,119 @@
+"""Estimated regrets for the space between the timed shapes of an op that has nrhs or a factor.
+
+A few hundred shapes cannot place cuts on five axes. A forest that also sees the other dtypes' timings can,
+so the tree learns from its estimates. They guide the fit only: every figure comes from timings.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from itertools import product
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
+
+from autotune.core.problem import Problem, Span
+from autotune.core.table import Range
+from autotune.fit import dataset, tree
+from autotune.fit.dataset import Dataset, Floats, Integers
+from autotune.fit.tasks import FitTask
+from autotune.ops import catalog
+
+_TREES = 40
+_MAX_ROWS = 20_000  # for the forest; more are thinned evenly
+# In logs. Past it a route is simply out, and how far should not shape the forest.
+_WORST_ESTIMATE = 0.7
+_TIMED_SHARE = 0.15  # of all the weight
+
+
+def _features(points: Integers, dtype: str) -> Floats:
+    logs = np.log2(points[:, :3].clip(min=1)).round(3)
+    # Winners change along the work. In a factorisation a loop also overtakes a batch as n² outgrows it.
+    slopes = [[2, 1, 1]] if points[:, 2].any() else [[2, 1, 0], [2, -1, 0]]
+    kind = np.tile([dtype in ("float64", "complex128"), dtype.startswith("complex")], (len(points), 1))
+    return np.column_stack([logs, np.ceil(logs), (logs @ np.transpose(slopes)).round(3), points[:, 3:], kind])
+
+
+def _bins(ends: Integers, span: Span) -> list[tuple[int, int, float]]:
+    """The least value, the middle and the share of each bin, on a logarithmic axis."""
+    high = span.high or span.low
+    lows = [span.low, *(end + 1 for end in ends.tolist() if span.low <= end < high)]
+    whole = math.log((high + 1) / span.low)
+    return [
+        (low, max(low, math.isqrt(low * (past - 1))), math.log(past / low) / whole)
+        for low, past in zip(lows, [*lows[1:], high + 1], strict=True)
+    ]
+
+
+def cuts_for(task: FitTask) -> list[Integers]:
+    # With n and batch alone, the bands place their own cuts between the timed values.
+    timed = [shape.problem.point for shape in task.training] if task.has_variants else []
+    return tree.ends(list(task.limits.values()), timed)
+
+
+def _cells(task: FitTask) -> list[tuple[Problem, float]]:
+    """A problem for each of the tree's bins in the range, weighted like a sweep's random draws."""
+    covered = Range.of(shape.problem for shape in task.training)
+    box, ends = covered.box, cuts_for(task)
+    uppers = (False, True) if "upper" in task.axes else (task.training[0].problem.upper,)
+    sides = _bins(ends[2], box.nrhs) if "nrhs" in box.bounds else [(0, 0, 1.0)]
+    cells = []
+    for (least_n, n, n_share), (least_batch, batch, share) in product(
+        _bins(ends[0], box.n), _bins(ends[1], box.batch)
+    ):
+        options = [(low, middle, 0.5 if middle == 1 else part) for low, middle, part in sides]
+        options += [(least_n, n, 0.5)] * ("nrhs" in task.axes)
+        cells += [
+            (Problem(task.op, task.dtype, n, batch, nrhs or None, upper), n_share * share * part)
+            for (least_nrhs, nrhs, part), upper in product(options, uppers)
+            if covered.holds(least_n, least_batch, least_nrhs, upper)
+        ]
+    return cells
+
+
+class Surrogate:
+    def __init__(self, task: FitTask, seed: int) -> None:
+        self._contest, self._seed = task, seed
+        self._other_dtypes = [
+            (other.dtype, dataset.build(other, other.training)) for other in task.other_dtypes
+        ]
+        problems, shares = zip(*_cells(task), strict=True)
+        self._points = np.array([problem.point for problem in problems], dtype=np.int64)
+        self._shares = np.array(shares) / sum(shares)
+        self._barred = np.array([[not self._may_take(route, p) for route in task.routes] for p in problems])
+
+    def _may_take(self, route: str, problem: Problem) -> bool:
+        return problem in self._contest.limits[route] and not catalog.is_too_slow_to_time(route, problem)
+
+    def _estimates(self, data: Dataset, unseen: Collection[tuple[int, int]]) -> Floats:
+        """By cell and state, and by route."""
+        parts = [(self._contest.dtype, data)] + [
+            (dtype, other.rows(np.array([(n, batch) not in unseen for n, batch in other.X[:, :2].tolist()])))
+            for dtype, other in self._other_dtypes
+        ]
+        features = np.vstack([_features(dataset.points(part.X[::2]), dtype) for dtype, part in parts])
+        both_states = np.vstack([part.regret.reshape(-1, 2 * data.regret.shape[1]) for _, part in parts])
+        step = math.ceil(len(features) / _MAX_ROWS)
+        forest = ExtraTreesRegressor(_TREES, random_state=self._seed)
+        forest.fit(features[::step], both_states[::step].clip(max=_WORST_ESTIMATE))
+        estimates = forest.predict(_features(self._points, self._contest.dtype))
+        return np.asarray(estimates.reshape(2 * len(self._points), -1).round(3))
+
+    def fill(self, data: Dataset, unseen: Collection[tuple[int, int]]) -> Dataset:
+        """`data` and then the estimates. No dtype's timings of the `unseen` (n, batch) go into those."""
+        regret = self._estimates(data, unseen)
+        if not data.flips:  # the other dtypes' flips confirm nothing for this one
+            regret = np.repeat(regret.reshape(len(self._points), 2, -1).mean(axis=1), 2, axis=0)
+        regret[np.repeat(self._barred, 2, axis=0)] = np.inf
+        barred_in_state = np.isinf(data.regret).reshape(len(data.X) // 2, 2, -1).all(axis=0)
+        regret[np.tile(barred_in_state, (len(self._points), 1))] = np.inf
+        rows = len(data.X) + len(regret)
+        timed, estimated = data.weight / data.weight.sum(), np.repeat(self._shares, 2) / 2
+        return Dataset(
+            X=np.vstack([data.X, dataset.in_both_states(self._points)]),
+            regret=np.vstack([data.regret, regret]),
+            own_regret=np.vstack([data.own_regret, np.full_like(regret, np.nan)]),
+            weight=rows * np.concatenate([timed * _TIMED_SHARE, estimated * (1 - _TIMED_SHARE)]),
+            flips=data.flips,
+        )

@@ -1,0 +1,240 @@
+"""Which routes compete for one table entry, on which shapes, and within which limits."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from autotune.analysis.options import FitOptions
+from autotune.analysis.timings import Shape, geometric_mean, routes_in, shapes_of
+from autotune.core.measurements import FIT, IMPORTED, Measurements
+from autotune.core.problem import AXES, STOCK, Box, Span
+from autotune.errors import UsageError
+from autotune.fit import caveats, faults
+from autotune.ops import catalog
+from autotune.ops.catalog import DISPATCH, THRESHOLDS, UPSTREAM
+
+MAX_ROUTES, MAX_ENTRIES, MAX_MACHINES = 32, 64, 256
+ENOUGH_SHAPES = 50  # a machine that timed fewer only adds to the others
+
+
+@dataclass(frozen=True)
+class FitTask:
+    kind: str
+    op: str
+    dtype: str
+    routes: tuple[str, ...]
+    limits: Mapping[str, Box]
+    baseline: str
+    baseline_is_stock: bool  # False where the best single route stands in
+    otherwise: str
+    training: tuple[Shape, ...]
+    held_out: tuple[Shape, ...]  # timed only for scoring
+    imported: frozenset[str]  # machines
+    axes: tuple[str, ...] = AXES[:2]  # n, batch, and the others on which the shapes differ
+    other_dtypes: tuple[
+        FitTask, ...
+    ] = ()  # the same task in the other dtypes, timed on one of the same machines
+    failure_regions: Mapping[str, Sequence[Box]] = field(
+        default_factory=dict
+    )  # by route; no rule may reach into one
+
+    @property
+    def has_variants(self) -> bool:
+        return len(self.axes) > 2
+
+    @property
+    def uses_surrogate(self) -> bool:
+        """Whether the fit estimates between the timed shapes: for many axes, or many dtypes."""
+        return self.has_variants or len(self.other_dtypes) > 1
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        return self.training + self.held_out
+
+
+def _tried(shape: Shape, routes: Sequence[str]) -> bool:
+    """A shape on which every route failed counts too: the table must abstain there."""
+    return any(route in shape.unusable for route in routes) or any(
+        cell.route in routes for cell in shape.cells
+    )
+
+
+def best_single_route(shapes: Sequence[Shape], routes: Sequence[str]) -> str:
+    """Of the routes that were timed most often, the one that loses least."""
+    regrets = defaultdict(list)
+    for shape in shapes:
+        for state in shape.times:
+            times = shape.among(state, routes)
+            for route, time in times.items():
+                regrets[route].append(time / min(times.values()))
+    most = max(map(len, regrets.values()))
+    common = [route for route in sorted(regrets) if len(regrets[route]) >= 0.9 * most]
+    return min(common, key=lambda route: geometric_mean(regrets[route]))
+
+
+def _timed_box(shapes: Sequence[Shape], route: str) -> Box:
+    """Where a file timed a route. A side is open if the route goes as far as the file does."""
+    timed = [shape.problem for shape in shapes if any(cell.route == route for cell in shape.cells)]
+    spans = []
+    for axis, whole in enumerate(Box().spans[:3]):
+        own, every = [p.point[axis] for p in timed], [s.problem.point[axis] for s in shapes]
+        spans.append(
+            Span(
+                min(own) if min(own) > min(every) else whole.low, max(own) if max(own) < max(every) else None
+            )
+        )
+    return Box(*spans)
+
+
+def _limits(
+    op: str, dtype: str, route: str, timed_on: Mapping[str, Sequence[Shape]], imported: frozenset[str]
+) -> Box:
+    """Of a plug-in, as of a file's route, only the timings can say how far it goes."""
+    spec = catalog.find(op, route)
+    limits = spec.limits_for(dtype) if spec else Box()
+    for machine, shapes in timed_on.items():
+        if spec is None or machine in imported:
+            limits &= _timed_box(shapes, route)
+    return limits
+
+
+def _has_shapes_for(op: str, route: str, shapes: Sequence[Shape]) -> bool:
+    """A narrow sweep may have none, and then says nothing of the route by not timing it."""
+    spec = catalog.find(op, route)
+    return spec is None or any(spec.is_worth_timing(shape.problem) for shape in shapes)
+
+
+def _axes(shapes: Sequence[Shape]) -> tuple[str, ...]:
+    nrhs, upper = (len({getattr(s.problem, name) for s in shapes}) > 1 for name in ("nrhs", "upper"))
+    return ("n", "batch", *("nrhs", "nrhs_is_n") * nrhs, *("upper",) * upper)
+
+
+def _comparable(shapes: list[Shape], notes: list[str]) -> list[Shape]:
+    """A timing that does not give its nrhs or its factor cannot stand beside those that do."""
+    for name in ("nrhs", "upper"):
+        stated = [shape for shape in shapes if getattr(shape.problem, name) is not None]
+        if 0 < len(stated) < len(shapes):
+            label = " ".join(shapes[0].problem.kind)
+            notes.append(f"{label}: left out {len(shapes) - len(stated)} shapes that do not give {name}.")
+            shapes = stated
+    return shapes
+
+
+def _with_other_dtypes(tasks: Sequence[FitTask]) -> list[FitTask]:
+
+    def machines_of(task: FitTask) -> set[str]:
+        counts = Counter(shape.machine for shape in task.training)
+        return {
+            machine for machine, count in counts.items() if count >= min(ENOUGH_SHAPES, max(counts.values()))
+        }
+
+    described = [(c, (c.kind, c.op, c.routes, c.axes), machines_of(c)) for c in tasks]
+    return [
+        replace(
+            own,
+            other_dtypes=tuple(
+                c for c, alike, on in described if c is not own and alike == key and on & machines
+            ),
+        )
+        for own, key, machines in described
+    ]
+
+
+def _tasks_for(
+    shapes: list[Shape], imported: frozenset[str], options: FitOptions, notes: list[str]
+) -> list[FitTask]:
+    op, dtype = shapes[0].problem.op, shapes[0].problem.dtype
+    label = f"{op} {dtype}"
+    training = [shape for shape in shapes if shape.use == FIT]
+    if not training:
+        return []
+    # A shape that any machine trained on is not unseen.
+    trained_on = {shape.problem for shape in training}
+    held_out = [shape for shape in shapes if shape.problem not in trained_on]
+    by_machine = defaultdict(list)
+    for shape in training:
+        by_machine[shape.machine].append(shape)
+    timed_on: dict[str, dict[str, list[Shape]]] = defaultdict(dict)  # by route and machine
+    for machine, own in by_machine.items():
+        for route in routes_in(own):
+            timed_on[route][machine] = own
+    left_out = sorted(
+        route
+        for route, machines in timed_on.items()
+        if any(_has_shapes_for(op, route, by_machine[other]) for other in by_machine.keys() - machines.keys())
+    )
+    timed = sorted(timed_on.keys() - left_out)
+    if left_out:
+        notes.append(f"{label}: left out, since not every machine timed them: {', '.join(left_out)}.")
+    chosen = catalog.named_by(op, options.routes or timed, timed)
+    if catalog.IN_PYTORCH in set(options.routes) - set(timed):
+        notes += caveats.on_a_patch(op, label, set(timed) - set(chosen))
+    if not chosen:
+        return []
+    baseline = options.baseline or STOCK
+    baseline_is_stock = baseline in timed
+    if not baseline_is_stock:
+        baseline = best_single_route(training, chosen)
+        notes.append(
+            f"{label}: no route is marked as stock PyTorch, so the best single route, {baseline}, stands in "
+            "as the baseline. Name one with --baseline."
+        )
+    files = [own for machine, own in by_machine.items() if machine in imported]
+    notes += caveats.on_states(by_machine, label, imported)
+    rivals = catalog.contests(op, chosen)
+    if len(files) == len(by_machine):
+        rivals[DISPATCH] = tuple(chosen)
+    else:
+        rivals[DISPATCH] = tuple(sorted({*rivals[DISPATCH], baseline}))
+    if op == "lu_factor" and set(catalog.UPSTREAM_ROUTES) <= set(chosen):
+        rivals[UPSTREAM] = catalog.UPSTREAM_ROUTES
+    tasks = []
+    for kind, routes in rivals.items():
+        if kind == THRESHOLDS and len(routes) < 2:
+            notes.append(f"{label}: thresholds.json has no rules: it needs timings of cusolver and magma.")
+            continue
+        if kind == THRESHOLDS:
+            otherwise = catalog.CUSOLVER
+        else:
+            otherwise = baseline if baseline in routes else best_single_route(training, routes)
+        limits = {route: _limits(op, dtype, route, timed_on[route], imported) for route in routes}
+        usable = [tuple(shape for shape in part if _tried(shape, routes)) for part in (training, held_out)]
+        tasks.append(
+            FitTask(
+                kind, op, dtype, routes, limits, baseline, baseline_is_stock, otherwise,
+                usable[0], usable[1], imported, _axes(usable[0]),
+            )
+        )  # fmt: skip
+    return tasks
+
+
+def tasks_in(run: Measurements, options: FitOptions) -> tuple[list[FitTask], list[str]]:
+    """Every task, and what a user should know about how the timings were taken."""
+    swept = run.swept_cells()
+    shapes, memory_notes = faults.within_memory(shapes_of(run.cells), swept)
+    options.check_against(shapes)
+    if len(options.routes or routes_in(shapes)) > MAX_ROUTES:
+        raise UsageError(
+            f"There are more than {MAX_ROUTES} routes, which is the limit.", "Choose with --routes."
+        )
+    imported = frozenset(machine.id for machine in run.machines if machine.origin == IMPORTED)
+    groups = defaultdict(list)
+    for shape in shapes:
+        if options.selects(shape.problem):
+            groups[shape.problem.op, shape.problem.dtype].append(shape)
+    if len(groups) > MAX_ENTRIES or len(run.machines) > MAX_MACHINES:
+        raise UsageError(
+            f"A fit takes at most {MAX_ENTRIES} pairs of op and dtype, from {MAX_MACHINES} machines.",
+            "Choose with --ops and --dtypes, or give fewer sources.",
+        )
+    names = run.machine_names()
+    notes = [*caveats.on_disturbances(shapes, names), *caveats.on_noise(shapes, names), *memory_notes]
+    failure_regions = faults.failure_regions(swept)
+    tasks = [
+        replace(task, failure_regions=failure_regions.get((task.op, task.dtype), {}))
+        for group in groups.values()
+        for task in _tasks_for(_comparable(group, notes), imported, options, notes)
+    ]
+    return _with_other_dtypes(tasks), caveats.said_once(notes)

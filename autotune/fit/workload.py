@@ -1,0 +1,117 @@
+"""A workload's problems in a table: a rule of its own for each that needs one, and what is saved."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from autotune.analysis.timings import CLEAR, Shape, winner
+from autotune.core.measurements import Measurements
+from autotune.core.problem import ANY, FAST, STOCK, Box, Problem, Span
+from autotune.core.table import Entry, Rule, Table
+from autotune.core.workload import WorkloadItem
+from autotune.fit.tasks import FitTask
+from autotune.ops import catalog, stock
+
+MAX_OWN_RULES = 24  # for an entry and state; the problems that take most time get them
+OVERHEAD_US = 10.0  # about what `enable` adds to a call
+
+
+def _device(run: Measurements) -> str:
+    return catalog.CUDA if any("gpu" in machine.fingerprint for machine in run.machines) else catalog.CPU
+
+
+def _by_problem(shapes: Iterable[Shape]) -> dict[Problem, list[Shape]]:
+    found = defaultdict(list)
+    for shape in shapes:
+        found[shape.problem].append(shape)
+    return found
+
+
+def _is_allowed(route: str, problem: Problem, run: Measurements) -> bool:
+    device, builds = _device(run), (stock.on_machine(machine.fingerprint) for machine in run.machines)
+    return route == STOCK or not any(build.why_ineligible(route, problem, device) for build in builds)
+
+
+def _usable_times(
+    shapes: Sequence[Shape], state: str, routes: Iterable[str], run: Measurements
+) -> dict[str, float]:
+    """Of the routes that `enable` may take, as a mean over the machines and, for ANY, the states."""
+    timed = [
+        times for s in shapes for own, times in s.times.items() if state in (own, ANY) or state not in s.times
+    ]
+    return {
+        route: fmean(times[route] for times in timed)
+        for route in routes
+        if timed and all(route in times for times in timed)
+        if _is_allowed(route, shapes[0].problem, run)
+    }
+
+
+def _box_of(problem: Problem) -> Box:
+    return Box(**{axis: Span(int(value), int(value)) for axis, value in problem.sizes.items()})
+
+
+def _with_rule(rules: Sequence[Rule], problem: Problem, route: str, otherwise: str) -> tuple[Rule, ...]:
+    hole = _box_of(problem)
+    kept = [
+        replace(rule, box=box)
+        for rule in rules
+        for box in (rule.box.without(hole) if problem in rule.box else [rule.box])
+    ]
+    own = [] if route == otherwise else [Rule(hole, route)]
+    return tuple(sorted([*kept, *own], key=lambda rule: [span.low for span in rule.box.spans]))
+
+
+def serving(entry: Entry, task: FitTask, run: Measurements) -> Entry:
+    """The general rules average over a region, and a program calls the same few problems again and again."""
+    calls: Counter[Problem] = Counter()
+    for item in run.workload:
+        calls[item.problem] += item.calls
+    shapes = _by_problem(shape for shape in task.training if shape.problem in calls)
+    rules = dict(entry.rules)
+    for state in rules:
+        losses = []
+        for problem, own in shapes.items():
+            # The states part only where the general fit has confirmed that they do.
+            parts = len({entry.choose_for(problem, each) for each in rules}) > 1
+            times = _usable_times(own, state if parts else ANY, entry.routes, run)
+            if STOCK in times:
+                now, best = times.get(entry.choose_for(problem, state), times[STOCK]), winner(times)
+                losses += [(calls[problem] * (now - times[best]), problem, best)] * (
+                    now > CLEAR * times[best]
+                )
+        for _, problem, best in sorted(losses, reverse=True)[:MAX_OWN_RULES]:
+            rules[state] = _with_rule(rules[state], problem, best, entry.otherwise)
+    return replace(entry, rules=rules)
+
+
+@dataclass(frozen=True)
+class Saving:
+    item: WorkloadItem
+    route: str = STOCK
+    stock_us: float | None = None  # for one call; None where it was not timed
+    enabled_us: float | None = None
+
+    @property
+    def totals_us(self) -> tuple[float, float]:
+        return self.item.calls * (self.stock_us or 0), self.item.calls * (self.enabled_us or 0)
+
+
+def savings(table: Table, tasks: Iterable[FitTask], run: Measurements) -> list[Saving]:
+    """In the fast state, where stock loses least. The problems that take most time come first."""
+    shapes: Mapping[Problem, list[Shape]] = _by_problem(s for task in tasks for s in task.training)
+    found = []
+    for item in run.workload:
+        problem, entry = item.problem, table.entries.get(item.problem.kind)
+        times = _usable_times(shapes.get(problem, []), FAST, entry.routes if entry else (), run)
+        if entry is None or STOCK not in times:
+            found.append(Saving(item))
+            continue
+        route = entry.choose_for(problem, FAST)
+        reached = problem.op in table.rerouted_ops and not item.part_of
+        route = route if reached and route in times else STOCK
+        found.append(Saving(item, route, times[STOCK], times[route] + OVERHEAD_US * reached))
+    return sorted(found, key=lambda saving: -saving.totals_us[0])

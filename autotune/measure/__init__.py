@@ -1,0 +1,1 @@
+"""What runs inside a sweep's worker: checking routes, and timing them."""

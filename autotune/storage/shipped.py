@@ -1,0 +1,39 @@
+"""The recorded sweeps and the tables that come with the package."""
+
+from __future__ import annotations
+
+import gzip
+import json
+from collections.abc import Collection
+from itertools import product
+from pathlib import Path
+
+from autotune.ops.catalog import REAL_DTYPES
+
+_PACKAGE = Path(__file__).parent
+# A wheel holds data/ and models/ inside the package; a checkout has them beside it.
+ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
+_SUFFIX = ".jsonl.gz"
+
+
+def sweeps() -> dict[str, Path]:
+    return {path.name.removesuffix(_SUFFIX): path for path in sorted((ROOT / "data").glob(f"*{_SUFFIX}"))}
+
+
+def tables() -> dict[str, Path]:
+    """Each card's own dispatch.json. The folders with longer names are for a patch, or for several cards."""
+    paths = sorted((ROOT / "models").glob("*/dispatch.json"))
+    return {path.parent.name: path for path in paths if "-" not in path.parent.name}
+
+
+def _kinds(path: Path) -> set[tuple[str, str]]:
+    with gzip.open(path) as file:
+        plan = json.loads(file.readline())["plan"]
+    return set(product(plan["ops"], plan["dtypes"]))
+
+
+def holding(name: str, ops: Collection[str], dtypes: Collection[str]) -> list[Path]:
+    """The sweep of that name. A card's name stands for those of its sweeps that have these ops and dtypes."""
+    wanted = set(product(ops or ["inv"], dtypes or REAL_DTYPES))
+    card = {path: _kinds(path) for own, path in sorted(sweeps().items()) if own.partition("-")[0] == name}
+    return [path for path, kinds in card.items() if wanted & kinds] or [sweeps()[name]]

@@ -1,0 +1,36 @@
+"""What a worker is running, and until when: its parent's means to notice a hang and to lay the blame.
+
+A file and not a message: waking the parent would disturb the timing that follows.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import pickle
+import time
+from dataclasses import dataclass
+
+from autotune.core.problem import Problem
+
+_BYTES = 512
+
+
+@dataclass(frozen=True)
+class Step:
+    route: str | None = None  # its label; None while no route runs
+    problem: Problem | None = None  # None while a route loads
+    patience_s: float = math.inf
+
+
+def write(heartbeat: int, step: Step) -> None:
+    os.pwrite(heartbeat, pickle.dumps((time.monotonic(), step)).ljust(_BYTES), 0)
+
+
+def read(heartbeat: int) -> tuple[float, Step]:
+    """The step, with the `time.monotonic` at which it began."""
+    content = b""
+    while (again := os.pread(heartbeat, _BYTES, 0)) != content:  # a read may meet a write halfway
+        content = again
+    began, step = pickle.loads(content)
+    return began, step
