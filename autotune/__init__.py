@@ -1,4 +1,4 @@
-"""State-aware dispatch thresholds for PyTorch's GPU matrix inverse."""
+"""Faster `torch.linalg` on a GPU, by rules that are fitted to timings."""
 
 # Each name is loaded when it is first used, so that the command can see to Ctrl-C before any slow import.
 TYPE_CHECKING = False
@@ -14,12 +14,12 @@ __all__ = ["AutotuneError", "AutotuneWarning", "Table", "cure", "disable", "enab
 _MODULE_OF = {
     "AutotuneError": "errors",
     "AutotuneWarning": "errors",
-    "Table": "table",
+    "Table": "core.table",
     "cure": "runtime.switch",
     "disable": "runtime.switch",
     "enable": "runtime.switch",
-    "load_table": "table_file",
-    "route": "plugins",
+    "load_table": "storage.table_file",
+    "route": "ops.plugins",
 }
 
 if not TYPE_CHECKING:

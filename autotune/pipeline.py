@@ -15,10 +15,10 @@ from autotune.analysis import comparison, judgement
 from autotune.analysis.options import FitOptions
 from autotune.core import measurements
 from autotune.core.measurements import IMPORTED, MEASURED, REPLAYED, Measurements
+from autotune.core.names import TABLE_KINDS
 from autotune.core.table import Table
 from autotune.core.workload import WorkloadItem
 from autotune.errors import UsageError
-from autotune.ops import catalog
 from autotune.plan.plan import Plan
 from autotune.runners.placement import Placement
 from autotune.runners.replay import ReplayRunner
@@ -153,7 +153,9 @@ def read_sources(names: Sequence[str], options: FitOptions) -> tuple[Measurement
     paths = [path for name in names for path in locate_sources(name, options.ops, options.dtypes)]
     # A sweep of several kinds has its joint file only when it has finished.
     paths = [
-        own for p in paths for own in ((p / run_folder.UNFINISHED).exists() and run_folder.kinds_in(p)) or [p]
+        own
+        for p in paths
+        for own in ((p / run_folder.UNFINISHED).exists() and run_folder.machine_folders(p)) or [p]
     ]
     # A source that is named twice counts once.
     sources = list({measurements_file.locate(path).resolve(): path for path in paths}.values())
@@ -177,13 +179,13 @@ def fit_sources(names: Sequence[str], options: FitOptions, folder: Path, announc
 def _timings_for(source: str, tables: Collection[Table], options: FitOptions) -> Measurements:
     """To judge these tables."""
     entries = [entry for table in tables for entry in table.entries.values()]
-    kinds = {(entry.op, entry.dtype) for entry in entries}
+    pairs = {(entry.op, entry.dtype) for entry in entries}
     routes = {
         *options.named_routes,
         *(route for entry in entries for route in (*entry.routes, entry.baseline)),
     }
     # A file that names no op or dtype can only mean the table's, if it has just one.
-    ops, dtypes = (tuple({kind[axis] for kind in kinds}) for axis in (0, 1))
+    ops, dtypes = (tuple({pair[axis] for pair in pairs}) for axis in (0, 1))
     ops, dtypes = options.ops or ops, options.dtypes or dtypes
     runs = [
         readers.read(
@@ -205,7 +207,7 @@ def _tables_at(name: str) -> dict[str, Table]:
     if not path.exists() and name.lower() in shipped.tables():
         path = shipped.tables()[name.lower()].parent
     present = (
-        [path / f"{kind}.json" for kind in catalog.KINDS]
+        [path / f"{kind}.json" for kind in TABLE_KINDS]
         if path.is_dir()
         else [path] * (path.suffix == ".json")
     )

@@ -14,9 +14,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autotune import routes
+from autotune.core.names import CUDA, DTYPES, FUSED
 from autotune.core.problem import Problem
-from autotune.ops import catalog, precise
+from autotune.ops.checking import precise
+from autotune.ops.registry import routes_of
+from autotune.ops.running import routes
 
 MATRICES = 1000
 SIZES = (2, 3, 4, 6, 8, 13, 24, 32, 64, 112, 176, 240)
@@ -74,12 +76,10 @@ def _quantile(values: Tensor, share: float) -> float:
 
 def measure() -> list[dict[str, Any]]:
     torch.manual_seed(0)
-    specs = [
-        spec for spec in catalog.routes_on(catalog.CUDA, "inv").values() if spec.library == catalog.FUSED
-    ]
-    calls = {spec.name: routes.load(spec, routes.Setup()).call for spec in specs}
+    specs = [spec for spec in routes_of("inv", CUDA).values() if spec.library == FUSED]
+    calls = {spec.name: routes.load(spec).call for spec in specs}
     rows = []
-    for dtype, n in product(catalog.DTYPES, SIZES):
+    for dtype, n in product(DTYPES, SIZES):
         names = [spec.name for spec in specs if spec.takes(Problem("inv", dtype, n, MATRICES))]
         if not names:
             continue
@@ -108,7 +108,7 @@ def show(rows: list[dict[str, Any]]) -> None:
     print("Ours over stock's, the least and the largest over all sizes and condition numbers:")
     columns = list(product(MEASURES, QUANTILES))
     print(f"{'':11}", *(f"{' '.join(column):>14}" for column in columns))
-    for dtype in catalog.DTYPES:
+    for dtype in DTYPES:
         pairs = [
             (row[name], row["stock"])
             for row in rows

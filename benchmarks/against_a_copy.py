@@ -14,10 +14,12 @@ from typing import Any
 import torch
 
 import autotune
-from autotune import ops, routes
+from autotune.core.names import CUDA, DTYPES, FUSED
 from autotune.core.problem import Problem
 from autotune.measure.timer import Timer
-from autotune.ops import catalog
+from autotune.ops.checking import reference
+from autotune.ops.registry import routes_of
+from autotune.ops.running import routes
 
 INPUT_BYTES = (256 << 20, 1 << 30)
 SIZES = range(1, 9)
@@ -25,18 +27,14 @@ SIZES = range(1, 9)
 
 def over_a_copy(problem: Problem, table: autotune.Table) -> str:
     """Where the table's range ends, the kernel is called directly, and its figure stands in brackets."""
-    matrices = ops.module("inv").make_input(problem, torch.device("cuda"), 0)
+    matrices = reference("inv").make_input(problem, torch.device("cuda"), 0)
     call: Callable[[torch.Tensor], Any] = torch.linalg.inv_ex
-    if not (is_covered := problem in table.entries[problem.kind].range):
-        spec = next(
-            s
-            for s in catalog.routes_on(catalog.CUDA, "inv").values()
-            if s.library == catalog.FUSED and s.takes(problem)
-        )
-        call = routes.load(spec, routes.Setup()).call
+    if not (is_covered := problem in table.entries[problem.op_and_dtype].range):
+        spec = next(s for s in routes_of("inv", CUDA).values() if s.library == FUSED and s.takes(problem))
+        call = routes.load(spec).call
     inverse, info = call(matrices)
     given, transposed, info = (torch.cat([each[:999], each[-999:]]) for each in (matrices, inverse.mT, info))
-    if wrong := ops.module("inv").check(given, transposed.mT, info):
+    if wrong := reference("inv").check(given, transposed.mT, info):
         sys.exit(f"{problem}: {wrong}")
     calls: dict[str, Callable[[], object]] = {
         "copy": matrices.clone,
@@ -51,7 +49,7 @@ def main(path: str) -> None:
     autotune.enable(table)
     print(f"{torch.cuda.get_device_name()}: the time of inv_ex over that of a copy")
     print(f"{'n':20}", *(f"{n:7}" for n in SIZES))
-    for size, dtype in product(INPUT_BYTES, catalog.DTYPES):
+    for size, dtype in product(INPUT_BYTES, DTYPES):
         problems = (
             Problem("inv", dtype, n, -(-size // (n * n * getattr(torch, dtype).itemsize))) for n in SIZES
         )

@@ -13,22 +13,24 @@ import time
 from itertools import product
 from statistics import median
 
-from autotune.core.problem import ANY, STATES, STOCK, Box, Problem, Span
+from autotune.core.boxes import Box
+from autotune.core.names import ANY, DISPATCH, DTYPES, FUSED, STATES, STOCK
+from autotune.core.problem import Problem
+from autotune.core.spans import Span
 from autotune.core.table import Entry, Range, Rule, Table
-from autotune.kernels import builds
-from autotune.ops import catalog
+from autotune.ops.registry import ROUTES
+from autotune.ops.running import builds
 
 CHILD = "--in-this-process"
 
 
 def _table(route: str) -> Table:
     rules = dict.fromkeys((*STATES, ANY), (Rule(Box(), route),))
-    covered = Range(Box(Span(1, 1024), Span(1, 2)), 2**30, 2**40)
+    covered = Range(Box(Span(1, 1024), Span(1, 2)), {})
     entries = {
-        ("inv", dtype): Entry("inv", dtype, (route,), STOCK, covered, rules, STOCK)
-        for dtype in catalog.DTYPES
+        ("inv", dtype): Entry("inv", dtype, (route,), STOCK, covered, rules, STOCK) for dtype in DTYPES
     }
-    return Table(catalog.DISPATCH, entries, ())
+    return Table(DISPATCH, entries, ())
 
 
 def first_calls(dtypes: list[str]) -> None:
@@ -37,7 +39,7 @@ def first_calls(dtypes: list[str]) -> None:
     import autotune
 
     seen, times = set(), []
-    for spec in (spec for spec in catalog.ROUTES if spec.op == "inv" and spec.library == catalog.FUSED):
+    for spec in (spec for spec in ROUTES if spec.op == "inv" and spec.library == FUSED):
         autotune.enable(_table(spec.name), force=True)
         for dtype, n in product(dtypes, range(1, 256)):
             if not spec.takes(Problem("inv", dtype, n, 2)):
@@ -59,7 +61,7 @@ def first_calls(dtypes: list[str]) -> None:
 
 if __name__ == "__main__":
     if CHILD in sys.argv:
-        first_calls(sys.argv[2:] or list(catalog.DTYPES))
+        first_calls(sys.argv[2:] or list(DTYPES))
     else:
         with tempfile.TemporaryDirectory() as cache:
             for title in ("cold", "cached"):

@@ -16,7 +16,7 @@ from torch import Tensor
 
 import autotune
 from autotune.core.problem import Problem
-from autotune.ops import inv
+from autotune.ops.lu.reference import inv
 
 SHAPES = ((4, 512), (16, 512), (4, 384), (4, 256), (2, 1024), (64, 128), (1, 200))  # batch and n
 DTYPES = ("float32", "float64", "complex64", "complex128")

@@ -19,8 +19,10 @@ from autotune import Table, load_table
 from autotune.analysis.timings import CLEAR, geometric_mean, shapes_of
 from autotune.core.fingerprint import machine_id
 from autotune.core.measurements import PINNED, SCORE, Machine, Measurements
-from autotune.core.problem import ANY, STOCK, Problem
+from autotune.core.names import ANY, STOCK
+from autotune.core.problem import Problem
 from autotune.export import cpp
+from autotune.ops import registry
 from autotune.plan.grid import Grid
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
@@ -70,7 +72,9 @@ def time_new_shapes(table: Table, gpu: int, count: int, path: Path) -> None:
     described = fingerprint.of_gpu(None)
     machine = Machine(machine_id(described), described, command="python benchmarks/patched_lu.py")
     measurements_file.create(path, Measurements((machine,), plan=asdict(plan)))
-    for problems in islice(zip(*(grid.draws(*kind, PATCHED) for kind in plan.kinds), strict=False), count):
+    for problems in islice(
+        zip(*(grid.draws(*kind, PATCHED) for kind in plan.ops_and_dtypes), strict=False), count
+    ):
         for problem in problems:
             cells = bench.measure(
                 Job(problem, (STOCK, PATCHED), PINNED, use=SCORE, also_slow=(STOCK, PATCHED))
@@ -81,8 +85,11 @@ def time_new_shapes(table: Table, gpu: int, count: int, path: Path) -> None:
 def names_a_route(table: Table, problem: Problem) -> bool:
     calls = [problem]
     if problem.op == "inv":
-        calls = [replace(problem, op="lu_factor"), replace(problem, op="lu_solve", nrhs=problem.n)]
-    return any(table.entries[call.kind].choose_for(call, ANY) != STOCK for call in calls)
+        calls = [
+            replace(problem, op="lu_factor"),
+            registry.OPS["lu_solve"].problem(problem.dtype, *problem.shape),
+        ]
+    return any(table.entries[call.op_and_dtype].choose(call, ANY) != STOCK for call in calls)
 
 
 def print_figures(table: Table, timed: Measurements) -> None:

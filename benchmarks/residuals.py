@@ -16,31 +16,33 @@ from typing import Any
 
 import torch
 
-from autotune import routes
+from autotune.core.axes import NRHS, UPPER
+from autotune.core.names import CPU, CUDA, DTYPES, PREFERENCES
 from autotune.core.problem import Problem
-from autotune.ops import accuracy, catalog, families
-from autotune.routes.pytorch import FUNCTIONS
+from autotune.ops.checking import accuracy, families, reference
+from autotune.ops.registry import OPS, routes_of
+from autotune.ops.running import routes
 
 SIZES = (2, 3, 6, 8, 16, 32, 48, 100, 128, 176, 240, 384)
 FEW_FROM = 300  # in n; from there only the kernel family, the hardest, and one variant
 
 
 def _variants(op: str, dtype: str, n: int) -> list[Problem]:
-    both = [catalog.OPS[op].problem(dtype, n, families.COUNT, *each) for each in ((n, False), (1, True))]
+    both = [OPS[op].problem(dtype, n, families.COUNT, values) for values in (None, {NRHS: 1, UPPER: True})]
     return list(dict.fromkeys(both[: 1 if n >= FEW_FROM else 2]))
 
 
 def measure(device: str, sizes: Sequence[int], dtypes: Sequence[str]) -> Iterator[dict[str, Any]]:
-    load = functools.cache(lambda spec: routes.load(spec, routes.Setup()).call)
-    for dtype, n, op in product(dtypes, sizes, catalog.OPS):
+    load = functools.cache(lambda spec: routes.load(spec).call)
+    for dtype, n, op in product(dtypes, sizes, OPS):
         for shape, family in product(_variants(op, dtype, n), families.NAMES[: 1 if n >= FEW_FROM else None]):
             trials: dict[Problem, accuracy.Trial] = {}
-            for spec in catalog.routes_on(device, op).values():
+            for spec in routes_of(op, device).values():
                 problem = spec.limits.nearest(shape)
-                if spec.name in catalog.PREFERENCES or problem.n != n or not spec.takes(problem):
+                if spec.name in PREFERENCES or problem.n != n or not spec.takes(problem):
                     continue
                 if problem not in trials:
-                    stock = FUNCTIONS[op]
+                    stock = reference(op).stock
                     trials[problem] = accuracy.Trial(problem, family, torch.device(device), stock, stock)
                 for name, ratio in trials[problem].ratios(load(spec)).items():
                     yield {
@@ -66,10 +68,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cpu", action="store_true")
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
-    parser.add_argument("--dtypes", nargs="+", choices=catalog.DTYPES, default=catalog.DTYPES)
+    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument("--out", type=Path, help="for every figure, as JSON")
     given = parser.parse_args()
-    measured = list(measure(catalog.CPU if given.cpu else catalog.CUDA, given.sizes, given.dtypes))
+    measured = list(measure(CPU if given.cpu else CUDA, given.sizes, given.dtypes))
     show(measured)
     if given.out:
         device = "cpu" if given.cpu else torch.cuda.get_device_name()

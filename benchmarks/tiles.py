@@ -1,4 +1,4 @@
-"""The ways to spread a matrix over threads, from which autotune/kernels/builds.py was chosen. Needs a GPU.
+"""The ways to spread a matrix over threads, from which autotune/ops/running/builds.py was chosen. Needs a GPU.
 
 python benchmarks/tiles.py [OP [DTYPE...]]
 """
@@ -14,12 +14,13 @@ from itertools import product
 import joblib
 import torch
 
-from autotune import ops
+from autotune.core.names import CUDA, REAL_DTYPES
 from autotune.errors import PastLimitError
 from autotune.gpu.nvrtc import cached_cubin
-from autotune.kernels import builds
-from autotune.ops import catalog
-from autotune.routes.fused import Kernel
+from autotune.ops import checking
+from autotune.ops.registry import OPS, routes_of
+from autotune.ops.running import builds
+from autotune.ops.running.fused import Kernel
 
 _LARGE = ((16, 16), (32, 4), (32, 8))
 # By size: lanes and groups.
@@ -54,31 +55,36 @@ def device_us(call: Callable[[], object]) -> float:
 
 
 def main(op: str = "inv", *dtypes: str) -> None:
-    largest = catalog.routes_on(catalog.CUDA, op)["fused_block"].limits_for
+    largest = routes_of(op, CUDA)["fused_block"].limits_for
     every = {
         (dtype, n): {tile: builds.tiled(op, dtype, n, *tile) for tile in tiles}
-        for dtype, (n, tiles) in product(dtypes or catalog.REAL_DTYPES, CANDIDATES.items())
+        for dtype, (n, tiles) in product(dtypes or REAL_DTYPES, CANDIDATES.items())
         if n <= (largest(dtype).n.high or n)
     }
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         for build in (build for own in every.values() for build in own.values()):
-            pool.submit(cached_cubin, build.source, torch.cuda.get_device_capability(), build.macros)
+            pool.submit(cached_cubin, build, torch.cuda.get_device_capability())
     print("lanes x groups: µs for two matrices / ns for each in a large batch")
     for (dtype, n), own in every.items():
         batch = LARGE_BATCH_ELEMENTS // n**2
-        problem = catalog.OPS[op].problem(dtype, n, batch, 0, upper=False)
-        matrices, *rest = ops.as_tuple(ops.module(op).make_input(problem, torch.device("cuda"), 0))
+        problem = OPS[op].problem(dtype, n, batch)
+        matrices, *rest = checking.make_input(problem, torch.device("cuda"), 0)
         found = []
         for (lanes, groups), build in own.items():
             try:
                 kernel = Kernel(build)
                 few, many = (
-                    functools.partial(kernel.call_for(op, given.shape, given.dtype), given)
+                    functools.partial(
+                        kernel.call_for(
+                            given.shape, given.dtype, has_info=OPS[op].info_at is not None, as_cusolver=False
+                        ),
+                        given,
+                    )
                     for given in (matrices[:2], matrices)
                 )
             except PastLimitError:
                 continue
-            wrong = ops.module(op).check(matrices, *rest, *ops.as_tuple(many()))
+            wrong = checking.why_wrong(op, (matrices, *rest), many())
             found.append(
                 f"{lanes}x{groups}: {wrong or f'{device_us(few):.1f} / {device_us(many) * 1e3 / batch:.2f}'}"
             )

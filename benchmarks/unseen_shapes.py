@@ -16,8 +16,7 @@ from autotune import load_table
 from autotune.analysis import scoring
 from autotune.analysis.timings import shapes_of
 from autotune.core.measurements import FIT, PINNED, SCORE, Measurements
-from autotune.core.problem import SLOW
-from autotune.ops.catalog import KINDS
+from autotune.core.names import SLOW, TABLE_KINDS
 from autotune.plan.grid import Grid
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
@@ -34,7 +33,7 @@ def time_new_shapes(run: Measurements, gpu: int, count: int, path: Path) -> None
     grid, seen = Grid(plan), {cell.problem for cell in run.cells}
     problems = [
         problem
-        for kind in grid.kinds
+        for kind in grid.ops_and_dtypes
         for problem in islice((p for p in grid.draws(*kind, "unseen") if p not in seen), count)
     ]
     history = PINNED if any(cell.pinned for cell in run.cells) else "fresh"
@@ -57,7 +56,7 @@ def time_new_shapes(run: Measurements, gpu: int, count: int, path: Path) -> None
 def print_figures(folder: Path, timed: Measurements) -> None:
     """The table and the noise floor are judged by the same, second, timing."""
     both, second = shapes_of(timed.cells), shapes_of(cell for cell in timed.cells if cell.round == 1)
-    for kind in KINDS:
+    for kind in TABLE_KINDS:
         for (op, dtype), entry in load_table(folder / f"{kind}.json").entries.items():
             own = [
                 [s for s in shapes if (s.problem.op, s.problem.dtype) == (op, dtype)]

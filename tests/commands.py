@@ -1,26 +1,49 @@
+import io
 import re
 import signal
 import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import psutil
+import pytest
 
+from autotune import cli
+from autotune.ops import plugins
 from autotune.storage import measurements_file, run_folder
 from tests import schema
 
 
+def in_new_process(*words, cwd=None):
+    command = [sys.executable, "-m", "autotune", *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, check=False)
+
+
+def in_this_process(*words, cwd=None):
+    """An error that the command would print as a traceback is raised here."""
+    stdout, stderr, status = io.StringIO(), io.StringIO(), 0
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(stdout), redirect_stderr(stderr):
+        patch.chdir(cwd or ".")
+        patch.setattr(sys, "argv", ["autotune", *map(str, words)])
+        patch.setattr(plugins, "_registry", {})
+        on_termination = signal.getsignal(signal.SIGTERM)
+        try:
+            cli.main()
+        except SystemExit as stop:
+            status = stop.code or 0
+        finally:
+            signal.signal(signal.SIGTERM, on_termination)
+    return subprocess.CompletedProcess(words, status, stdout.getvalue(), stderr.getvalue())
+
+
 def autotune(*words, expect=0, cwd=None):
-    done = subprocess.run(
-        [sys.executable, "-m", "autotune", *map(str, words)],
-        capture_output=True,
-        text=True,
-        cwd=cwd,
-        check=False,
-    )
+    """Refusals, and commands that only read, run in this process. That saves a second each."""
+    starts_a_program = words[0] in ("run", "trace")
+    is_light = expect or (words[0] in ("show", "score", "compare", "export") and "--out" not in words)
+    done = (in_this_process if is_light and not starts_a_program else in_new_process)(*words, cwd=cwd)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == expect, done.stderr
     for written in re.findall(r'([^\s"]*/(?:thresholds|dispatch)\.json)(?:$|")', done.stdout, re.MULTILINE):

@@ -3,8 +3,10 @@
 import random
 from dataclasses import replace
 
+from autotune.core.axes import NRHS, UPPER
 from autotune.core.measurements import IMPORTED, PINNED, Cell, Machine, Measurements
-from autotune.core.problem import FAST, SLOW, Problem
+from autotune.core.names import FAST, SLOW
+from autotune.core.problem import Problem
 from autotune.plan.plan import Plan
 from autotune.sweep import recording
 
@@ -15,9 +17,9 @@ WIDE_OPS = ("lu_factor", "lu_solve", "cholesky")
 _WINS = {
     ("lu_factor", "cublas_batched"): lambda p: p.n <= 48 and p.batch > 1,
     ("lu_factor", "cusolver_loop"): lambda p: p.n > 48 or p.batch == 1,
-    ("lu_solve", "cublas_batched"): lambda p: p.nrhs <= 4,
-    ("lu_solve", "triangular"): lambda p: p.nrhs == p.n > 4,
-    ("cholesky", "cusolver_loop"): lambda p: p.upper and p.batch <= 8,
+    ("lu_solve", "cublas_batched"): lambda p: p.get(NRHS) <= 4,
+    ("lu_solve", "triangular"): lambda p: p.get(NRHS) == p.n > 4,
+    ("cholesky", "cusolver_loop"): lambda p: p.get(UPPER) and p.batch <= 8,
 }
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from autotune import readers
-from autotune.ops import catalog
+from autotune.core.names import FUSED
+from autotune.ops.registry import ROUTES
 from autotune.readers import workloads
 from autotune.storage import workload_file
 
@@ -49,7 +50,7 @@ def test_the_example_workload_is_what_a_trace_writes(tmp_path):
     (content,) = blocks("csv", [ROOT / "docs/workloads.md"])
     (tmp_path / "example").write_text(content)
     items = workloads.read(tmp_path / "example", "cuda")[0]
-    written = workload_file.encode(replace(item, device="cuda") for item in items).decode()
+    written = workload_file.encode([replace(item, device="cuda") for item in items]).decode()
     assert sorted(written.splitlines()) == sorted(content.splitlines())
 
 
@@ -67,9 +68,9 @@ def test_the_patch_in_the_manual_is_the_one_that_was_timed(code):
     assert textwrap.indent(code, "  ") in (ROOT / "benchmarks/patched_lu.cpp").read_text()
 
 
-def test_the_kernels_page_has_the_catalogs_limits():
+def test_the_kernels_page_has_the_declared_limits():
     text = (ROOT / "docs/kernels.md").read_text()
-    for spec in (spec for spec in catalog.ROUTES if spec.library == catalog.FUSED):
+    for spec in (spec for spec in ROUTES if spec.library == FUSED):
         row = next(line for line in text.splitlines() if line.startswith(f"| `{spec.name}`"))
         largest = [int(re.findall(r"\d+", cell)[-1]) for cell in row.strip("|").split("|")[2:]]
         assert largest == [spec.limits_for(dtype).n.high for dtype in ("float32", "complex64", "complex128")]
@@ -81,4 +82,4 @@ def test_the_readme_lists_every_page():
 
 def test_every_route_is_documented():
     text = (ROOT / "docs/routes.md").read_text()
-    assert [spec.name for spec in catalog.ROUTES if f"`{spec.name}`" not in text] == []
+    assert [spec.name for spec in ROUTES if f"`{spec.name}`" not in text] == []

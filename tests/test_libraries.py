@@ -1,8 +1,10 @@
 import pytest
 
 from autotune.analysis import libraries
+from autotune.core.boxes import Box
 from autotune.core.measurements import Trace
-from autotune.core.problem import Box, Problem, Span
+from autotune.core.problem import Problem
+from autotune.core.spans import Span
 
 
 @pytest.mark.parametrize(

@@ -8,18 +8,20 @@ import pytest
 import torch
 
 import autotune
-from autotune import ops, routes
 from autotune.analysis.options import FitOptions
-from autotune.core.problem import Span
+from autotune.core.axes import NRHS
+from autotune.core.spans import Span
 from autotune.errors import UsageError
 from autotune.export import preamble
 from autotune.fit.tables import fit
 from autotune.measure import survey
 from autotune.measure.bench import Bench
-from autotune.ops import catalog, plugins
+from autotune.ops import plugins
+from autotune.ops.checking import as_tuple, reference
+from autotune.ops.registry import OPS
+from autotune.ops.running import routes
 from autotune.plan.plan import Plan
 from autotune.report import outline, render
-from autotune.routes.pytorch import FUNCTIONS
 from autotune.runners.replay import ReplayRunner, recorded_choices
 from autotune.storage import measurements_file
 from autotune.sweep import recording
@@ -65,19 +67,19 @@ def test_the_manuals_example(tmp_path):
     assert (without.stdout, "give --plugin" in without.stderr) == ("4000.0\n", True)
 
 
-@pytest.mark.parametrize("op", catalog.OPS)
+@pytest.mark.parametrize("op", OPS)
 def test_it_sees_one_layout_and_the_program_sees_stocks(op, outcomes):  # noqa: F811
     seen = set()
 
     def row_major(*given):
         seen.add(tuple((x.stride()[1:], x.is_conj(), x.is_neg()) for x in given if torch.is_tensor(x)))
-        answer = [part.contiguous() for part in ops.as_tuple(FUNCTIONS[op](*given))]
+        answer = [part.contiguous() for part in as_tuple(reference(op).stock(*given))]
         return answer if len(answer) > 1 else answer[0]
 
     register(row_major, op=op)
     made = arguments(op, 5, 6, "complex64", upper=True)
     cases = [changed(made, view) for view in (*VIEWS.values(), lambda x: x[0])]
-    if catalog.OPS[op].has_nrhs:
+    if NRHS in OPS[op].axes:
         sides = 2 if op == "lu_solve" else 0
         cases.append([x[0] if index == sides else x for index, x in enumerate(made)])
         cases.append(
@@ -85,9 +87,9 @@ def test_it_sees_one_layout_and_the_program_sees_stocks(op, outcomes):  # noqa: 
         )
     for given in cases:
         with autotune.enable(forcing(op, "mine")):
-            got = FUNCTIONS[op](*given)
-        assert_same(got, FUNCTIONS[op](*given), check_stride=True)
-        assert not any(part._is_view() for part in ops.as_tuple(got))
+            got = reference(op).stock(*given)
+        assert_same(got, reference(op).stock(*given), check_stride=True)
+        assert not any(part._is_view() for part in as_tuple(got))
     assert (len(seen), outcomes()["mine"]) == (1, len(cases))
 
 
@@ -250,7 +252,7 @@ def test_an_installed_package_needs_no_flag(tmp_path, monkeypatch):
 
 
 def test_its_result_has_stocks_strides_on_axes_of_one():
-    call = routes.load(register(lambda x: (1 / x, x.new_zeros(len(x)).int())), routes.Setup()).call
+    call = routes.load(register(lambda x: (1 / x, x.new_zeros(len(x)).int()))).call
     for shape in ((1, 1), (1, 1, 1), (3, 1, 1), (2, 1, 1, 1)):
         assert_same(call(torch.ones(shape)), torch.linalg.inv_ex(torch.ones(shape)), check_stride=True)
 

@@ -11,13 +11,17 @@ from hypothesis import strategies as st
 
 from autotune import AutotuneError, load_table, readers
 from autotune.analysis import comparison
-from autotune.core import workload
+from autotune.core.axes import NRHS, UPPER
+from autotune.core.boxes import Box
 from autotune.core.measurements import DISTURBANCES, Cell, Machine, Measurements
-from autotune.core.problem import EITHER, NO, YES, Box, Problem, Span
+from autotune.core.problem import Problem
+from autotune.core.spans import NO, YES, Span
 from autotune.core.table import Entry, Range, Rule, Table
+from autotune.core.workload import WorkloadItem
 from autotune.readers import workloads
 from autotune.storage import measurements_file, table_file, workload_file
 from tests import schema
+from tests.values import problem_at, shape_at
 
 SAMPLES = Path(__file__).parent / "samples"
 ROUTES, STATES = ("stock", "one", 'o"ther\n'), ("fast", "slow", "any")
@@ -25,8 +29,9 @@ ROUTES, STATES = ("stock", "one", 'o"ther\n'), ("fast", "slow", "any")
 sizes = st.integers(1, 12)
 calls = st.tuples(sizes, sizes, sizes, st.booleans())
 spans = st.builds(lambda low, more: Span(low, more and low + more - 1), sizes, st.none() | sizes)
-flags = st.sampled_from([EITHER, NO, YES])
-boxes = st.builds(Box, spans, spans, st.just(Span(0)) | spans, flags, flags)
+flags = st.sampled_from([Span(0, 1), NO, YES])
+others = st.fixed_dictionaries({NRHS: st.just(Span(0)) | spans, NRHS.is_n: flags, UPPER: flags})
+boxes = st.builds(Box, spans, spans, others)
 
 
 @st.composite
@@ -42,11 +47,16 @@ def rules(draw):
 @st.composite
 def tables(draw):
     problems = [
-        Problem("cholesky_solve", "float32", *call) for call in draw(st.lists(calls, min_size=1, max_size=9))
+        problem_at("cholesky_solve", "float32", *call)
+        for call in draw(st.lists(calls, min_size=1, max_size=9))
     ]
     own = {state: draw(rules()) for state in STATES}
-    entry = Entry(*problems[0].kind, ROUTES, "stock", Range.of(problems), own, draw(st.sampled_from(ROUTES)))
-    return Table("dispatch", {problems[0].kind: entry}, notes=tuple(draw(st.lists(st.text(), max_size=2))))
+    entry = Entry(
+        *problems[0].op_and_dtype, ROUTES, "stock", Range.of(problems), own, draw(st.sampled_from(ROUTES))
+    )
+    return Table(
+        "dispatch", {problems[0].op_and_dtype: entry}, notes=tuple(draw(st.lists(st.text(), max_size=2)))
+    )
 
 
 @pytest.fixture(scope="module")
@@ -96,12 +106,13 @@ def test_the_quick_search_for_an_overlap_agrees_with_trying_every_pair(listed):
 @given(tables(), tables(), st.lists(calls, min_size=50))
 def test_compare_lists_a_call_just_where_its_route_has_changed(before, after, asked):
     (old,), (new,) = before.entries.values(), after.entries.values()
-    corners = [Problem("", "", *call) for call in ((1, 1, 1, False), (12, 12, 11, True))]
+    corners = [shape_at(*call) for call in ((1, 1, 1, False), (12, 12, 11, True))]
     new = replace(new, range=Range.of(corners))
     moves = comparison.moves(old, new)
-    for n, batch, *rest in (call for call in asked if old.range.holds(*call) and new.range.holds(*call)):
-        routes = tuple(entry.choose(n, batch, "slow", *rest) for entry in (old, new))
-        listed = [pair for box, pair, states in moves if "slow" in states and box.holds(n, batch, *rest)]
+    problems = [shape_at(*call) for call in asked]
+    for problem in (each for each in problems if each in old.range and each in new.range):
+        routes = tuple(entry.choose(problem, "slow") for entry in (old, new))
+        listed = [pair for box, pair, states in moves if "slow" in states and problem in box]
         assert listed == [routes] * (routes[0] != routes[1])
 
 
@@ -150,10 +161,8 @@ def test_timings_read_the_same_however_they_were_saved(path, timed, separator, e
 
 @given(st.dictionaries(calls, st.integers(1, 2**40), min_size=1))
 def test_a_workload_comes_back_as_it_was_written(path, counts):
-    wanted = {Problem("cholesky_solve", "float64", *call): count for call, count in counts.items()}
-    path.write_bytes(
-        workload_file.encode(workload.WorkloadItem(*item, device="cuda") for item in wanted.items())
-    )
+    wanted = {problem_at("cholesky_solve", "float64", *call): count for call, count in counts.items()}
+    path.write_bytes(workload_file.encode([WorkloadItem(*item, device="cuda") for item in wanted.items()]))
     assert {item.problem: item.calls for item in workloads.read(path, "cuda")[0]} == wanted
 
 

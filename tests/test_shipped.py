@@ -4,8 +4,10 @@ from itertools import islice, product
 import pytest
 
 from autotune import load_table
-from autotune.fit.search import MAX_RULES, MAX_RULES_WITH_NRHS
-from autotune.ops import catalog
+from autotune.core.axes import NRHS
+from autotune.core.names import DTYPES, TABLE_KINDS
+from autotune.fit.search import MAX_RULES, MAX_RULES_WITH_MORE_SIZES
+from autotune.ops.registry import OPS, timed_route
 from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
 from autotune.runners.replay import recorded_choices
@@ -30,12 +32,12 @@ def test_a_shipped_table_is_remade_to_the_byte(name):
 def test_a_shipped_table_is_short_and_names_only_routes_that_are_worth_taking(path):
     table = load_table(path)
     for (op, dtype), entry in table.entries.items():
-        most = MAX_RULES_WITH_NRHS if catalog.OPS[op].has_nrhs else MAX_RULES
+        most = MAX_RULES_WITH_MORE_SIZES if NRHS in OPS[op].axes else MAX_RULES
         assert max(map(len, entry.rules.values())) <= most[table.kind]
         assert all(rule.libraries for rule in entry.rules["fast"])
         draws = Grid(Plan(ops=(op,), dtypes=(dtype,))).draws(op, dtype, "test")
         for problem, state in product(islice(draws, 2000), entry.rules):
-            assert catalog.find(op, entry.choose_for(problem, state)).is_worth_timing(problem), (
+            assert timed_route(op, entry.choose(problem, state)).is_worth_timing(problem), (
                 problem,
                 state,
             )
@@ -43,9 +45,9 @@ def test_a_shipped_table_is_short_and_names_only_routes_that_are_worth_taking(pa
 
 def test_the_h100_has_every_op_and_dtype_within_3_percent_on_held_out_shapes():
     dispatch, thresholds = (
-        load_table(shipped.ROOT / f"models/h100/{kind}.json") for kind in catalog.KINDS[::-1]
+        load_table(shipped.ROOT / f"models/h100/{kind}.json") for kind in TABLE_KINDS[::-1]
     )
-    assert set(dispatch.entries) == set(product(catalog.OPS, catalog.DTYPES))
+    assert set(dispatch.entries) == set(product(OPS, DTYPES))
     for entry in (*dispatch.entries.values(), *thresholds.entries.values()):
         for figures in entry.evidence["held_out"].values():
             assert figures["regret"] <= 1.03

@@ -7,6 +7,8 @@ import pytest
 import torch
 
 from autotune.ops import stock
+from autotune.ops.lu.stock import INVERTING
+from autotune.ops.registry import routes_of
 from autotune.ops.stock import Stock
 from tests.routes.inputs import problem
 
@@ -33,12 +35,15 @@ from tests.routes.inputs import problem
     ],
 )
 def test_the_library_that_factors(version, shape, libraries):
-    assert Stock(version).lu(problem("inv", *shape)).libraries == set(libraries.split())
+    assert INVERTING.lu(Stock(version).build, problem("inv", *shape)).libraries == set(libraries.split())
 
 
 def test_a_build_without_magma_never_waits():
     build = Stock("2.11.0", has_magma=False)
-    assert [build.lu(problem("inv", n, 20)).libraries for n in (511, 512)] == [{"cublas"}, {"cusolver"}]
+    assert [INVERTING.lu(build.build, problem("inv", n, 20)).libraries for n in (511, 512)] == [
+        {"cublas"},
+        {"cusolver"},
+    ]
     assert not any(build.may_wait(problem(op, 200, 20)) for op in ("inv", "cholesky_solve"))
 
 
@@ -59,12 +64,15 @@ def test_where_stock_waits(version, op, waits, may_wait):
 
 @pytest.mark.parametrize(("dtype", "last"), [("float64", 512), ("complex64", 384), ("complex128", 256)])
 def test_where_magma_has_an_info_of_its_own(dtype, last):
-    found = [Stock("2.11.0").lu(problem("inv", n, 2, dtype)).is_irregular for n in (last, last + 1)]
+    found = [
+        INVERTING.lu(Stock("2.11.0").build, problem("inv", n, 2, dtype)).is_irregular
+        for n in (last, last + 1)
+    ]
     assert found == [False, True]
 
 
 @pytest.mark.parametrize(
-    ("version", "route", "shape", "why_ineligible"),
+    ("version", "route", "shape", "reason"),
     [
         ("2.11.0", "magma", ("inv", 200, 20), "preference"),
         ("2.11.0", "magma_kept_queue", ("inv", 128, 16), "waits"),
@@ -94,9 +102,9 @@ def test_where_magma_has_an_info_of_its_own(dtype, last):
         ("2.99.0", "cusolver_8_streams", ("lu_factor", 64, 64, "complex64"), "pivots"),
     ],
 )
-def test_what_a_program_may_not_get(version, route, shape, why_ineligible):
-    found = Stock(version).why_ineligible(route, problem(*shape), "cuda")
-    assert why_ineligible in found if why_ineligible else found is None
+def test_what_a_program_may_not_get(version, route, shape, reason):
+    found = Stock(version).why_ineligible(routes_of(shape[0], "cuda")[route], problem(*shape))
+    assert reason in found if reason else found is None
 
 
 def test_the_magma_preference_loops_only_where_the_transpose_is_factored():
@@ -108,7 +116,7 @@ def test_the_magma_preference_loops_only_where_the_transpose_is_factored():
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
 def test_this_pytorch_factors_what_it_is_said_to(dtype):
     zero_first_row = torch.tensor([[0, 0], [1, 1]], dtype=getattr(torch, dtype))
-    of_transpose = stock.installed().lu(problem("inv", 2, 1, dtype)).of_transpose
+    of_transpose = INVERTING.lu(stock.installed().build, problem("inv", 2, 1, dtype)).of_transpose
     assert torch.linalg.inv_ex(zero_first_row).info == (1 if of_transpose else 2)
 
 

@@ -6,11 +6,11 @@ import pytest
 
 from autotune import AutotuneError, load_table
 from autotune.analysis.options import FitOptions
-from autotune.core.problem import Problem
 from autotune.core.table import Range
 from autotune.fit.tables import fit
 from autotune.storage import files, measurements_file, table_file
 from tests import schema
+from tests.values import shape_at
 
 VERSION_1 = Path(__file__).parent / "samples" / "version-1"
 RUN = (VERSION_1 / "measurements.jsonl").read_bytes()
@@ -45,12 +45,14 @@ def test_a_version_1_run_gives_its_rules_again():
 
 
 def test_the_range_bounds_nrhs_and_the_factor():
-    covered = Range.of([Problem("", "", 8, 100, 2, False), Problem("", "", 16, 1, 64, False)])
-    assert covered.holds(8, 3, 64, False)
-    assert not covered.holds(8, 4, 64, False)
-    assert not any(covered.holds(8, 1, *rest) for rest in ((65, False), (1, False), (None, False), (2, True)))
-    square = Range.of(Problem("", "", n, 1, n) for n in (8, 16))
-    assert [square.holds(12, 1, nrhs) for nrhs in (11, 12)] == [False, True]
+    covered = Range.of([shape_at(8, 100, 2, False), shape_at(16, 1, 64, False)])
+    assert shape_at(8, 3, 64, False) in covered
+    assert shape_at(8, 4, 64, False) not in covered
+    assert not any(
+        shape_at(8, 1, *rest) in covered for rest in ((65, False), (1, False), (None, False), (2, True))
+    )
+    square = Range.of(shape_at(n, 1, n) for n in (8, 16))
+    assert [shape_at(12, 1, nrhs) in square for nrhs in (11, 12)] == [False, True]
 
 
 def test_choose():
@@ -82,8 +84,8 @@ def test_what_was_not_measured_is_left_to_stock(problem):
 
 def test_the_range_also_bounds_the_work(simulated_fit):
     entry = simulated_fit.tables["thresholds"].entries["inv", "float32"]
-    assert [entry.choose(2048, batch, "any") == "stock" for batch in (4, 5)] == [False, True]
-    assert [entry.choose(64, batch, "any") == "stock" for batch in (36864, 36865)] == [False, True]
+    assert [entry.choose(shape_at(2048, batch), "any") == "stock" for batch in (4, 5)] == [False, True]
+    assert [entry.choose(shape_at(64, batch), "any") == "stock" for batch in (36864, 36865)] == [False, True]
 
 
 def test_a_rule_is_one_line():

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from autotune.analysis import scoring
 from autotune.analysis.timings import Shape, geometric_mean, shapes_of
+from autotune.core.axes import Option, Size, in_order
+from autotune.core.boxes import Box, join_touching
 from autotune.core.fingerprint import changes
 from autotune.core.measurements import FAULTY, Measurements
-from autotune.core.problem import ANY, NO, STATES, STOCK, YES, Box, join_touching
-from autotune.core.table import UNTRUSTED, Entry, Rule, Table
+from autotune.core.names import ANY, STATES, STOCK, route_label
+from autotune.core.notes import Note, said_once
+from autotune.core.problem import Problem
+from autotune.core.table import Entry, Rule, Table
 from autotune.errors import AutotuneError
-from autotune.fit import caveats
-from autotune.storage.table_file import encode_box
+from autotune.storage.records import encode_box
 
 
 def _uncovered(box: Box, rules: Sequence[Rule]) -> list[Box]:
@@ -38,13 +42,15 @@ def _choices(old: Entry, new: Entry, state: str, within: Box) -> Iterator[tuple[
 
 def _is_covered(box: Box, entries: Sequence[Entry]) -> bool:
     """Whether any call lies in the box and in these ranges. Only its least corners need a look."""
-    n, nrhs, upper = box.n.low, box.nrhs.low, bool(box.upper.low)
-    corners = [(n, nrhs)] if box.nrhs_is_n != YES else []
-    corners += [(n + 1, nrhs), (n, nrhs + 1)] if box.nrhs_is_n == NO else [(max(n, nrhs),) * 2]
-    return any(
-        box.holds(*call) and all(entry.range.holds(*call) for entry in entries)
-        for call in ((size, box.batch.low, sides, upper) for size, sides in corners)
+    axes = in_order(axis.declared for axis, _ in box.others)
+    sizes = {axis: box.span(axis).low for axis in axes if isinstance(axis, Size)}
+    options = {axis: axis.values[box.span(axis).low] for axis in axes if isinstance(axis, Option)}
+    corners = (
+        Problem("", "", n, box.batch.low, [*zip(sizes, others, strict=True), *options.items()])
+        for n in {box.n.low, box.n.low + 1, *sizes.values()}
+        for others in product(*({low, low + 1, n} for low in sizes.values()))
     )
+    return any(corner in box and all(corner in entry.range for entry in entries) for corner in corners)
 
 
 def moves(old: Entry, new: Entry) -> list[tuple[Box, tuple[str, str], tuple[str, ...]]]:
@@ -91,16 +97,20 @@ def _range_text(entry: Entry) -> str:
     return f"n {entry.range.box.n}, batch {entry.range.box.batch}"
 
 
-def _entry(old: Entry, new: Entry | None, shapes: Sequence[Shape], notes: list[str]) -> dict[str, Any]:
-    name, routes = f"{old.op} {old.dtype}", sorted({*old.routes, *(new.routes if new else ())})
+def _entry(old: Entry, new: Entry | None, shapes: Sequence[Shape], notes: list[Note | str]) -> dict[str, Any]:
+    routes = sorted({*old.routes, *(new.routes if new else ())})
     if new:
         for change, lone in (
             ("gone", set(old.routes) - set(new.routes)),
             ("new", set(new.routes) - set(old.routes)),
         ):
-            notes += [f"{name}: {change} among the routes: {', '.join(sorted(lone))}."] * bool(lone)
+            notes += [
+                Note(old.op, old.dtype, f"{change} among the routes: {', '.join(sorted(lone))}.")
+            ] * bool(lone)
         if _range_text(old) != _range_text(new):
-            notes.append(f"{name}: the range was {_range_text(old)}, and is now {_range_text(new)}.")
+            notes.append(
+                Note(old.op, old.dtype, f"the range was {_range_text(old)}, and is now {_range_text(new)}.")
+            )
     return {
         "op": old.op,
         "dtype": old.dtype,
@@ -117,25 +127,28 @@ def _machine_changes(old: Table, new: Table) -> list[str]:
     return list(dict.fromkeys(change for own in nearest for change in own))
 
 
-def _shapes(run: Measurements) -> Iterator[Shape]:
+def _shapes(run: Measurements, old: Iterable[Table]) -> Iterator[Shape]:
     """A route that the survey found broken has no cells, and fails everywhere."""
+    routes = {
+        (entry.op, route) for table in old for entry in table.entries.values() for route in entry.routes
+    }
     broken: dict[tuple[str, str], set[str]] = defaultdict(set)  # by machine and op
-    for machine in run.machines:
-        for label, why in machine.unavailable.items():
-            route, _, op = label.partition(" for ")
-            broken[machine.id, op or "inv"] |= {route} if why.startswith(FAULTY) else set()
+    for machine, (op, route) in product(run.machines, routes):
+        why = machine.unavailable.get(route_label(op, route))
+        if why and why.status in FAULTY:
+            broken[machine.id, op].add(route)
     for shape in shapes_of(run.cells):
-        routes = broken[shape.machine, shape.problem.op]
-        yield replace(shape, unusable=shape.unusable | routes, faulty=shape.faulty | routes)
+        failing = broken[shape.machine, shape.problem.op]
+        yield replace(shape, unusable=shape.unusable | failing, faulty=shape.faulty | failing)
 
 
 def compare(pairs: Sequence[tuple[Table, Table]], run: Measurements | None) -> dict[str, Any]:
     """`pairs` has an old and a new table of each kind. Without timings there are only the moves."""
-    by_kind = defaultdict(list)
-    for shape in _shapes(run) if run else ():
-        by_kind[shape.problem.kind].append(shape)
+    by_pair = defaultdict(list)
+    for shape in _shapes(run, (old for old, _ in pairs)) if run else ():
+        by_pair[shape.problem.op_and_dtype].append(shape)
     entries: list[dict[str, Any]] = []
-    notes: list[str] = []
+    notes: list[Note | str] = []
     for old, new in pairs:
         for age, lacking in (
             ("old", new.entries.keys() - old.entries),
@@ -143,9 +156,9 @@ def compare(pairs: Sequence[tuple[Table, Table]], run: Measurements | None) -> d
         ):
             names = ", ".join(map(" ".join, sorted(lacking)))
             notes += [f"The {age} {old.kind}.json has no rules for {names}."] * bool(lacking)
-        for kind in old.entries:
-            if kind in new.entries or by_kind[kind]:
-                figures = _entry(old.entries[kind], new.entries.get(kind), by_kind[kind], notes)
+        for pair in old.entries:
+            if pair in new.entries or by_pair[pair]:
+                figures = _entry(old.entries[pair], new.entries.get(pair), by_pair[pair], notes)
                 entries.append({"table": old.kind, **figures})
     if not entries:
         raise AutotuneError("OLD and NEW have no op and dtype in common.", "Sweep again with the old flags.")
@@ -156,5 +169,5 @@ def compare(pairs: Sequence[tuple[Table, Table]], run: Measurements | None) -> d
         "entries": entries,
         "regret": max((own["regret"] for own in scores if "regret" in own), default=None),
         "failed": sum(max((own["failed"] for own in entry["old"].values()), default=0) for entry in entries),
-        "notes": [*caveats.said_once(notes), *(note for note in pairs[0][1].notes if UNTRUSTED in note)],
+        "notes": [*said_once(notes), *pairs[0][1].doubts],
     }

@@ -8,8 +8,8 @@ from statistics import median
 
 from autotune.analysis.timings import ignores_state
 from autotune.core.measurements import SENTINEL, TIMED, Cell
-from autotune.core.problem import FAST, SLOW, Problem
-from autotune.ops.catalog import CUSOLVER, MAGMA
+from autotune.core.names import CUSOLVER, FAST, MAGMA, SLOW
+from autotune.core.problem import Problem
 
 FELT = 1.10  # slow over fast, from which a route counts as feeling the state
 UNEXPLAINED = 1.15  # between two histories that left the same state
@@ -42,7 +42,7 @@ class Sentinels:
         return {route for route, ratios in self.slowdowns().items() if max(ratios.values()) >= FELT}
 
     def wrongly_declared(self) -> set[str]:
-        """Routes that feel the state although the catalog says that they do not."""
+        """Routes that feel the state although their declaration says that they do not."""
         return {route for route in self.routes_that_feel() if ignores_state(self.problems[0].op, route)}
 
     def against_pinned(self) -> dict[tuple[str, Problem], float]:

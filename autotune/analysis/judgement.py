@@ -8,7 +8,7 @@ from autotune.analysis import scoring
 from autotune.analysis.options import FitOptions
 from autotune.analysis.timings import Shape, routes_in, shapes_of
 from autotune.core.measurements import Measurements
-from autotune.core.problem import STOCK
+from autotune.core.names import STOCK
 from autotune.core.table import Entry, Table
 from autotune.errors import AutotuneError
 
@@ -36,7 +36,7 @@ def _entry_figures(entry: Entry, shapes: list[Shape], baseline: str | None) -> d
         "noise_floor": scoring.by_state(scoring.second_opinion(shapes, entry.routes)),
         "worst_misses": [
             {
-                **o.shape.problem.sizes, "state": o.state,
+                **o.shape.problem.values_by_name, "state": o.state,
                 "chosen": o.route, "best": o.best_route, "regret": round(o.regret, 4),
             }
             for o in misses[:MISSES_SHOWN]
@@ -49,15 +49,15 @@ def score(table: Table, run: Measurements, options: FitOptions) -> dict[str, Any
     shapes = shapes_of(run.cells)
     options.check_against(shapes)
     shapes = [shape for shape in shapes if options.selects(shape.problem)]
-    kinds = sorted({(shape.problem.op, shape.problem.dtype) for shape in shapes})
+    pairs = sorted({(shape.problem.op, shape.problem.dtype) for shape in shapes})
     entries = [
         _entry_figures(
-            table.entries[kind],
-            [s for s in shapes if (s.problem.op, s.problem.dtype) == kind],
+            table.entries[pair],
+            [s for s in shapes if (s.problem.op, s.problem.dtype) == pair],
             options.baseline,
         )
-        for kind in kinds
-        if kind in table.entries
+        for pair in pairs
+        if pair in table.entries
     ]
     outcomes = [outcome for entry in entries for outcome in entry.pop("outcomes")]
     if not any(outcome.time for outcome in outcomes):
@@ -67,7 +67,7 @@ def score(table: Table, run: Measurements, options: FitOptions) -> dict[str, Any
             f"The table has {offered or 'no rules'}. Check --ops, --dtypes and the routes' names.",
         )
     notes = [note for machine in run.machines for note in machine.notes]
-    notes += [f"The table has no rules for {' '.join(kind)}." for kind in kinds if kind not in table.entries]
+    notes += [f"The table has no rules for {' '.join(pair)}." for pair in pairs if pair not in table.entries]
     return {
         "table": table.kind,
         "timings": sorted({machine.origin for machine in run.machines}),

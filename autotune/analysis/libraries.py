@@ -6,9 +6,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from autotune.core.axes import Axis, Value
+from autotune.core.boxes import Box, join_neighbours
 from autotune.core.measurements import Trace
-from autotune.core.problem import YES, Box, Problem, Span, distance, join_neighbours
-from autotune.ops.stock import OWN_LU
+from autotune.core.problem import Problem, nearest_to
+from autotune.core.spans import YES, Span
+from autotune.ops.releases import OWN_LU
 
 NONE_KNOWN = ("other",)
 # Only kernels that factor, pivot or solve count. All three libraries multiply through cuBLAS.
@@ -37,7 +40,7 @@ def traces_of(traces: Iterable[Trace], op: str, dtype: str, route: str) -> list[
 
 
 def nearest(traces: Sequence[Trace], problem: Problem) -> Trace:
-    return min(traces, key=lambda trace: distance(trace.problem, problem))
+    return traces[nearest_to(problem, [trace.problem for trace in traces])[1]]
 
 
 def within(traces: Sequence[Trace], box: Box) -> tuple[str, ...]:
@@ -45,7 +48,11 @@ def within(traces: Sequence[Trace], box: Box) -> tuple[str, ...]:
     if not traces:
         return ()
     inside = [trace for trace in traces if trace.problem in box]
-    corner = Problem("", "", box.n.low, box.batch.low, box.n.low if box.nrhs_is_n == YES else box.nrhs.low)
+    sizes: dict[Axis, Value] = {
+        size: box.n.low if box.span(size.is_n) == YES else box.span(size).low
+        for size in traces[0].problem.other_sizes
+    }
+    corner = Problem("", "", box.n.low, box.batch.low, sizes)
     return tuple(sorted({name for trace in inside or [nearest(traces, corner)] for name in trace.libraries}))
 
 

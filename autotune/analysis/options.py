@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from autotune.analysis.timings import Shape, routes_in
+from autotune.core.names import IN_PYTORCH
 from autotune.core.problem import Problem
 from autotune.errors import UsageError
-from autotune.ops.catalog import IN_PYTORCH
 
 
 @dataclass(frozen=True)

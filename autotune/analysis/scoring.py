@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autotune.analysis.timings import CLEAR, Shape, geometric_mean, times_among, winner
-from autotune.core.problem import ANY, STATES, STOCK
+from autotune.core.names import ANY, STATES, STOCK
 from autotune.core.table import Entry
 
 Policy = Callable[[Shape, str], str]  # from a shape and a state to a route
@@ -46,7 +46,7 @@ def judge(choose: Policy, shapes: Iterable[Shape], routes: Collection[str], base
 
 
 def follow(entry: Entry, *, blind: bool = False) -> Policy:
-    return lambda shape, state: entry.choose_for(shape.problem, ANY if blind else state)
+    return lambda shape, state: entry.choose(shape.problem, ANY if blind else state)
 
 
 def second_opinion(shapes: Iterable[Shape], routes: Collection[str]) -> list[Outcome]:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from statistics import median
 
 from autotune.core.measurements import DROPPED, FAULTY, FIT, OK, SENTINEL, TIMED, UNUSABLE, Cell
-from autotune.core.problem import ANY, FAST, SLOW, Problem
-from autotune.ops import catalog
+from autotune.core.names import ANY, FAST, SLOW
+from autotune.core.problem import Problem
+from autotune.ops.registry import timed_route
 
 CLEAR = 1.03  # a route is clearly better than another from this ratio of their times
 
@@ -91,8 +92,7 @@ def routes_in(shapes: Iterable[Shape]) -> set[str]:
 
 
 def ignores_state(op: str, route: str) -> bool:
-    spec = catalog.find(op, route)
-    return spec is not None and not spec.feels_state
+    return not timed_route(op, route).feels_state
 
 
 def _reduce(cells: Iterable[Cell]) -> Times:
@@ -102,8 +102,8 @@ def _reduce(cells: Iterable[Cell]) -> Times:
     times: dict[str, dict[str, float]] = defaultdict(dict)
     for (state, route), group in sorted(grouped.items()):
         # A dropped timing is a floor. It counts only where no round went to the end.
-        best_kind = OK if any(cell.status == OK for cell in group) else DROPPED
-        times[state][route] = median(median(cell.samples) for cell in group if cell.status == best_kind)
+        best_status = OK if any(cell.status == OK for cell in group) else DROPPED
+        times[state][route] = median(median(cell.samples) for cell in group if cell.status == best_status)
     for (state, route), group in sorted(grouped.items()):
         for other in times:
             if state == ANY or ignores_state(group[0].problem.op, route):
@@ -138,6 +138,6 @@ def shapes_of(cells: Iterable[Cell]) -> list[Shape]:
     """Every shape but the sentinels, in an order that does not depend on the order of the cells."""
     grouped = defaultdict(list)
     for cell in cells:
-        if cell.use != SENTINEL and not catalog.is_withdrawn(cell.route, cell.problem):
+        if cell.use != SENTINEL and not timed_route(cell.problem.op, cell.route).is_withdrawn(cell.problem):
             grouped[cell.problem, cell.machine].append(cell)
     return [combine(grouped[key]) for key in sorted(grouped)]

@@ -8,13 +8,9 @@ from typing import Any
 
 from autotune.analysis.timings import CLEAR, geometric_mean
 from autotune.bench.shapes import MODES, SINGLE
-from autotune.core.problem import Problem
+from autotune.storage.records import decode_problem
 
 Row = Mapping[str, Any]
-
-
-def problem_of(row: Row) -> Problem:
-    return Problem(row["op"], row["dtype"], row["n"], row["batch"], row.get("nrhs"), row.get("upper"))
 
 
 def _gain(times: Mapping[str, float]) -> float:
@@ -40,7 +36,7 @@ def _of_mode(rows: Sequence[Row], mode: str) -> dict[str, Any]:
         "confirmed_losses": sum(settled_gain(row, mode) < 1 / CLEAR for row in rows),
         "confirmed_under_0.9": sum(settled_gain(row, mode) < 0.9 for row in rows),
         "worst": settled_gain(worst, mode),
-        "worst_at": str(problem_of(worst)),
+        "worst_at": str(decode_problem(worst)),
     }
 
 

@@ -10,16 +10,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from autotune.bench import figures, shapes
+from autotune.core.names import CPU, CUDA, DEFAULT_OP
 from autotune.core.problem import Problem
 from autotune.core.workload import WorkloadItem
 from autotune.errors import AutotuneError
-from autotune.ops import catalog
+from autotune.ops.registry import OPS
 from autotune.plan.plan import Plan, fits_in_limit
 from autotune.runtime.selection import Selection
 from autotune.workers.processes import Worker, WorkerLostError
 
 FORMAT, VERSION = "autotune-bench", 1
-PEERS = {catalog.CUDA: ("cupy", "jax"), catalog.CPU: ("numpy",)}
+PEERS = {CUDA: ("cupy", "jax"), CPU: ("numpy",)}
 MAX_SHAPES = 1000  # drawn, and again from a workload
 _TIMEOUT_S = 180.0
 _MAX_RESTARTS = 3
@@ -80,9 +81,9 @@ class _Team:
             ) from None
 
     def row(self, problem: Problem) -> Row:
-        is_inverse = problem.op == "inv"
-        row = self.ask("measure", problem, shapes.MODES if is_inverse else (shapes.SINGLE,))
-        peers = {peer.name: peer.measure(problem) for peer in self.peers if is_inverse}
+        is_default_op = problem.op == DEFAULT_OP
+        row = self.ask("measure", problem, shapes.MODES if is_default_op else (shapes.SINGLE,))
+        peers = {peer.name: peer.measure(problem) for peer in self.peers if is_default_op}
         return {**problem.record, **row, "peers_us": peers}
 
 
@@ -123,7 +124,7 @@ def run(
             for problem, row in zip(problems, rows, strict=True):
                 if modes := figures.apparent_losses(row):
                     row.setdefault("again_us", []).append(team.ask("measure", problem, modes)["times_us"])
-        passing = [cost for op in catalog.OPS for cost in team.ask("passing_costs", op)]
+        passing = [cost for op in OPS for cost in team.ask("passing_costs", op)]
         notes += team.ask("faults")
     if slow := sum(not row["fast_state"] for row in rows):
         notes.append(

@@ -11,9 +11,8 @@ import numpy as np
 
 from autotune.core.problem import Problem
 from autotune.measure.timer import Timer
+from autotune.ops.lu import peers
 from autotune.workers import serving
-
-_MAX_DRAWN = 2**21  # elements; a larger batch repeats them
 
 
 @dataclass(frozen=True)
@@ -30,9 +29,10 @@ def _cupy(gpu: int) -> _Peer:
 
     device = cupy.cuda.Device(gpu)
     device.use()
+    function = peers.function_in(cupy.linalg)
 
     def invert(matrices: Any) -> Any:
-        inverse = cupy.linalg.inv(matrices)
+        inverse = function(matrices)
         device.synchronize()
         return inverse
 
@@ -45,7 +45,7 @@ def _jax(gpu: int) -> _Peer:
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    device, jitted = jax.devices("gpu")[gpu], jax.jit(jax.numpy.linalg.inv)
+    device, jitted = jax.devices("gpu")[gpu], jax.jit(peers.function_in(jax.numpy.linalg))
     return _Peer(
         jax.__version__,
         lambda matrices: jax.device_put(matrices, device),
@@ -54,16 +54,7 @@ def _jax(gpu: int) -> _Peer:
 
 
 def _numpy(gpu: int) -> _Peer:
-    return _Peer(np.__version__, np.asarray, np.linalg.inv)
-
-
-def _matrices(problem: Problem) -> Any:
-    """Like those that PyTorch gets: a heavy diagonal, with the rows shuffled."""
-    n, generator = problem.n, np.random.default_rng(problem.n)
-    count = min(problem.batch, max(1, _MAX_DRAWN // n**2))
-    drawn = (generator.uniform(-1, 1, (count, n, n)) * n**-0.5 + 3 * np.eye(n)).astype(problem.dtype)
-    shuffled = np.take_along_axis(drawn, generator.random((count, n, 1)).argsort(axis=1), axis=1)
-    return np.resize(shuffled, (problem.batch, n, n))
+    return _Peer(np.__version__, np.asarray, peers.function_in(np.linalg))
 
 
 class _Requests:
@@ -75,10 +66,10 @@ class _Requests:
         return self._peer.version
 
     def measure(self, problem: Problem) -> float:
-        peer, on_host = self._peer, _matrices(problem)
+        peer, on_host = self._peer, peers.make_input(problem)
         matrices = peer.send(on_host)
         last = peer.fetch(peer.invert(matrices)[-1])
-        if not np.allclose(on_host[-1] @ last[:, 0], np.eye(problem.n, 1)[:, 0], atol=1e-2):
+        if not peers.is_right(on_host[-1], last):
             raise RuntimeError("its answer is wrong")
         times = self._timer.medians(["peer"], lambda name: lambda: peer.invert(matrices))
         peer.tidy()

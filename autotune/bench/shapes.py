@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import random
 
+from autotune.core.axes import NRHS
+from autotune.core.names import CPU, CUDA, DEFAULT_OP, REAL_DTYPES
 from autotune.core.problem import Problem
-from autotune.ops import catalog
+from autotune.ops.registry import OPS
 from autotune.plan.grid import log_uniform
 
 # The largest n, batch, n²·batch and n³·batch.
-_BOUNDS = {catalog.CUDA: (2048, 2**17, 2**26, 2**35), catalog.CPU: (64, 256, 2**14, 2**18)}
+_BOUNDS = {CUDA: (2048, 2**17, 2**26, 2**35), CPU: (64, 256, 2**14, 2**18)}
 
 SINGLE, CHECKED, BACK_TO_BACK, WITH_BACKWARD = MODES = ("single", "checked", "back_to_back", "with_backward")
 IN_A_ROW = 8  # calls back to back
@@ -22,9 +24,9 @@ def drawn(count: int, seed: int, device: str) -> list[Problem]:
 
     problems: dict[Problem, None] = {}
     while len(problems) < count:
-        dtype = catalog.REAL_DTYPES[len(problems) % 2]
+        dtype = REAL_DTYPES[len(problems) % 2]
         n, batch = log_uniform(generator, 2, largest_n), log_uniform(generator, 1, largest_batch)
-        problem = Problem("inv", dtype, n, batch)
+        problem = Problem(DEFAULT_OP, dtype, n, batch)
         if problem.elements <= elements and problem.work <= work:
             problems[problem] = None
     return list(problems)
@@ -33,8 +35,8 @@ def drawn(count: int, seed: int, device: str) -> list[Problem]:
 def small(op: str) -> list[Problem]:
     """From the least up: among these are the calls on which the cost of passing on shows most."""
     return [
-        catalog.OPS[op].problem(dtype, n, batch, nrhs=1, upper=False)
+        OPS[op].problem(dtype, n, batch, {NRHS: 1})
         for n in (1, 4, 16, 32, 64, 96, 128, 192)
         for batch in (1, 2, 4, 32)
-        for dtype in catalog.REAL_DTYPES
+        for dtype in REAL_DTYPES
     ]

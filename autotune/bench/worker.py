@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import operator
 import time
 from collections.abc import Callable
 from statistics import median
@@ -11,16 +12,17 @@ from typing import Any
 
 import torch
 
-from autotune import ops
 from autotune.bench import shapes
 from autotune.bench.shapes import BACK_TO_BACK, CHECKED, IN_A_ROW, SINGLE, WITH_BACKWARD
-from autotune.core.problem import FAST, STOCK, Problem
+from autotune.core.names import CUDA, DEFAULT_OP, FAST, STOCK
+from autotune.core.problem import Problem
 from autotune.errors import AutotuneError
 from autotune.gpu import fingerprint, states
 from autotune.measure.bench import Bench
-from autotune.ops import catalog
+from autotune.ops import checking
+from autotune.ops.checking import as_tuple, reference
+from autotune.ops.registry import OPS
 from autotune.plan.plan import Plan
-from autotune.routes.pytorch import FUNCTIONS
 from autotune.runtime import dispatcher
 from autotune.runtime.rerouting import Rerouting
 from autotune.runtime.selection import Selection
@@ -35,14 +37,15 @@ Call = Callable[[], Any]
 
 
 def _call(mode: str, op: str, arguments: tuple[Any, ...]) -> Call:
-    single = functools.partial(FUNCTIONS[op], *arguments)
-    if mode == CHECKED:
-        return functools.partial(torch.linalg.inv, *arguments)
+    function = reference(op).stock
+    single = functools.partial(function, *arguments)
+    if mode == CHECKED and (wait := OPS[op].hidden_wait):
+        return functools.partial(operator.attrgetter(wait.function)(torch), *arguments)
     if mode == BACK_TO_BACK:
         return lambda: [single() is None for _ in range(IN_A_ROW)]
     if mode == WITH_BACKWARD:
         leaf = arguments[0].detach().requires_grad_()
-        return lambda: torch.autograd.grad(torch.linalg.inv_ex(leaf).inverse, leaf, arguments[0])
+        return lambda: torch.autograd.grad(function(leaf)[0], leaf, arguments[0])
     return single
 
 
@@ -57,8 +60,8 @@ class _Requests:
             )
         self._bench = Bench(plan, lambda route: None)
         self._rerouting = Rerouting(selection)
-        self._index = plan.gpu if plan.device == catalog.CUDA else -1
-        self._chooser = self._rerouting.routers[plan.device].chooser
+        self._index = plan.gpu if plan.device == CUDA else -1
+        self._chooser = self._rerouting.devices[plan.device].chooser
         gc.freeze()
         return fingerprint.of_gpu(None) if self._bench.state else fingerprint.of_host()
 
@@ -93,8 +96,8 @@ class _Requests:
 
     def measure(self, problem: Problem, modes: tuple[str, ...]) -> dict[str, Any]:
         arguments = self._bench.make_input(problem)
-        answer = ops.as_tuple(self._select(_call(SINGLE, problem.op, arguments), ENABLED)())
-        if wrong := ops.module(problem.op).check(*arguments, *answer):
+        answer = as_tuple(self._select(_call(SINGLE, problem.op, arguments), ENABLED)())
+        if wrong := checking.why_wrong(problem.op, arguments, answer):
             raise AutotuneError(f"With the table on, {problem} is wrong: {wrong}.", "Do not use this table.")
         del answer
         # In the slow state stock would lose more than the table wins.
@@ -102,7 +105,7 @@ class _Requests:
         times = {mode: self._medians(_call(mode, problem.op, arguments), STOCK, ENABLED) for mode in modes}
         if BACK_TO_BACK in times:
             times[BACK_TO_BACK] = {name: us / IN_A_ROW for name, us in times[BACK_TO_BACK].items()}
-        floor = self._floor_us(problem, arguments[0]) if problem.op == "inv" and len(modes) > 1 else None
+        floor = self._floor_us(problem, arguments[0]) if problem.op == DEFAULT_OP and len(modes) > 1 else None
         if self._bench.state and torch.cuda.memory_reserved() > 8 << 30:
             torch.cuda.empty_cache()  # the peers need room too
         return {"route": self._route(problem), "fast_state": is_fast, "times_us": times, "floor_us": floor}
@@ -112,8 +115,8 @@ class _Requests:
         ways: dict[bool, Problem] = {}
         for problem in shapes.small(op) if op in self._chooser.ops else ():
             choice = self._chooser.choose(problem, self._index)
-            if not (choice.runner or choice.by_state):
-                ways.setdefault(choice.is_quick, problem)
+            if not (choice.target or choice.by_state):
+                ways.setdefault(choice.may_hold_gil, problem)
         costs = []
         for quick, problem in ways.items():
             call = _call(SINGLE, op, self._bench.make_input(problem))

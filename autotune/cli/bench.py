@@ -12,15 +12,16 @@ import typer
 from autotune.bench import figures, manager, shapes
 from autotune.cli import values
 from autotune.cli.printing import print_grid, print_json, say, stages
+from autotune.core.names import CPU, CUDA, DEFAULT_OP
 from autotune.errors import AutotuneError, UsageError
-from autotune.ops import catalog
 from autotune.plan.plan import Plan
 from autotune.report.document import TextTable, microseconds, ratio
 from autotune.runtime import selection
+from autotune.storage.records import decode_problem
 
 _TITLES = {
-    shapes.SINGLE: "inv_ex and a wait",
-    shapes.CHECKED: "linalg.inv",
+    shapes.SINGLE: f"{DEFAULT_OP}_ex and a wait",
+    shapes.CHECKED: f"linalg.{DEFAULT_OP}",
     shapes.BACK_TO_BACK: f"{shapes.IN_A_ROW} calls back to back",
     shapes.WITH_BACKWARD: "forward and backward",
 }
@@ -29,7 +30,7 @@ _TITLES = {
 def _print_workload(rows: list[dict[str, Any]], peers: list[str]) -> None:
     cells = [
         (
-            figures.problem_of(row),
+            decode_problem(row),
             row["route"],
             *(microseconds(row["times_us"][shapes.SINGLE][name]) for name in ("stock", "enabled")),
             ratio(figures.settled_gain(row)),
@@ -95,8 +96,8 @@ def bench(
     """Time the public inverse with a table on, beside stock, CuPy, JAX and the floor."""
     if (gpu is not None) == cpu:
         raise UsageError("Say what to time.", "Give exactly one of --gpu N and --cpu.")
-    plan = Plan(device=catalog.CPU if cpu else catalog.CUDA, gpu=gpu or 0, seed=seed)
-    items = values.items(workload, plan.device)
+    plan = Plan(device=CPU if cpu else CUDA, gpu=gpu or 0, seed=seed)
+    items = values.workload_items(workload, plan.device)
     chosen = replace(selection.select(table, force), plugins=values.plug_ins(plugin))
     if not any(each.device == plan.device for each in chosen.candidates):
         hint = "Give --table the folder of a sweep with --cpu." if cpu else " ".join(chosen.warnings)

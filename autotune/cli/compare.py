@@ -11,11 +11,10 @@ from autotune import pipeline
 from autotune.cli import values
 from autotune.cli.printing import complain, print_grid, print_json, say
 from autotune.core.measurements import REPLAYED
-from autotune.core.problem import ANY, STATES
+from autotune.core.names import ANY, STATES
 from autotune.errors import UsageError
-from autotune.report import figures
 from autotune.report.document import TextTable, ratio
-from autotune.storage.table_file import decode_box
+from autotune.storage.records import decode_box
 
 MOVES_SHOWN = 20
 
@@ -43,11 +42,11 @@ def _print_moves(result: dict[str, Any]) -> None:
         (
             entry["table"], f"{entry['op']} {entry['dtype']}",
             "both" if set(STATES) <= set(move["states"]) else move["states"][0],
-            box.n, ", ".join(filter(None, [str(box.batch), figures.variant_text(box)])),
+            box.n, ", ".join(filter(None, [str(box.batch), box.variant])),
             move["old"], move["new"], move["shapes"], ratio(move["cost"]),
         )
         for entry, move in moves[:MOVES_SHOWN]
-        for box in [decode_box(move)]
+        for box in [decode_box(move, entry["op"])]
     ]  # fmt: skip
     say("Where the route has changed, and the old route's time over the new one's there:")
     print_grid(TextTable(("table", "op", "state", "n", "batch", "was", "now", "shapes", "cost"), rows))

@@ -11,8 +11,9 @@ import typer
 from autotune.cli import values
 from autotune.cli.printing import print_grid, print_json, say, stages
 from autotune.core.measurements import NO_MAGMA
+from autotune.core.names import PREFERENCES
 from autotune.doctor import examination
-from autotune.ops import catalog
+from autotune.ops.lu import REPORTED_IN_2021
 from autotune.report.document import TextTable, microseconds, ratio
 from autotune.runtime import selection
 
@@ -31,7 +32,7 @@ def _print_libraries(found: Mapping[str, Any]) -> None:
         return
     say("The libraries whose kernels really ran, on shapes on both sides of PyTorch's switches:")
     rows = [
-        (op, *(", ".join(ran.get(name, ())) or "–" for name in catalog.PREFERENCES))
+        (op, *(", ".join(ran.get(name, ())) or "–" for name in PREFERENCES))
         for op, ran in found["libraries"].items()
     ]
     print_grid(TextTable(("op", "stock", "preferring cusolver", "preferring magma"), rows))
@@ -47,7 +48,7 @@ def _print_tests(tests: list[dict[str, Any]]) -> None:
     if not tests:
         say("The A-B-C test needs MAGMA's inverse, and did not run.")
         return
-    say(f"The A-B-C test, with MAGMA on {examination.REPORTED_IN_2021}, each in a new process:")
+    say(f"The A-B-C test, with MAGMA on {REPORTED_IN_2021}, each in a new process:")
     rows = [
         (_STEP_B[t["history"]], cell(t["before"]), cell(t["after"]), ratio(slowdown(t)), cell(t.get("cured")))
         for t in tests
@@ -85,7 +86,7 @@ def print_findings(found: Mapping[str, Any]) -> None:
     say()
     table = found["table"]
     say(f"The table {table['source']} fits." if table["fits"] else "No table fits.")
-    unavailable = (f"{route}: {why}." for route, why in found["unavailable"].items() if why != NO_MAGMA)
+    unavailable = (f"{route}: {why}." for route, why in found["unavailable"].items() if why != str(NO_MAGMA))
     for line in (*table["remarks"], *unavailable, *found["notes"]):
         say(line)
 

@@ -11,6 +11,7 @@ import typer
 from autotune.cli.printing import complain, print_or_write
 from autotune.errors import AutotuneError, UsageError
 from autotune.export import cpp, preamble, python
+from autotune.ops.registry import OPS
 from autotune.storage import files, run_folder, table_file
 
 
@@ -30,8 +31,8 @@ def _source(path: Path, format: Format) -> str:
         raise AutotuneError(f"{path} has no rules.", "Its notes say why: see `autotune show`.")
     if format == Format.cpp and (missing := preamble.routes_not_in_pytorch(table)):
         complain(
-            f"Warning: PyTorch has no routine for {', '.join(missing)}. For a patch, fit lu_factor and "
-            "lu_solve, or the Cholesky ops, with --routes pytorch."
+            f"Warning: PyTorch has no routine for {', '.join(missing)}. For a patch, fit with --routes "
+            f"pytorch, and with --ops from {', '.join(op.name for op in OPS.values() if not op.patch_through)}."
         )
     with files.decoding(f"The evidence in {path}", "Make the table again with `autotune fit`."):
         return cpp.render(table) if format == Format.cpp else python.render(table)

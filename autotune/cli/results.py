@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from autotune.cli.printing import print_grid, print_json, say
+from autotune.core.axes import COMMON_AXES, Value
 from autotune.core.measurements import MEASURED
+from autotune.core.problem import Problem
 from autotune.fit import machines
 from autotune.fit.tables import Fit
 from autotune.report import evidence, figures, savings, summary, upstream
@@ -16,11 +18,15 @@ from autotune.report.document import Paragraph, TextTable
 from autotune.storage import run_folder
 
 
+def _problem_json(problem: Problem) -> dict[str, Value | None]:
+    return problem.record | {axis.name: problem.get(axis) for axis in COMMON_AXES}
+
+
 def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:
     return {
         "folder": str(folder),
         "files": [str(folder / name) for name in run_folder.FILES],
-        "kinds": list(map(str, run_folder.kinds_in(folder))),
+        "kinds": list(map(str, run_folder.machine_folders(folder))),
         "machines": [
             {"id": m.id, "origin": m.origin, "fingerprint": m.fingerprint} for m in fit.run.machines
         ],
@@ -35,7 +41,10 @@ def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:
                 "rules": {state: len(rules) for state, rules in f.entry.rules.items()},
                 **f.entry.evidence,
                 "machine_costs": list(map(asdict, fit.machine_costs[f.task.kind, f.entry.op, f.entry.dtype])),
-                "disagreements": list(map(asdict, machines.disagreements(f)[1])),
+                "disagreements": [
+                    vars(each) | {"problem": _problem_json(each.problem)}
+                    for each in machines.disagreements(f)[1]
+                ],
             }
             for f in fit.fitted
         ],
@@ -57,10 +66,12 @@ def _print_machines(fit: Fit) -> None:
         say(f"{evidence.title(fitted)}: they disagree on {len(clashes)} of {shared} shared shapes{worst}.")
 
 
-def print_results(fit: Fit, folder: Path, *, as_json: bool, for_a_patch: str | None = None) -> None:
-    """`for_a_patch` is the command to run next, after a sweep of the inverse alone."""
+def print_results(
+    fit: Fit, folder: Path, *, as_json: bool, for_a_patch: tuple[str, str] | None = None
+) -> None:
+    """`for_a_patch` is a reason to sweep other ops, and the command for it."""
     if as_json:
-        print_json(_as_json(fit, folder) | ({"for_a_patch": for_a_patch} if for_a_patch else {}))
+        print_json(_as_json(fit, folder) | ({"for_a_patch": for_a_patch[1]} if for_a_patch else {}))
         return
     for note in fit.notes:
         say(f"Note: {note}")
@@ -84,12 +95,9 @@ def print_results(fit: Fit, folder: Path, *, as_json: bool, for_a_patch: str | N
     say()
     for name in run_folder.FILES:
         say(folder / name)
-    for kind in run_folder.kinds_in(folder):
-        say(f"For one kind of machine alone: {kind}")
+    for own in run_folder.machine_folders(folder):
+        say(f"For one kind of machine alone: {own}")
     if for_a_patch:
         say()
-        say(
-            "PyTorch chooses in lu_factor and lu_solve, not in the inverse. For thresholds that a patch "
-            "can use:"
-        )
-        say(for_a_patch)
+        say(f"{for_a_patch[0]} For thresholds that a patch can use:")
+        say(for_a_patch[1])

@@ -9,9 +9,9 @@ from autotune.analysis.options import FitOptions
 from autotune.cli import values
 from autotune.cli.printing import print_grid, print_json, say
 from autotune.core.measurements import REPLAYED
-from autotune.core.problem import Problem
 from autotune.report import figures
 from autotune.report.document import TextTable, ratio
+from autotune.storage.records import decode_problem
 
 
 def _print_entry_details(entry: dict[str, Any]) -> None:
@@ -60,14 +60,14 @@ def score(
     for entry in result["entries"]:
         _print_entry_details(entry)
     misses = [
-        (Problem(entry["op"], entry["dtype"], m["n"], m["batch"], m.get("nrhs"), m.get("upper")), m)
+        (decode_problem({**m, "op": entry["op"], "dtype": entry["dtype"]}), m)
         for entry in result["entries"]
         for m in entry["worst_misses"]
     ]
     if misses:
         shapes = figures.ShapeColumns(problem for problem, _ in misses)
         rows = [
-            (" ".join(p.kind), *shapes.of(p), m["state"], m["chosen"], m["best"], ratio(m["regret"]))
+            (" ".join(p.op_and_dtype), *shapes.of(p), m["state"], m["chosen"], m["best"], ratio(m["regret"]))
             for p, m in misses
         ]
         say()

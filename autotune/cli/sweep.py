@@ -14,9 +14,10 @@ import typer
 from autotune import pipeline
 from autotune.cli import values
 from autotune.cli.printing import complain, stages
+from autotune.core.names import CPU, CUDA, DEFAULT_OP, DTYPES, IN_PYTORCH
 from autotune.errors import SweepError, UsageError
 from autotune.gpu import outside
-from autotune.ops import catalog
+from autotune.ops.registry import OPS
 from autotune.plan.plan import Plan, covering
 from autotune.runners.placement import Placement
 from autotune.runners.replay import recorded_choices
@@ -45,6 +46,16 @@ def _replay_by_default(*, needs_live: bool) -> str | None:
         )
     complain("There is no NVIDIA GPU here, so this replays a sweep recorded on an H100. Nothing is timed.")
     return "h100"
+
+
+def _for_a_patch(plan: Plan, device: str) -> tuple[str, str] | None:
+    """After a sweep of one op in which PyTorch makes no choice: why it is of no use, and the command that is."""
+    if len(plan.ops) > 1 or not (others := OPS[plan.ops[0]].patch_through):
+        return None
+    return (
+        f"PyTorch chooses in {' and '.join(others)}, not in {plan.ops[0]}.",
+        f"autotune sweep {device} --ops {','.join(others)} --routes {IN_PYTORCH}",
+    )
 
 
 @contextmanager
@@ -80,10 +91,8 @@ def sweep(
         str | None,
         typer.Option(metavar="TIME", help="For everything, start-up and fit included. By default 5m."),
     ] = None,
-    ops: Annotated[list[str] | None, _listed(f"Of {', '.join(catalog.OPS)}. By default inv.")] = None,
-    dtypes: Annotated[
-        list[str] | None, _listed(f"Of {', '.join(catalog.DTYPES)}. By default the first two.")
-    ] = None,
+    ops: Annotated[list[str] | None, _listed(f"Of {', '.join(OPS)}. By default {DEFAULT_OP}.")] = None,
+    dtypes: Annotated[list[str] | None, _listed(f"Of {', '.join(DTYPES)}. By default the first two.")] = None,
     sizes: Annotated[list[str] | None, _listed("Only these n.")] = None,
     batches: Annotated[list[str] | None, _listed("Only these batch sizes.")] = None,
     nrhs: Annotated[
@@ -146,11 +155,13 @@ def sweep(
     choices = {name: value for name, value in given.items() if value}
     choices |= {} if budget is None else {"budget_s": values.seconds(budget)}
     if replay is None:
-        kind = catalog.CPU if cpu else catalog.CUDA
-        items = values.items(workload, kind)
+        timed_on = CPU if cpu else CUDA
+        items = values.workload_items(workload, timed_on)
         choices |= covering(items, choices) if items else {}
         plan = Plan(
-            device=kind, plugged=values.plugged_routes(plugin, kind, choices.get("ops", Plan.ops)), **choices
+            device=timed_on,
+            plugged=values.plugged_routes(plugin, timed_on, choices.get("ops", Plan.ops)),
+            **choices,
         )
         label = "ray" if ray else "cpu" if cpu else f"gpu{'-'.join(map(str, placement.gpus or ['s']))}"
         folder = run_folder.for_sweep(out, label)
@@ -160,7 +171,7 @@ def sweep(
         source = pipeline.read_recording(replay, given["ops"], given["dtypes"])
         narrowed: dict[str, Any] = {"pairs": ()} if given["ops"] or given["dtypes"] else {}
         plan = Plan(**(recorded_choices(source) | choices | narrowed))
-        items = values.items(workload, plan.device) or list(source.workload)
+        items = values.workload_items(workload, plan.device) or list(source.workload)
         folder = run_folder.for_sweep(out, "replay")
         with stages() as announce:
             fit = pipeline.sweep_replayed(
@@ -168,6 +179,5 @@ def sweep(
             )
     from autotune.cli.results import print_results
 
-    device = "--replay h100" if replay is not None else "--gpu 0" if cpu else placement.flags(catalog.CUDA)
-    for_a_patch = f"autotune sweep {device} --ops lu_factor,lu_solve --routes {catalog.IN_PYTORCH}"
-    print_results(fit, folder, as_json=as_json, for_a_patch=for_a_patch if plan.ops == ("inv",) else None)
+    device = "--replay h100" if replay is not None else "--gpu 0" if cpu else placement.flags(CUDA)
+    print_results(fit, folder, as_json=as_json, for_a_patch=_for_a_patch(plan, device))

@@ -20,7 +20,7 @@ def _check_out(out: Path) -> None:
         raise UsageError(f"{out} is a folder.", "Give --out the name of a file.")
     if out.is_file() and out.stat().st_size:
         with out.open("rb") as file:
-            if file.readline(200).strip() != workload_file.encode([]).strip():
+            if not file.readline(200).strip().startswith(workload_file.encode([]).strip()):
                 raise UsageError(f"{out} is no earlier trace, and would be lost.", "Choose another --out.")
     files.check_writable(out)
 
@@ -34,7 +34,7 @@ def trace(
     command = launch.command_for(program, module=module)
     _check_out(out)
     status, counts = launch.count(command, launch.Orders(tracing=True))
-    items = summaries.items(counts)[: workload_file.MAX_ROWS]
+    items = summaries.workload(counts)[: workload_file.MAX_ROWS]
     if status and not items:
         complain(f"autotune: the program failed before any such call, so {out} was not written.")
         launch.exit_as(status)

@@ -12,11 +12,11 @@ from typing import Annotated
 import typer
 
 from autotune.cli.printing import complain
+from autotune.core.axes import SAME_AS_N
 from autotune.core.workload import WorkloadItem
 from autotune.errors import UsageError
 from autotune.ops import plugins
-from autotune.ops.catalog import RouteSpec
-from autotune.plan.plan import SAME_AS_N
+from autotune.ops.route_spec import RouteSpec
 from autotune.readers import workloads
 from autotune.readers.vocabulary import dtype_named, op_named, plain
 
@@ -76,7 +76,7 @@ def plugged_routes(values: list[str] | None, device: str, ops: Sequence[str]) ->
     return tuple(specs)
 
 
-def items(path: Path | None, device: str) -> list[WorkloadItem]:
+def workload_items(path: Path | None, device: str) -> list[WorkloadItem]:
     found, notes = workloads.read(path, device) if path else ([], [])
     for note in notes:
         complain(f"Note: {note}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -45,11 +46,30 @@ MEASURED = "measured"
 REPLAYED = "replayed"
 IMPORTED = "imported"
 
-# Why a route is unavailable, where one of the machine's notes says it for all such routes.
-NO_MAGMA = "unsupported: this PyTorch cannot reach the MAGMA routine that it needs"
 
 # The history of workers that force each state by allocation. Its cells read `pinned:fast` or `pinned:slow`.
 PINNED = "pinned"
+
+
+def handles_in(history: str) -> int | None:
+    """K, for a history that is written `handles:K`."""
+    match = re.fullmatch(r"handles:([1-9]\d*)", history[:20])
+    return int(match[1]) if match else None
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    """Why the survey left a route out on every shape."""
+
+    status: str  # as a cell's, or empty if a file gives none
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.status}: {self.detail}" if self.status else self.detail
+
+
+# One of the machine's notes explains it for all such routes together.
+NO_MAGMA = Unavailable(UNSUPPORTED, "this PyTorch cannot reach the MAGMA routine that it needs")
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,11 +115,12 @@ class Machine:
     fingerprint: Mapping[str, str]
     origin: str = MEASURED
     command: str = ""  # repeats the sweep; for imported timings, the file's name
-    unavailable: Mapping[str, str] = field(default_factory=dict)  # route: why
+    unavailable: Mapping[str, Unavailable] = field(default_factory=dict)  # by the route's label
     traces: tuple[Trace, ...] = ()
     kernels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # route: names
     notes: tuple[str, ...] = ()  # what a reader had to assume, or the survey has to say
     faults: tuple[Cell, ...] = ()  # routes that crashed or hung in the survey
+    waiting_plug_ins: tuple[str, ...] = ()  # by label; a program may take them only where stock waits too
 
     @property
     def name(self) -> str:

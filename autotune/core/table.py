@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from autotune.core.axes import (
+    BATCH,
+    COMMON_AXES,
+    NRHS,
+    UPPER,
+    Axis,
+    M,
+    N,
+    Option,
+    Size,
+    Value,
+    every_axis,
+    in_order,
+)
+from autotune.core.boxes import Box
 from autotune.core.measurements import Machine
-from autotune.core.problem import ANY, EITHER, STATES, STOCK, Box, Problem, Span
+from autotune.core.names import ANY, STATES, STOCK
+from autotune.core.problem import Problem
 from autotune.errors import UsageError
 
-# In a table's notes. Whatever turns the table on repeats such a note.
 UNTRUSTED = "These tables may not hold on an idle machine."
 
 
@@ -23,18 +39,16 @@ class Rule:
     libraries: tuple[str, ...] = ()
 
 
-# The products that bound a range, by their keys in a file.
-PRODUCTS = {
-    "n2_batch": ("n", "n", "batch"),
-    "n3_batch": ("n", "n", "n", "batch"),
-    "n_nrhs_batch": ("n", "nrhs", "batch"),
-    "n2_nrhs_batch": ("n", "n", "nrhs", "batch"),
-}
+Product = tuple[Axis, ...]  # of sizes
 
 
-def _products(n: int, batch: int, nrhs: int | None) -> tuple[int, int, int, int]:
-    elements, sides = n * n * batch, n * (nrhs or 0) * batch
-    return elements, n * elements, sides, n * sides
+def products_for(box: Box) -> dict[str, Product]:
+    """The products of sizes that bound a range with this box, by their keys in a file."""
+    products: dict[str, Product] = {"n2_batch": (N, N, BATCH), "n3_batch": (N, N, N, BATCH)}
+    for size in (axis for axis, _ in box.others if isinstance(axis, Size)):
+        products[f"n_{size.name}_batch"] = N, size, BATCH
+        products[f"n2_{size.name}_batch"] = N, N, size, BATCH
+    return products
 
 
 @dataclass(frozen=True)
@@ -42,42 +56,25 @@ class Range:
     """What was measured. A table says nothing about the rest."""
 
     box: Box
-    max_elements: int  # n² · batch
-    max_work: int  # n³ · batch
-    most_sides: int | None = None  # n · nrhs · batch, where nrhs was measured
-    most_solving: int | None = None  # n² · nrhs · batch
+    largest: Mapping[Product, int]  # large sizes were not timed at large batches
+    own_axes: tuple[Axis, ...] = ()  # the op's axes beyond the common ones, bounded or not
 
     @classmethod
     def of(cls, problems: Iterable[Problem]) -> Range:
         problems = list(problems)
-
-        box = Box(*(Span(min(each), max(each)) for each in zip(*(p.point for p in problems), strict=True)))
-        # What the op lacks, or a file does not say, bounds nothing.
-        if any(problem.nrhs is None for problem in problems):
-            box = replace(box, nrhs=Box().nrhs, nrhs_is_n=EITHER)
-        if any(problem.upper is None for problem in problems):
-            box = replace(box, upper=EITHER)
-        most = [max(each) for each in zip(*(_products(p.n, p.batch, p.nrhs) for p in problems), strict=True)]
-        return cls(box, *most[: 4 if "nrhs" in box.bounds else 2])
-
-    @property
-    def largest(self) -> dict[str, int]:
-        """By the keys of PRODUCTS."""
-        values = self.max_elements, self.max_work, self.most_sides, self.most_solving
-        return {key: value for key, value in zip(PRODUCTS, values, strict=True) if value is not None}
-
-    def holds(self, n: int, batch: int, nrhs: int | None = None, upper: bool | None = None) -> bool:
-        elements, work, sides, solving = _products(n, batch, nrhs)
-        return (
-            self.box.holds(n, batch, nrhs, upper)
-            and elements <= self.max_elements
-            and work <= self.max_work
-            and sides <= (self.most_sides or sides)
-            and solving <= (self.most_solving or solving)
-        )
+        # An axis that some problem does not give bounds nothing.
+        given = in_order(set.intersection(*({axis for axis, _ in problem.others} for problem in problems)))
+        box = Box.around(problems, every_axis(given))
+        largest = {
+            factors: max(math.prod(problem.point(factors)) for problem in problems)
+            for factors in products_for(box).values()
+        }
+        return cls(box, largest, tuple(axis for axis in given if axis not in COMMON_AXES))
 
     def __contains__(self, problem: Problem) -> bool:
-        return self.holds(problem.n, problem.batch, problem.nrhs, problem.upper)
+        return problem in self.box and all(
+            math.prod(problem.point(factors)) <= most for factors, most in self.largest.items()
+        )
 
 
 @dataclass(frozen=True)
@@ -94,16 +91,16 @@ class Entry:
     otherwise_runs: tuple[Rule, ...] = ()  # what that route ran on the traced shapes
     evidence: Mapping[str, Any] = field(default_factory=dict)
 
-    def choose(
-        self, n: int, batch: int, state: str, nrhs: int | None = None, upper: bool | None = None
-    ) -> str:
-        if not self.range.holds(n, batch, nrhs, upper):
+    def choose(self, problem: Problem, state: str) -> str:
+        if problem not in self.range:
             return STOCK
-        holding = (rule.route for rule in self.rules[state] if rule.box.holds(n, batch, nrhs, upper))
-        return next(holding, self.otherwise)
+        return next((rule.route for rule in self.rules[state] if problem in rule.box), self.otherwise)
 
-    def choose_for(self, problem: Problem, state: str) -> str:
-        return self.choose(problem.n, problem.batch, state, problem.nrhs, problem.upper)
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        """The axes beyond n and batch that its range or its rules speak of, without the derived ones."""
+        boxes = [self.range.box, *(rule.box for rules in self.rules.values() for rule in rules)]
+        return in_order((*self.range.own_axes, *(axis.declared for box in boxes for axis, _ in box.others)))
 
     @property
     def chosen_routes(self) -> set[str]:
@@ -127,6 +124,11 @@ class Table:
         """Those that have some route other than stock."""
         return {entry.op for entry in self.entries.values() if entry.chosen_routes - {STOCK}}
 
+    @property
+    def doubts(self) -> list[str]:
+        """The notes that whatever turns the table on must repeat. The file marks them by a sentence."""
+        return [note for note in self.notes if UNTRUSTED in note]
+
     def has_rules_of(self, other: Table) -> bool:
         def choices(table: Table) -> object:
             return {kind: (e.range, e.rules, e.otherwise) for kind, e in table.entries.items()}
@@ -142,19 +144,32 @@ class Table:
         state: str | None = None,
         nrhs: int | None = None,
         upper: bool = False,
+        **others: Value | None,
     ) -> str:
         """The name of the route to take; "stock" for anything that was not measured.
 
         `dtype` is a name such as "float32", or a `torch.dtype`. With `state=None` the rules are those that
         lose least over both states. A solve needs `nrhs`, and is left to stock without it. Ops that have
-        no `nrhs` or no `upper` ignore them.
+        no `nrhs` or no `upper` ignore them. An op's other axes are given by name: `m`, the number of rows,
+        is n by default, and an option has PyTorch's default.
         """
         if state is not None and state not in STATES:
             raise UsageError(f"There is no state {state!r}.", 'Give "fast", "slow" or None.')
         entry = self.entries.get((op, str(dtype).removeprefix("torch.")))
         if entry is None:
             return STOCK
-        return entry.choose(int(n), int(batch), state or ANY, max(0, int(nrhs or 0)), upper)
+        values: dict[Axis, Value | None] = {NRHS: max(0, int(nrhs or 0)) or None, UPPER: bool(upper)}
+        for axis in entry.range.own_axes:
+            value = values[axis] = others.pop(axis.name, None)
+            if isinstance(axis, Size) and value is None and axis.is_n_by_default:
+                values[axis] = int(n)
+            elif isinstance(axis, Option) and value not in (None, *axis.values):
+                return STOCK
+        is_square = others.pop(M.name, None) in (None, n)
+        if others:
+            raise TypeError(f"{op} has no axis {', '.join(others)}")
+        problem = Problem(op, entry.dtype, int(n), int(batch), values)
+        return entry.choose(problem, state or ANY) if is_square else STOCK
 
 
 def fit_command(sources: Sequence[str], out: str, options: Mapping[str, Any]) -> str:

@@ -11,10 +11,10 @@ from typing import Any
 
 from autotune.analysis.libraries import NONE_KNOWN
 from autotune.core.measurements import PINNED, SENTINEL, Cell, Machine
-from autotune.core.problem import FAST, STATES, STOCK, Problem
+from autotune.core.names import CUDA, FAST, MAGMA, PREFERENCES, STATES, STOCK
 from autotune.errors import AutotuneError
-from autotune.ops import catalog
-from autotune.ops.catalog import MAGMA
+from autotune.ops.lu import REPORTED_IN_2021
+from autotune.ops.registry import OPS
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
 from autotune.runtime import selection
@@ -22,15 +22,8 @@ from autotune.workers.pool import WorkerPool
 from autotune.workers.processes import WorkerLostError
 
 BUDGET_S = 56.0
-REPORTED_IN_2021 = Problem("inv", "float32", 32, 4)
 HISTORIES = ("used", "created", "destroyed", "threads")  # step B of each test
-# Where stock has been seen to run MAGMA.
-_ON_STOCK = (
-    Problem("inv", "float32", 96, 32),
-    Problem("lu_factor", "float32", 96, 32),
-    Problem("cholesky_solve", "float32", 32, 4, 32, False),
-    Problem("cholesky_inverse", "float32", 32, 4, None, False),
-)
+_ON_STOCK = [op.problem("float32", *op.shape_on_magma) for op in OPS.values() if op.shape_on_magma]
 _ROUNDS = 3
 
 Ask = Callable[..., Any]
@@ -77,12 +70,12 @@ def table_for(machine: Machine, asked: str | None) -> dict[str, Any]:
         chosen = selection.select(asked, cards=[machine.fingerprint])
     except AutotuneError as error:
         return {"fits": False, "source": None, "remarks": [str(error)]}
-    source = next((each.source for each in chosen.candidates if each.device == catalog.CUDA), None)
+    source = next((each.source for each in chosen.candidates if each.device == CUDA), None)
     return {"fits": source is not None, "source": source, "remarks": list(chosen.warnings)}
 
 
 def examine(gpu: int, table: str | None, started: float, announce: Callable[[str], None]) -> dict[str, Any]:
-    plan = Plan(gpu=gpu, ops=tuple(catalog.OPS), dtypes=("float32",), routes=catalog.PREFERENCES)
+    plan = Plan(gpu=gpu, ops=tuple(OPS), dtypes=("float32",), routes=PREFERENCES)
     notes: list[str] = []
 
     @contextmanager
@@ -124,7 +117,7 @@ def examine(gpu: int, table: str | None, started: float, announce: Callable[[str
     return {
         "fingerprint": dict(machine.fingerprint),
         "libraries": libraries(machine),
-        "unavailable": dict(machine.unavailable),
+        "unavailable": {label: str(why) for label, why in machine.unavailable.items()},
         "abc": tests,
         "slow_state": costs,
         "table": table_for(machine, table),

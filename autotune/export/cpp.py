@@ -2,33 +2,24 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from autotune.core.problem import ANY, FAST, SLOW, STOCK
+from autotune.core.axes import BATCH, COMMON_AXES, Axis, M, N, Option, Size, in_order, is_flag
+from autotune.core.names import ANY, DTYPES, FAST, SLOW, STOCK
 from autotune.core.table import Entry, Table
 from autotune.export import names, preamble
-from autotune.export.branches import Branch, Syntax, branches
-from autotune.ops import catalog
+from autotune.export.branches import Branch, Syntax, branches, own_axes
+from autotune.ops.declaration import UntimedArgument
+from autotune.ops.registry import OPS
 
 PROBE = Path(__file__).with_name("probe.h")
 _GUARD = "AUTOTUNE_RULES_H_"  # with `#pragma once`, compiling the header by itself draws a warning
 _SYNTAX = Syntax(both=" && ", either=" || ", negation="!", divided_by=" / ", true="true", largest=2**63 - 1)
 _STATES = {ANY: "State::kUnknown", FAST: "State::kFast", SLOW: "State::kSlow"}
-_SCALAR_TYPES = dict(zip(catalog.DTYPES, ("Float", "Double", "ComplexFloat", "ComplexDouble"), strict=True))
-_TYPES = {
-    "dtype": "Dtype", "m": "int64_t", "n": "int64_t", "batch": "int64_t", "nrhs": "int64_t", "upper": "bool",
-    "pivot": "bool", "transposed": "bool", "state": "State",
-}  # fmt: skip
-# What a sweep never varies: the test that abstains, and the value that was timed.
-_UNMEASURED = {"lu_factor": "m != n || !pivot", "lu_solve": "transposed"}
-_AS_MEASURED = {
-    "m": "n",
-    "pivot": "/*pivot=*/true",
-    "transposed": "/*transposed=*/false",
-    "state": "known_state",
-}
+_SCALAR_TYPES = dict(zip(DTYPES, ("Float", "Double", "ComplexFloat", "ComplexDouble"), strict=True))
 
 
 def _string(text: str) -> str:
@@ -55,14 +46,30 @@ def _marked(declarations: Mapping[str, str], body: Sequence[str]) -> list[str]:
     return [text if name in used else f"[[maybe_unused]] {text}" for name, text in declarations.items()]
 
 
-def _parameters_of(op: str, entries: Sequence[Entry]) -> list[str]:
-    spec = catalog.op_spec(op)
-    boxes = [e.range.box for e in entries] + [r.box for e in entries for rs in e.rules.values() for r in rs]
-    axes = {axis.removesuffix("_is_n") for box in boxes for axis in box.bounds}
-    present = {"dtype", "n", "batch", "state", *axes, *_used(list(_TYPES), [_UNMEASURED.get(op, "")])}
-    present |= {"nrhs"} if spec.has_nrhs else set()
-    present |= {"upper"} if spec.has_upper else set()
-    return [name for name in _TYPES if name in present]
+def _untimed_arguments(op: str) -> tuple[UntimedArgument, ...]:
+    return OPS[op].untimed_arguments if op in OPS else ()
+
+
+def _type_of(axis: Axis) -> str:
+    if is_flag(axis):
+        return "bool"
+    return "std::string_view" if isinstance(axis, Option) and isinstance(axis.values[0], str) else "int64_t"
+
+
+def _default_of(axis: Axis) -> str:
+    return json.dumps(axis.values[0]) if isinstance(axis, Option) else "0"
+
+
+def _parameters_of(op: str, entries: Sequence[Entry]) -> dict[str, str]:
+    """The type of each, by name. As in LAPACK, the rows come before n."""
+    axes = in_order((N, BATCH, *(OPS[op].axes if op in OPS else ()), *(a for e in entries for a in e.axes)))
+    types = {axis.name: _type_of(axis) for axis in axes}
+    types |= {argument.name: argument.type for argument in _untimed_arguments(op)}
+    return {
+        "dtype": "Dtype",
+        **dict(sorted(types.items(), key=lambda item: item[0] != M.name)),
+        "state": "State",
+    }
 
 
 class _Header:
@@ -70,13 +77,13 @@ class _Header:
         self._table = table
         entries = table.entries.values()
         self._ops = names.distinct((entry.op for entry in entries), names.snake)
-        dtypes = (*catalog.DTYPES, *(entry.dtype for entry in entries), "")  # no dtype has an empty name
+        dtypes = (*DTYPES, *(entry.dtype for entry in entries), "")  # no dtype has an empty name
         self._dtypes = names.distinct(dtypes, lambda name: names.constant(name or "other"))
         self._other_dtype = self._dtypes.pop("")
         self._routes = names.distinct(
             (STOCK, *(r for entry in entries for r in entry.routes)), names.constant
         )
-        self._functions = names.distinct(map(repr, table.entries), lambda kind: f"for_{names.snake(kind)}")
+        self._functions = names.distinct(map(repr, table.entries), lambda pair: f"for_{names.snake(pair)}")
 
     def _return(self, route: str, indent: str) -> str:
         return f"{indent}return Route::{self._routes[route]};"
@@ -89,23 +96,24 @@ class _Header:
             lines += [f"{indent}if ({condition}) {{", self._return(route, indent + "  "), f"{indent}}}"]
         return lines
 
-    def _rules(self, entry: Entry) -> tuple[list[str], str]:
+    def _rules(self, entry: Entry, types: Mapping[str, str]) -> tuple[list[str], str]:
         """The function for one op and dtype, and a call of it."""
         shared, by_state = branches(entry, _SYNTAX)
         body = ["  // Not measured.", *self._ifs([(STOCK, _SYNTAX.out_of_range(entry)), *shared], "  ")]
         for state, own in by_state.items():
             body += [f"  if (state == {_STATES[state]}) {{", *self._ifs(own, "    "), "  }"]
         body.append(self._return(entry.otherwise, "  "))
-        name, used = self._functions[repr((entry.op, entry.dtype))], _used(list(_TYPES), body)
-        parameters = [f"{_TYPES[parameter]} {parameter}" for parameter in used]
+        name, used = self._functions[repr((entry.op, entry.dtype))], _used(list(types), body)
+        parameters = [f"{types[parameter]} {parameter}" for parameter in used]
         return _definition(f"Route {name}", parameters, body), f"detail::{name}({', '.join(used)})"
 
-    def _typed(self, op: str, calls: Mapping[str, str], parameters: Sequence[str]) -> list[str]:
-        body = self._ifs([(STOCK, [_UNMEASURED[op]])], "  ") if op in _UNMEASURED else []
+    def _typed(self, op: str, calls: Mapping[str, str], types: Mapping[str, str]) -> list[str]:
+        is_untimed = _SYNTAX.either.join(argument.is_untimed for argument in _untimed_arguments(op))
+        body = self._ifs([(STOCK, [is_untimed])], "  ") if is_untimed else []
         for dtype, call in calls.items():
             body += [f"  if (dtype == Dtype::{self._dtypes[dtype]}) {{", f"    return {call};", "  }"]
         body.append(self._return(STOCK, "  "))
-        declared = {name: f"{_TYPES[name]} {name}" for name in parameters}
+        declared = {name: f"{type_} {name}" for name, type_ in types.items()}
         declared["state"] += f" = {_STATES[ANY]}"
         return _definition(f"Route choose_{self._ops[op]}", _marked(declared, body), body)
 
@@ -141,16 +149,21 @@ class _Header:
             ),
         ]
 
-    def _on_strings(self, parameters: Mapping[str, Sequence[str]]) -> list[str]:
+    def _on_strings(self, parameters: Mapping[str, Mapping[str, str]]) -> list[str]:
         body = [f"  Dtype known_dtype = Dtype::{self._other_dtype};"]
         for name, member in self._dtypes.items():
             body += [f"  if (dtype == {_string(name)}) {{", f"    known_dtype = Dtype::{member};", "  }"]
         body += [f"  State known_state = {_STATES[ANY]};"]
         for state in (FAST, SLOW):
             body += [f'  if (state == "{state}") {{', f"    known_state = {_STATES[state]};", "  }"]
-        calls = []
+        axes, calls = (*COMMON_AXES, *own_axes(self._table)), []
+        values = {"dtype": "known_dtype", "state": "known_state"}
+        values |= {
+            a.name: f"{a.name} ? {a.name} : n" for a in axes if isinstance(a, Size) and a.is_n_by_default
+        }
         for op, own in parameters.items():
-            calls.append(", ".join(["known_dtype", *(_AS_MEASURED.get(name, name) for name in own[1:])]))
+            as_timed = values | {argument.name: argument.as_timed for argument in _untimed_arguments(op)}
+            calls.append(", ".join(as_timed.get(name, name) for name in own))
             body += [
                 f"  if (op == {_string(op)}) {{",
                 f"    return name_of(choose_{self._ops[op]}(\n        {calls[-1]}));",
@@ -159,7 +172,7 @@ class _Header:
         declared = ["std::string_view op", "std::string_view dtype", "int64_t n", "int64_t batch"]
         declared += [
             'std::string_view state = ""',
-            *_marked({"nrhs": "int64_t nrhs = 0", "upper": "bool upper = false"}, calls),
+            *_marked({a.name: f"{_type_of(a)} {a.name} = {_default_of(a)}" for a in axes}, calls),
         ]
         return [
             '// By name, as in Python. `state` is "fast" or "slow", or else not known.',
@@ -171,11 +184,10 @@ class _Header:
         details, typed, parameters = [], [], {}
         for op in self._ops:
             entries = [entry for entry in self._table.entries.values() if entry.op == op]
-            calls = {}
+            calls, parameters[op] = {}, _parameters_of(op, entries)
             for entry in entries:
-                definition, calls[entry.dtype] = self._rules(entry)
+                definition, calls[entry.dtype] = self._rules(entry, parameters[op])
                 details += definition
-            parameters[op] = _parameters_of(op, entries)
             typed += self._typed(op, calls, parameters[op])
         return [
             *(names.comment("//", line) for line in preamble.lines(self._table, "cpp")),

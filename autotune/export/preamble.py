@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from autotune.core.measurements import IMPORTED, REPLAYED, Machine
-from autotune.core.problem import STOCK
+from autotune.core.names import STOCK
 from autotune.core.table import Entry, Table, fit_command
-from autotune.ops import catalog
+from autotune.ops.registry import timed_route
 
 _WIDTH = 77
 
@@ -28,7 +28,8 @@ def routes_not_in_pytorch(table: Table) -> list[str]:
             route
             for entry in table.entries.values()
             for route in entry.chosen_routes
-            if (catalog.find(entry.op, route) or not from_a_file) and not catalog.in_pytorch(entry.op, route)
+            if (spec := timed_route(entry.op, route)).is_own or not from_a_file
+            if not spec.in_pytorch
         }
     )
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from autotune.core.problem import Box, Span
+from autotune.core.boxes import Box
+from autotune.core.spans import Span
 from autotune.fit.dataset import Floats, Integers
 from autotune.fit.lattice import Lattice, midpoint
 

@@ -9,17 +9,23 @@ import numpy as np
 
 from autotune.analysis.scoring import Policy
 from autotune.analysis.timings import Shape, routes_in
-from autotune.fit import dataset, upstream
+from autotune.core.axes import Axis, Option
+from autotune.core.names import DTYPES, UPSTREAM
+from autotune.fit import dataset
 from autotune.fit.lattice import midpoint
 from autotune.fit.tasks import FitTask
-from autotune.ops.catalog import CUSOLVER, DTYPES, MAGMA, UPSTREAM
+from autotune.ops.declaration import KnownRule
+from autotune.ops.registry import OPS
 
 THIS_TABLE = "this table"
 BLIND = "a table blind to the state"
-BLIND_TO = {"nrhs": "a table blind to nrhs", "upper": "one set of rules for both factors"}
-UPSTREAM_RULE = "the rule of pytorch#185344"
 ONE_THRESHOLD = "the best single threshold"
-RULE_OF_2021 = "the 2021 rule"
+
+
+def blind_to(axis: Axis) -> str:
+    if isinstance(axis, Option) and axis.noun:
+        return f"one set of rules for {'both' if len(axis.values) == 2 else 'all'} {axis.noun}s"
+    return f"a table blind to {axis.name}"
 
 
 def _or_fallback(task: FitTask, route: str, shape: Shape, state: str) -> str:
@@ -66,11 +72,16 @@ def policies(task: FitTask, threshold: Threshold) -> dict[str, Policy]:
     def always(route: str) -> Policy:
         return lambda shape, state: _or_fallback(task, route, shape, state)
 
-    rivals: dict[str, Policy] = {ONE_THRESHOLD: by_threshold}
+    def following(rule: KnownRule) -> Policy:
+        return lambda shape, state: rule.route_for(shape.problem)
+
+    found: dict[str, Policy] = {ONE_THRESHOLD: by_threshold}
     for route in dict.fromkeys((task.baseline, *task.routes)):
-        rivals[f"always {route}"] = always(route)
-    if task.kind == UPSTREAM and task.dtype in DTYPES:
-        rivals[UPSTREAM_RULE] = lambda shape, state: upstream.route_for(shape.problem)
-    if task.op == "inv" and {CUSOLVER, MAGMA} <= routes_in(task.shapes):
-        rivals[RULE_OF_2021] = lambda shape, state: CUSOLVER if shape.problem.batch <= 2 else MAGMA
-    return rivals
+        found[f"always {route}"] = always(route)
+    op = OPS.get(task.op)
+    if op and op.upstream_rule and task.kind == UPSTREAM and task.dtype in DTYPES:
+        found[op.upstream_rule.name] = following(op.upstream_rule)
+    for rule in op.known_rules if op else ():
+        if set(rule.routes) <= routes_in(task.shapes):
+            found[f"{rule.name} ({rule.explanation})"] = following(rule)
+    return found

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from statistics import median
@@ -18,16 +17,18 @@ from autotune.core.measurements import (
     WRONG,
     Measurements,
 )
-from autotune.core.problem import STATES, Problem
+from autotune.core.names import STATES, route_label
+from autotune.core.notes import Note
+from autotune.core.problem import Problem
 from autotune.core.table import UNTRUSTED
 from autotune.fit import faults
-from autotune.ops import catalog
+from autotune.ops.registry import OPS, timed_route
 
 NOISY = 0.05  # between rounds; a quiet host stays under 2%
 FEW_DISTURBED = 0.02  # of the shapes; any host has its moments
 
 
-def on_states(by_machine: Mapping[str, Sequence[Shape]], label: str, imported: Collection[str]) -> list[str]:
+def on_states(by_machine: Mapping[str, Sequence[Shape]], imported: Collection[str]) -> list[str]:
     timed = {
         machine: set(STATES) & {cell.state for shape in shapes for cell in shape.cells}
         for machine, shapes in by_machine.items()
@@ -35,16 +36,16 @@ def on_states(by_machine: Mapping[str, Sequence[Shape]], label: str, imported: C
     states = set().union(*timed.values())
     if len(states) < len(STATES):
         cause = f"only the {states.pop()} state was timed" if states else "the timings have no state"
-        return [f"{label}: {cause}, so the same rules serve both states."]
+        return [f"{cause}, so the same rules serve both states."]
     return [
         note
         for machine, shapes in by_machine.items()
         if timed[machine] == states
-        for note in _on_lone_routes(shapes, label, is_file=machine in imported)
+        for note in _on_lone_routes(shapes, is_file=machine in imported)
     ]
 
 
-def _on_lone_routes(shapes: Sequence[Shape], label: str, *, is_file: bool) -> list[str]:
+def _on_lone_routes(shapes: Sequence[Shape], *, is_file: bool) -> list[str]:
     seen = defaultdict(set)
     for shape in shapes:
         for cell in shape.cells:
@@ -55,27 +56,24 @@ def _on_lone_routes(shapes: Sequence[Shape], label: str, *, is_file: bool) -> li
     notes = []
     if borrowed and is_file:  # a sweep does this on purpose, having checked them on its sentinels
         notes.append(
-            f"{label}: timed in one state only, and known not to feel the state, so that timing serves for "
+            "timed in one state only, and known not to feel the state, so that timing serves for "
             f"both: {', '.join(borrowed)}."
         )
     if barred:
         notes.append(
-            f"{label}: timed in one state only, and may feel the state, so never chosen in the other: "
+            "timed in one state only, and may feel the state, so never chosen in the other: "
             f"{', '.join(barred)}."
         )
     return notes
 
 
-def on_a_patch(op: str, label: str, left_out: Collection[str]) -> list[str]:
-    notes = []
-    if op == "inv":
-        notes.append(
-            "PyTorch has no switch for the inverse as such. For a patch, time lu_factor and lu_solve."
-        )
-    if unknown := sorted(route for route in left_out if catalog.find(op, route) is None):
-        notes.append(
-            f"{label}: left out, as not known to be in PyTorch: {', '.join(unknown)}. Add any to --routes."
-        )
+def on_a_patch(op: str, dtype: str, left_out: Collection[str]) -> list[Note | str]:
+    notes: list[Note | str] = []
+    if op in OPS and (others := OPS[op].patch_through):
+        notes.append(f"PyTorch has no switch for {op} as such. For a patch, time {' and '.join(others)}.")
+    if unknown := sorted(route for route in left_out if not timed_route(op, route).is_own):
+        text = f"left out, as not known to be in PyTorch: {', '.join(unknown)}. Add any to --routes."
+        notes.append(Note(op, dtype, text))
     return notes
 
 
@@ -92,15 +90,6 @@ def on_noise(shapes: Sequence[Shape], names: Mapping[str, str]) -> list[str]:
     ]
 
 
-def said_once(notes: Sequence[str]) -> list[str]:
-    """A note that holds for several dtypes of an op names them together."""
-    dtypes: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for note in dict.fromkeys(notes):
-        match = re.fullmatch(r"(\S+) (\S+)(: .*)", note, re.DOTALL)
-        dtypes[(match[1], match[3]) if match else (note, "")] += [match[2]] if match else []
-    return [f"{start} {', '.join(own)}{end}" if own else start for (start, end), own in dtypes.items()]
-
-
 def on_faults(run: Measurements) -> list[str]:
     what = {WRONG: "answered wrongly", FAILED: "failed", OUT_OF_MEMORY: "ran out of memory"}
     cells = run.swept_cells()
@@ -108,7 +97,7 @@ def on_faults(run: Measurements) -> list[str]:
     found: dict[tuple[str, str], dict[Problem, str]] = defaultdict(dict)
     for cell in cells:
         if cell.status in what and (cell.machine, cell.problem) not in skipped:
-            found[catalog.label(cell.problem.op, cell.route), cell.status][cell.problem] = cell.note
+            found[route_label(cell.problem.op, cell.route), cell.status][cell.problem] = cell.note
     return [
         f"{label} {what[status]} on {len(notes)} of its shapes, and is not chosen there. "
         f"At {min(notes)}: {notes[min(notes)].rstrip('.')}."

@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from autotune.core.problem import ANY, AXES, STATES, STOCK, Box, join_touching
+from autotune.core.axes import COMMON_AXES, Axis, every_axis
+from autotune.core.boxes import Box, join_touching
+from autotune.core.names import ANY, STATES, STOCK
 from autotune.fit import bands, dataset, lattice, tree
 from autotune.fit.dataset import WORST_REGRET, Floats, Integers
 
 STATE_CODES = {state: code for code, state in enumerate((*STATES, ANY))}
+COMMON_COLUMNS = every_axis(COMMON_AXES)
 TIE = 0.01  # log regret that counts for nothing
 _OTHERWISE_PRICE = 0.2  # of a rule's: such a leaf needs no line in the table, but is still a cut
 _BY_STATE_PRICE = 1.05
@@ -41,6 +44,8 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
     cuts        where that tree may cut (see tree.ends); by default at round values and at the limits
     """
 
+    columns: Sequence[Axis] = COMMON_COLUMNS  # for a classifier that was stored before it had any
+
     def __init__(
         self,
         routes: Sequence[str] | None = None,
@@ -51,8 +56,9 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         miss_weight: float = 0.5,
         spread: float = 0.2,
         most_rules: int = 31,
-        axes: Sequence[str] | None = None,
+        axes: Sequence[Axis] | None = None,
         cuts: Sequence[Integers] | None = None,
+        columns: Sequence[Axis] = COMMON_COLUMNS,
     ) -> None:
         self.routes = routes
         self.limits = limits
@@ -64,6 +70,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         self.most_rules = most_rules
         self.axes = axes
         self.cuts = cuts
+        self.columns = columns
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, regret: Any = None, own_regret: Any = None
@@ -93,7 +100,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         if own_regret is not None:
             cost += _OVERREACH * _harm_of_parting(X, np.asarray(own_regret), self.labels_)
         label_limits = [limits[fast] & limits[slow] for fast, slow in self.labels_]
-        points = dataset.points(X)
+        points = dataset.points(X, len(self.columns))
         grow = self._grower(points, cost, weight, label_limits)
 
         price = np.where(self.labels_[:, 0] == self.labels_[:, 1], 1.0, _BY_STATE_PRICE)
@@ -126,7 +133,9 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
     ) -> Callable[[Integers], list[tuple[Box, int]]]:
         """A function from the price of each label to the leaves."""
         if self.axes is not None:
-            return tree.Grower(points, cost, weight, self.cuts or tree.ends(limits), self.axes).cheapest
+            return tree.Grower(
+                points, cost, weight, self.cuts or tree.ends(limits, self.columns), self.columns, self.axes
+            ).cheapest
         sizes, row_cost = points[:, :2], np.minimum(cost * weight[:, None], 1e8)
         grid = lattice.build(sizes, cost, weight, limits, self.spread)
         return lambda price: bands.leaves(bands.polish(bands.cheapest(grid, price), sizes, row_cost, limits))
@@ -134,16 +143,20 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
     def _by_state(self, label: int, box: Box, points: Integers, loss: Floats) -> Integers:
         """For each state code, the column of a leaf's route."""
         pair = self.labels_[label]
-        blind = 0 if pair[0] == pair[1] else loss[_inside(points, box)].sum(axis=0)[pair].round(4).argmin()
+        blind = (
+            0
+            if pair[0] == pair[1]
+            else loss[_inside(points, box, self.columns)].sum(axis=0)[pair].round(4).argmin()
+        )
         return np.append(pair, pair[blind])
 
     def predict_columns(self, X: Any) -> Integers:
         """`predict`, as indices into `classes_`."""
         check_is_fitted(self, "leaves_")
         X = np.atleast_2d(np.asarray(X, dtype=np.int64))
-        points, columns = dataset.points(X), np.zeros(len(X), dtype=np.int64)
+        points, columns = dataset.points(X, len(self.columns)), np.zeros(len(X), dtype=np.int64)
         for box, by_state in self.leaves_:
-            rows = _inside(points, box)
+            rows = _inside(points, box, self.columns)
             columns[rows] = by_state[X[rows, 2]]
         return columns
 
@@ -161,10 +174,10 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         return join_touching((box, route) for box, route in chosen if route != self.otherwise_)
 
 
-def _inside(points: Integers, box: Box) -> NDArray[np.bool_]:
+def _inside(points: Integers, box: Box, columns: Sequence[Axis]) -> NDArray[np.bool_]:
     inside = np.ones(len(points), dtype=bool)
     for axis, span in box.bounds.items():
-        inside &= bands.inside(points[:, AXES.index(axis)], span)
+        inside &= bands.inside(points[:, columns.index(axis)], span)
     return inside
 
 

@@ -13,15 +13,16 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from autotune.analysis.timings import Shape
-from autotune.core.problem import ANY, AXES, N_WEIGHT, STATES, place
+from autotune.core.axes import N_WEIGHT
+from autotune.core.names import ANY, STATES
 from autotune.fit.flips import Flip, confirmed_flips
 from autotune.fit.tasks import ENOUGH_SHAPES, FitTask
-from autotune.ops import catalog
+from autotune.ops.registry import timed_route
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
-COLUMNS = (*AXES[:2], "state", *AXES[2:])
+STATE_COLUMN = 2
 WORST_REGRET = 3.0  # in logs: 20 times. A larger miss teaches the fit nothing more
 UNKNOWN_REGRET = 0.05  # on top of the nearest timed shape's, so that a guess never beats a timing
 DISTURBED_WEIGHT = 0.25
@@ -29,7 +30,7 @@ DISTURBED_WEIGHT = 0.25
 
 @dataclass(frozen=True)
 class Dataset:
-    X: Integers  # by COLUMNS, with the state 0 for fast and 1 for slow; a shape's two rows are adjacent
+    X: Integers  # the task's columns, and after n and batch the state: 0 for fast, and in the next row 1
     regret: Floats  # a column a route; infinite where it must not be chosen
     own_regret: Floats  # as timed in the row's own state; NaN where it was not
     weight: Floats
@@ -50,15 +51,15 @@ def in_both_states(points: Integers) -> Integers:
     return np.insert(np.repeat(points, 2, axis=0), 2, np.tile([0, 1], len(points)), axis=1)
 
 
-def points(X: Integers) -> Integers:
-    """Rows by AXES. X may end after the state."""
-    return np.delete(np.pad(X, ((0, 0), (0, len(COLUMNS) - X.shape[1]))), 2, axis=1)
+def points(X: Integers, width: int = 0) -> Integers:
+    """The rows without the state. X may end after the state, and is then filled with zeros to this width."""
+    return np.delete(np.pad(X, ((0, 0), (0, max(0, width + 1 - X.shape[1])))), STATE_COLUMN, axis=1)
 
 
 def nearest(known: Floats, wanted: Floats) -> Integers:
     """For each wanted (log n, log batch, ...), the index of the nearest known one."""
-    scale = np.array([N_WEIGHT, 1, 1, 1, 1])[: known.shape[1]]
-    nudge = np.array([1e-6, 3.7e-6, 2.3e-6, 0, 0])[: known.shape[1]]
+    scale = np.array([N_WEIGHT, *[1] * known.shape[1]])[: known.shape[1]]
+    nudge = np.array([1e-6, 3.7e-6, 2.3e-6, *[0] * known.shape[1]])[: known.shape[1]]
     # The nudge settles ties, which a regular grid is full of, the same way on every machine.
     return np.asarray(KDTree(known * scale).query(wanted * scale - nudge)[1], dtype=np.int64)
 
@@ -82,8 +83,9 @@ def _measured_regret(task: FitTask, shapes: Sequence[Shape]) -> Floats:
 
 
 def build(task: FitTask, shapes: Sequence[Shape]) -> Dataset:
-    timed_at = np.array([shape.problem.point for shape in shapes], dtype=np.int64)
-    places = np.array([place(shape.problem.point) for shape in shapes]) / [N_WEIGHT, 1, 1, 1, 1]
+    timed_at = np.array([shape.problem.point(task.columns) for shape in shapes], dtype=np.int64)
+    places = np.array([shape.problem.place(task.columns) for shape in shapes])
+    places[:, 0] /= N_WEIGHT
     measured = _measured_regret(task, shapes)
     timed = ~np.isnan(measured)
     flips = confirmed_flips(task, shapes)
@@ -107,7 +109,7 @@ def build(task: FitTask, shapes: Sequence[Shape]) -> Dataset:
         barred = [
             route in s.unusable
             or s.problem not in limits
-            or (not was_timed and catalog.is_too_slow_to_time(route, s.problem))
+            or (not was_timed and timed_route(task.op, route).is_too_slow_to_time(s.problem))
             for s, was_timed in zip(shapes, np.asarray(known), strict=True)
         ]
         regret[barred, :, column] = np.inf

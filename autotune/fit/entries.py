@@ -11,13 +11,13 @@ import joblib
 from autotune.analysis import libraries, scoring
 from autotune.analysis.scoring import Outcome, Policy
 from autotune.analysis.timings import Shape
+from autotune.core.boxes import Box
 from autotune.core.measurements import Measurements, Trace
-from autotune.core.problem import Box
+from autotune.core.names import DISPATCH
 from autotune.core.table import Entry, Range, Rule
 from autotune.fit import baselines, dataset, faults, parallel, search, workload
 from autotune.fit.classifier import STATE_CODES, RuleClassifier
 from autotune.fit.tasks import FitTask
-from autotune.ops.catalog import DISPATCH
 
 OUTER_FOLDS = {"full": 5, "small": 3}
 MIN_HELD_OUT = 20  # fewer shapes timed for scoring say less than cross-validation does
@@ -44,7 +44,7 @@ def _policies(task: FitTask, tuned: search.Tuned) -> dict[str, Policy]:
         baselines.THIS_TABLE: scoring.follow(entry),
         baselines.BLIND: scoring.follow(entry, blind=True),
         **{
-            baselines.BLIND_TO[axis]: scoring.follow(entry_of(task, model, fallback=tuned.fallback))
+            baselines.blind_to(axis): scoring.follow(entry_of(task, model, fallback=tuned.fallback))
             for axis, model in tuned.blind_to.items()
         },
     }

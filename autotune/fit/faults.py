@@ -6,8 +6,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from autotune.analysis.timings import Shape
+from autotune.core.boxes import Box, join_touching
 from autotune.core.measurements import FAULTY, OUT_OF_MEMORY, TIMED, Cell
-from autotune.core.problem import STOCK, Box, Problem, Span, join_touching
+from autotune.core.names import STOCK
+from autotune.core.notes import Note
+from autotune.core.problem import Problem
+from autotune.core.spans import Span
 
 # A route that fails so erratically loses the whole of that rule, or all of its rules.
 MAX_PIECES, MAX_RULES = 24, 200
@@ -93,26 +97,26 @@ def out_of_memory(cells: Iterable[Cell]) -> set[tuple[str, Problem]]:
     return {(c.machine, c.problem) for c in cells if c.status == OUT_OF_MEMORY and c.route == STOCK}
 
 
-def within_memory(shapes: Sequence[Shape], cells: Sequence[Cell]) -> tuple[list[Shape], list[str]]:
+def within_memory(shapes: Sequence[Shape], cells: Sequence[Cell]) -> tuple[list[Shape], list[Note]]:
     """Without the skipped shapes and any as large, so that the range ends before them; and notes on it."""
     skipped, groups = out_of_memory(cells), defaultdict(list)
     for machine, problem in sorted(skipped):
-        groups[machine, problem.kind].append(problem)
+        groups[machine, problem.op_and_dtype].append(problem)
     kept, notes = [shape for shape in shapes if (shape.machine, shape.problem) not in skipped], []
     for group, problems in groups.items():
-        own = [shape.problem for shape in kept if (shape.machine, shape.problem.kind) == group]
+        own = [shape.problem for shape in kept if (shape.machine, shape.problem.op_and_dtype) == group]
         largest = max((problem.largest_input for problem in own), default=0)
         # Where a much larger shape did fit, the memory was short only for a while.
         lasting = [problem for problem in problems if 2 * problem.largest_input > largest]
-        note = f"{' '.join(group[1])}: the device ran out of memory on {len(problems)} of the shapes."
+        note = f"the device ran out of memory on {len(problems)} of the shapes."
         if lasting:
             least = min(lasting, key=lambda problem: problem.largest_input)
             kept = [
                 shape
                 for shape in kept
-                if (shape.machine, shape.problem.kind) != group
+                if (shape.machine, shape.problem.op_and_dtype) != group
                 or shape.problem.largest_input < least.largest_input
             ]
             note += f" The range ends before n {least.n} with batch {least.batch}, for that reason."
-        notes.append(note)
+        notes.append(Note(*group[1], note))
     return kept, notes

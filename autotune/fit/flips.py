@@ -9,7 +9,8 @@ from itertools import pairwise
 
 from autotune.analysis.scoring import percentile
 from autotune.analysis.timings import CLEAR, Shape
-from autotune.core.problem import FAST, SLOW
+from autotune.core.axes import SAME_AS_N
+from autotune.core.names import FAST, SLOW
 from autotune.fit.tasks import FitTask
 
 
@@ -55,10 +56,11 @@ def confirmed_flips(task: FitTask, shapes: Sequence[Shape]) -> list[Flip]:
     lines = defaultdict(list)
     for index, shape in enumerate(shapes):
         if shape.machine in task.imported and len(shape.rounds) == 1:
-            variant = (
-                "nrhs n" if shape.problem.nrhs == shape.problem.n else shape.problem.nrhs,
-                shape.problem.upper,
-            )
+            problem = shape.problem
+            following_n = {
+                size: SAME_AS_N for size, value in problem.other_sizes.items() if value == problem.n
+            }
+            variant = problem.with_values(following_n).others
             lines[shape.machine, "n", shape.problem.n, variant].append(index)
             lines[shape.machine, "batch", shape.problem.batch, variant].append(index)
     for line in lines.values():

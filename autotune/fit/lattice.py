@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autotune.core.problem import Box, Span
+from autotune.core.boxes import Box
+from autotune.core.spans import Span
 from autotune.fit.dataset import Floats, Integers, nearest
 
 MAX_BINS = (64, 40)  # n, batch

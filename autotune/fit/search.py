@@ -12,17 +12,18 @@ import optuna
 from sklearn.base import clone
 
 from autotune.analysis.timings import CLEAR, Shape
+from autotune.core.axes import Axis, Size, in_order
+from autotune.core.names import DISPATCH, THRESHOLDS, UPSTREAM
 from autotune.fit import dataset, parallel
 from autotune.fit.classifier import STATE_CODES, TIE, RuleClassifier
 from autotune.fit.dataset import Dataset, Floats
 from autotune.fit.flips import Flip
 from autotune.fit.surrogate import Surrogate, cuts_for
 from autotune.fit.tasks import FitTask
-from autotune.ops.catalog import DISPATCH, THRESHOLDS, UPSTREAM
 
 # One more line, `otherwise`, makes 10 and 32.
 MAX_RULES = {THRESHOLDS: 9, DISPATCH: 31, UPSTREAM: 9}
-MAX_RULES_WITH_NRHS = {THRESHOLDS: 31, DISPATCH: 63}
+MAX_RULES_WITH_MORE_SIZES = {THRESHOLDS: 31, DISPATCH: 63}
 # A grid, since the adaptive samplers' trials change between optuna releases and a table's bytes must not.
 SPACES: dict[str, dict[str, list[float]]] = {
     "full": {"rule_cost": [2e-4, 4e-4, 8e-4, 16e-4], "miss_weight": [0.25, 1.0], "spread": [0.1, 0.4]},
@@ -54,7 +55,7 @@ class Tuned:
     flips: tuple[Flip, ...]
     unfollowed: tuple[Flip, ...]
     importance: Mapping[str, float]  # the training regret with that column shuffled
-    blind_to: Mapping[str, RuleClassifier]  # the same fit without nrhs, or without the factor
+    blind_to: Mapping[Axis, RuleClassifier]  # the same fit without one of the axes beyond n and batch
     fallback: RuleClassifier | None = None  # and without the routes that fail somewhere
 
 
@@ -148,8 +149,9 @@ def _importance(model: RuleClassifier, data: Dataset, seed: int) -> dict[str, fl
 
     order = np.random.default_rng(seed).permutation(len(data.X))
     importance = {"nothing": regret(data.X)}
-    for name in ("n", "batch", "state", *(model.axes or ())[2:]):
-        column = dataset.COLUMNS.index(name)
+    names = ["n", "batch", "state", *(axis.name for axis in model.columns[2:])]
+    for name in (*names[:3], *(axis.name for axis in (model.axes or ())[2:])):
+        column = names.index(name)
         shuffled = data.X.copy()
         shuffled[:, column] = shuffled[order, column]
         importance[name] = regret(shuffled)
@@ -196,9 +198,12 @@ def tune(task: FitTask, shapes: Sequence[Shape], size: str, seed: int, jobs: int
         limits=[task.limits[route] for route in task.routes],
         otherwise=task.otherwise,
         margin=math.log(CLEAR) - TIE if keeps_stock else 0.0,
-        most_rules=(MAX_RULES_WITH_NRHS if "nrhs" in task.axes else MAX_RULES)[task.kind],
+        most_rules=(
+            MAX_RULES_WITH_MORE_SIZES if any(isinstance(axis, Size) for axis in task.axes[2:]) else MAX_RULES
+        )[task.kind],
         axes=task.axes if task.has_variants else None,
         cuts=cuts_for(task) if task.has_variants else None,
+        columns=task.columns,
     )
     fill = _filler(task, seed)
     trials, chosen = _search(template, data, fill, _space(task, size), seed, jobs)
@@ -213,9 +218,9 @@ def tune(task: FitTask, shapes: Sequence[Shape], size: str, seed: int, jobs: int
         unfollowed=tuple(flip for _, flip in _unfollowed(model, data)),
         importance=_importance(model, data, seed),
         blind_to={
-            name: _fit(clone(template).set_params(axes=kept), filled, filled.weight)
-            for name in ("nrhs", "upper")
-            if (kept := tuple(axis for axis in task.axes if not axis.startswith(name))) != task.axes
+            left_out: _fit(clone(template).set_params(axes=kept), filled, filled.weight)
+            for left_out in in_order(axis.declared for axis in task.axes[2:])
+            for kept in [tuple(axis for axis in task.axes if axis.declared != left_out)]
         },
         fallback=_fallback(task, shapes, template, seed),
     )

@@ -7,18 +7,23 @@ so the tree learns from its estimates. They guide the fit only: every figure com
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import product
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
-from autotune.core.problem import Problem, Span
+from autotune.core.axes import BATCH, SAME_AS_N, Axis, N, Option, Size
+from autotune.core.names import DTYPES, REAL_DTYPES
+from autotune.core.problem import Problem
+from autotune.core.spans import Span
 from autotune.core.table import Range
 from autotune.fit import dataset, tree
 from autotune.fit.dataset import Dataset, Floats, Integers
 from autotune.fit.tasks import FitTask
-from autotune.ops import catalog
+from autotune.ops.registry import timed_route
+
+_Bin = tuple[int, int, float]
 
 _TREES = 40
 _MAX_ROWS = 20_000  # for the forest; more are thinned evenly
@@ -27,15 +32,20 @@ _WORST_ESTIMATE = 0.7
 _TIMED_SHARE = 0.15  # of all the weight
 
 
-def _features(points: Integers, dtype: str) -> Floats:
-    logs = np.log2(points[:, :3].clip(min=1)).round(3)
+def _features(points: Integers, columns: Sequence[Axis], dtype: str) -> Floats:
+    is_size = np.array([isinstance(axis, Size) for axis in columns])
+    sizes, others = points[:, is_size], is_size.sum() - 2
+    logs = np.log2(sizes.clip(min=1)).round(3)
     # Winners change along the work. In a factorisation a loop also overtakes a batch as n² outgrows it.
-    slopes = [[2, 1, 1]] if points[:, 2].any() else [[2, 1, 0], [2, -1, 0]]
-    kind = np.tile([dtype in ("float64", "complex128"), dtype.startswith("complex")], (len(points), 1))
-    return np.column_stack([logs, np.ceil(logs), (logs @ np.transpose(slopes)).round(3), points[:, 3:], kind])
+    slopes = [[2, 1, *[1] * others]] if sizes[:, 2:].any() else [[2, sign, *[0] * others] for sign in (1, -1)]
+    of_dtype = np.tile(
+        [dtype in ("float64", "complex128"), dtype not in REAL_DTYPES and dtype in DTYPES], (len(points), 1)
+    )
+    along_slopes = (logs @ np.transpose(slopes)).round(3)
+    return np.column_stack([logs, np.ceil(logs), along_slopes, points[:, ~is_size], of_dtype])
 
 
-def _bins(ends: Integers, span: Span) -> list[tuple[int, int, float]]:
+def _bins(ends: Integers, span: Span) -> list[_Bin]:
     """The least value, the middle and the share of each bin, on a logarithmic axis."""
     high = span.high or span.low
     lows = [span.low, *(end + 1 for end in ends.tolist() if span.low <= end < high)]
@@ -48,56 +58,66 @@ def _bins(ends: Integers, span: Span) -> list[tuple[int, int, float]]:
 
 def cuts_for(task: FitTask) -> list[Integers]:
     # With n and batch alone, the bands place their own cuts between the timed values.
-    timed = [shape.problem.point for shape in task.training] if task.has_variants else []
-    return tree.ends(list(task.limits.values()), timed)
+    timed = [shape.problem for shape in task.training] if task.has_variants else []
+    return tree.ends(list(task.limits.values()), task.columns, timed)
+
+
+def _size_bins(task: FitTask, size: Size, bins: list[_Bin], n_bin: _Bin) -> list[_Bin]:
+    """The usual values weigh as much as all others together, as they do in a sweep's draws."""
+    share = 1 / max(1, len(size.usual))
+    found = [(low, middle, share if middle in size.usual else own) for low, middle, own in bins]
+    return [*found, (*n_bin[:2], share)] if size in task.axes and SAME_AS_N in size.usual else found
 
 
 def _cells(task: FitTask) -> list[tuple[Problem, float]]:
     """A problem for each of the tree's bins in the range, weighted like a sweep's random draws."""
-    covered = Range.of(shape.problem for shape in task.training)
-    box, ends = covered.box, cuts_for(task)
-    uppers = (False, True) if "upper" in task.axes else (task.training[0].problem.upper,)
-    sides = _bins(ends[2], box.nrhs) if "nrhs" in box.bounds else [(0, 0, 1.0)]
+    covered, first = Range.of(shape.problem for shape in task.training), task.training[0].problem
+    ends = dict(zip(task.columns, cuts_for(task), strict=True))
+    bins = {size: _bins(ends[size], covered.box.span(size)) for size in (N, BATCH, *first.other_sizes)}
+    options = [axis for axis in task.axes if isinstance(axis, Option)]
+    settings = [dict(zip(options, values, strict=True)) for values in product(*(o.values for o in options))]
     cells = []
-    for (least_n, n, n_share), (least_batch, batch, share) in product(
-        _bins(ends[0], box.n), _bins(ends[1], box.batch)
-    ):
-        options = [(low, middle, 0.5 if middle == 1 else part) for low, middle, part in sides]
-        options += [(least_n, n, 0.5)] * ("nrhs" in task.axes)
-        cells += [
-            (Problem(task.op, task.dtype, n, batch, nrhs or None, upper), n_share * share * part)
-            for (least_nrhs, nrhs, part), upper in product(options, uppers)
-            if covered.holds(least_n, least_batch, least_nrhs, upper)
-        ]
+    for n_bin, batch_bin in product(bins[N], bins[BATCH]):
+        others = [_size_bins(task, size, bins[size], n_bin) for size in first.other_sizes]
+        for cell, setting in product(product([n_bin], [batch_bin], *others), settings):
+            lows, middles, shares = zip(*cell, strict=True)
+            if first.with_values(dict(zip(bins, lows, strict=True)) | setting) in covered:
+                cells.append(
+                    (first.with_values(dict(zip(bins, middles, strict=True)) | setting), math.prod(shares))
+                )
     return cells
 
 
 class Surrogate:
     def __init__(self, task: FitTask, seed: int) -> None:
-        self._contest, self._seed = task, seed
+        self._task, self._seed = task, seed
         self._other_dtypes = [
             (other.dtype, dataset.build(other, other.training)) for other in task.other_dtypes
         ]
         problems, shares = zip(*_cells(task), strict=True)
-        self._points = np.array([problem.point for problem in problems], dtype=np.int64)
+        self._points = np.array([problem.point(task.columns) for problem in problems], dtype=np.int64)
         self._shares = np.array(shares) / sum(shares)
         self._barred = np.array([[not self._may_take(route, p) for route in task.routes] for p in problems])
 
     def _may_take(self, route: str, problem: Problem) -> bool:
-        return problem in self._contest.limits[route] and not catalog.is_too_slow_to_time(route, problem)
+        return problem in self._task.limits[route] and not timed_route(problem.op, route).is_too_slow_to_time(
+            problem
+        )
 
     def _estimates(self, data: Dataset, unseen: Collection[tuple[int, int]]) -> Floats:
         """By cell and state, and by route."""
-        parts = [(self._contest.dtype, data)] + [
+        parts = [(self._task.dtype, data)] + [
             (dtype, other.rows(np.array([(n, batch) not in unseen for n, batch in other.X[:, :2].tolist()])))
             for dtype, other in self._other_dtypes
         ]
-        features = np.vstack([_features(dataset.points(part.X[::2]), dtype) for dtype, part in parts])
+        features = np.vstack(
+            [_features(dataset.points(part.X[::2]), self._task.columns, dtype) for dtype, part in parts]
+        )
         both_states = np.vstack([part.regret.reshape(-1, 2 * data.regret.shape[1]) for _, part in parts])
         step = math.ceil(len(features) / _MAX_ROWS)
         forest = ExtraTreesRegressor(_TREES, random_state=self._seed)
         forest.fit(features[::step], both_states[::step].clip(max=_WORST_ESTIMATE))
-        estimates = forest.predict(_features(self._points, self._contest.dtype))
+        estimates = forest.predict(_features(self._points, self._task.columns, self._task.dtype))
         return np.asarray(estimates.reshape(2 * len(self._points), -1).round(3))
 
     def fill(self, data: Dataset, unseen: Collection[tuple[int, int]]) -> Dataset:

@@ -7,12 +7,13 @@ from dataclasses import asdict, dataclass
 
 from autotune.analysis.options import FitOptions
 from autotune.core.measurements import NO_MAGMA, REPLAYED, Measurements
+from autotune.core.names import DISPATCH, TABLE_KINDS, THRESHOLDS, UPSTREAM
+from autotune.core.notes import said_once
 from autotune.core.table import Table
 from autotune.errors import AutotuneError
 from autotune.fit import caveats, machines
 from autotune.fit.entries import Fitted, fit_tasks
 from autotune.fit.tasks import FitTask, tasks_in
-from autotune.ops.catalog import DISPATCH, KINDS, THRESHOLDS, UPSTREAM
 
 _PURPOSE = {
     THRESHOLDS: "When to prefer MAGMA to cuSOLVER. For a PyTorch patch; stock's own mix may beat both.",
@@ -28,7 +29,7 @@ class Fit:
     tables: Mapping[str, Table]
     notes: tuple[str, ...]
     machine_costs: Mapping[tuple[str, str, str], list[machines.Cost]]  # by kind, op and dtype
-    against_upstream: tuple[Fitted, ...] = ()  # lu_factor over the two routes of upstream's rule
+    against_upstream: tuple[Fitted, ...] = ()  # over just the routes of an upstream rule
 
 
 def _machine_notes(run: Measurements) -> list[str]:
@@ -46,7 +47,7 @@ def _machine_notes(run: Measurements) -> list[str]:
 
 
 def _fit_tables(
-    run: Measurements, options: FitOptions, kinds: Collection[str] = KINDS
+    run: Measurements, options: FitOptions, kinds: Collection[str] = TABLE_KINDS
 ) -> tuple[dict[str, Table], tuple[Fitted, ...], tuple[str, ...], list[FitTask]]:
     tasks, data_notes = tasks_in(run, options)
     if not tasks:
@@ -54,7 +55,8 @@ def _fit_tables(
             "There are no timings to fit.",
             "Check the source and the filters, or sweep with a larger --budget.",
         )
-    notes = (*_machine_notes(run), *data_notes)
+    relevant = (n for n in data_notes if isinstance(n, str) or n.table is None or n.table in kinds)
+    notes = (*_machine_notes(run), *said_once(relevant))
     fitted = tuple(fit_tasks([task for task in tasks if task.kind in kinds], run))
     tables = {
         kind: Table(

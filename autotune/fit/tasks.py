@@ -5,15 +5,21 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 from autotune.analysis.options import FitOptions
 from autotune.analysis.timings import Shape, geometric_mean, routes_in, shapes_of
+from autotune.core.axes import BATCH, COMMON_AXES, Axis, N, Size, every_axis
+from autotune.core.boxes import Box
 from autotune.core.measurements import FIT, IMPORTED, Measurements
-from autotune.core.problem import AXES, STOCK, Box, Span
+from autotune.core.names import CUSOLVER, DISPATCH, IN_PYTORCH, STOCK, THRESHOLDS, UPSTREAM
+from autotune.core.notes import Note
+from autotune.core.problem import axes_of
+from autotune.core.spans import Span
 from autotune.errors import UsageError
 from autotune.fit import caveats, faults
-from autotune.ops import catalog
-from autotune.ops.catalog import DISPATCH, THRESHOLDS, UPSTREAM
+from autotune.ops import contests
+from autotune.ops.registry import OPS, stored_axes, timed_route
 
 MAX_ROUTES, MAX_ENTRIES, MAX_MACHINES = 32, 64, 256
 ENOUGH_SHAPES = 50  # a machine that timed fewer only adds to the others
@@ -32,13 +38,22 @@ class FitTask:
     training: tuple[Shape, ...]
     held_out: tuple[Shape, ...]  # timed only for scoring
     imported: frozenset[str]  # machines
-    axes: tuple[str, ...] = AXES[:2]  # n, batch, and the others on which the shapes differ
+    axes: tuple[Axis, ...] = (N, BATCH)  # n, batch, and the others on which the shapes differ
     other_dtypes: tuple[
         FitTask, ...
     ] = ()  # the same task in the other dtypes, timed on one of the same machines
     failure_regions: Mapping[str, Sequence[Box]] = field(
         default_factory=dict
     )  # by route; no rule may reach into one
+
+    @cached_property
+    def columns(self) -> tuple[Axis, ...]:
+        """The axes of the classifier's rows. Stored classifiers have the common ones first, for every op."""
+        common = every_axis(COMMON_AXES)
+        return (
+            *common,
+            *(axis for axis in axes_of(shape.problem for shape in self.shapes) if axis not in common),
+        )
 
     @property
     def has_variants(self) -> bool:
@@ -76,48 +91,49 @@ def best_single_route(shapes: Sequence[Shape], routes: Sequence[str]) -> str:
 
 def _timed_box(shapes: Sequence[Shape], route: str) -> Box:
     """Where a file timed a route. A side is open if the route goes as far as the file does."""
+    problems = [shape.problem for shape in shapes]
     timed = [shape.problem for shape in shapes if any(cell.route == route for cell in shape.cells)]
-    spans = []
-    for axis, whole in enumerate(Box().spans[:3]):
-        own, every = [p.point[axis] for p in timed], [s.problem.point[axis] for s in shapes]
-        spans.append(
-            Span(
-                min(own) if min(own) > min(every) else whole.low, max(own) if max(own) < max(every) else None
-            )
+    spans: dict[Axis, Span] = {}
+    for size in (axis for axis in axes_of(problems) if isinstance(axis, Size)):
+        own, every = (list(map(size.code, each)) for each in (timed, problems))
+        spans[size] = Span(
+            min(own) if min(own) > min(every) else size.whole.low, max(own) if max(own) < max(every) else None
         )
-    return Box(*spans)
+    return Box.of(spans)
 
 
 def _limits(
     op: str, dtype: str, route: str, timed_on: Mapping[str, Sequence[Shape]], imported: frozenset[str]
 ) -> Box:
     """Of a plug-in, as of a file's route, only the timings can say how far it goes."""
-    spec = catalog.find(op, route)
-    limits = spec.limits_for(dtype) if spec else Box()
+    spec = timed_route(op, route)
+    limits = spec.limits_for(dtype)
     for machine, shapes in timed_on.items():
-        if spec is None or machine in imported:
+        if not spec.is_own or machine in imported:
             limits &= _timed_box(shapes, route)
     return limits
 
 
 def _has_shapes_for(op: str, route: str, shapes: Sequence[Shape]) -> bool:
     """A narrow sweep may have none, and then says nothing of the route by not timing it."""
-    spec = catalog.find(op, route)
-    return spec is None or any(spec.is_worth_timing(shape.problem) for shape in shapes)
+    spec = timed_route(op, route)
+    return any(spec.is_worth_timing(shape.problem) for shape in shapes)
 
 
-def _axes(shapes: Sequence[Shape]) -> tuple[str, ...]:
-    nrhs, upper = (len({getattr(s.problem, name) for s in shapes}) > 1 for name in ("nrhs", "upper"))
-    return ("n", "batch", *("nrhs", "nrhs_is_n") * nrhs, *("upper",) * upper)
+def _varied_axes(shapes: Sequence[Shape]) -> tuple[Axis, ...]:
+    values = {pair for shape in shapes for pair in shape.problem.others}
+    return every_axis(axis for axis, count in Counter(axis for axis, _ in values).items() if count > 1)
 
 
-def _comparable(shapes: list[Shape], notes: list[str]) -> list[Shape]:
-    """A timing that does not give its nrhs or its factor cannot stand beside those that do."""
-    for name in ("nrhs", "upper"):
-        stated = [shape for shape in shapes if getattr(shape.problem, name) is not None]
+def _comparable(shapes: list[Shape], notes: list[Note | str]) -> list[Shape]:
+    """A timing that does not give its value on an axis cannot stand beside those that do."""
+    op, dtype = shapes[0].problem.op_and_dtype
+    for axis in stored_axes(op):
+        stated = [shape for shape in shapes if shape.problem.get(axis) is not None]
         if 0 < len(stated) < len(shapes):
-            label = " ".join(shapes[0].problem.kind)
-            notes.append(f"{label}: left out {len(shapes) - len(stated)} shapes that do not give {name}.")
+            notes.append(
+                Note(op, dtype, f"left out {len(shapes) - len(stated)} shapes that do not give {axis.name}.")
+            )
             shapes = stated
     return shapes
 
@@ -143,10 +159,10 @@ def _with_other_dtypes(tasks: Sequence[FitTask]) -> list[FitTask]:
 
 
 def _tasks_for(
-    shapes: list[Shape], imported: frozenset[str], options: FitOptions, notes: list[str]
+    shapes: list[Shape], imported: frozenset[str], options: FitOptions, notes: list[Note | str]
 ) -> list[FitTask]:
     op, dtype = shapes[0].problem.op, shapes[0].problem.dtype
-    label = f"{op} {dtype}"
+    note = partial(Note, op, dtype)
     training = [shape for shape in shapes if shape.use == FIT]
     if not training:
         return []
@@ -167,10 +183,10 @@ def _tasks_for(
     )
     timed = sorted(timed_on.keys() - left_out)
     if left_out:
-        notes.append(f"{label}: left out, since not every machine timed them: {', '.join(left_out)}.")
-    chosen = catalog.named_by(op, options.routes or timed, timed)
-    if catalog.IN_PYTORCH in set(options.routes) - set(timed):
-        notes += caveats.on_a_patch(op, label, set(timed) - set(chosen))
+        notes.append(note(f"left out, since not every machine timed them: {', '.join(left_out)}."))
+    chosen = contests.named_by(op, options.routes or timed, timed)
+    if IN_PYTORCH in set(options.routes) - set(timed):
+        notes += caveats.on_a_patch(op, dtype, set(timed) - set(chosen))
     if not chosen:
         return []
     baseline = options.baseline or STOCK
@@ -178,25 +194,29 @@ def _tasks_for(
     if not baseline_is_stock:
         baseline = best_single_route(training, chosen)
         notes.append(
-            f"{label}: no route is marked as stock PyTorch, so the best single route, {baseline}, stands in "
-            "as the baseline. Name one with --baseline."
+            note(
+                f"no route is marked as stock PyTorch, so the best single route, {baseline}, stands in "
+                "as the baseline. Name one with --baseline."
+            )
         )
     files = [own for machine, own in by_machine.items() if machine in imported]
-    notes += caveats.on_states(by_machine, label, imported)
-    rivals = catalog.contests(op, chosen)
+    notes += map(note, caveats.on_states(by_machine, imported))
+    rivals = contests.for_tables(op, chosen)
     if len(files) == len(by_machine):
         rivals[DISPATCH] = tuple(chosen)
     else:
         rivals[DISPATCH] = tuple(sorted({*rivals[DISPATCH], baseline}))
-    if op == "lu_factor" and set(catalog.UPSTREAM_ROUTES) <= set(chosen):
-        rivals[UPSTREAM] = catalog.UPSTREAM_ROUTES
+    if op in OPS and (rule := OPS[op].upstream_rule) and set(rule.routes) <= set(chosen):
+        rivals[UPSTREAM] = rule.routes
     tasks = []
     for kind, routes in rivals.items():
         if kind == THRESHOLDS and len(routes) < 2:
-            notes.append(f"{label}: thresholds.json has no rules: it needs timings of cusolver and magma.")
+            notes.append(
+                note("thresholds.json has no rules: it needs timings of cusolver and magma.", THRESHOLDS)
+            )
             continue
         if kind == THRESHOLDS:
-            otherwise = catalog.CUSOLVER
+            otherwise = CUSOLVER
         else:
             otherwise = baseline if baseline in routes else best_single_route(training, routes)
         limits = {route: _limits(op, dtype, route, timed_on[route], imported) for route in routes}
@@ -204,13 +224,13 @@ def _tasks_for(
         tasks.append(
             FitTask(
                 kind, op, dtype, routes, limits, baseline, baseline_is_stock, otherwise,
-                usable[0], usable[1], imported, _axes(usable[0]),
+                usable[0], usable[1], imported, _varied_axes(usable[0]),
             )
         )  # fmt: skip
     return tasks
 
 
-def tasks_in(run: Measurements, options: FitOptions) -> tuple[list[FitTask], list[str]]:
+def tasks_in(run: Measurements, options: FitOptions) -> tuple[list[FitTask], list[Note | str]]:
     """Every task, and what a user should know about how the timings were taken."""
     swept = run.swept_cells()
     shapes, memory_notes = faults.within_memory(shapes_of(run.cells), swept)
@@ -230,11 +250,15 @@ def tasks_in(run: Measurements, options: FitOptions) -> tuple[list[FitTask], lis
             "Choose with --ops and --dtypes, or give fewer sources.",
         )
     names = run.machine_names()
-    notes = [*caveats.on_disturbances(shapes, names), *caveats.on_noise(shapes, names), *memory_notes]
+    notes: list[Note | str] = [
+        *caveats.on_disturbances(shapes, names),
+        *caveats.on_noise(shapes, names),
+        *memory_notes,
+    ]
     failure_regions = faults.failure_regions(swept)
     tasks = [
         replace(task, failure_regions=failure_regions.get((task.op, task.dtype), {}))
         for group in groups.values()
         for task in _tasks_for(_comparable(group, notes), imported, options, notes)
     ]
-    return _with_other_dtypes(tasks), caveats.said_once(notes)
+    return _with_other_dtypes(tasks), notes

@@ -3,32 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from autotune.core.problem import AXES, Box, Point, Span
+from autotune.core.axes import BATCH, Axis, N, Size
+from autotune.core.boxes import Box
+from autotune.core.problem import Problem
+from autotune.core.spans import Span
 from autotune.fit.dataset import Floats, Integers
 from autotune.fit.lattice import BARRED, UNIT, midpoint
 
 _TWOS = {2**power for power in range(41)}
 _THREES = {3 * 2**power for power in range(19)}
 # The last value before each cut. Libraries change their kernels at such numbers, and cuBLAS's solve from 64.
-_ROUND = (_TWOS | _THREES | {63}, _TWOS | {3, 6, 12, 24, 48}, _TWOS, {0}, {0})
+_ROUND: dict[Axis, set[int]] = {N: _TWOS | _THREES | {63}, BATCH: _TWOS | {3, 6, 12, 24, 48}}
 _FEW_VALUES = 32
 _TRIES = (3, 2)  # how many axes are followed to the end, at the root and below it; further down, one
 _SOFTNESS = 0.1  # in log time
 
 
-def ends(limits: Sequence[Box], timed: Sequence[Point] = ()) -> list[Integers]:
+def ends(limits: Sequence[Box], columns: Sequence[Axis], timed: Sequence[Problem] = ()) -> list[Integers]:
     """For each axis, the largest value of every bin but the last."""
     found = []
-    for axis, round_values in enumerate(_ROUND):
-        spans = [box.spans[axis] for box in limits]
+    for axis in columns:
+        if not isinstance(axis, Size):
+            found.append(np.arange(axis.whole.high or 0))
+            continue
+        spans = [box.span(axis) for box in limits]
         edges = {span.low - 1 for span in spans} | {span.high for span in spans if span.high is not None}
-        cuts = round_values | {edge for edge in edges if edge > 0 and axis < 3}
-        values = sorted({point[axis] for point in timed})
+        cuts = _ROUND.get(axis, _TWOS) | {edge for edge in edges if edge > 0}
+        values = sorted(set(map(axis.code, timed)))
         # A few values were chosen by a user, who expects them told apart.
         for low, high in pairwise(values) if len(values) <= _FEW_VALUES else ():
             if not any(low <= cut < high for cut in cuts):
@@ -59,12 +65,18 @@ class Grower:
     """Rows summed into bins, from which a tree is grown for any price of a leaf."""
 
     def __init__(
-        self, points: Integers, cost: Floats, weight: Floats, cuts: Sequence[Integers], axes: Sequence[str]
+        self,
+        points: Integers,
+        cost: Floats,
+        weight: Floats,
+        cuts: Sequence[Integers],
+        columns: Sequence[Axis],
+        axes: Sequence[Axis],
     ) -> None:
         """`cost` is by row and label, infinite where barred. `cuts` are from `ends`. Only `axes` are cut."""
-        self._ends = cuts
+        self._ends, self._columns = cuts, columns
         binned = np.column_stack(
-            [np.searchsorted(self._ends[a], points[:, a]) * (name in axes) for a, name in enumerate(AXES)]
+            [np.searchsorted(self._ends[a], points[:, a]) * (axis in axes) for a, axis in enumerate(columns)]
         )
         self._bins, bin_of = np.unique(binned, axis=0, return_inverse=True)
 
@@ -107,9 +119,13 @@ class Grower:
         if best.cost <= cost.min(axis=1).sum() + price.min() + np.median(price):
             return best  # even two perfect leaves would not pay
         for _, axis, cut in self._cuts(rows)[: _TRIES[depth] if depth < len(_TRIES) else 1]:
-            span, end, on_left = box.spans[axis], int(self._ends[axis][cut]), self._bins[rows, axis] <= cut
+            span, end, on_left = (
+                box.span(self._columns[axis]),
+                int(self._ends[axis][cut]),
+                self._bins[rows, axis] <= cut,
+            )
             left, right = (
-                self._grow(rows[side], replace(box, **{AXES[axis]: part}), price, depth + 1)
+                self._grow(rows[side], box.with_span(self._columns[axis], part), price, depth + 1)
                 for side, part in ((on_left, Span(span.low, end)), (~on_left, Span(end + 1, span.high)))
             )
             if left.cost + right.cost < best.cost:

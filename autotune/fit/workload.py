@@ -8,19 +8,22 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from autotune.analysis.timings import CLEAR, Shape, winner
+from autotune.core.boxes import Box, corner
 from autotune.core.measurements import Measurements
-from autotune.core.problem import ANY, FAST, STOCK, Box, Problem, Span
+from autotune.core.names import ANY, CPU, CUDA, FAST, STOCK
+from autotune.core.problem import Problem, axes_of
 from autotune.core.table import Entry, Rule, Table
 from autotune.core.workload import WorkloadItem
 from autotune.fit.tasks import FitTask
-from autotune.ops import catalog, stock
+from autotune.ops import plugins, stock
+from autotune.ops.registry import routes_of
 
 MAX_OWN_RULES = 24  # for an entry and state; the problems that take most time get them
 OVERHEAD_US = 10.0  # about what `enable` adds to a call
 
 
 def _device(run: Measurements) -> str:
-    return catalog.CUDA if any("gpu" in machine.fingerprint for machine in run.machines) else catalog.CPU
+    return CUDA if any("gpu" in machine.fingerprint for machine in run.machines) else CPU
 
 
 def _by_problem(shapes: Iterable[Shape]) -> dict[Problem, list[Shape]]:
@@ -32,7 +35,8 @@ def _by_problem(shapes: Iterable[Shape]) -> dict[Problem, list[Shape]]:
 
 def _is_allowed(route: str, problem: Problem, run: Measurements) -> bool:
     device, builds = _device(run), (stock.on_machine(machine.fingerprint) for machine in run.machines)
-    return route == STOCK or not any(build.why_ineligible(route, problem, device) for build in builds)
+    spec = routes_of(problem.op, device, plugins.registered()).get(route)
+    return route == STOCK or bool(spec and not any(build.why_ineligible(spec, problem) for build in builds))
 
 
 def _usable_times(
@@ -51,7 +55,7 @@ def _usable_times(
 
 
 def _box_of(problem: Problem) -> Box:
-    return Box(**{axis: Span(int(value), int(value)) for axis, value in problem.sizes.items()})
+    return Box.around([problem], problem.values)
 
 
 def _with_rule(rules: Sequence[Rule], problem: Problem, route: str, otherwise: str) -> tuple[Rule, ...]:
@@ -62,7 +66,8 @@ def _with_rule(rules: Sequence[Rule], problem: Problem, route: str, otherwise: s
         for box in (rule.box.without(hole) if problem in rule.box else [rule.box])
     ]
     own = [] if route == otherwise else [Rule(hole, route)]
-    return tuple(sorted([*kept, *own], key=lambda rule: [span.low for span in rule.box.spans]))
+    axes = axes_of([problem])
+    return tuple(sorted([*kept, *own], key=lambda rule: corner(rule.box, axes)))
 
 
 def serving(entry: Entry, task: FitTask, run: Measurements) -> Entry:
@@ -76,10 +81,10 @@ def serving(entry: Entry, task: FitTask, run: Measurements) -> Entry:
         losses = []
         for problem, own in shapes.items():
             # The states part only where the general fit has confirmed that they do.
-            parts = len({entry.choose_for(problem, each) for each in rules}) > 1
+            parts = len({entry.choose(problem, each) for each in rules}) > 1
             times = _usable_times(own, state if parts else ANY, entry.routes, run)
             if STOCK in times:
-                now, best = times.get(entry.choose_for(problem, state), times[STOCK]), winner(times)
+                now, best = times.get(entry.choose(problem, state), times[STOCK]), winner(times)
                 losses += [(calls[problem] * (now - times[best]), problem, best)] * (
                     now > CLEAR * times[best]
                 )
@@ -105,12 +110,12 @@ def savings(table: Table, tasks: Iterable[FitTask], run: Measurements) -> list[S
     shapes: Mapping[Problem, list[Shape]] = _by_problem(s for task in tasks for s in task.training)
     found = []
     for item in run.workload:
-        problem, entry = item.problem, table.entries.get(item.problem.kind)
+        problem, entry = item.problem, table.entries.get(item.problem.op_and_dtype)
         times = _usable_times(shapes.get(problem, []), FAST, entry.routes if entry else (), run)
         if entry is None or STOCK not in times:
             found.append(Saving(item))
             continue
-        route = entry.choose_for(problem, FAST)
+        route = entry.choose(problem, FAST)
         reached = problem.op in table.rerouted_ops and not item.part_of
         route = route if reached and route in times else STOCK
         found.append(Saving(item, route, times[STOCK], times[route] + OVERHEAD_US * reached))

@@ -63,42 +63,8 @@ def new_info(matrices: Tensor) -> Tensor:
     return matrices.new_empty(matrices.shape[:-2], dtype=torch.int32)
 
 
-def for_lu(matrices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    return copied(matrices), matrices.new_empty(matrices.shape[:-1], dtype=torch.int32), new_info(matrices)
-
-
 def broadcast(factor: Tensor, rhs: Tensor) -> tuple[Tensor, Tensor]:
     if factor.shape[:-2] == rhs.shape[:-2]:
         return factor, rhs
     batch = torch.broadcast_shapes(factor.shape[:-2], rhs.shape[:-2])
     return factor.expand(*batch, -1, -1), rhs.expand(*batch, -1, -1)
-
-
-def for_lu_solve(lu: Tensor, pivots: Tensor, rhs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The last is a copy, to be solved in place."""
-    lu, rhs = broadcast(lu, rhs)
-    if pivots.shape != lu.shape[:-1]:
-        pivots = pivots.expand(lu.shape[:-1])
-    return borrowed(lu), pivots.contiguous(), copied(rhs)
-
-
-def cholesky_call(
-    op: str, solve: Callable[[Tensor, Tensor, bool], object], take: Callable[[Tensor], Tensor]
-) -> Callable[..., Tensor]:
-    """cholesky_solve or cholesky_inverse, from `solve(factor, solution, upper)`, which works in place.
-
-    `take` is `copied`, as in PyTorch's own helpers for cuSOLVER and MAGMA, or `borrowed`.
-    """
-
-    def against(rhs: Tensor, factor: Tensor, upper: bool) -> Tensor:
-        factor, rhs = broadcast(factor, rhs)
-        solution = copied(rhs)
-        solve(take(factor), solution, upper)
-        return solution
-
-    def inverse(factor: Tensor, upper: bool) -> Tensor:
-        solution = identity_like(factor)
-        solve(take(factor), solution, upper)
-        return solution
-
-    return against if op == "cholesky_solve" else inverse

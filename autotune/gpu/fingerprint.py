@@ -10,6 +10,8 @@ from pathlib import Path
 
 import torch
 
+from autotune.core.fingerprint import magma_text
+
 
 def _cpu_name() -> str:
     with contextlib.suppress(OSError, KeyError):
@@ -50,9 +52,7 @@ def of_gpu(magma_path: str | None) -> dict[str, str]:
     def magma_version() -> str:
         from autotune.gpu import magma
 
-        return magma.load(magma_path).version + (
-            f" from {Path(magma_path).name}" if magma_path else " in torch"
-        )
+        return magma_text(magma.load(magma_path).version, magma_path and Path(magma_path).name)
 
     card = torch.cuda.get_device_properties(torch.cuda.current_device())
     return {

@@ -6,8 +6,7 @@ import contextlib
 import ctypes
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import platformdirs
@@ -15,18 +14,20 @@ import torch
 from cuda.bindings import driver, nvrtc
 
 from autotune.errors import FileError
+from autotune.gpu.build import Build
 from autotune.gpu.driver import checked, setting_up
 from autotune.storage import files
 
 _CHECKSUM_BYTES = 32
 
 
-def _headers(source: Path) -> dict[bytes, bytes]:
-    return {path.name.encode(): path.read_bytes() for path in sorted(source.parent.glob("*.cuh"))}
+def _headers(build: Build) -> dict[bytes, bytes]:
+    paths = (path for folder in (build.shared_headers, build.source.parent) for path in folder.glob("*.cuh"))
+    return {path.name.encode(): path.read_bytes() for path in sorted(paths)}
 
 
-def compile_cubin(source: Path, capability: tuple[int, int], macros: Sequence[str] = ()) -> bytes:
-    headers = _headers(source)
+def compile_cubin(build: Build, capability: tuple[int, int]) -> bytes:
+    source, headers = build.source, _headers(build)
     program = checked(
         nvrtc.nvrtcCreateProgram(
             source.read_bytes(), source.name.encode(), len(headers), [*headers.values()], [*headers]
@@ -34,7 +35,7 @@ def compile_cubin(source: Path, capability: tuple[int, int], macros: Sequence[st
     )
     try:
         options = [b"--std=c++17", b"-default-device", b"--gpu-architecture=sm_%d%d" % capability]
-        options += [f"-D{macro}".encode() for macro in macros]
+        options += [f"-D{macro}".encode() for macro in build.macros]
         if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
             log = b" " * checked(nvrtc.nvrtcGetProgramLogSize(program))
             checked(nvrtc.nvrtcGetProgramLog(program, log))
@@ -46,11 +47,11 @@ def compile_cubin(source: Path, capability: tuple[int, int], macros: Sequence[st
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def cached_cubin(source: Path, capability: tuple[int, int], macros: Sequence[str] = ()) -> bytes:
+def cached_cubin(build: Build, capability: tuple[int, int]) -> bytes:
     """From the user's cache folder, where a build stands after its own checksum."""
     key = hashlib.sha256(
         repr(
-            (source.read_bytes(), _headers(source), capability, [*macros], nvrtc.nvrtcVersion()[1:])
+            (build.source.read_bytes(), _headers(build), capability, build.macros, nvrtc.nvrtcVersion()[1:])
         ).encode()
     )
     path = platformdirs.user_cache_path("linalg-autotune") / f"{key.hexdigest()}.cubin"
@@ -58,7 +59,7 @@ def cached_cubin(source: Path, capability: tuple[int, int], macros: Sequence[str
         stored = files.read_bytes(path)
         if hashlib.sha256(stored[_CHECKSUM_BYTES:]).digest() == stored[:_CHECKSUM_BYTES]:
             return stored[_CHECKSUM_BYTES:]
-    cubin = compile_cubin(source, capability, macros)
+    cubin = compile_cubin(build, capability)
     with contextlib.suppress(FileError):  # without a cache, each process compiles
         files.replace(path, hashlib.sha256(cubin).digest() + cubin)
     return cubin
@@ -67,10 +68,10 @@ def cached_cubin(source: Path, capability: tuple[int, int], macros: Sequence[str
 class Module:
     """One source file, loaded on the current device. Each of its kernels takes a single struct."""
 
-    def __init__(self, source: Path, macros: Sequence[str] = ()) -> None:
+    def __init__(self, build: Build) -> None:
         self._device = torch.cuda.current_device()
         with setting_up(self._device):
-            cubin = cached_cubin(source, torch.cuda.get_device_capability(), macros)
+            cubin = cached_cubin(build, torch.cuda.get_device_capability())
             self._module = checked(driver.cuModuleLoadData(cubin))
         self._kernels: dict[str, Any] = {}
 

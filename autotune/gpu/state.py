@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from autotune.core.problem import FAST, SLOW
+from autotune.core.names import FAST, SLOW
 
 QUEUE_BYTES = 3 * 65534 * 8  # the pointer arrays that a MAGMA queue allocates
 BLOCK_BYTES = 2 << 20  # the driver serves smaller requests from blocks of this size

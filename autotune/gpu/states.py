@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import torch
 
-from autotune.core.problem import ANY, FAST
+from autotune.core.names import ANY, FAST
 from autotune.gpu.state import AllocatorState
 
 KEPT_S = 60.0  # how long a reading is trusted

@@ -32,7 +32,7 @@ def _dense(sizes: torch.Size) -> tuple[int, ...]:
 
 
 def column_major(shape: torch.Size, dtype: torch.dtype) -> Allocation:
-    return tuple(shape), (*_dense(shape)[:-2], 1, shape[-1]), dtype
+    return tuple(shape), (*_dense(shape)[:-2], 1, shape[-2]), dtype
 
 
 def info_for(shape: torch.Size) -> Allocation:

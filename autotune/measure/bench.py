@@ -12,7 +12,6 @@ from typing import Any
 
 import torch
 
-from autotune import ops, routes
 from autotune.core.measurements import (
     FAILED,
     FIT,
@@ -24,13 +23,17 @@ from autotune.core.measurements import (
     WRONG,
     Cell,
 )
-from autotune.core.problem import FAST, SLOW, STOCK, Problem
+from autotune.core.names import CUDA, FAST, SLOW, STOCK, route_label
+from autotune.core.problem import Problem
 from autotune.errors import PastLimitError, SweepError, describe, is_out_of_memory
 from autotune.gpu import outside
 from autotune.gpu.state import AllocatorState
 from autotune.measure.stopping import StoppingRule
 from autotune.measure.timer import Timer
-from autotune.ops import catalog
+from autotune.ops import checking
+from autotune.ops.checking import as_tuple
+from autotune.ops.contests import every_contest
+from autotune.ops.running import routes
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
 
@@ -62,7 +65,7 @@ class Bench:
         self.problem: Problem | None = None  # of the latest input; None while a route loads
         self.state: AllocatorState | None = None
         self._routes: dict[tuple[str, str], routes.Route] = {}
-        if plan.device == catalog.CUDA:
+        if plan.device == CUDA:
             self.device = _open_gpu(plan.gpu)
             from autotune.gpu import driver
 
@@ -76,13 +79,13 @@ class Bench:
     def load(self, op: str, name: str) -> routes.Route:
         if (op, name) not in self._routes:
             problem, self.problem = self.problem, None
-            self.announce(catalog.label(op, name))
+            self.announce(route_label(op, name))
             try:
                 spec = self.plan.routes_for(op)[name]
-                self._routes[op, name] = routes.load(spec, routes.Setup(self.plan.magma))
+                self._routes[op, name] = routes.load(spec, self.plan.magma)
             finally:
                 self.problem = problem
-        self.announce(catalog.label(op, name))
+        self.announce(route_label(op, name))
         return self._routes[op, name]
 
     def select(self, op: str, arguments: Arguments, name: str) -> Callable[[], Any]:
@@ -95,7 +98,7 @@ class Bench:
         self.problem = problem
         self.announce(None)
         seed = zlib.crc32(f"{self.plan.seed} {problem} {round}".encode())
-        return ops.as_tuple(ops.module(problem.op).make_input(problem, self.device, seed))
+        return checking.make_input(problem, self.device, seed)
 
     def measure(self, job: Job) -> list[Cell]:
         """A route that runs out of memory loses its cell. If stock or the check does, so does the shape."""
@@ -135,10 +138,11 @@ class Bench:
         """Run a route once, which also warms it up. Returns a cell only if something is wrong."""
         answer = None
         try:
-            answer = ops.as_tuple(self.select(cell.problem.op, arguments, cell.route)())
-            wrong = ops.module(cell.problem.op).check(*arguments, *answer)
+            answer = as_tuple(self.select(cell.problem.op, arguments, cell.route)())
+            wrong = checking.why_wrong(cell.problem.op, arguments, answer)
             # The next route may be handed this memory, and must not find a right answer in it.
-            answer[0].fill_(math.nan)
+            for result in answer:
+                result.fill_(math.nan if result.is_floating_point() or result.is_complex() else -1)
         except PastLimitError as error:
             return replace(cell, status=UNSUPPORTED, note=str(error))
         except (Exception, SystemExit) as error:
@@ -157,7 +161,7 @@ class Bench:
             return []
         op = blank.problem.op
         # Sentinels are compared across states and not between routes, so none is dropped or cut short.
-        contests = [] if blank.use == SENTINEL else catalog.rivalries(op, {*names, *known})
+        contests = [] if blank.use == SENTINEL else every_contest(op, {*names, *known})
         for _ in range(ATTEMPTS):
             if self.state and pin and not self.state.pin(pin) and pin == SLOW:
                 return []  # this driver has no slow state

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 
-from autotune.core.problem import Problem
-from autotune.ops.inv import make_input
+from autotune.core.measurements import handles_in
+from autotune.ops import checking
+from autotune.ops.checking import reference
+from autotune.ops.lu import REPORTED_IN_2021
 
 # The fewest that bring on the slow state where it has been measured; a handle takes about 128 KiB.
 _SEVERAL = 3
@@ -32,11 +35,12 @@ def _used(device: torch.device) -> None:
     """Steps A and B of the 2021 report: a MAGMA inverse, then a cuSOLVER one. The timing is step C."""
     for library, batch in (("magma" if torch.cuda.has_magma else "default", 4), ("cusolver", 1)):
         torch.backends.cuda.preferred_linalg_library(library)
-        torch.linalg.inv_ex(make_input(Problem("inv", "float32", 32, batch), device, seed=0))
+        problem = replace(REPORTED_IN_2021, batch=batch)
+        reference(problem.op).stock(*checking.make_input(problem, device, seed=0))
 
 
 def _threads(device: torch.device) -> None:
-    matrix = make_input(Problem("inv", "float32", 32, 1), device, seed=0)[0]
+    matrix = checking.make_input(replace(REPORTED_IN_2021, batch=1), device, seed=0)[0][0]
     called = threading.Semaphore(0)
     errors: list[Exception] = []
 
@@ -75,7 +79,7 @@ _HISTORIES: dict[str, Callable[[torch.device], object]] = {
 
 
 def apply_history(history: str, device: torch.device) -> None:
-    if history.startswith("handles:"):
-        _create_handles(int(history.removeprefix("handles:")))
+    if count := handles_in(history):
+        _create_handles(count)
     else:
         _HISTORIES[history](device)

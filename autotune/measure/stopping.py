@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from statistics import median
 
 from autotune.core.measurements import DROPPED, OK
-from autotune.core.problem import STOCK
+from autotune.core.names import STOCK
 
 HOPELESS = 1.5  # times the leader
 PRECISE = 0.005  # relative error of the median

@@ -11,64 +11,74 @@ from typing import Any
 
 import torch
 
-from autotune import ops
 from autotune.analysis import libraries
 from autotune.core.fingerprint import machine_id
-from autotune.core.measurements import NO_MAGMA, Machine, Trace
-from autotune.core.problem import STOCK, Problem
+from autotune.core.measurements import FAILED, NO_MAGMA, UNSUPPORTED, WRONG, Machine, Trace, Unavailable
+from autotune.core.names import CPU, CUDA, MAGMA, PREFERENCES, STOCK, route_label
+from autotune.core.problem import Problem
 from autotune.errors import NoMagmaError, PastLimitError, SweepError, describe
 from autotune.gpu import fingerprint
 from autotune.measure import magma_reach
 from autotune.measure.bench import Bench
-from autotune.ops import accuracy, catalog, families, stock
+from autotune.ops import stock
+from autotune.ops.checking import accuracy, as_tuple, families, reference
+from autotune.ops.registry import OPS
+from autotune.ops.route_spec import RouteSpec
 from autotune.plan.grid import Grid
-from autotune.routes.pytorch import FUNCTIONS
 
 _INFO_SHAPES = ((8, 3), (32, 4), (130, 3))
 _PLUG_IN_SHAPES = ((8, 1), *_INFO_SHAPES)  # no repair hides how it treats a single matrix
 # A direct route names its library, so its label needs fewer shapes than a preference's.
 _DIRECT_TRACED_BATCHES = (2, 17)
-_LARGEST_FOR_ACCURACY = {catalog.CUDA: 256, catalog.CPU: 32}  # in n
-_BOTH_FACTORS_UP_TO = 32
+_LARGEST_FOR_ACCURACY = {CUDA: 256, CPU: 32}  # in n
+_EVERY_OPTION_UP_TO = 32
 
 
-def _info_fault(bench: Bench, spec: catalog.RouteSpec, problem: Problem) -> str | None:
+def _info_fault(bench: Bench, spec: RouteSpec, problem: Problem) -> Unavailable | None:
     """Why this route's `info` is not stock's, or None."""
-    awkward_inputs = getattr(ops.module(spec.op), "awkward_inputs", None)
-    for flaw, spoilt in awkward_inputs(*bench.make_input(problem)).items() if awkward_inputs else ():
+    if (info_at := OPS[spec.op].info_at) is None:
+        return None
+    for flaw, spoilt in reference(spec.op).awkward_inputs(*bench.make_input(problem)).items():
         expected, got = (
-            bench.select(spec.op, ops.as_tuple(spoilt), name)()[-1].tolist() for name in (STOCK, spec.name)
+            bench.select(spec.op, as_tuple(spoilt), name)()[info_at].tolist() for name in (STOCK, spec.name)
         )
         if got != expected:
-            return f"wrong: for {flaw} ({problem}) its info is {got}, and stock's is {expected}"
+            return Unavailable(WRONG, f"for {flaw} ({problem}) its info is {got}, and stock's is {expected}")
     return None
 
 
-def _memory_fault(bench: Bench, spec: catalog.RouteSpec, problem: Problem) -> str | None:
+def _memory_fault(bench: Bench, spec: RouteSpec, problem: Problem) -> Unavailable | None:
     """What would spoil a program's tensors, though every answer is right."""
     arguments = bench.make_input(problem)
     given = [value for value in arguments if isinstance(value, torch.Tensor)]
     before = [tensor.clone() for tensor in given]
-    first, second = (ops.as_tuple(bench.select(spec.op, arguments, spec.name)()) for _ in range(2))
+    first, second = (as_tuple(bench.select(spec.op, arguments, spec.name)()) for _ in range(2))
     if not all(map(torch.equal, given, before)):
-        return f"wrong: it writes to its input ({problem})"
-    if {tensor.data_ptr() for tensor in second} & {tensor.data_ptr() for tensor in (*first, *given)}:
-        return f"wrong: it returns its input, or memory that it has returned before ({problem})"
+        return Unavailable(WRONG, f"it writes to its input ({problem})")
+    if {tensor.data_ptr() for tensor in second if tensor.numel()} & {
+        tensor.data_ptr() for tensor in (*first, *given)
+    }:
+        return Unavailable(WRONG, f"it returns its input, or memory that it has returned before ({problem})")
     return None
 
 
-def _accuracy_problems(spec: catalog.RouteSpec, problems: Sequence[Problem]) -> list[Problem]:
+def _accuracy_problems(spec: RouteSpec, problems: Sequence[Problem]) -> list[Problem]:
     """At the same sizes. Our own routes get batches as large as they take, which saves calls."""
     largest = _LARGEST_FOR_ACCURACY[spec.device]
     small = [p for p in problems if p.n <= largest and p.largest_input <= families.COUNT * largest**2]
-    if spec.library != catalog.PLUGGED:
+    if spec.is_own:
         small = [spec.limits.nearest(replace(problem, batch=families.COUNT)) for problem in small]
     one_a_size = [*{(problem.dtype, problem.n): problem for problem in small}.values()]
-    factored = [p for p in one_a_size if p.upper is not None and p.n <= _BOTH_FACTORS_UP_TO]
-    return [*one_a_size, *(replace(problem, upper=True) for problem in factored)]
+    with_options = (
+        p.with_values(setting)
+        for p in one_a_size
+        if p.n <= _EVERY_OPTION_UP_TO
+        for setting in OPS[spec.op].settings[1:]
+    )
+    return [*one_a_size, *with_options]
 
 
-def _inaccuracy(bench: Bench, spec: catalog.RouteSpec, problems: Sequence[Problem]) -> str | None:
+def _inaccuracy(bench: Bench, spec: RouteSpec, problems: Sequence[Problem]) -> str | None:
     """How this route falls short of stock on ill-conditioned matrices, or None."""
 
     def call_of(name: str) -> Callable[..., Any]:
@@ -77,7 +87,7 @@ def _inaccuracy(bench: Bench, spec: catalog.RouteSpec, problems: Sequence[Proble
     for problem, family in product(_accuracy_problems(spec, problems), families.NAMES):
         bench.problem = problem
         bench.announce(None)
-        trial = accuracy.Trial(problem, family, bench.device, call_of(STOCK), FUNCTIONS[spec.op])
+        trial = accuracy.Trial(problem, family, bench.device, call_of(STOCK), reference(spec.op).stock)
 
         def route(*arguments: Any) -> Any:
             answer = call_of(spec.name)(*arguments)
@@ -91,7 +101,7 @@ def _inaccuracy(bench: Bench, spec: catalog.RouteSpec, problems: Sequence[Proble
             continue
         except Exception as error:
             bench.timer.wait()
-            if spec.library != catalog.PLUGGED:
+            if spec.is_own:
                 raise
             failure = f"it raises {describe(error)}"
         if failure:
@@ -99,7 +109,7 @@ def _inaccuracy(bench: Bench, spec: catalog.RouteSpec, problems: Sequence[Proble
     return None
 
 
-def _away_from(n: int, bench: Bench, spec: catalog.RouteSpec, dtypes: list[str]) -> list[Problem]:
+def _away_from(n: int, bench: Bench, spec: RouteSpec, dtypes: list[str]) -> list[Problem]:
     """For a route that has crashed at this size: smaller ones if it takes any, or else larger ones."""
     grid = Grid(bench.plan)
     shapes = *_PLUG_IN_SHAPES, (3, 1), (3, 3)
@@ -109,9 +119,9 @@ def _away_from(n: int, bench: Bench, spec: catalog.RouteSpec, dtypes: list[str])
     return [problem for problem in taken if problem.n < n] or [problem for problem in taken if problem.n > n]
 
 
-def _fault(bench: Bench, spec: catalog.RouteSpec, avoided: int | None, notes: list[str]) -> str | None:
-    grid, is_plugged = Grid(bench.plan), spec.library == catalog.PLUGGED
-    dtypes = [dtype for op, dtype in grid.kinds if op == spec.op]
+def _fault(bench: Bench, spec: RouteSpec, avoided: int | None, notes: list[str]) -> Unavailable | None:
+    grid, is_plugged = Grid(bench.plan), not spec.is_own
+    dtypes = [dtype for op, dtype in grid.ops_and_dtypes if op == spec.op]
     bench.problem = None
     if compile_ahead := bench.load(spec.op, spec.name).compile_ahead:
         every = (grid.at(spec.op, dtype, n, 1) for dtype, n in product(dtypes, grid.sizes(spec.op)))
@@ -121,7 +131,7 @@ def _fault(bench: Bench, spec: catalog.RouteSpec, avoided: int | None, notes: li
     within = [problem for problem in problems if problem.n in spec.limits.n]
     problems = grid.nearest_for(spec, within if within and not is_plugged else problems)
     if avoided and not (problems := _away_from(avoided, bench, spec, dtypes)):
-        return f"failed: it crashed or hung at n {avoided}, and takes no other size"
+        return Unavailable(FAILED, f"it crashed or hung at n {avoided}, and takes no other size")
     for problem in problems:
         with contextlib.suppress(PastLimitError):
             fault = _memory_fault(bench, spec, problem) if is_plugged else None
@@ -130,7 +140,7 @@ def _fault(bench: Bench, spec: catalog.RouteSpec, avoided: int | None, notes: li
     if spec.name == STOCK or not (inaccuracy := _inaccuracy(bench, spec, problems)):
         return None
     if not is_plugged and not spec.needs_preference:
-        return f"wrong: {inaccuracy}"
+        return Unavailable(WRONG, f"{inaccuracy}")
     # Whether to take their own route or PyTorch's preference all the same is the user's choice.
     notes.append(f"{spec.label} is less accurate than stock, and may still be chosen: {inaccuracy}.")
     return None
@@ -138,7 +148,7 @@ def _fault(bench: Bench, spec: catalog.RouteSpec, avoided: int | None, notes: li
 
 def _unavailable(
     bench: Bench, skip: Collection[str], avoided: Mapping[str, int], notes: list[str]
-) -> dict[str, str]:
+) -> dict[str, Unavailable]:
     reasons = {}
     for spec in bench.plan.specs(without=skip):
         try:
@@ -147,7 +157,7 @@ def _unavailable(
             fault = NO_MAGMA
         except Exception as error:
             bench.timer.wait()
-            fault = f"unsupported: {describe(error)}"
+            fault = Unavailable(UNSUPPORTED, f"{describe(error)}")
         if fault:
             reasons[spec.label] = fault
     return reasons
@@ -163,8 +173,8 @@ def _trace(bench: Bench, skip: Collection[str]) -> list[tuple[Problem, str, set[
         for problem in Grid(bench.plan).traced():
             arguments = bench.make_input(problem)
             for name, spec in bench.plan.routes_for(problem.op).items():
-                wanted = name in catalog.PREFERENCES or problem.batch in _DIRECT_TRACED_BATCHES
-                loops = name == catalog.MAGMA and stock.installed().loops_under_magma(problem)
+                wanted = name in PREFERENCES or problem.batch in _DIRECT_TRACED_BATCHES
+                loops = name == MAGMA and stock.installed().loops_under_magma(problem)
                 if wanted and not loops and spec.label not in skip and spec.is_worth_timing(problem):
                     # A route that raises on a shape is recorded when that shape is timed.
                     with contextlib.suppress(Exception):
@@ -178,7 +188,7 @@ def _trace(bench: Bench, skip: Collection[str]) -> list[tuple[Problem, str, set[
     return [(problem, name, kernels) for (problem, name), kernels in zip(calls, sections, strict=True)]
 
 
-def untrue_labels(specs: Collection[catalog.RouteSpec], traces: Collection[Trace]) -> dict[str, str]:
+def untrue_labels(specs: Collection[RouteSpec], traces: Collection[Trace]) -> dict[str, Unavailable]:
     """Routes that never ran the library they are named for, each with the reason."""
     reasons = {}
     for spec in specs:
@@ -191,10 +201,12 @@ def untrue_labels(specs: Collection[catalog.RouteSpec], traces: Collection[Trace
         if spec.must_run is None or spec.must_run in ran:
             continue
         if ran:
-            reasons[spec.label] = f"unsupported: this PyTorch ran {' and '.join(sorted(ran))} in its place"
+            reasons[spec.label] = Unavailable(
+                UNSUPPORTED, f"this PyTorch ran {' and '.join(sorted(ran))} in its place"
+            )
         elif spec.needs_preference:
-            reasons[spec.label] = (
-                "unsupported: no kernel trace could show that this PyTorch heeds the preference"
+            reasons[spec.label] = Unavailable(
+                UNSUPPORTED, "no kernel trace could show that this PyTorch heeds the preference"
             )
     return reasons
 
@@ -219,7 +231,7 @@ def survey(bench: Bench, skip: Collection[str], avoided: Mapping[str, int] | Non
     for problem, name, launched in _trace(bench, {*skip, *unavailable, *avoided}) if on_gpu else []:
         known = {libraries.short_name(k): library for k in launched if (library := libraries.library_of(k))}
         traces.append(Trace(problem, name, tuple(sorted(set(known.values()))) or libraries.NONE_KNOWN))
-        kernels[catalog.label(problem.op, name)] |= set(known)
+        kernels[route_label(problem.op, name)] |= set(known)
     unavailable = untrue_labels(plan.specs(), traces) | unavailable
     if on_gpu:
         unavailable, explanation = magma_reach.explained(plan, unavailable)
@@ -228,6 +240,7 @@ def survey(bench: Bench, skip: Collection[str], avoided: Mapping[str, int] | Non
         machine,
         unavailable=unavailable,
         notes=tuple(notes),
+        waiting_plug_ins=tuple(spec.label for spec in plan.specs() if spec.waits and not spec.is_own),
         traces=tuple(traces),
         kernels={name: sorted(names) for name, names in kernels.items()},
     )

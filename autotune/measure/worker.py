@@ -10,7 +10,7 @@ from autotune.gpu import states
 from autotune.measure import histories, survey
 from autotune.measure.bench import Bench
 from autotune.measure.conditions import Reading
-from autotune.measure.reference import Reference
+from autotune.measure.reference_shape import ReferenceShape
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
 from autotune.workers import heartbeat, serving
@@ -22,7 +22,7 @@ class _Requests:
     def __init__(self, descriptor: int) -> None:
         self._heartbeat = descriptor
         self._bench: Bench
-        self._reference: Reference | None = None
+        self._reference: ReferenceShape | None = None
         self._plugged: set[str] = set()
         self._may_compile: set[str] = set()
         self._called: set[tuple[str, str | None]] = set()  # route and dtype
@@ -58,7 +58,7 @@ class _Requests:
 
     def measure_and_watch(self, job: Job) -> tuple[Reading, list[Cell], Reading]:
         self._announce(None)
-        self._reference = self._reference or Reference(self._bench)
+        self._reference = self._reference or ReferenceShape(self._bench)
         before, cells = self._reference.read(), self._bench.measure(job)
         self._announce(None)
         return before, cells, self._reference.read()

@@ -1,22 +1,10 @@
-"""One file an op: its inputs and its check. Neither calls cuSOLVER, which would add a handle.
+"""What each op is, and the routes that can compute it. No other part of the package names an op.
 
-`make_input` gives a route's arguments, and `check` takes those and then its results. As in torch,
-one tensor stands alone and several come as a tuple. An op with an `info` also has `awkward_inputs`.
+    declaration, route_spec   what an op and a route declare
+    registry                  all the ops, and the one look-up for routes
+    lu/, cholesky/            a family of ops: its declarations, references, routes and CUDA sources
+    checking/, running/       what the families share
 
-For `accuracy`, `input_from` makes the arguments out of given matrices, on the CPU. `residuals` takes those
-matrices, the arguments and the results, and gives each of LAPACK's scaled residuals for each matrix.
+A family's `__init__` and `stock`, and the modules beside this one, need only the standard library. The
+rest is imported with torch, when a route is about to run. docs/architecture.md adds an op in full.
 """
-
-from __future__ import annotations
-
-import importlib
-from types import ModuleType
-from typing import Any
-
-
-def module(op: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{op}")
-
-
-def as_tuple(values: Any) -> tuple[Any, ...]:
-    return tuple(values) if isinstance(values, tuple) else (values,)

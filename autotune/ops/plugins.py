@@ -12,10 +12,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from autotune.core.problem import Box, Span
+from autotune.core.axes import NRHS
+from autotune.core.boxes import Box
+from autotune.core.names import CPU, CUDA, DEFAULT_OP, DTYPES
+from autotune.core.spans import Span
 from autotune.errors import UsageError, describe
-from autotune.ops import catalog
-from autotune.ops.catalog import RouteSpec
+from autotune.ops.registry import OPS, OWN_NAMES, unknown_route
+from autotune.ops.route_spec import RouteSpec
 
 ENTRY_POINTS = "autotune.routes"
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
@@ -57,9 +60,9 @@ def _check_choice(kind: str, value: object, known: Collection[str]) -> None:
 def route(
     name: str,
     *,
-    op: str = "inv",
-    device: str = catalog.CUDA,
-    dtypes: Iterable[object] = catalog.DTYPES,
+    op: str = DEFAULT_OP,
+    device: str = CUDA,
+    dtypes: Iterable[object] = DTYPES,
     n: Limit = None,
     batch: Limit = None,
     nrhs: Limit = None,
@@ -77,20 +80,22 @@ def route(
             f"{name!r:.60} is no name for a route.",
             'Give up to 40 lower-case letters, digits and underscores, as in @autotune.route("my_kernel").',
         )
-    if name in catalog.OWN_NAMES:
+    if name in OWN_NAMES:
         raise UsageError(f"The package has a route {name} of its own.", "Choose another name.")
-    _check_choice("op", op, catalog.OPS)
-    _check_choice("device", device, (catalog.CUDA, catalog.CPU))
+    _check_choice("op", op, OPS)
+    _check_choice("device", device, (CUDA, CPU))
     listed = dtypes if isinstance(dtypes, Iterable) and not isinstance(dtypes, str) else [dtypes]
     taken = [str(dtype).removeprefix("torch.") for dtype in listed]
     for dtype in taken or [""]:
-        _check_choice("dtype", dtype, catalog.DTYPES)
-    if nrhs is not None and not catalog.OPS[op].has_nrhs:
+        _check_choice("dtype", dtype, DTYPES)
+    if nrhs is not None and NRHS not in OPS[op].axes:
         raise UsageError(f"{op} has no right-hand sides.", "Leave nrhs out.")
     spec = replace(
-        catalog.plugged(name, op, device),
-        limits=Box(_span("n", n, Span()), _span("batch", batch, Span()), _span("nrhs", nrhs, Span(0))),
-        limits_by_dtype=tuple((dtype, _NOWHERE) for dtype in catalog.DTYPES if dtype not in taken),
+        unknown_route(name, op, device),
+        limits=Box(
+            _span("n", n, Span()), _span("batch", batch, Span()), {NRHS: _span("nrhs", nrhs, NRHS.whole)}
+        ),
+        limits_by_dtype=tuple((dtype, _NOWHERE) for dtype in DTYPES if dtype not in taken),
         waits=waits,
         survives_capture=capturable,
     )
@@ -106,10 +111,8 @@ def route(
     return register
 
 
-def find(device: str, op: str, name: str) -> RouteSpec | None:
-    """One of the package's routes, or one that has been registered."""
-    registered = _registry.get((device, op, name))
-    return registered.spec if registered else catalog.routes_on(device, op).get(name)
+def registered() -> list[RouteSpec]:
+    return [own.spec for own in _registry.values()]
 
 
 def function_of(spec: RouteSpec) -> Callable[..., Any]:

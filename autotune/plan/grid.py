@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
+from autotune.core.axes import SAME_AS_N, Axis, Option, Size, Value
+from autotune.core.names import CPU, REAL_DTYPES
 from autotune.core.problem import Problem
-from autotune.ops import catalog
-from autotune.plan.plan import SAME_AS_N, Plan, fits_in_limit
+from autotune.ops.registry import OPS
+from autotune.ops.route_spec import RouteSpec
+from autotune.plan.plan import Plan, fits_in_limit
 
 # Each level fills in the one before, so a sweep that is cut short still spans the whole range.
 # The neighbours (16, 17), (32, 33), (63, 64), (128, 129), (511, 512) and (1024, 1025) in n, and
@@ -21,17 +24,27 @@ _SIZE_LEVELS = (
     (3, 6, 11, 23, 47, 63, 181, 307, 384, 511, 701, 1025, 1451, 2896),
 )
 _BATCH_LEVELS = ((1, 4, 64, 4096), (2, 16, 512, 65536), (3, 8, 9, 17, 32, 181, 1448, 16384))
-_SENTINELS = ((32, 4, SAME_AS_N), (96, 32, SAME_AS_N), (192, 4, 1))  # n, batch, and nrhs for the solves
-# About 512 MiB each, like the largest of the other inputs.
-_LONGEST = {"float32": (3, 2**24), "float64": (2, 2**24), "complex64": (2, 2**24), "complex128": (2, 2**23)}
+_SENTINELS = ((32, 4, SAME_AS_N), (96, 32, SAME_AS_N), (192, 4, 1))  # n, batch, and any other size
 # The state moves thresholds here, in float32.
 _DENSE_SIZES = (64, 80, 96, 112, 128, 144, 160, 192, 224, 256)
 _DENSE_BATCHES = (3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512)
 _TRACED_SIZES = (2, 16, 17, 32, 33, 64, 128, 129, 256, 512, 1025)
 _TRACED_BATCHES = (1, 2, 3, 16, 17, 256)
-_MAX_TRACED_NRHS = 1024  # past it MAGMA solves with cuBLAS's kernels alone, and would seem not to run
+_MAX_TRACED_SIZE = (
+    1024  # past so many right-hand sides MAGMA solves with cuBLAS's kernels alone, and would seem not to run
+)
 _FEW_TRACED = tuple(product((4, 16, 32, 129, 512), (1, 2, 17)))
-_NRHS_STEPS = (2048, 8, 64, 2, 512, 32, 4, 128, 16)  # the grid's shapes take these in turn
+_OTHER_SIZE_STEPS = (
+    2048,
+    8,
+    64,
+    2,
+    512,
+    32,
+    4,
+    128,
+    16,
+)  # for a size such as nrhs; shapes take these in turn
 
 
 @dataclass(frozen=True)
@@ -43,11 +56,11 @@ class _Bounds:
 
 
 def _bounds(device: str, op: str, dtype: str) -> _Bounds:
-    if device == catalog.CPU:
+    if device == CPU:
         return _Bounds(512, 4096, 2**19, 2**27)
-    n = catalog.OPS[op].largest_n
+    n = OPS[op].largest_n
     # A complex matrix has twice the bytes and four times the work.
-    elements, work = (2**26, 2**35) if dtype in catalog.REAL_DTYPES else (2**25, 2**33)
+    elements, work = (2**26, 2**35) if dtype in REAL_DTYPES else (2**25, 2**33)
     return _Bounds(n, 2**20, max(elements, n**2), max(work, n**3))
 
 
@@ -55,30 +68,43 @@ def log_uniform(generator: random.Random, least: int, largest: int) -> int:
     return int(least * math.exp(generator.random() * math.log((largest + 1) / least)))
 
 
-class _KindGrid:
+class _OpGrid:
     """The shapes of one op and dtype."""
 
     def __init__(self, plan: Plan, op: str, dtype: str) -> None:
-        self._plan, self._op, self._dtype = plan, catalog.OPS[op], dtype
+        self._plan, self._op, self._dtype = plan, OPS[op], dtype
         self._bounds = _bounds(plan.device, op, dtype)
 
-    def at(self, n: int, batch: int, nrhs: int = SAME_AS_N, upper: bool = False) -> Problem:
-        return self._op.problem(self._dtype, n, batch, nrhs or n, upper)
+    def at(self, n: int, batch: int, size: int = SAME_AS_N) -> Problem:
+        """With every other size at `size`, and the default options."""
+        return self._problem(n, batch, dict.fromkeys(self._op.sizes, size), {})
 
-    def _largest_batch(self, n: int, nrhs: int | None) -> int:
-        bounds, elements = self._bounds, n * max(n, nrhs or 0)
-        return max(1, min(bounds.batch, bounds.elements // elements, bounds.work // (n * elements)))
+    def _problem(
+        self, n: int, batch: int, sizes: Mapping[Size, int], options: Mapping[Option, Value]
+    ) -> Problem:
+        values: dict[Axis, Value] = {axis: size or n for axis, size in sizes.items()}
+        values.update(options.items())
+        return self._op.problem(self._dtype, n, batch, values)
+
+    def _largest_batch(self, problem: Problem) -> int:
+        bounds, elements = self._bounds, problem.largest_input // problem.batch
+        return max(1, min(bounds.batch, bounds.elements // elements, bounds.work // (problem.n * elements)))
 
     def holds(self, problem: Problem) -> bool:
-        plan, (n, batch), nrhs = self._plan, problem.shape, problem.nrhs
+        plan, (n, batch), sizes = self._plan, problem.shape, problem.other_sizes
         if n not in (plan.sizes or range(2, self._bounds.n + 1)):
             return False
-        if nrhs and nrhs not in ([value or n for value in plan.nrhs] or range(1, max(n, self._bounds.n) + 1)):
-            return False
-        fits = 1 <= batch <= self._largest_batch(n, nrhs)
+        for axis, size in sizes.items():
+            if size not in (
+                [value or n for value in plan.values_on(axis)] or range(1, max(n, self._bounds.n) + 1)
+            ):
+                return False
+        fits = 1 <= batch <= self._largest_batch(problem)
         if not plan.batches:
             return fits
-        asked_for = (bool(plan.sizes) or n == 2) and (not nrhs or nrhs <= n or bool(plan.nrhs))
+        asked_for = (bool(plan.sizes) or n == 2) and all(
+            size <= n or plan.values_on(axis) for axis, size in sizes.items()
+        )
         return batch in plan.batches and (fits or asked_for)
 
     def _is_needless(self, n: int, batch: int) -> bool:
@@ -90,22 +116,27 @@ class _KindGrid:
 
     def _depth(self) -> int:
         """With more axes, or less time, chosen draws are worth more than the finest level."""
-        coarse = self._op.has_variants or (self._plan.is_wide and self._dtype not in catalog.REAL_DTYPES)
+        coarse = bool(self._op.axes) or (self._plan.is_wide and self._dtype not in REAL_DTYPES)
         return len(_SIZE_LEVELS) - coarse
 
     def _variants(self, n: int, batch: int, turn: int, *, thorough: bool) -> list[Problem]:
-        """Shapes take an nrhs and a factor in turn. A thorough one also gets the other, with each nrhs."""
-        step = _NRHS_STEPS[turn // 3 % len(_NRHS_STEPS)]
-        choices = self._plan.nrhs or (1, SAME_AS_N, step)
-        own = choices[turn % len(choices)]
-        problems = [self.at(n, batch, own, upper=bool(turn % 2))]
+        """Shapes take the other sizes and the options in turn. A thorough one also gets all other options."""
+        tried = []
+        for axis in self._op.sizes:
+            step = _OTHER_SIZE_STEPS[turn // (len(axis.usual) + 1) % len(_OTHER_SIZE_STEPS)]
+            tried.append(self._plan.values_on(axis) or (*axis.usual, step))
+        sizes = [dict(zip(self._op.sizes, each, strict=True)) for each in product(*tried)]
+        options = self._op.settings
+        own = options[turn % len(options)]
+        problems = [self._problem(n, batch, sizes[turn % len(sizes)], own)]
         if thorough:
-            problems += [self.at(n, batch, nrhs, upper=not turn % 2) for nrhs in choices]
+            others = [each for each in options if each != own] or [own]
+            problems += [self._problem(n, batch, *each) for each in product(sizes, others)]
         return problems
 
     def _edge(self, n: int, turn: int) -> Problem:
         (problem,) = self._variants(n, 1, turn, thorough=False)
-        return replace(problem, batch=self._largest_batch(n, problem.nrhs))
+        return replace(problem, batch=self._largest_batch(problem))
 
     def levels(self) -> list[list[Problem]]:
         plan = self._plan
@@ -121,7 +152,7 @@ class _KindGrid:
                 for problem in self._variants(n, batch, turn, thorough=not depth)
                 if not self._is_needless(n, batch)
             ]
-            if not depth or not self._op.has_variants:
+            if not depth or not self._op.axes:
                 edges = [self._edge(n, turn) for turn, n in enumerate(sizes) if (n, 0) not in seen]
                 problems += [edge for edge in edges if edge.n > 2048 or not self._is_needless(*edge.shape)]
                 seen.update((n, 0) for n in sizes)
@@ -133,14 +164,14 @@ class _KindGrid:
         return levels
 
     def longest(self) -> list[Problem]:
-        """One inverse far past the others in batch, so that the range takes in a matrix for each pixel."""
+        """One shape far past the others in batch, for an op that declares one."""
         plan = self._plan
-        if plan.device == catalog.CPU or self._op.name != "inv" or plan.sizes or plan.batches:
+        if plan.device == CPU or not self._op.longest_shapes or plan.sizes or plan.batches:
             return []
-        return [self.at(*_LONGEST[self._dtype])]
+        return [self.at(*self._op.longest_shapes[self._dtype])]
 
     def dense(self) -> list[Problem]:
-        if self._dtype != "float32" or self._op.has_variants:
+        if self._dtype != "float32" or self._op.axes:
             return []
         problems = [p for shape in product(_DENSE_SIZES, _DENSE_BATCHES) if self.holds(p := self.at(*shape))]
         random.Random(self._plan.seed).shuffle(problems)
@@ -158,12 +189,13 @@ class _KindGrid:
         seen = set()
         misses = 0
         while misses < 200:
-            problem = self.at(draw(plan.sizes, 2, bounds.n), draw(plan.batches, 1, bounds.batch))
-            if self._op.has_variants:
-                # One right-hand side and n of them are each a quarter of the draws: programs use them most.
-                any_number = draw((), 2, bounds.n)
-                nrhs = draw(plan.nrhs or (1, SAME_AS_N, any_number, any_number), 0, 0)
-                problem = self.at(*problem.shape, nrhs, upper=generator.random() < 0.5)
+            n, batch, sizes = draw(plan.sizes, 2, bounds.n), draw(plan.batches, 1, bounds.batch), {}
+            for axis in self._op.sizes:
+                # The usual values get half of the draws, since programs use them most.
+                any_number = (draw((), 2, bounds.n),) * max(1, len(axis.usual))
+                sizes[axis] = draw(plan.values_on(axis) or (*axis.usual, *any_number), 0, 0)
+            options = generator.choice(self._op.settings) if self._op.options else {}
+            problem = self._problem(n, batch, sizes, options)
             if problem in seen or not self.holds(problem):
                 misses += 1
                 continue
@@ -173,7 +205,7 @@ class _KindGrid:
 
 
 def _by_turns(lists: Iterable[Sequence[Problem]]) -> list[Problem]:
-    """One list in which each kind has got equally far at any point."""
+    """One list in which each op and dtype has got equally far at any point."""
     ranked = ((index / len(own), order, p) for order, own in enumerate(lists) for index, p in enumerate(own))
     return [problem for _, _, problem in sorted(ranked)]
 
@@ -181,14 +213,14 @@ def _by_turns(lists: Iterable[Sequence[Problem]]) -> list[Problem]:
 class Grid:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self.kinds = plan.kinds
-        self._of = {kind: _KindGrid(plan, *kind) for kind in self.kinds}
+        self.ops_and_dtypes = plan.ops_and_dtypes
+        self._of = {pair: _OpGrid(plan, *pair) for pair in self.ops_and_dtypes}
 
     def at(self, op: str, dtype: str, n: int, batch: int) -> Problem:
         return self._of[op, dtype].at(n, batch)
 
     def holds(self, problem: Problem) -> bool:
-        return problem.kind in self._of and self._of[problem.kind].holds(problem)
+        return problem.op_and_dtype in self._of and self._of[problem.op_and_dtype].holds(problem)
 
     def levels(self) -> list[list[Problem]]:
         return [
@@ -205,20 +237,20 @@ class Grid:
         shapes = _SENTINELS if self._plan.search == "full" else _SENTINELS[:2]
         return [grid.at(*shape) for shape in shapes for grid in self._of.values()]
 
-    def nearest_for(self, spec: catalog.RouteSpec, problems: Iterable[Problem]) -> list[Problem]:
+    def nearest_for(self, spec: RouteSpec, problems: Iterable[Problem]) -> list[Problem]:
         """Those of the route's op, each moved inside its limits."""
         moved = (spec.limits.nearest(problem) for problem in problems if problem.op == spec.op)
         return [problem for problem in dict.fromkeys(moved) if spec.takes(problem) and fits_in_limit(problem)]
 
     def sizes(self, op: str) -> Sequence[int]:
-        return self._plan.sizes or range(2, catalog.OPS[op].largest_n + 1)
+        return self._plan.sizes or range(2, OPS[op].largest_n + 1)
 
     def traced(self) -> list[Problem]:
         """Both sides of each known switch, short of the shapes that launch kernels by the ten thousand."""
         sizes = _TRACED_SIZES if self._plan.search == "full" else (4, 16, 32, 64, 129, 512)
         shapes = _FEW_TRACED if self._plan.is_wide else product(sizes, _TRACED_BATCHES)
         return [
-            grid.at(n, batch, 1 if turn % 2 else min(n, _MAX_TRACED_NRHS))
+            grid.at(n, batch, 1 if turn % 2 else min(n, _MAX_TRACED_SIZE))
             for turn, (n, batch) in enumerate(shape for shape in shapes if shape[0] <= 256 or shape[1] <= 3)
             for grid in self._of.values()
         ]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from autotune.core.measurements import FIT, PINNED, Cell
-from autotune.core.problem import FAST, Problem
+from autotune.core.names import FAST
+from autotune.core.problem import Problem
 
 
 @dataclass(frozen=True)

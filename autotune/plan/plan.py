@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,13 +9,18 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from autotune.core.problem import STOCK, Problem
+from autotune.core.axes import NRHS, SAME_AS_N, Size
+from autotune.core.measurements import handles_in
+from autotune.core.names import CPU, CUDA, DEFAULT_OP, DTYPES, IN_PYTORCH, REAL_DTYPES, STOCK
+from autotune.core.problem import Problem
 from autotune.core.workload import WorkloadItem
 from autotune.errors import UsageError
-from autotune.ops import catalog
+from autotune.ops import contests
+from autotune.ops.registry import OPS, routes_of
+from autotune.ops.route_spec import RouteSpec
 
 DEFAULT_BUDGET_S = 300.0
-MIN_BUDGET_S = {catalog.CUDA: 30.0, catalog.CPU: 15.0}
+MIN_BUDGET_S = {CUDA: 30.0, CPU: 15.0}
 MAX_BUDGET_S = 24 * 3600.0
 LARGEST_N = 16384
 LARGEST_BATCH = 2**24
@@ -26,7 +30,6 @@ MAX_SHAPES = 200_000  # that those flags and --nrhs name, over all ops and dtype
 MAX_HANDLES = 64
 MAX_PATIENCE_S = 120.0
 _FIT_S_PER_CELL = 2e-4  # past those of a default sweep
-SAME_AS_N = 0
 NAMED_HISTORIES = ("fresh", "created", "used", "destroyed", "threads", "allocated")
 
 
@@ -34,11 +37,11 @@ NAMED_HISTORIES = ("fresh", "created", "used", "destroyed", "threads", "allocate
 class Plan:
     """An empty tuple leaves that choice to the planner."""
 
-    device: str = catalog.CUDA
+    device: str = CUDA
     gpu: int = 0
     budget_s: float = DEFAULT_BUDGET_S
-    ops: tuple[str, ...] = ("inv",)
-    dtypes: tuple[str, ...] = catalog.REAL_DTYPES
+    ops: tuple[str, ...] = (DEFAULT_OP,)
+    dtypes: tuple[str, ...] = REAL_DTYPES
     sizes: tuple[int, ...] = ()
     batches: tuple[int, ...] = ()
     routes: tuple[str, ...] = ()
@@ -48,18 +51,19 @@ class Plan:
     nrhs: tuple[int, ...] = ()  # with SAME_AS_N for as many as there are rows
     workload: str | None = None  # the file's name, for `flags`
     pairs: tuple[tuple[str, str], ...] = ()  # of op and dtype, where not every op goes with every dtype
-    plugged: tuple[catalog.RouteSpec, ...] = ()
+    plugged: tuple[RouteSpec, ...] = ()
 
     def __post_init__(self) -> None:
-        _check_names("op", self.ops, catalog.OPS)
-        _check_names("dtype", self.dtypes, catalog.DTYPES)
-        known = dict.fromkeys(name for op in self.ops for name in self._known(op))
-        _check_names("route", self.routes, [*known, catalog.IN_PYTORCH])
+        _check_names("op", self.ops, OPS)
+        _check_names("dtype", self.dtypes, DTYPES)
+        known = dict.fromkeys(name for op in self.ops for name in routes_of(op, self.device, self.plugged))
+        _check_names("route", self.routes, [*known, IN_PYTORCH])
         _check_numbers("--sizes", self.sizes, LARGEST_N)
         _check_numbers("--batches", self.batches, LARGEST_BATCH)
         _check_numbers("--nrhs", [value for value in self.nrhs if value != SAME_AS_N], LARGEST_N)
-        if self.nrhs and not any(catalog.OPS[op].has_nrhs for op in self.ops):
-            raise UsageError("--nrhs is for the solves.", "Use it with --ops lu_solve or cholesky_solve.")
+        solves = [op.name for op in OPS.values() if NRHS in op.axes]
+        if self.nrhs and not set(solves) & set(self.ops):
+            raise UsageError("--nrhs is for the solves.", f"Use it with --ops {' or '.join(solves)}.")
         for history in self.histories:
             _check_history(history, self.device)
         if not MIN_BUDGET_S[self.device] <= self.budget_s <= MAX_BUDGET_S:
@@ -67,69 +71,67 @@ class Plan:
                 f"A budget of {self.budget_s:g} s is out of range: starting, timing and fitting all count.",
                 f"Give --budget between {MIN_BUDGET_S[self.device]:g}s and 24h.",
             )
-        if self.magma and self.device != catalog.CUDA:
+        if self.magma and self.device != CUDA:
             raise UsageError("--magma needs a GPU.", "Use it with --gpu N.")
         if self.magma and not Path(self.magma).is_file():
             raise UsageError(f"There is no file {self.magma}.", "Give --magma the path of a libmagma.so.")
-        per_shape = sum(
-            len(self.nrhs) if self.nrhs and catalog.OPS[op].has_nrhs else 1 for op, _ in self.kinds
-        )
+        per_shape = sum(len(self.nrhs) if self.nrhs and op in solves else 1 for op, _ in self.ops_and_dtypes)
         if (shapes := (len(self.sizes) or 32) * (len(self.batches) or 16) * per_shape) > MAX_SHAPES:
             raise UsageError(
                 f"This plan has about {shapes:,} shapes, and the limit is {MAX_SHAPES:,}.",
                 "Give fewer --sizes, --batches or --nrhs, or sweep the ops apart.",
             )
         for n, batch in product(self.sizes, self.batches):
-            if not fits_in_limit(Problem("", "", n, batch, max(self.nrhs, default=None))):
+            if not fits_in_limit(Problem("", "", n, batch, {NRHS: max(self.nrhs, default=None)})):
                 raise UsageError(
                     f"n {n} with batch {batch} is past the limit of 2^30 elements in one input.",
                     "Sweep the large sizes and the large batches apart.",
                 )
 
-    def _known(self, op: str) -> dict[str, catalog.RouteSpec]:
-        plugged = {spec.name: spec for spec in self.plugged if (spec.device, spec.op) == (self.device, op)}
-        return catalog.routes_on(self.device, op) | plugged
-
     @property
     def record(self) -> dict[str, Any]:
         """For a run's header. It names no plug-in's module, since reading a file must never import one."""
-        labels = sorted(spec.label for spec in self.specs() if spec.library == catalog.PLUGGED)
+        labels = sorted(spec.label for spec in self.specs() if not spec.is_own)
         return {name: value for name, value in vars(self).items() if name != "plugged"} | {"plug_ins": labels}
 
-    def routes_for(self, op: str) -> dict[str, catalog.RouteSpec]:
+    def values_on(self, size: Size) -> tuple[int, ...]:
+        """Those that a flag asks for, on an axis beyond n and batch."""
+        return self.nrhs if size == NRHS else ()
+
+    def routes_for(self, op: str) -> dict[str, RouteSpec]:
         """Stock is always among them, since every gain is counted against it."""
-        known = self._known(op)
-        asked = catalog.named_by(op, self.routes or known, known)
+        known = routes_of(op, self.device, self.plugged)
+        asked = contests.named_by(op, self.routes or known, known)
         return {name: spec for name, spec in known.items() if name in (STOCK, *asked)}
 
-    def specs(self, without: Collection[str] = ()) -> list[catalog.RouteSpec]:
+    def specs(self, without: Collection[str] = ()) -> list[RouteSpec]:
         """The routes of every op, but for those with these labels."""
         return [spec for op in self.ops for spec in self.routes_for(op).values() if spec.label not in without]
 
     @property
-    def kinds(self) -> list[tuple[str, str]]:
+    def ops_and_dtypes(self) -> list[tuple[str, str]]:
         return [(op, dtype) for op, dtype in self.pairs or product(self.ops, self.dtypes)]
 
     @property
     def is_wide(self) -> bool:
         """Whether it has more pairs of op and dtype than the default, and so less time for each."""
-        return len(self.kinds) > len(catalog.REAL_DTYPES)
+        return len(self.ops_and_dtypes) > len(REAL_DTYPES)
 
     @property
     def search(self) -> str:
-        return "full" if self.budget_s >= max(150, 30 * len(self.kinds)) else "small"
+        return "full" if self.budget_s >= max(150, 30 * len(self.ops_and_dtypes)) else "small"
 
     @property
     def fit_reserve_s(self) -> float:
         """What the fit and the report take on two cores."""
         if self.search == "full":
-            return max(30.0, 10.0 * len(self.kinds))
-        for_both_tables = max(3.5, 3.0 * len(self.kinds) - 2.5) + self.budget_s / 15
-        return min(for_both_tables * (0.6 if self.device == catalog.CPU else 1), self.budget_s / 2)
+            return max(30.0, 10.0 * len(self.ops_and_dtypes))
+        for_both_tables = max(3.5, 3.0 * len(self.ops_and_dtypes) - 2.5) + self.budget_s / 15
+        return min(for_both_tables * (0.6 if self.device == CPU else 1), self.budget_s / 2)
 
     def timing_ends_s(self, cells: int, fits: int = 1) -> float:
         """When timing must stop, for this many fits of about so many cells to end within the budget."""
-        reserve = self.fit_reserve_s + max(0, cells - 12_000 * len(self.kinds)) * _FIT_S_PER_CELL
+        reserve = self.fit_reserve_s + max(0, cells - 12_000 * len(self.ops_and_dtypes)) * _FIT_S_PER_CELL
         return self.budget_s - min(reserve * fits, self.budget_s / 2)
 
     def patience_s(self, is_plugged: bool, problem: Problem | None) -> float:
@@ -138,7 +140,7 @@ class Plan:
         share = min(share, MAX_PATIENCE_S)
         if problem is None:
             return self.budget_s / 4 if is_plugged else 5 * MAX_PATIENCE_S
-        return share + cpu_seconds(problem) * (10 if self.device == catalog.CPU else 0.02)
+        return share + cpu_seconds(problem) * (10 if self.device == CPU else 0.02)
 
     def flags(self) -> str:
         """The flags that repeat this plan, but for the one that names the device."""
@@ -173,7 +175,7 @@ def fits_in_limit(problem: Problem) -> bool:
 
 def covering(items: Iterable[WorkloadItem], asked: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a plan that has the workload's ops and dtypes, beside any that were asked for."""
-    pairs = tuple(dict.fromkeys(item.problem.kind for item in items))
+    pairs = tuple(dict.fromkeys(item.problem.op_and_dtype for item in items))
     fields: dict[str, Any] = {
         name: tuple(dict.fromkeys((*asked.get(name, ()), *(pair[axis] for pair in pairs))))
         for axis, name in enumerate(("ops", "dtypes"))
@@ -181,11 +183,11 @@ def covering(items: Iterable[WorkloadItem], asked: Mapping[str, Any]) -> dict[st
     return fields if asked.keys() & fields.keys() else {**fields, "pairs": pairs}
 
 
-def _check_names(kind: str, names: Sequence[str], known: Collection[str]) -> None:
+def _check_names(what: str, names: Sequence[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
             raise UsageError(
-                f"There is no {kind} '{name}' for this sweep.", f"Choose from {', '.join(known)}."
+                f"There is no {what} '{name}' for this sweep.", f"Choose from {', '.join(known)}."
             )
 
 
@@ -198,10 +200,9 @@ def _check_numbers(flag: str, values: Sequence[int], largest: int) -> None:
 
 
 def _check_history(name: str, device: str) -> None:
-    if device == catalog.CPU and name != "fresh":
+    if device == CPU and name != "fresh":
         raise UsageError(f"The history '{name}' needs a GPU.", "With --cpu there is only 'fresh'.")
-    handles = re.fullmatch(r"handles:([1-9]\d?)", name)
-    if name not in NAMED_HISTORIES and not (handles and int(handles[1]) <= MAX_HANDLES):
+    if name not in NAMED_HISTORIES and not 1 <= (handles_in(name) or 0) <= MAX_HANDLES:
         raise UsageError(
             f"There is no history '{name}'.",
             f"Choose from {', '.join(NAMED_HISTORIES)} and handles:K, with K from 1 to {MAX_HANDLES}.",

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import re
 
-from autotune.ops import catalog
+from autotune.core.names import CPU, CUBLAS, CUDA, CUSOLVER, DTYPES, MAGMA
+from autotune.ops.registry import OPS
 from autotune.readers.vocabulary import dtype_named, op_named
 
 # The first that fits a place in the text wins. Ops that we do not tune are here so that none passes for ours.
@@ -39,12 +40,12 @@ _MAY_MEAN = {
     "solve": ("lu_solve", "cholesky_solve"),
 }
 
-_DTYPE_BY_LETTER = dict(zip("sdcz", catalog.DTYPES, strict=True))
+_DTYPE_BY_LETTER = dict(zip("sdcz", DTYPES, strict=True))
 # A bare "float", "single" or "double" may mean anything.
 _DTYPE = re.compile(r"\b((?:float|fp|f)(?:32|64)|complex(?:64|128))\b|\btorch (c?float|c?double)\b")
 _LAPACK_LETTER = re.compile(r"\b([sdcz])(?:getr|potr)[fsi]\b")
 
-_LIBRARY = re.compile(rf"\b({catalog.MAGMA}|{catalog.CUSOLVER}|{catalog.CUBLAS})\b")
+_LIBRARY = re.compile(rf"\b({MAGMA}|{CUSOLVER}|{CUBLAS})\b")
 _NEGATION = re.compile(r"\b(?:no|non|not|without|w o|off|disabled)\b")
 _GPU = re.compile(r"\b(?:gpus?|cuda|card|nvidia|rocm|cupy|[rg]tx ?\d*|(?:[abhpv]|g[bh])[12]00|l40s?)\b")
 _CPU = re.compile(r"\b(?:cpus?|xeon|epyc|ryzen)\b")
@@ -81,7 +82,7 @@ def ops_in(text: str, *, loosely: bool = True) -> set[str]:
 def op_named_in_words(cell: str) -> str:
     """For a cell that holds nothing but an op, such as `LU factorization` or `dgetrf`."""
     match = _OP.fullmatch(_words(name := op_named(cell)))
-    return match.lastgroup if match and match.lastgroup in catalog.OPS else name
+    return match.lastgroup if match and match.lastgroup in OPS else name
 
 
 def without_op(name: str) -> str:
@@ -108,8 +109,8 @@ def device_in(text: str) -> str | None:
     """A text that names both describes a GPU's host."""
     words = _words(text)
     if _GPU.search(words) or _LIBRARY.search(words):
-        return catalog.CUDA
-    return catalog.CPU if _CPU.search(words) else None
+        return CUDA
+    return CPU if _CPU.search(words) else None
 
 
 def names_a_cpu_library(name: str) -> bool:

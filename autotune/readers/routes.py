@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from autotune.ops import catalog
+from autotune.core.names import PREFERENCES
+from autotune.ops.registry import OWN_NAMES
 from autotune.readers import mentions
 from autotune.readers.rows import Timing
 
@@ -28,21 +29,21 @@ def without_the_cpu(timings: Sequence[Timing], asked_for: Collection[str], notes
 
 def named_by_library(timings: Sequence[Timing], asked_for: Collection[str], notes: list[str]) -> list[Timing]:
     """`old_magma` becomes `magma` if it is that library's only route, so that there can be thresholds."""
-    own_names = catalog.OWN_NAMES - set(catalog.PREFERENCES)
+    own_names = OWN_NAMES - set(PREFERENCES)
     routes = defaultdict(set)
-    for kind, route in {(timing.problem.kind, timing.route) for timing in timings}:
+    for pair, route in {(timing.problem.op_and_dtype, timing.route) for timing in timings}:
         if route not in own_names and (library := mentions.library_in(route)):
-            routes[kind, library].add(route)
+            routes[pair, library].add(route)
     renamed = {
-        (kind, route): library
-        for (kind, library), (route, *others) in routes.items()
+        (pair, route): library
+        for (pair, library), (route, *others) in routes.items()
         if not others and route != library and route not in asked_for
     }
     if changes := sorted({f"'{route}' as {library}" for (_, route), library in renamed.items()}):
         notes.append(f"Routes are named by their library: {', '.join(changes)}.")
     return [
         replace(timing, route=library)
-        if (library := renamed.get((timing.problem.kind, timing.route)))
+        if (library := renamed.get((timing.problem.op_and_dtype, timing.route)))
         else timing
         for timing in timings
     ]

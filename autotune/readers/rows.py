@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from autotune.core.problem import ANY, STATES, Problem
-from autotune.ops import catalog
+from autotune.core.axes import NRHS, UPPER, Axis, M, Value
+from autotune.core.names import ANY, CPU, STATES
+from autotune.core.problem import Problem
+from autotune.ops.registry import OPS, ROUTES
 from autotune.readers import mentions, numerals, times, vocabulary
 from autotune.readers.blocks import Block, Row, RowError
 from autotune.readers.header import TimeColumn
@@ -71,7 +73,7 @@ def _units_in_cells(block: Block, column: TimeColumn) -> set[str]:
 
 
 def _meant_as_time(column: TimeColumn) -> bool:
-    return column.title.endswith((")", "]")) or column.name.startswith(tuple(s.name for s in catalog.ROUTES))
+    return column.title.endswith((")", "]")) or column.name.startswith(tuple(s.name for s in ROUTES))
 
 
 def _route(block: Block, title: Title, row: Row, column: TimeColumn) -> str:
@@ -134,7 +136,7 @@ class RowReader:
             raise RowError(block.line, f"two columns are named '{twice}'", "Rename or remove one.")
         if any(map(self._subjects.device_of_route, names)):  # then the title cannot speak for the whole table
             title = replace(title, device=None)
-        on_gpu = [name for name in names if self._subjects.device_of_route(name) != catalog.CPU] or names
+        on_gpu = [name for name in names if self._subjects.device_of_route(name) != CPU] or names
         op_of_route, methods = ops_of_routes(on_gpu)
         shares_an_op = len(op_of_route) == len(on_gpu) and len(set(op_of_route.values())) == 1
         if shares_an_op:
@@ -228,19 +230,20 @@ class RowReader:
         self, table: _Table, row: Row, label: str, op: str, route: str
     ) -> tuple[Problem, list[str], bool]:
         """Also the settings that it does not hold, and whether its batch had to be assumed."""
-        roles, spec, settings = table.block.header.roles, catalog.op_spec(op), {}
+        roles, axes, settings = table.block.header.roles, OPS[op].axes if op in OPS else (), {}
         try:
-            if spec.has_nrhs and (sides := vocabulary.right_hand_sides_in(label[:200])):
+            if NRHS in axes and (sides := vocabulary.right_hand_sides_in(label[:200])):
                 label, settings["nrhs"] = sides[0].strip(" ,"), str(sides[1])
             n, batch, words = self._shape(table, row, label)
         except ValueError as error:
-            raise ValueError(f"{error}{'' if op in catalog.OPS else f' (the op is {op:.40})'}") from None
+            raise ValueError(f"{error}{'' if op in OPS else f' (the op is {op:.40})'}") from None
         dtype = self._dtype(table, row, words, route)
         in_words, words = vocabulary.settings_in(words)
         settings |= in_words | {role: row[roles[role]].lower() for role in ("nrhs", "upper") if role in roles}
-        nrhs = self._nrhs(settings.pop("nrhs", ""), n) if spec.has_nrhs else None
-        upper = is_upper(settings.pop("upper", "")) if spec.has_upper else None
-        return Problem(op, dtype, n, batch or 1, nrhs, upper), [words, *settings.values()], batch is None
+        nrhs = self._nrhs(settings.pop("nrhs", ""), n) if NRHS in axes else None
+        upper = is_upper(settings.pop("upper", "")) if UPPER in axes else None
+        values: dict[Axis, Value | None] = {NRHS: nrhs, UPPER: upper, M: n if M in axes else None}
+        return Problem(op, dtype, n, batch or 1, values), [words, *settings.values()], batch is None
 
     def _row(self, table: _Table, row: Row, label: str) -> Iterator[Timing]:
         header, title = table.block.header, table.title
@@ -276,7 +279,7 @@ class RowReader:
                 state=state if state in STATES else None,
                 microseconds=times.microseconds(cell, row[header.roles.get("unit")], factor, self._numerals),
                 variant=(*settings, *others, "" if by_name else title.library or ""),
-                is_cpu_route=by_name == catalog.CPU,
-                is_cpu_row=by_place == catalog.CPU,
+                is_cpu_route=by_name == CPU,
+                is_cpu_row=by_place == CPU,
                 lacks_batch=lacks_batch,
             )

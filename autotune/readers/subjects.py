@@ -8,13 +8,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from autotune.ops import catalog
+from autotune.core.names import CPU, CUDA, DEFAULT_OP
+from autotune.ops.registry import OWN_NAMES
 from autotune.readers import mentions
 from autotune.readers.blocks import Block, RowError
 
 _Said = TypeVar("_Said")
 
-_DEFAULTS = {"op": "inv", "dtype": "float32"}
+_DEFAULTS = {"op": DEFAULT_OP, "dtype": "float32"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def _titles(blocks: Sequence[Block]) -> list[Title]:
 
 def ops_of_routes(names: Collection[str]) -> tuple[dict[str, str], set[str]]:
     """The op of each name that says it, as `lu_solve MAGMA` does. Then the ops that may be mere methods."""
-    found = {name: mentions.ops_in(name) for name in names if name not in catalog.OWN_NAMES}
+    found = {name: mentions.ops_in(name) for name in names if name not in OWN_NAMES}
     ops = {name: next(iter(own)) for name, own in found.items() if len(own) == 1}
     if len(ops) == len(names) and len(set(ops.values())) == 1:
         return ops, set()
@@ -88,7 +89,7 @@ class Subjects:
         self.titles = _titles(blocks)
         self._titled_ops = {frozenset(title.ops) for title in self.titles}
         self._names_a_gpu = any(
-            mentions.device_in(" ".join([block.before, *block.after, *block.header.titles])) == catalog.CUDA
+            mentions.device_in(" ".join([block.before, *block.after, *block.header.titles])) == CUDA
             for block in blocks
         )
         self.device_of_route = functools.cache(self._device_of_route)
@@ -139,7 +140,5 @@ class Subjects:
     def _device_of_route(self, name: str) -> str | None:
         if device := mentions.device_in(name):
             return device
-        is_foreign = name not in catalog.OWN_NAMES
-        return (
-            catalog.CPU if is_foreign and self._names_a_gpu and mentions.names_a_cpu_library(name) else None
-        )
+        is_foreign = name not in OWN_NAMES
+        return CPU if is_foreign and self._names_a_gpu and mentions.names_a_cpu_library(name) else None

@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from autotune.core.axes import COMMON_AXES, NRHS, UPPER, Axis, M, Option, Value, in_order
+from autotune.core.names import CPU, CUDA, DTYPES
 from autotune.core.problem import Problem
 from autotune.core.workload import WorkloadItem
 from autotune.errors import FileError
-from autotune.ops import catalog
+from autotune.ops.registry import OPS
 from autotune.readers import blocks, header, mentions, rows, text, vocabulary
 from autotune.readers.numerals import Numerals, as_sizes
 from autotune.readers.times import NOT_TIMED
@@ -22,13 +24,28 @@ _HEADER_WITHIN = 100  # lines
 # Columns for PyTorch's other arguments, with the values for which a table has rules.
 _NO, _YES = ("false", "no", "0"), ("true", "yes", "1")
 _TUNED_FOR = {"trans": ("n", *_NO), "adjoint": _NO, "left": _YES, "pivot": _YES}
+_OWN_AXES = in_order(axis for op in OPS.values() for axis in op.axes if axis not in COMMON_AXES)
 _OWN_ROLES = {
     **dict.fromkeys(("calls", "count", "ncalls", "numcalls", "callcount"), "calls"),
     "device": "device",
     "workloadversion": "version",
     **{name: name for name in _TUNED_FOR},
+    **{header.role_key(axis.name): axis.name for axis in _OWN_AXES},
 }
-_READ = ("op", "dtype", "m", "n", "batch", "nrhs", "upper", "calls", "device", "version", *_TUNED_FOR)
+_READ = (
+    "op",
+    "dtype",
+    "m",
+    "n",
+    "batch",
+    "nrhs",
+    "upper",
+    "calls",
+    "device",
+    "version",
+    *_TUNED_FOR,
+    *(axis.name for axis in _OWN_AXES),
+)
 _PARTS = {"solve": ("lu_factor", "lu_solve")}
 _NRHS_IN_A_NOTE = re.compile(r"\bnrhs ?[=:] ?(n|\d+)\b")
 
@@ -58,7 +75,7 @@ def _under(
         row = {role: "" for role in roles if role in _READ} | {
             role: cell.lstrip("'") for role, cell in zip(roles, cells, strict=False) if role in _READ
         }
-        is_prose = len(filled) < 2 and vocabulary.op_named(row["op"]) not in (*catalog.OPS, *_PARTS)
+        is_prose = len(filled) < 2 and vocabulary.op_named(row["op"]) not in (*OPS, *_PARTS)
         if is_prose or not filled or blocks.is_non_data_row(filled) or _roles(cells)[: len(roles)] == roles:
             continue
         if any(cells[len(roles) :]) and roles[-1] in _READ:
@@ -69,23 +86,42 @@ def _under(
         yield number, row | {"notes": " ".join(cells).lower()}
 
 
-def _why_not_tuned(row: _Row, n: int, numerals: Numerals) -> str | None:
+def _why_not_tuned(row: _Row, n: int, numerals: Numerals, *, must_be_square: bool) -> str | None:
     """Such a call stays on stock, whatever the table says."""
-    if (m := row.get("m", "").lower()) not in (*NOT_TIMED, "n") and numerals.count(m, "m") != n:
+    m = row.get("m", "").lower()
+    if must_be_square and m not in (*NOT_TIMED, "n") and numerals.count(m, "m") != n:
         return "m is not n"
     stated = {name: vocabulary.plain(row.get(name, "")).removesuffix(".0") for name in _TUNED_FOR}
     other = (name for name, value in stated.items() if value not in (*NOT_TIMED, *_TUNED_FOR[name]))
     return next((f"{name} is {stated[name]:.20}" for name in other), None)
 
 
-def _demands(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[WorkloadItem]:
+def _value_on(axis: Axis, row: _Row, n: int, numerals: Numerals, notes: list[str]) -> Value:
+    stated = row.get(axis.name, "").lower()
+    if axis == UPPER:
+        return bool(rows.is_upper(stated))
+    if isinstance(axis, Option):
+        by_name = {str(value).lower(): value for value in axis.values}
+        if stated not in (*by_name, *NOT_TIMED):
+            raise ValueError(f"{axis.name} is '{stated:.40}', and must be one of {', '.join(by_name)}")
+        return by_name.get(stated, axis.values[0])
+    if axis == NRHS and not (stated := stated or next(iter(_NRHS_IN_A_NOTE.findall(row["notes"])), "")):
+        notes.append("A solve that gives no nrhs is taken to have one right-hand side.")
+        return 1
+    size = n if stated in ("n", "") else numerals.count(stated, axis.name)
+    if size > rows.LARGEST_N:
+        raise ValueError(f"{axis.name} must be from 1 to 2^20")
+    return size
+
+
+def _items(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[WorkloadItem]:
     named, dtype = mentions.op_named_in_words(row["op"]), vocabulary.dtype_named(row.get("dtype", "float32"))
-    for role, name, known in (("op", named, (*catalog.OPS, *_PARTS)), ("dtype", dtype, catalog.DTYPES)):
+    for role, name, known in (("op", named, (*OPS, *_PARTS)), ("dtype", dtype, DTYPES)):
         if name not in known:
             raise ValueError(f"the {role} is '{name:.40}', and must be one of {', '.join(known)}")
     shape = vocabulary.shape_in(row["n"])
     n = shape[0] if shape else numerals.count(row["n"], "n")
-    if why := _why_not_tuned(row, n, numerals):
+    if why := _why_not_tuned(row, n, numerals, must_be_square=named not in OPS or M not in OPS[named].axes):
         notes.append(f"Rows in which {why} are left out, since such calls stay on stock.")
         return
     batch = numerals.count(row["batch"], "batch") if "batch" in row else shape[1] if shape and shape[1] else 1
@@ -96,19 +132,10 @@ def _demands(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Worklo
     if not (0 < n <= rows.LARGEST_N and 0 < batch <= rows.LARGEST_BATCH and calls <= MAX_CALLS):
         raise ValueError("n must be from 1 to 2^20, batch to 2^40 and calls to 2^50")
     notes += [] if "dtype" in row else ["It has no dtype column, so float32 is assumed."]
-    device = catalog.CPU if vocabulary.plain(row.get("device", "")) == catalog.CPU else catalog.CUDA
+    device = CPU if vocabulary.plain(row.get("device", "")) == CPU else CUDA
     for op in _PARTS.get(named, (named,)):
-        spec, nrhs = catalog.OPS[op], None
-        if spec.has_nrhs:
-            stated = row.get("nrhs", "").lower() or next(iter(_NRHS_IN_A_NOTE.findall(row["notes"])), "")
-            nrhs = n if stated == "n" else numerals.count(stated or "1", "nrhs")
-            if nrhs > rows.LARGEST_N:
-                raise ValueError("nrhs must be from 1 to 2^20")
-            notes += [] if stated else ["A solve that gives no nrhs is taken to have one right-hand side."]
-        upper = bool(rows.is_upper(row.get("upper", ""))) if spec.has_upper else None
-        yield WorkloadItem(
-            Problem(op, dtype, n, batch, nrhs, upper), calls, device, named if named != op else ""
-        )
+        values = {axis: _value_on(axis, row, n, numerals, notes) for axis in OPS[op].axes}
+        yield WorkloadItem(Problem(op, dtype, n, batch, values), calls, device, named if named != op else "")
 
 
 def read(path: Path, device: str) -> tuple[list[WorkloadItem], list[str]]:
@@ -136,7 +163,7 @@ def read(path: Path, device: str) -> tuple[list[WorkloadItem], list[str]]:
                 files.check_not_newer(
                     numerals.count(version, workload_file.VERSION_COLUMN), workload_file.VERSION, path
                 )
-            items += _demands(row | {"n": n}, numerals, notes)
+            items += _items(row | {"n": n}, numerals, notes)
     if not items:
         raise FileError(f"{path} has no row that can be tuned. {notes[0]}", "Add rows for square matrices.")
     # A program that was traced without a GPU still says which problems it has.

@@ -13,7 +13,8 @@ from matplotlib.lines import Line2D
 
 from autotune.analysis.scoring import percentile
 from autotune.analysis.timings import Shape
-from autotune.core.problem import ANY, FAST, SLOW, STATES, Span
+from autotune.core.names import ANY, FAST, SLOW, STATES
+from autotune.core.spans import Span
 from autotune.fit.entries import Fitted
 from autotune.report import drawing
 from autotune.report.document import Picture, TextTable, microseconds
@@ -50,7 +51,7 @@ def _along_timed_lines(fitted: Fitted) -> list[Crossover]:
         first, cuts, routes = line[0].problem, defaultdict(set), set()
         for batch, (code, state) in product(sorted(edges), enumerate(STATES)):
             if first.batch < batch <= line[-1].problem.batch:
-                sides = {entry.choose_for(replace(first, batch=side), state) for side in (batch - 1, batch)}
+                sides = {entry.choose(replace(first, batch=side), state) for side in (batch - 1, batch)}
                 if len(sides) > 1:
                     cuts[batch].add(code)
                     routes |= sides & set(entry.routes)

@@ -14,7 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from autotune.ops import catalog
+from autotune.core.names import CUDA
+from autotune.ops.registry import ROUTES
 
 BLUE, ORANGE = "#0072b2", "#e69f00"
 _COLOURS = (
@@ -31,11 +32,11 @@ _COLOURS = (
     "#882255",
 )
 _MARKERS = "os^DvP<X>*p"
-_KNOWN = list(dict.fromkeys(spec.name for spec in catalog.ROUTES if spec.device == catalog.CUDA))
+_KNOWN = list(dict.fromkeys(spec.name for spec in ROUTES if spec.device == CUDA))
 
 
 def styles(routes: Sequence[str]) -> dict[str, tuple[str, str]]:
-    """A colour and a marker for each route. A route of the catalog looks the same in every picture."""
+    """A colour and a marker for each route. Each of the package's routes looks the same in every picture."""
     free = (index for index in range(1000) if index >= len(_KNOWN) or _KNOWN[index] not in routes)
     slots = {route: _KNOWN.index(route) if route in _KNOWN else next(free) for route in routes}
     # Past the last colour they repeat, each time with another marker.

@@ -13,7 +13,7 @@ from autotune.fit import baselines, machines
 from autotune.fit.entries import Fitted
 from autotune.fit.tables import Fit
 from autotune.report.document import Block, Code, Heading, Paragraph, TextTable, microseconds, ratio
-from autotune.report.figures import ShapeColumns, variant_text
+from autotune.report.figures import ShapeColumns
 
 MISS_COLUMNS = ("chosen", "µs", "best", "µs")
 
@@ -29,7 +29,7 @@ def shape_columns(fitted: Fitted) -> ShapeColumns:
 def _rival_name(fitted: Fitted, name: str) -> str:
     if name == baselines.ONE_THRESHOLD and len(fitted.thresholds) == 1:
         return f"{name} ({fitted.thresholds[0]})"
-    return f"{name} (cusolver up to batch 2, then magma)" if name == baselines.RULE_OF_2021 else name
+    return name
 
 
 def held_out(fitted: Fitted) -> list[Block]:
@@ -106,7 +106,7 @@ def _tree(fitted: Fitted) -> str:
     for band, leaves in groupby(fitted.tuned.model.leaves(), lambda leaf: leaf[0].n):
         lines.append(f"n {band}")
         for box, (fast, slow, _) in leaves:
-            place = f"batch {box.batch}, {variant_text(box)}".removesuffix(", ")
+            place = f"batch {box.batch}, {box.variant}".removesuffix(", ")
             lines.append(f"  {place}: " + (fast if fast == slow else f"{fast} if fast, {slow} if slow"))
     return "\n".join(lines)
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from autotune.core.problem import ANY, EITHER, FACTOR_NAMES, NO, STATES, YES, Box, Problem
-from autotune.core.table import PRODUCTS, Entry, Table
+from autotune.core.axes import BATCH, N, Option, in_order
+from autotune.core.boxes import Box
+from autotune.core.names import ANY, STATES
+from autotune.core.problem import Problem
+from autotune.core.table import Entry, Product, Table
 from autotune.report.document import TextTable, ratio
 
 SCORE_COLUMNS = ("shapes", "regret", "p95", "worst", "gain", "loses on", "worst loss")
@@ -18,35 +21,29 @@ LEGEND = (
 
 
 class ShapeColumns:
-    """n and batch, and nrhs and the factor if any of these problems has one."""
+    """n and batch, and the other axes that any of these problems has."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
-        present = {name for problem in problems for name in problem.sizes}
-        self._axes = ("n", "batch", *(name for name in ("nrhs", "upper") if name in present))
-        self.titles = tuple("factor" if name == "upper" else name for name in self._axes)
+        self._others = in_order(axis for problem in problems for axis, _ in problem.others)
+        self.titles = tuple(axis.title for axis in (N, BATCH, *self._others))
 
     def of(self, problem: Problem) -> tuple[object, ...]:
-        cells = {"nrhs": "", **problem.sizes, "upper": FACTOR_NAMES[problem.upper]}
-        return tuple(cells[name] for name in self._axes)
-
-
-def variant_text(box: Box) -> str:
-    """What a box asks beyond n and batch."""
-    nrhs = [f"nrhs {box.nrhs}"] * ("nrhs" in box.bounds)
-    is_n = {YES: ["nrhs = n"], NO: ["nrhs ≠ n"], EITHER: []}[box.nrhs_is_n]
-    return ", ".join([*nrhs, *is_n, *{YES: ["upper"], NO: ["lower"], EITHER: []}[box.upper]])
+        cells = {
+            axis: axis.name_of(value) if isinstance(axis, Option) else value for axis, value in problem.others
+        }
+        return *problem.shape, *(cells.get(axis, "") for axis in self._others)
 
 
 class BoxColumns:
     """n and batch, and one column more if any of an entry's rules asks for more."""
 
     def __init__(self, entry: Entry) -> None:
-        more = any(variant_text(rule.box) for rules in entry.rules.values() for rule in rules)
+        more = any(rule.box.variant for rules in entry.rules.values() for rule in rules)
         self.titles = ("n", "batch", "and")[: 2 + more]
 
     def of(self, box: Box | None) -> tuple[object, ...]:
         """None stands for all that no rule holds."""
-        cells = ("otherwise", "", "") if box is None else (box.n, box.batch, variant_text(box))
+        cells = ("otherwise", "", "") if box is None else (box.n, box.batch, box.variant)
         return cells[: len(self.titles)]
 
 
@@ -93,12 +90,14 @@ def rules_grid(entry: Entry) -> TextTable:
 
 def range_text(entry: Entry) -> str:
     box = entry.range.box
-    *limits, last = (
-        f"n {box.n}", f"batch {box.batch}", *filter(None, [variant_text(box)]),
-        *(f"{_product_text(key)} up to {most:,}" for key, most in entry.range.largest.items()),
-    )  # fmt: skip
+    *limits, last = [
+        f"n {box.n}",
+        f"batch {box.batch}",
+        *filter(None, [box.variant]),
+        *(f"{_product_text(factors)} up to {most:,}" for factors, most in entry.range.largest.items()),
+    ]
     return f"Covers {', '.join(limits)} and {last}. Outside that: stock. Baseline: {entry.baseline}."
 
 
-def _product_text(key: str) -> str:
-    return "·".join(PRODUCTS[key]).replace("n·n·n·", "n³·").replace("n·n·", "n²·")
+def _product_text(factors: Product) -> str:
+    return "·".join(size.name for size in factors).replace("n·n·n·", "n³·").replace("n·n·", "n²·")

@@ -10,9 +10,9 @@ from statistics import median
 from matplotlib.patches import Patch
 
 from autotune.analysis.effect import FELT, UNEXPLAINED, Sentinels
-from autotune.core.measurements import SENTINEL, TIMED, Cell, Machine, Measurements
-from autotune.core.problem import FAST, SLOW, STOCK, Problem
-from autotune.ops.catalog import CUSOLVER, MAGMA, PREFERENCES
+from autotune.core.measurements import SENTINEL, TIMED, Cell, Machine, Measurements, handles_in
+from autotune.core.names import CUSOLVER, FAST, MAGMA, PREFERENCES, SLOW, STOCK
+from autotune.core.problem import Problem
 from autotune.report import drawing
 from autotune.report.document import Block, Heading, Paragraph, Picture, TextTable, microseconds, ratio
 
@@ -118,7 +118,7 @@ def _by_history(sentinels: Sentinels) -> list[Block]:
     for history in sorted(cells, key=lambda name: (order.get(name, 3.5), len(name), name)):
         cell = cells[history]
         times = [sentinels.time(problem, name, history) for name in (MAGMA, CUSOLVER, STOCK)]
-        meaning = _MEANINGS.get(history, f"{history.removeprefix('handles:')} handles, unused")
+        meaning = _MEANINGS.get(history, f"{handles_in(history) or history} handles, unused")
         bars.append(
             (history, str(cell.state), sentinels.time(problem, route, history) or 0.0, median(cell.probes))
         )

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
@@ -14,7 +15,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
 from autotune.analysis.scoring import Outcome, summarise
-from autotune.core.problem import ANY, FACTOR_NAMES, FAST, NO, STATES, YES, Box, Span
+from autotune.core.axes import BATCH, N, Option, Size, Value
+from autotune.core.boxes import Box
+from autotune.core.names import ANY, FAST, STATES
+from autotune.core.problem import Problem
+from autotune.core.spans import NO, YES, Span
 from autotune.core.table import Entry
 from autotune.fit.entries import Fitted
 from autotune.report import drawing
@@ -32,51 +37,65 @@ def states_shown(fitted: Fitted) -> list[str]:
 
 @dataclass(frozen=True)
 class _View:
-    """One row of the picture: the shapes of one state, and of one nrhs and factor where an op has them."""
+    """One row of the picture: the shapes of one state, at one value on each axis beyond n and batch."""
 
     state: str
-    nrhs: str | None = None  # "1", "n" or "other"
-    upper: bool | None = None
+    size: Size | None = None  # the first of the other sizes, if the shapes differ in any
+    usual: int | None = None  # that size's value, or None for all but the usual ones
+    setting: tuple[tuple[Option, Value], ...] = ()
+
+    @property
+    def across(self) -> Size:
+        """What runs along the picture. The unusual values of a size lie in no one plane of n and batch."""
+        return self.size if self.size and self.usual is None else BATCH
 
     @property
     def title(self) -> str:
-        state = "" if self.state == ANY else f"{self.state} state"
-        nrhs = {None: "", "other": "other nrhs"}.get(self.nrhs, f"nrhs = {self.nrhs}")
-        return "".join(f", {part}" for part in (state, nrhs, FACTOR_NAMES[self.upper]) if part)
+        parts = [] if self.state == ANY else [f"{self.state} state"]
+        if self.size:
+            name = self.size.name
+            parts.append(f"other {name}" if self.usual is None else f"{name} = {self.usual or N.name}")
+        parts.append(Problem("", "", 1, 1, self.setting).variant)
+        return "".join(f", {part}" for part in parts if part)
 
     def shows(self, outcome: Outcome) -> bool:
-        p = outcome.shape.problem
-        nrhs = "1" if p.nrhs == 1 else "n" if p.nrhs == p.n else "other"
-        return outcome.state == self.state and self.nrhs in (None, nrhs) and self.upper in (None, p.upper)
+        problem = outcome.shape.problem
+        if self.size:
+            value = self.size.code(problem)
+            if self.usual != next((each for each in self.size.usual if (each or problem.n) == value), None):
+                return False
+        return outcome.state == self.state and set(self.setting) <= set(problem.others)
 
     def cut_through(self, box: Box) -> Box | None:
-        """A rule as it appears in this plane. The other nrhs lie in no one plane."""
-        if self.nrhs == "other" or (self.upper is not None and self.upper not in box.upper):
+        """A rule as it appears in this plane."""
+        has_setting = all(option.values.index(value) in box.span(option) for option, value in self.setting)
+        if self.across != BATCH or not has_setting:
             return None
-        if self.nrhs == "1":
-            box &= Box(nrhs=Span(1, 1), nrhs_is_n=NO)
-        elif self.nrhs == "n":
-            box &= Box(n=box.nrhs & Span(), nrhs_is_n=YES)
+        if self.size and self.usual:
+            box &= Box(others={self.size: Span(self.usual, self.usual), self.size.is_n: NO})
+        elif self.size:
+            box &= Box(n=box.span(self.size) & Span(), others={self.size.is_n: YES})
         return None if box.empty else box
 
 
 def _views(fitted: Fitted) -> list[_View]:
-    states, axes = states_shown(fitted), fitted.task.axes
-    if not fitted.task.has_variants:
+    states, axes = states_shown(fitted), fitted.task.axes[2:]
+    if not axes:
         return [_View(state) for state in states]
-    uppers = (False, True) if "upper" in axes else (None,)
+    size = next((axis for axis in axes if isinstance(axis, Size)), None)
+    settings = list(product(*([(o, value) for value in o.values] for o in axes if isinstance(o, Option))))
     views = [
-        _View(states[0], nrhs, upper)
-        for nrhs in (("1", "n") if "nrhs" in axes else (None,))
-        for upper in uppers
+        _View(states[0], size, usual, setting)
+        for usual in (size.usual if size else (None,))
+        for setting in settings
     ]
-    views += [_View(states[0], "other")] * ("nrhs" in axes)
+    views += [_View(states[0], size)] if size else []
     return [view for view in views if any(map(view.shows, fitted.everywhere))] or views[:1]
 
 
 def _frame(axes: Axes, entry: Entry, view: _View, colours: dict[str, tuple[str, str]] | None) -> None:
     covered = entry.range.box
-    across = covered.nrhs if view.nrhs == "other" else covered.batch
+    across = covered.span(view.across)
     n_end, across_end = (covered.n.high or 1) * _MARGIN, (across.high or 1) * _MARGIN
     for rule in entry.rules[view.state]:
         if (box := view.cut_through(rule.box)) is None:
@@ -92,12 +111,12 @@ def _frame(axes: Axes, entry: Entry, view: _View, colours: dict[str, tuple[str, 
         )
     drawing.log_axis(axes, "x", across.low / _MARGIN, across_end, max_ticks=6)
     drawing.log_axis(axes, "y", covered.n.low / 1.15, (covered.n.high or 1) * 1.15, max_ticks=11)
-    axes.set(xlabel="nrhs, at any batch" if view.nrhs == "other" else "batch", ylabel="n")
+    axes.set(xlabel="batch" if view.across == BATCH else f"{view.across.name}, at any batch", ylabel="n")
 
 
 def _places(outcomes: Sequence[Outcome], view: _View) -> tuple[list[int], list[int]]:
-    points = [outcome.shape.problem.point for outcome in outcomes]
-    return [point[2 if view.nrhs == "other" else 1] for point in points], [point[0] for point in points]
+    problems = [outcome.shape.problem for outcome in outcomes]
+    return list(map(view.across.code, problems)), [problem.n for problem in problems]
 
 
 def _draw(fitted: Fitted) -> bytes:

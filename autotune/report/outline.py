@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from autotune.core.names import THRESHOLDS
 from autotune.fit.entries import Fitted
 from autotune.fit.tables import Fit
-from autotune.ops.catalog import THRESHOLDS
 from autotune.report import (
     crossovers,
     evidence,
-    factors,
     figures,
     handles,
     maps,
+    options,
     provenance,
     savings,
     summary,
@@ -73,10 +73,9 @@ def build(fit: Fit, warnings: Sequence[str] = ()) -> Document:
 
     ops = ", ".join(dict.fromkeys(fitted.entry.op for fitted in ordered))
     filled = [Paragraph(_MODEL_WITH_ESTIMATES)] * any(fitted.task.uses_surrogate for fitted in ordered)
-    has_lu_factor = any(fitted.entry.op == "lu_factor" for fitted in ordered)
     where_they_apply = [
-        Section("Against upstream's rule", upstream.blocks(fit) if has_lu_factor else []),
-        Section("Upper and lower factors", factors.blocks(fit)),
+        Section("Against upstream's rule", upstream.blocks(fit)),
+        *options.sections(fit),
     ]
     return Document(
         title=f"Routes for {ops} on {' and '.join(dict.fromkeys(m.name for m in fit.run.machines))}",

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from autotune.core.names import DISPATCH
 from autotune.fit import workload
 from autotune.fit.tables import Fit
-from autotune.ops.catalog import DISPATCH
 from autotune.report.document import Block, Paragraph, TextTable, microseconds, ratio
 
 MAX_ROWS = 40
@@ -60,8 +60,9 @@ def blocks(fit: Fit) -> list[Block]:
             f"{untimed} of {len(found)} problems were not timed, and count for nothing: they were past the "
             "budget, the size limit or the device's memory, or not in the recording."
         )
-    if any(saving.item.part_of for saving in timed):
-        sentences.append("`linalg.solve` is not rerouted. To gain there, call `lu_factor` and `lu_solve`.")
+    for whole in sorted({saving.item.part_of for saving in found} - {""}):
+        parts = " and ".join(sorted({f"`{s.item.problem.op}`" for s in found if s.item.part_of == whole}))
+        sentences.append(f"`linalg.{whole}` is not rerouted. To gain there, call {parts}.")
     rows = [
         (
             f"{s.item.problem}" + (f" (in {s.item.part_of})" if s.item.part_of else ""),

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from autotune.core.measurements import IMPORTED, REPLAYED
-from autotune.core.problem import STOCK
+from autotune.core.names import DISPATCH, IN_PYTORCH, STOCK, THRESHOLDS
 from autotune.core.table import Table
 from autotune.fit.tables import Fit
-from autotune.ops.catalog import DISPATCH, IN_PYTORCH, THRESHOLDS
+from autotune.ops.registry import OPS
 from autotune.report import handles, upstream
 from autotune.report.document import ratio
 from autotune.report.figures import loses_to_baseline
@@ -32,7 +32,9 @@ def _gains(table: Table) -> str:
 def advice(fit: Fit) -> list[str]:
     dispatch, thresholds = fit.tables[DISPATCH], fit.tables[THRESHOLDS]
     sentences = [f"For speed, use dispatch.json: {_gains(dispatch)}."]
-    if IN_PYTORCH in fit.options.routes and any(op != "inv" for op, _ in dispatch.entries):
+    if IN_PYTORCH in fit.options.routes and any(
+        op not in OPS or not OPS[op].patch_through for op, _ in dispatch.entries
+    ):
         sentences.append(
             "PyTorch has all of its routes: `autotune export DIR/dispatch.json --format cpp` gives a "
             "patch's header."

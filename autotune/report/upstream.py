@@ -1,4 +1,4 @@
-"""The report's section that scores upstream's lu_factor rule beside ours."""
+"""The report's section that scores one of PyTorch's own rules beside ours."""
 
 from __future__ import annotations
 
@@ -8,37 +8,41 @@ from typing import Any
 
 from autotune.analysis import scoring
 from autotune.analysis.scoring import Outcome
-from autotune.core.problem import SLOW, Problem
-from autotune.fit import baselines, upstream
+from autotune.core.names import SLOW
+from autotune.core.problem import Problem
+from autotune.fit import baselines
 from autotune.fit.tables import Fit
+from autotune.ops.declaration import UpstreamRule
+from autotune.ops.registry import OPS
 from autotune.report import evidence
 from autotune.report.document import Block, Heading, Paragraph, TextTable, ratio
 from autotune.report.figures import rules_grid
 
-_METHOD = (
-    "pytorch/pytorch#185344 chooses between cuBLAS's batched LU and a cuSOLVER loop. Ours is fitted here "
-    "over the same two routes, and both are judged on the same shapes, which neither has seen. Ours has "
-    "the advantage of being fitted to these machines: upstream's is one rule for four cards. Where one "
-    "route is too slow to be worth timing, the other counts as right. Both are called from Python, which "
-    "costs the loop a little more, and that shows at batch 1. Main has since got a kernel of its own for n "
-    "from 256 at batch 4–65535, and uses the rule only elsewhere."
-)
-_RULES = {"ours": baselines.THIS_TABLE, "upstream": baselines.UPSTREAM_RULE}
-_REGIONS: dict[str, Callable[[Problem], bool]] = {
-    "every shape": lambda problem: True,
-    "where main uses the rule": upstream.decides_on_main,
-    "from batch 2": lambda problem: problem.batch > 1,
-}
+_RULES = ("ours", "upstream")
 _ALL = "all"
 
 
-def _outcomes(fit: Fit, rule: str) -> list[Outcome]:
-    scored = (fitted for fitted in fit.against_upstream if baselines.UPSTREAM_RULE in fitted.held_out)
+def _declared(fit: Fit) -> tuple[str, UpstreamRule] | None:
+    """The first of the fit's ops that declares such a rule, and the rule."""
+    ops = (OPS.get(fitted.entry.op) for fitted in fit.fitted)
+    return next(((op.name, op.upstream_rule) for op in ops if op and op.upstream_rule), None)
+
+
+def _regions(rule: UpstreamRule) -> dict[str, Callable[[Problem], bool]]:
+    return {
+        "every shape": lambda problem: True,
+        "where main uses the rule": rule.decides_on_main,
+        "from batch 2": lambda problem: problem.batch > 1,
+    }
+
+
+def _outcomes(fit: Fit, upstream: UpstreamRule, rule: str) -> list[Outcome]:
+    scored = (fitted for fitted in fit.against_upstream if upstream.name in fitted.held_out)
     # The slow state has the same two times again.
     return [
         o
         for fitted in scored
-        for o in fitted.held_out[_RULES[rule]]
+        for o in fitted.held_out[baselines.THIS_TABLE if rule == "ours" else upstream.name]
         if o.state != SLOW or len(o.shape.times) == 1
     ]
 
@@ -56,18 +60,20 @@ def _score(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 
 
 def figures(fit: Fit) -> list[dict[str, Any]]:
-    """By machine, region and dtype. Empty unless lu_factor was timed over both routes."""
-    outcomes = {rule: _outcomes(fit, rule) for rule in _RULES}
+    """By machine, region and dtype. Empty unless such an op was timed over the rule's routes."""
+    if not (declared := _declared(fit)):
+        return []
+    outcomes, regions = {rule: _outcomes(fit, declared[1], rule) for rule in _RULES}, _regions(declared[1])
     dtypes = list(dict.fromkeys(outcome.shape.problem.dtype for outcome in outcomes["ours"]))
     names, found = fit.run.machine_names(), []
-    for machine, region, dtype in product(names, _REGIONS, (_ALL, *dtypes) if len(dtypes) > 1 else dtypes):
+    for machine, region, dtype in product(names, regions, (_ALL, *dtypes) if len(dtypes) > 1 else dtypes):
         chosen = {
             rule: [
                 o
                 for o in own
                 if o.shape.machine == machine
                 and dtype in (_ALL, o.shape.problem.dtype)
-                and _REGIONS[region](o.shape.problem)
+                and regions[region](o.shape.problem)
             ]
             for rule, own in outcomes.items()
         }
@@ -81,6 +87,9 @@ def figures(fit: Fit) -> list[dict[str, Any]]:
 
 def verdicts(fit: Fit) -> list[str]:
     """A sentence for each machine. Regret weighs all shapes alike, and the largest rule the sum."""
+    if not (declared := _declared(fit)):
+        return []
+    op, upstream = declared
     overall: dict[str, dict[str, Any]] = {}
     for row in figures(fit):
         overall.setdefault(row["machine"], row)
@@ -89,7 +98,7 @@ def verdicts(fit: Fit) -> list[str]:
         return f"regret {ratio(score['regret'], 3)} and {score['lost_us'] / 1e3:.1f} ms lost in all"
 
     return [
-        f"Between cuBLAS and cuSOLVER in lu_factor, on {row['shapes']} held-out shapes from {name}: our "
+        f"Between {upstream.between} in {op}, on {row['shapes']} held-out shapes from {name}: our "
         f"rule has {result(row['ours'])}, and upstream's has {result(row['upstream'])}."
         for name, row in overall.items()
     ]
@@ -111,8 +120,8 @@ def _scores(rows: Sequence[dict[str, Any]]) -> TextTable:
     )
 
 
-def _misses(fit: Fit, rule: str) -> list[Block]:
-    names, outcomes = fit.run.machine_names(), _outcomes(fit, rule)
+def _misses(fit: Fit, upstream: UpstreamRule, rule: str) -> list[Block]:
+    names, outcomes = fit.run.machine_names(), _outcomes(fit, upstream, rule)
     rows = [
         (ratio(o.regret, 3), names[o.shape.machine], p.dtype, *p.shape, *evidence.miss_cells(o),
          "yes" if upstream.decides_on_main(p) else "no")
@@ -131,19 +140,22 @@ def _misses(fit: Fit, rule: str) -> list[Block]:
 
 
 def blocks(fit: Fit) -> list[Block]:
-    rows = figures(fit)
+    if not (declared := _declared(fit)):
+        return []
+    (op, upstream), rows = declared, figures(fit)
     if not rows:
         return [
-            Paragraph(
-                "That needs held-out lu_factor timings of cublas_batched and cusolver_loop.", warning=True
-            )
+            Paragraph(f"That needs held-out {op} timings of {' and '.join(upstream.routes)}.", warning=True)
         ]
     methods = " and ".join(dict.fromkeys(str(f.method) for f in fit.against_upstream if f.method))
     largest = max(shape.problem.n for fitted in fit.against_upstream for shape in fitted.task.training)
-    found: list[Block] = [Paragraph(_METHOD), Paragraph(f"From {methods}. The range has n up to {largest}.")]
+    found: list[Block] = [
+        Paragraph(upstream.explanation),
+        Paragraph(f"From {methods}. The range has n up to {largest}."),
+    ]
     for name in dict.fromkeys(row["machine"] for row in rows):
         found += [Heading(name), _scores([row for row in rows if row["machine"] == name])]
-    found += [block for rule in _RULES for block in _misses(fit, rule)]
+    found += [block for rule in _RULES for block in _misses(fit, upstream, rule)]
     found.append(Heading("Our rule"))
     for fitted in fit.against_upstream:
         rules = rules_grid(fitted.entry)

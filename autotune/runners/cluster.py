@@ -14,8 +14,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from autotune.core.measurements import Cell, Machine
+from autotune.core.names import CUDA
 from autotune.errors import AutotuneError, SweepError, UsageError, describe
-from autotune.ops import catalog
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
 from autotune.runners.live import LiveRunner
@@ -40,7 +40,7 @@ class _Card:
     """On a node. Its workers see only the card that Ray has given it."""
 
     def start(self, plan: Plan, neighbours: int) -> None:
-        if plan.device == catalog.CUDA:  # Ray does this itself, unless it has been told not to
+        if plan.device == CUDA:  # Ray does this itself, unless it has been told not to
             os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, ray.get_gpu_ids()))
         self._runner = LiveRunner(replace(plan, gpu=0), time.monotonic(), expected_workers(plan), neighbours)
 
@@ -138,7 +138,7 @@ def _connected(address: str) -> Iterator[None]:
 
 def _start_actors(plan: Plan) -> dict[Any, tuple[str, Any]]:
     """Each with its name, by the reference that is ready when it has started. With --cpu, one a node."""
-    on_gpu, starting = plan.device == catalog.CUDA, {}
+    on_gpu, starting = plan.device == CUDA, {}
     for node in ray.nodes():
         resources = node["Resources"] if node["Alive"] else {}
         count = int(resources.get("GPU", 0) if on_gpu else min(resources.get("CPU", 0), 1))

@@ -9,11 +9,20 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from autotune.analysis import libraries
-from autotune.core.measurements import FAILED, PINNED, SENTINEL, TIMED, UNSUPPORTED, Cell, Machine
-from autotune.core.problem import STOCK
+from autotune.core.measurements import (
+    FAILED,
+    PINNED,
+    SENTINEL,
+    TIMED,
+    UNSUPPORTED,
+    Cell,
+    Machine,
+    Unavailable,
+)
+from autotune.core.names import MAGMA, STOCK, route_label
 from autotune.errors import SweepError
 from autotune.measure.conditions import Watch
-from autotune.ops import catalog, stock
+from autotune.ops import stock
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
 from autotune.runners.runner import RunnerClosedError, RunnerLostError
@@ -78,7 +87,7 @@ class LiveRunner:
                 raise SweepError(
                     "The budget ran out before timing began.", "Give a larger --budget."
                 ) from None
-            if lost.route in (None, *(catalog.label(op, STOCK) for op in self._plan.ops)):
+            if lost.route in (None, *(route_label(op, STOCK) for op in self._plan.ops)):
                 raise SweepError(
                     f"A worker failed before timing began: {lost.reason}.",
                     "Check that `torch.linalg` works on this device.",
@@ -90,7 +99,7 @@ class LiveRunner:
         return self._ask_before_timing(deadline, "identify")
 
     def survey(self, deadline: float) -> Machine:
-        crashed: dict[str, str] = {}
+        crashed: dict[str, Unavailable] = {}
         faults: dict[str, Cell] = {}
         while True:
             try:
@@ -100,7 +109,7 @@ class LiveRunner:
             except WorkerLostError as lost:
                 label = str(lost.route)
                 if lost.problem is None or label in faults:
-                    crashed[label] = f"failed: {lost.reason}"
+                    crashed[label] = Unavailable(FAILED, f"{lost.reason}")
                     continue
                 # It may be sound at other sizes, so it gets one more chance.
                 (name,) = (spec.name for spec in self._plan.specs() if spec.label == label)
@@ -120,7 +129,7 @@ class LiveRunner:
     def _why_not_tried(self, job: Job, route: str) -> str | None:
         if route in job.spared:
             return _SPARED
-        is_torchs_magma = route == catalog.MAGMA and not self._plan.magma
+        is_torchs_magma = route == MAGMA and not self._plan.magma
         if is_torchs_magma and stock.on_machine(self._machine.fingerprint).loops_under_magma(job.problem):
             return _LOOPS
         return self._untrue_label(job, route)
@@ -168,7 +177,7 @@ class LiveRunner:
         """The cells that a lost worker settles. The other routes are timed again, in a new one."""
         blank, seconds = job.blank_cell(), lost.waited_s + NEW_WORKER_S
         for route in job.routes:
-            if catalog.label(job.problem.op, route) == lost.route:
+            if route_label(job.problem.op, route) == lost.route:
                 return [replace(blank, route=route, status=FAILED, note=lost.reason, seconds=seconds)]
         if job.history in (PINNED, "fresh"):  # any other may itself be what fails
             self._blameless_losses += 1

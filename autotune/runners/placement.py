@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 
+from autotune.core.names import CPU
 from autotune.errors import SweepError
 from autotune.gpu import outside
-from autotune.ops import catalog
 from autotune.plan.plan import Plan
 from autotune.runners.live import LiveRunner
 from autotune.runners.runner import Runner
@@ -23,7 +23,7 @@ class Placement:
 
     def flags(self, device: str) -> str:
         words = [] if self.ray is None else ["--ray", self.ray]
-        if device == catalog.CPU:
+        if device == CPU:
             return shlex.join([*words, "--cpu"])
         return shlex.join(words or ["--gpu", ",".join(map(str, self.gpus or ["all"]))])
 

@@ -9,12 +9,16 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+from autotune.core.axes import NRHS, SAME_AS_N, Size
+from autotune.core.boxes import Box
 from autotune.core.measurements import FIT, PINNED, REPLAYED, Cell, Machine, Measurements
-from autotune.core.problem import Box, Problem, Span
+from autotune.core.names import CPU, CUDA, DTYPES, IN_PYTORCH
+from autotune.core.problem import Problem, axes_of
 from autotune.errors import FileError, UsageError
-from autotune.ops import catalog
+from autotune.ops.registry import OPS, OWN_NAMES, unknown_route
+from autotune.ops.route_spec import RouteSpec
 from autotune.plan.job import Job
-from autotune.plan.plan import MAX_BUDGET_S, SAME_AS_N, Plan
+from autotune.plan.plan import MAX_BUDGET_S, Plan
 from autotune.storage.files import with_tuples
 
 
@@ -23,16 +27,13 @@ def _is_list_of(kind: type, values: Any) -> bool:
 
 
 _IS_SOUND: dict[str, Callable[[Any], bool]] = {
-    "device": lambda value: value in (catalog.CUDA, catalog.CPU),
+    "device": lambda value: value in (CUDA, CPU),
     "budget_s": lambda value: type(value) in (int, float) and 0 < value <= MAX_BUDGET_S,
     "seed": lambda value: type(value) is int and 0 <= value <= 2**31,
     "workload": lambda value: value is None or isinstance(value, str),
     "pairs": lambda pairs: (
         isinstance(pairs, list | tuple)
-        and all(
-            _is_list_of(str, p) and len(p) == 2 and p[0] in catalog.OPS and p[1] in catalog.DTYPES
-            for p in pairs
-        )
+        and all(_is_list_of(str, p) and len(p) == 2 and p[0] in OPS and p[1] in DTYPES for p in pairs)
     ),
     **dict.fromkeys(("ops", "dtypes"), lambda names: _is_list_of(str, names) and bool(names)),
     **dict.fromkeys(("routes", "histories"), partial(_is_list_of, str)),
@@ -53,7 +54,7 @@ def recorded_choices(recording: Measurements) -> dict[str, Any]:
     return {**choices, "plugged": _plug_ins(recording, choices)}
 
 
-def _plug_ins(recording: Measurements, choices: dict[str, Any]) -> tuple[catalog.RouteSpec, ...]:
+def _plug_ins(recording: Measurements, choices: dict[str, Any]) -> tuple[RouteSpec, ...]:
     """Stand-ins, whose limits are as far as they were timed."""
     timed: dict[tuple[str, str], list[Problem]] = defaultdict(list)
     for cell in recording.cells:
@@ -61,10 +62,10 @@ def _plug_ins(recording: Measurements, choices: dict[str, Any]) -> tuple[catalog
     asked = product(choices.get("routes", ()), choices.get("ops", ()))
     specs = []
     for name, op in dict.fromkeys([*timed, *asked]):
-        if name not in catalog.OWN_NAMES:
-            axes = list(zip(*(problem.point for problem in timed[name, op]), strict=True))[:3]
-            spec = catalog.plugged(name, op, choices.get("device", catalog.CUDA))
-            specs.append(replace(spec, limits=Box(*(Span(min(axis), max(axis)) for axis in axes))))
+        if name not in OWN_NAMES:
+            sizes = [axis for axis in axes_of(timed[name, op]) if isinstance(axis, Size)]
+            spec = unknown_route(name, op, choices.get("device", CUDA))
+            specs.append(replace(spec, limits=Box.around(timed[name, op], sizes)))
     return tuple(specs)
 
 
@@ -118,11 +119,11 @@ def _check_recorded(plan: Plan, cells: list[Cell]) -> None:
         (
             "--nrhs",
             [value for value in plan.nrhs if value != SAME_AS_N],
-            {cell.problem.nrhs or 1 for cell in cells},
+            {NRHS.code(cell.problem) or 1 for cell in cells},
         ),
         (
             "--routes",
-            [name for name in plan.routes if name != catalog.IN_PYTORCH],
+            [name for name in plan.routes if name != IN_PYTORCH],
             {cell.route for cell in cells},
         ),
         ("--histories", plan.histories, {cell.history for cell in cells if not cell.pinned}),

@@ -4,25 +4,45 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
-from autotune import routes
-from autotune.core.problem import ANY
+from autotune.core.names import ANY, CPU, CUDA
 from autotune.errors import is_out_of_memory
 from autotune.gpu import fingerprint, states
-from autotune.ops import catalog
-from autotune.ops.catalog import RouteSpec
+from autotune.ops.route_spec import RouteSpec
 
 CAPTURING = "a CUDA graph is being captured"
 _NO_PREFERENCE = 0  # LinalgBackend::Default. Numbers compare in half the time of the enum
 _SHORT_OF_MEMORY_BYTES = 256 << 20
 
 
+class Backend(Protocol):
+    """`index` numbers the devices of one kind."""
+
+    name: str
+
+    def describe(self, index: int) -> dict[str, str]:
+        """The part of a fingerprint that decides whether a table fits."""
+
+    def state(self, index: int) -> str: ...
+
+    def why_not_now(self, spec: RouteSpec) -> str | None:
+        """Why this route cannot run at this moment, or None."""
+
+    def run(self, index: int, call: Callable[..., Any], given: tuple[Any, ...]) -> Any:
+        """With that device current."""
+
+    def is_ready_for(self, index: int) -> Callable[[torch.Tensor], bool]:
+        """A quick test that a capturable route may run now, and that `run` would have nothing to do."""
+
+    def is_short_of_memory(self, index: int) -> bool:
+        """A library that cannot make a handle then reports only an internal error."""
+
+
 class Cpu:
-    name = catalog.CPU
+    name = CPU
 
     def describe(self, index: int) -> dict[str, str]:
         return {}
@@ -30,22 +50,16 @@ class Cpu:
     def state(self, index: int) -> str:
         return ANY
 
-    def load(self, spec: RouteSpec) -> routes.Route:
-        return routes.load(spec, routes.Setup())
-
-    def why_ineligible(self, spec: RouteSpec) -> str | None:
-        """Why this route cannot run just now."""
+    def why_not_now(self, spec: RouteSpec) -> str | None:
         return None
 
     def run(self, index: int, call: Callable[..., Any], given: tuple[Any, ...]) -> Any:
         return call(*given)
 
     def is_ready_for(self, index: int) -> Callable[[torch.Tensor], bool]:
-        """A quick test that `why_ineligible` has none to a capturable route, and that `run` has nothing to do."""
         return lambda matrices: True
 
     def is_short_of_memory(self, index: int) -> bool:
-        """A library that cannot make a handle then reports only an internal error."""
         return False
 
 
@@ -53,8 +67,8 @@ class _Thread(threading.local):
     has_context = False
 
 
-class Cuda(Cpu):
-    name = catalog.CUDA
+class Cuda:
+    name = CUDA
 
     def __init__(self) -> None:
         self._thread = _Thread()
@@ -68,13 +82,7 @@ class Cuda(Cpu):
         # Deterministic programs must get the same route in each run.
         return ANY if torch.are_deterministic_algorithms_enabled() else states.recent(index)
 
-    def load(self, spec: RouteSpec) -> routes.Route:
-        from autotune.routes import nonfinite
-
-        route = super().load(spec)
-        return replace(route, call=nonfinite.mended(spec, route.call))
-
-    def why_ineligible(self, spec: RouteSpec) -> str | None:
+    def why_not_now(self, spec: RouteSpec) -> str | None:
         if self._preferred().value != _NO_PREFERENCE:
             return "the program has set a preferred library"
         return CAPTURING if not spec.capturable and torch.cuda.is_current_stream_capturing() else None
@@ -105,5 +113,5 @@ class Cuda(Cpu):
             return is_out_of_memory(error)
 
 
-def named(device: str) -> Cpu:
-    return Cuda() if device == catalog.CUDA else Cpu()
+def named(device: str) -> Backend:
+    return Cuda() if device == CUDA else Cpu()

@@ -7,22 +7,25 @@ import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
-from autotune.core.problem import ANY, STATES, STOCK, Problem
+from autotune.core.names import ANY, CUDA, STATES, STOCK
+from autotune.core.problem import Problem
 from autotune.core.table import Table
 from autotune.errors import AutotuneWarning
-from autotune.ops import catalog, plugins, stock
-from autotune.ops.catalog import RouteSpec
-from autotune.routes import Route
-from autotune.runtime.backends import Cpu
+from autotune.ops import plugins, stock
+from autotune.ops.registry import OPS, routes_of
+from autotune.ops.route_spec import RouteSpec
+from autotune.ops.running.routes import Route
+from autotune.runtime.backends import Backend
 from autotune.runtime.selection import HOW_TO_MAKE_ONE, Selection
 from autotune.runtime.tally import Count, Line, Tally
 
-_QUICK_UP_TO = 128  # in n
+_HOLDS_GIL_UP_TO = 128  # in n
 
 
 @dataclass(slots=True)
-class Runner:
+class Target:
     """A route on one device. It is loaded by its first call."""
 
     spec: RouteSpec
@@ -36,22 +39,21 @@ class Runner:
 class Choice:
     line: Line
     count: Count
-    runner: Runner | None = None
+    target: Target | None = None
     by_state: dict[str, Choice] | None = None  # only where the states' choices differ
-    is_quick: bool = False  # stock only launches a few kernels, and so may hold the GIL
+    may_hold_gil: bool = False  # stock only launches a few kernels, and so may hold the GIL
+    options: tuple[Any, ...] = ()  # the problem's, as a route takes them
 
 
 class Chooser:
-    def __init__(self, backend: Cpu, selection: Selection, tally: Tally) -> None:
+    def __init__(self, backend: Backend, selection: Selection, tally: Tally) -> None:
         self._backend, self._selection, self._tally = backend, selection, tally
         self._stock = stock.installed()
         self._candidates = [each for each in selection.candidates if each.device == backend.name]
         self._tables: dict[int, Table | None] = {}  # by device
-        self._runners: dict[tuple[RouteSpec, int], Runner] = {}
+        self._targets: dict[tuple[RouteSpec, int], Target] = {}
         self.warnings: dict[Hashable, str] = {}  # by what they are about
-        self.ops = [
-            op for op in catalog.OPS if any(op in each.table.rerouted_ops for each in self._candidates)
-        ]
+        self.ops = [op for op in OPS if any(op in each.table.rerouted_ops for each in self._candidates)]
         self._import_plug_ins()
 
     def _import_plug_ins(self) -> None:
@@ -60,31 +62,35 @@ class Chooser:
         def missing() -> list[str]:
             entries = (entry for each in self._candidates for entry in each.table.entries.values())
             names = ((entry.op, route) for entry in entries for route in entry.chosen_routes - {STOCK})
-            return [route for op, route in names if not plugins.find(self._backend.name, op, route)]
+            return [route for op, route in names if route not in self._routes(op)]
 
         if missing():
             plugins.load_each(self._selection.plugins, lambda text: self.warn_once(text, text))
         if missing():
             plugins.load_each(plugins.installed(), lambda text: self.warn_once(text, text))
 
+    def _routes(self, op: str) -> dict[str, RouteSpec]:
+        return routes_of(op, self._backend.name, plugins.registered())
+
     def warn_once(self, about: Hashable, text: str) -> None:
         if about not in self.warnings:
             self.warnings[about] = text
             warnings.warn(text, AutotuneWarning, stacklevel=1)
 
-    def counted(self, line: Line, runner: Runner | None = None) -> Choice:
-        problem, on_gpu = line.problem, self._backend.name == catalog.CUDA
-        is_quick = bool(
-            on_gpu and problem and problem.n <= _QUICK_UP_TO and not self._stock.may_wait(problem)
+    def counted(self, line: Line, target: Target | None = None) -> Choice:
+        problem, on_gpu = line.problem, self._backend.name == CUDA
+        may_hold_gil = bool(
+            on_gpu and problem and problem.n <= _HOLDS_GIL_UP_TO and not self._stock.may_wait(problem)
         )
-        return Choice(line, self._tally.count_of(line), runner, is_quick=is_quick)
+        options = tuple(map(problem.get, OPS[line.op].options)) if problem else ()
+        return Choice(line, self._tally.count_of(line), target, may_hold_gil=may_hold_gil, options=options)
 
     def choose(self, problem: Problem, index: int) -> Choice:
         device, table = self._backend.name, self._table(index)
         line = functools.partial(Line, problem.op, device, problem)
-        entry = table.entries.get(problem.kind) if table else None
+        entry = table.entries.get(problem.op_and_dtype) if table else None
         if entry is None:
-            place = "this GPU" if device == catalog.CUDA else "the CPU"
+            place = "this GPU" if device == CUDA else "the CPU"
             return self.counted(
                 line(reason=f"no rules for {problem.dtype}" if table else f"no table for {place}")
             )
@@ -92,7 +98,7 @@ class Chooser:
             return self.counted(line(reason="outside the table's range"))
 
         def take(route: str) -> Choice:
-            spec, reason = plugins.find(device, problem.op, route), self._why_stock(route, problem)
+            spec, reason = self._routes(problem.op).get(route), self._why_stock(route, problem)
             if spec is None:
                 self.warn_once(
                     (route, "missing"),
@@ -102,28 +108,27 @@ class Chooser:
             if reason or spec is None:
                 return self.counted(line(reason=reason or ""))
             return self.counted(
-                line(route=route), self._runners.setdefault((spec, index), Runner(spec, index))
+                line(route=route), self._targets.setdefault((spec, index), Target(spec, index))
             )
 
-        by_state = {state: take(entry.choose_for(problem, state)) for state in (*STATES, ANY)}
+        by_state = {state: take(entry.choose(problem, state)) for state in (*STATES, ANY)}
         fast, slow = (by_state[state] for state in STATES)
-        return fast if fast.runner is slow.runner else replace(by_state[ANY], by_state=by_state)
+        return fast if fast.target is slow.target else replace(by_state[ANY], by_state=by_state)
 
-    def is_always_stock(self, problem: Problem) -> bool:
-        """Whatever the device, the state and the factor."""
-        alike = [problem] if problem.upper is None else [replace(problem, upper=u) for u in (False, True)]
-        entries = filter(None, (each.table.entries.get(problem.kind) for each in self._candidates))
-        return all(
-            self._why_stock(entry.choose_for(like, state), like)
-            for entry, like, state in product(entries, alike, (*STATES, ANY))
+    def may_pass_uncounted(self, problem: Problem) -> bool:
+        """Whether nobody counts the calls, and this one goes to stock whatever the device and the state."""
+        entries = filter(None, (each.table.entries.get(problem.op_and_dtype) for each in self._candidates))
+        return not self._tally.is_kept and all(
+            self._why_stock(entry.choose(problem, state), problem)
+            for entry, state in product(entries, (*STATES, ANY))
         )
 
     def _why_stock(self, route: str, problem: Problem) -> str | None:
-        return (
-            "the table chooses stock"
-            if route == STOCK
-            else self._stock.why_ineligible(route, problem, self._backend.name)
-        )
+        if route == STOCK:
+            return "the table chooses stock"
+        if spec := self._routes(problem.op).get(route):
+            return self._stock.why_ineligible(spec, problem)
+        return f"neither this release nor a plug-in has a route {route}"
 
     def _table(self, index: int) -> Table | None:
         """The first call on a device is when CUDA can say which card that is."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-Kernel = Callable[..., Any]
+Override = Callable[..., Any]
 _COMPOSITES = ("CompositeExplicitAutogradNonFunctional", "CompositeExplicitAutograd")
 
 
@@ -18,13 +18,18 @@ def is_supported() -> bool:
     return hasattr(torch.library, "get_kernel")  # from PyTorch 2.9
 
 
-def present_kernel(name: str, key: str) -> Kernel:
-    """The cheapest way to it. It holds the GIL, so it is no way to a call that waits for the device."""
+def arguments_of(name: str) -> list[Any]:
+    """As the operator's schema describes them."""
+    return list(getattr(torch.ops.aten, name).default._schema.arguments)
+
+
+def stock_holding_gil(name: str, key: str) -> Override:
+    """The cheapest way to the kernel that is there now. It holds the GIL, so it is no way to a call that waits for the device."""
     keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
     return functools.partial(torch.library.get_kernel(f"aten::{name}", key).call_boxed, keys)
 
 
-def stock_without_gil(name: str) -> Kernel:
+def stock_releasing_gil(name: str) -> Override:
     """The same stock code by way of the overload with `out`, which lets other threads run."""
     op = getattr(torch.ops.aten, name)
     for key in _COMPOSITES:
@@ -34,7 +39,7 @@ def stock_without_gil(name: str) -> Kernel:
     return lambda first, *rest: function(first, *rest, out=first.new_empty(0))
 
 
-def _hide_from_dynamo(kernel: Kernel) -> None:
+def _hide_from_dynamo(kernel: Override) -> None:
     """After a graph break it would try to compile these frames. `torch.compiler.disable` costs seconds."""
     with contextlib.suppress(AttributeError):
         frames: Any = torch._C._dynamo.eval_frame
@@ -42,7 +47,7 @@ def _hide_from_dynamo(kernel: Kernel) -> None:
         frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
 
 
-def override(kernels: Mapping[tuple[str, str], Kernel]) -> Callable[[], None]:
+def override(kernels: Mapping[tuple[str, str], Override]) -> Callable[[], None]:
     """Register kernels, by name and dispatch key. Returns what takes them out again."""
     library = torch.library.Library("aten", "IMPL")
     with warnings.catch_warnings():

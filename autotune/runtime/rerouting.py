@@ -10,10 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from autotune.core.names import CPU, CUDA
 from autotune.core.problem import Problem
-from autotune.ops import catalog
+from autotune.ops.declaration import HiddenWait
+from autotune.ops.registry import OPS
 from autotune.runtime import backends, dispatcher
-from autotune.runtime.calls import OVERLOADS
+from autotune.runtime.attempts import Attempts
+from autotune.runtime.choices import Chooser
 from autotune.runtime.router import Router
 from autotune.runtime.selection import Selection
 from autotune.runtime.tally import Line, Tally
@@ -21,46 +24,76 @@ from autotune.runtime.tally import Line, Tally
 _CHECK = "_linalg_check_errors"
 
 
+class _DeviceRerouting:
+    """All that belongs to one kind of device."""
+
+    def __init__(self, device: str, selection: Selection, tally: Tally, *, tracing: bool) -> None:
+        backend = backends.named(device)
+        self.chooser = Chooser(backend, selection, tally)
+        self.attempts = Attempts(backend, self.chooser, tally)
+        self.routers = {
+            op: Router(OPS[op], backend, self.chooser, self.attempts)
+            for op in (OPS if tracing else self.chooser.ops)
+        }
+
+
+class _HiddenWaits:
+    """Counts the places where a program waits for `info`. A function that does runs its op, and then a check."""
+
+    def __init__(self, device: str, tally: Tally) -> None:
+        self._device, self._tally = device, tally
+        self._check = dispatcher.stock_releasing_gil(_CHECK)
+        self._latest: dict[int, tuple[HiddenWait, Problem | str]] = {}  # by thread
+
+    def noting(self, router: Router, wait: HiddenWait) -> dispatcher.Override:
+        override = router.override
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            self._latest[threading.get_ident()] = wait, router.reader.problem_of(arguments, keywords)
+            return override(*arguments, **keywords)
+
+        return call
+
+    def check(self, info: Tensor, caller: str, **keywords: Any) -> None:
+        wait, problem = self._latest.pop(threading.get_ident(), (None, ""))
+        if wait and caller == wait.function and isinstance(problem, Problem):
+            frame = sys._getframe().f_back
+            site = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "outside Python"
+            self._tally.count_of(Line(problem.op, self._device, problem, site=site))[0] += 1
+        self._check(info, caller, **keywords)
+
+
 class Rerouting:
     def __init__(self, selection: Selection, tally: Tally | None = None, *, tracing: bool = False) -> None:
         """With `tracing`, every op on every device is counted, whether a table has it or not."""
         self._tally, self._tracing = tally or Tally(), tracing
-        self.routers = {
-            device: Router(backends.named(device), selection, self._tally)
-            for device in (catalog.CPU, *[catalog.CUDA] * bool(torch.version.cuda))
+        self.devices = {
+            device: _DeviceRerouting(device, selection, self._tally, tracing=tracing)
+            for device in ((CPU, CUDA) if torch.version.cuda else (CPU,))
         }
         self._undo: Callable[[], None] | None = None
 
     def start(self) -> None:
-        kernels = {}
-        for device, router in self.routers.items():
+        overrides: dict[tuple[str, str], dispatcher.Override] = {}
+        for device, own in self.devices.items():
             key = device.upper()
-            for op in catalog.OPS if self._tracing else router.chooser.ops:
-                kernels[OVERLOADS[op].name, key] = router.kernel(OVERLOADS[op])
+            overrides |= {(OPS[op].aten, key): router.override for op, router in own.routers.items()}
             if self._tracing:
-                inverse = OVERLOADS["inv"].name, key
-                kernels[inverse], kernels[_CHECK, key] = self._noting_waits(device, kernels[inverse])
-        self._undo = dispatcher.override(kernels)
+                waits = _HiddenWaits(device, self._tally)
+                overrides[_CHECK, key] = waits.check
+                for op in OPS.values():
+                    if op.hidden_wait:
+                        overrides[op.aten, key] = waits.noting(own.routers[op.name], op.hidden_wait)
+        self._undo = dispatcher.override(overrides)
 
     def stop(self) -> None:
         if self._undo:
             self._undo()
         self._undo = None
 
-    def _noting_waits(self, device: str, inverse: dispatcher.Kernel) -> tuple[dispatcher.Kernel, ...]:
-        """`linalg.inv` is `inv_ex` and then a check of `info` on the host, which is the wait."""
-        check, last = dispatcher.stock_without_gil(_CHECK), dict[int, Problem | str]()  # by thread
-
-        def noting_inverse(matrices: Tensor, **options: Any) -> Any:
-            last[threading.get_ident()] = OVERLOADS["inv"].problem((matrices,), options)
-            return inverse(matrices, **options)
-
-        def noting_check(info: Tensor, caller: str, **options: Any) -> None:
-            problem = last.pop(threading.get_ident(), "")
-            if caller == "linalg.inv" and not isinstance(problem, str):
-                frame = sys._getframe().f_back
-                site = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "outside Python"
-                self._tally.count_of(Line("inv", device, problem, site=site))[0] += 1
-            check(info, caller, **options)
-
-        return noting_inverse, noting_check
+    def after_fork(self) -> None:
+        """Another thread may have held a lock, and the counts are the parent's."""
+        for own in self.devices.values():
+            own.attempts.lock = threading.RLock()
+            for router in own.routers.values():
+                router.forget()

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from autotune.core.fingerprint import device_of, has_own_magma
 from autotune.core.measurements import MEASURED
-from autotune.core.table import UNTRUSTED, Table
+from autotune.core.names import CPU, CUDA, DISPATCH
+from autotune.core.table import Table
 from autotune.errors import AutotuneError, FileError, UsageError
 from autotune.gpu import outside
-from autotune.ops import catalog
 from autotune.storage import run_folder, shipped
 from autotune.storage.table_file import load_table
 
@@ -29,6 +30,7 @@ class Differences:
 
     serious: tuple[str, ...] = ()
     slight: tuple[str, ...] = ()
+    is_other_card: bool = False
 
 
 def _release(version: str) -> list[str]:
@@ -38,16 +40,18 @@ def _release(version: str) -> list[str]:
 def _compare(theirs: Fingerprint, here: Fingerprint) -> Differences:
     serious: list[str] = []
     slight: list[str] = []
+    is_other_card = False
     for key in ("gpu", *_LIBRARIES, "driver"):
         there, own = theirs.get(key, "unnamed" if key == "gpu" else None), here.get(key)
         if there is None or own is None or "unknown" in (there, own) or there == own:
             continue
         difference = f"its {'card' if key == 'gpu' else key} is {there}, and this one is {own}"
+        is_other_card |= key == "gpu"
         is_slight = key == "driver" or (key != "gpu" and _release(there) == _release(own))
         (slight if is_slight else serious).append(difference)
-    if " from " in theirs.get("magma", ""):
+    if has_own_magma(theirs):
         serious.append(f"its MAGMA is {theirs['magma']}, and a program gets the one in torch")
-    return Differences(tuple(serious), tuple(slight))
+    return Differences(tuple(serious), tuple(slight), is_other_card)
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,7 @@ class Candidate:
 
     @property
     def device(self) -> str:
-        """A sweep with --cpu has a processor and no card in its fingerprint."""
-        described = [machine.fingerprint for machine in self.table.machines]
-        on_cpu = described and all("cpu" in each and "gpu" not in each for each in described)
-        return catalog.CPU if on_cpu else catalog.CUDA
+        return device_of(machine.fingerprint for machine in self.table.machines)
 
     def differences(self, here: Fingerprint) -> Differences:
         """From the nearest of the table's machines."""
@@ -71,7 +72,7 @@ class Candidate:
 
     @property
     def doubts(self) -> list[str]:
-        return [f"About the table {self.source}: {note}" for note in self.table.notes if UNTRUSTED in note]
+        return [f"About the table {self.source}: {note}" for note in self.table.doubts]
 
     def refusal(self, differences: Differences) -> str:
         return f"The table {self.source} is for another machine: {'; '.join(differences.serious)}."
@@ -99,7 +100,7 @@ def load(asked: Table | str | os.PathLike[str]) -> Candidate:
         path = Path(asked).expanduser()
         path = path if path.exists() else shipped.tables().get(str(asked).lower(), path)
         candidate = Candidate(load_table(path), str(path.absolute()))
-    if candidate.table.kind != catalog.DISPATCH:
+    if candidate.table.kind != DISPATCH:
         raise UsageError(
             f"The table {candidate.source} chooses between preferences, which no single call can set.",
             f"Give the {run_folder.DISPATCH} of the same run.",
@@ -116,7 +117,7 @@ def _stored(warnings: list[str]) -> Iterator[Candidate]:
             warnings.append(f"A table was passed over. {error}")
             continue
         measured = all(machine.origin == MEASURED for machine in candidate.table.machines)
-        if measured and candidate.device == catalog.CUDA and candidate.table.entries:
+        if measured and candidate.device == CUDA and candidate.table.entries:
             yield candidate
 
 
@@ -134,7 +135,7 @@ def _by_default(cards: Sequence[Fingerprint], force: bool) -> Selection:
     for candidate in _stored(warnings):
         for card in list(waiting):
             differences = _seen_from_outside(card, candidate)
-            if any(text.startswith("its card") for text in differences.serious):
+            if differences.is_other_card:
                 continue
             if differences.serious and not force:
                 near_misses.append(candidate.refusal(differences))
@@ -156,7 +157,7 @@ def _by_default(cards: Sequence[Fingerprint], force: bool) -> Selection:
 def select(asked: Asked, force: bool = False, cards: Sequence[Fingerprint] | None = None) -> Selection:
     """`cards` describes each kind of GPU here. Raises where a table that was asked for does not fit."""
     candidate = None if asked is None else load(asked)
-    if candidate and candidate.device == catalog.CPU:
+    if candidate and candidate.device == CPU:
         return Selection((candidate,), tuple(candidate.doubts), force)
     cards = outside.cards() if cards is None else cards
     if not cards:

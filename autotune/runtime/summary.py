@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from autotune.core.names import CUDA
 from autotune.core.problem import Problem
 from autotune.core.workload import WorkloadItem
 from autotune.gpu import outside
-from autotune.ops import catalog, stock
+from autotune.ops import stock
+from autotune.ops.registry import OPS
 from autotune.runtime.tally import Line
 
 MAX_SITES = 20
@@ -23,12 +25,15 @@ def outcomes(counts: Counter[Line]) -> list[tuple[str, str, int, str]]:
             key = line.op, f"rerouted to {line.route}" if line.route else f"passed on: {line.reason}"
             calls[key] += count
             commonest.setdefault(key, line.problem.without_op if line.problem else "")
-    return [
-        (*key, count, commonest[key]) for key, count in sorted(calls.items(), key=lambda i: (i[0][0], -i[1]))
-    ]
+    return [(*key, count, commonest[key]) for key, count in _by_op(calls)]
 
 
-def items(counts: Counter[Line]) -> list[WorkloadItem]:
+def _by_op(calls: Counter[tuple[str, str]]) -> list[tuple[tuple[str, str], int]]:
+    """The commonest first within each op, which is the first part of a key."""
+    return sorted(calls.items(), key=lambda item: (item[0][0], -item[1]))
+
+
+def workload(counts: Counter[Line]) -> list[WorkloadItem]:
     calls: Counter[tuple[Problem, str]] = Counter()
     for line, count in counts.items():
         if line.problem and not line.site:
@@ -38,21 +43,22 @@ def items(counts: Counter[Line]) -> list[WorkloadItem]:
 
 
 def left_out(counts: Counter[Line]) -> list[str]:
-    without_problem = Counter({line: count for line, count in counts.items() if line.problem is None})
-    return [
-        f"Left out: {count} calls of {op} ({outcome.removeprefix('passed on: ')})."
-        for op, outcome, count, _ in outcomes(without_problem)
-    ]
+    calls: Counter[tuple[str, str]] = Counter()
+    for line, count in counts.items():
+        if line.problem is None:
+            calls[line.op, line.reason] += count
+    return [f"Left out: {count} calls of {op} ({reason})." for (op, reason), count in _by_op(calls)]
 
 
 def hidden_waits(counts: Counter[Line]) -> Iterator[str]:
-    calls: Counter[tuple[str, str]] = Counter()
+    calls: Counter[tuple[str, str, str]] = Counter()
     build = stock.on_machine(outside.torch_build())
     for line, count in counts.items():
         if line.site and line.problem:
             when = " once a table is on: stock's MAGMA waits too" if build.waits(line.problem) else ""
-            calls[line.site, when if line.device == catalog.CUDA else " on a GPU"] += count
-    for (site, when), count in calls.most_common(MAX_SITES):
-        yield f"{site}: {count} calls of inv wait to check for a singular matrix. inv_ex would not{when}."
+            calls[line.site, line.op, when if line.device == CUDA else " on a GPU"] += count
+    for (site, op, when), count in calls.most_common(MAX_SITES):
+        if wait := OPS[op].hidden_wait:
+            yield f"{site}: {count} calls of {op} wait to check for {wait.looks_for}. {op}_ex would not{when}."
     if len(calls) > MAX_SITES:
         yield f"And {len(calls) - MAX_SITES} more such places."

@@ -51,8 +51,8 @@ class _Process:
     def after_fork(self) -> None:
         self.lock = threading.RLock()
         self.tally.restart()
-        for router in self.rerouting.routers.values() if self.rerouting else ():
-            router.forget()
+        if self.rerouting:
+            self.rerouting.after_fork()
 
 
 process = _Process()

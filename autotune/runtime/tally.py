@@ -10,11 +10,12 @@ import tempfile
 import threading
 from collections import Counter
 from collections.abc import MutableSequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
 from autotune.core.problem import Problem
+from autotune.storage.records import decode_problem
 
 MAX_LINES = 100_000  # for each process; the calls of any further ones share the last
 _LINE_BYTES, _COUNT_BYTES = 1024, 8
@@ -67,7 +68,13 @@ class Tally:
         descriptor, memory = self._file
         start = index * _LINE_BYTES
         text = json.dumps(
-            asdict(line) | {"site": line.site[-180:], "reason": line.reason[:180]}, ensure_ascii=False
+            vars(line)
+            | {
+                "problem": line.problem and line.problem.record,
+                "site": line.site[-180:],
+                "reason": line.reason[:180],
+            },
+            ensure_ascii=False,
         )
         stored = bytes(_COUNT_BYTES) + text.encode(errors="replace")
         os.pwrite(descriptor, stored[:_LINE_BYTES], start)
@@ -82,6 +89,8 @@ def read(folder: Path) -> Counter[Line]:
             while text := (stored := file.read(_LINE_BYTES))[_COUNT_BYTES:].rstrip(b"\0"):
                 with contextlib.suppress(ValueError):
                     fields = json.loads(text)
-                    line = Line(**fields | {"problem": fields["problem"] and Problem(**fields["problem"])})
+                    line = Line(
+                        **fields | {"problem": fields["problem"] and decode_problem(fields["problem"])}
+                    )
                     counts[line] += memoryview(stored[:_COUNT_BYTES]).cast("q")[0]
     return +counts

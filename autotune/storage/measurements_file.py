@@ -10,18 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core import measurements as m
-from autotune.core.measurements import Cell, Machine, Measurements, Trace
-from autotune.core.problem import STATES, Problem
+from autotune.core.measurements import Cell, Machine, Measurements, Trace, Unavailable
+from autotune.core.names import STATES
 from autotune.core.workload import WorkloadItem
 from autotune.errors import FileError
+from autotune.ops import registry
 from autotune.storage import files
-from autotune.storage.files import flag, text, whole_number
+from autotune.storage.files import text, whole_number
+from autotune.storage.records import decode_problem, refuse_unknown_axes
 
 NAME = "measurements.jsonl"
 FORMAT = "autotune-measurements"
 VERSION = 4  # each version only adds keys and statuses to the one before
 MAX_LINES = 1_000_000
 LONGEST_HEADER, LONGEST_LINE = 32 << 20, 64 << 10
+_OPTIONAL_KEYS = ("note", "reference_us", "disturbed", "at_s", "card")
 _HINT = "Restore the file from a copy, or remove the damaged line."
 
 
@@ -30,7 +33,7 @@ def _line(record: dict[str, Any]) -> bytes:
 
 
 def _cell_record(cell: Cell) -> dict[str, Any]:
-    optional = {key: getattr(cell, key) for key in ("note", "reference_us", "disturbed", "at_s", "card")}
+    optional = {key: getattr(cell, key) for key in _OPTIONAL_KEYS}
     return {
         **cell.problem.record,
         "route": cell.route, "history": cell.history, "round": cell.round, "machine": cell.machine,
@@ -42,8 +45,12 @@ def _cell_record(cell: Cell) -> dict[str, Any]:
 
 def _encode_machine(machine: Machine) -> dict[str, Any]:
     traces = [{**t.problem.record, "route": t.route, "libraries": t.libraries} for t in machine.traces]
-    record = {**vars(machine), "traces": traces, "faults": list(map(_cell_record, machine.faults))}
-    return {key: value for key, value in record.items() if value or key != "faults"}
+    record = vars(machine) | {
+        "unavailable": {label: str(why) for label, why in machine.unavailable.items()},
+        "traces": traces,
+        "faults": list(map(_cell_record, machine.faults)),
+    }
+    return {key: value for key, value in record.items() if value or key not in ("faults", "waiting_plug_ins")}
 
 
 def _encode_cell(cell: Cell) -> bytes:
@@ -89,21 +96,16 @@ def make_appendable(path: Path, run: Measurements) -> None:
             files.replace(path, content)
 
 
-def _decode_problem(record: dict[str, Any]) -> Problem:
-    return Problem(
-        text(record["op"], "op"),
-        text(record["dtype"], "dtype"),
-        whole_number(record["n"], "n"),
-        whole_number(record["batch"], "batch"),
-        whole_number(record["nrhs"], "nrhs") if "nrhs" in record else None,
-        flag(record["upper"], "upper") if "upper" in record else None,
-    )
-
-
 def _texts(values: Any, name: str) -> list[str]:
     if not isinstance(values, list | tuple):
         raise ValueError(f"{name} must be a list, not {values!r:.40}")
     return [text(value, f"each of {name}") for value in values]
+
+
+def _decode_unavailable(stored: str) -> Unavailable:
+    """The file has the status and the detail as one text."""
+    status, colon, detail = stored.partition(": ")
+    return Unavailable(status, detail) if colon and status in m.UNUSABLE else Unavailable("", stored)
 
 
 def decode_machine(record: dict[str, Any]) -> Machine:
@@ -113,14 +115,17 @@ def decode_machine(record: dict[str, Any]) -> Machine:
         fingerprint={key: str(value) for key, value in record["fingerprint"].items()},
         origin=text(record["origin"], "origin"),
         command=str(record.get("command", "")),
-        unavailable={route: str(why) for route, why in record.get("unavailable", {}).items()},
+        unavailable={
+            label: _decode_unavailable(str(why)) for label, why in record.get("unavailable", {}).items()
+        },
         traces=tuple(
-            Trace(_decode_problem(t), text(t["route"], "route"), tuple(_texts(t["libraries"], "libraries")))
+            Trace(decode_problem(t), text(t["route"], "route"), tuple(_texts(t["libraries"], "libraries")))
             for t in record.get("traces", ())
         ),
         kernels={route: _texts(names, "kernels") for route, names in record.get("kernels", {}).items()},
         notes=tuple(map(str, record.get("notes", ()))),
         faults=tuple(_decode_cell({**cell, "machine": name}, (name,)) for cell in record.get("faults", ())),
+        waiting_plug_ins=tuple(_texts(record.get("waiting_plug_ins", ()), "waiting_plug_ins")),
     )
 
 
@@ -138,7 +143,7 @@ def _one_of(record: dict[str, Any], key: str, allowed: tuple[str | None, ...]) -
 
 def _decode_cell(record: dict[str, Any], machines: tuple[str, ...]) -> Cell:
     cell = Cell(
-        problem=_decode_problem(record),
+        problem=decode_problem(record),
         route=text(record["route"], "route"),
         history=text(record["history"], "history"),
         round=whole_number(record["round"], "round", 0),
@@ -155,6 +160,8 @@ def _decode_cell(record: dict[str, Any], machines: tuple[str, ...]) -> Cell:
         at_s=_amount(record, "at_s") if "at_s" in record else None,
         card=str(record.get("card", "")),
     )
+    if cell.problem.op not in registry.OPS:
+        refuse_unknown_axes(cell.problem.op, record.keys() - _cell_record(cell).keys() - set(_OPTIONAL_KEYS))
     if not all(map(math.isfinite, cell.probes + cell.samples)):
         raise ValueError("a sample or a probe is no finite number")
     if cell.status in m.TIMED and not (cell.samples and all(time > 0 for time in cell.samples)):
@@ -194,7 +201,7 @@ def decode(content: bytes, path: Path) -> Measurements:
         plan = None if header["plan"] is None else dict(header["plan"])
         seed, search = whole_number(header["seed"], "seed", 0), _one_of(header, "search", ("full", "small"))
         workload = tuple(
-            WorkloadItem(_decode_problem(d), whole_number(d["calls"], "calls"), part_of=str(d["part_of"]))
+            WorkloadItem(decode_problem(d), whole_number(d["calls"], "calls"), part_of=str(d["part_of"]))
             for d in header.get("workload", ())
         )
     ids = tuple(machine.id for machine in machines)

@@ -20,7 +20,7 @@ THRESHOLDS, DISPATCH = "thresholds.json", "dispatch.json"
 MODEL, REPORT = "model.joblib", "report.html"
 FILES = (MEASUREMENTS, THRESHOLDS, DISPATCH, MODEL, REPORT)
 LOCK, UNFINISHED = ".lock", ".unfinished"
-_KIND = "*-" + "[0-9a-f]" * 8  # a folder for one of several kinds of machine
+_MACHINE_FOLDER = "*-" + "[0-9a-f]" * 8  # a folder for one of several kinds of machine
 
 
 def _runs() -> Path:
@@ -33,16 +33,16 @@ def latest_tables() -> list[Path]:
     return [
         path
         for table in sorted(paths, key=lambda path: (path.stat().st_mtime, path), reverse=True)
-        for path in (*sorted(table.parent.glob(f"{_KIND}/{DISPATCH}")), table)
+        for path in (*sorted(table.parent.glob(f"{_MACHINE_FOLDER}/{DISPATCH}")), table)
     ]
 
 
-def for_kind(folder: Path, machine: Machine) -> Path:
+def for_machine(folder: Path, machine: Machine) -> Path:
     return folder / f"{'-'.join(re.findall('[a-z0-9]+', machine.name.lower()))[:48]}-{machine.id}"
 
 
-def kinds_in(folder: Path) -> list[Path]:
-    return sorted(path.parent for path in folder.glob(f"{_KIND}/{MEASUREMENTS}"))
+def machine_folders(folder: Path) -> list[Path]:
+    return sorted(path.parent for path in folder.glob(f"{_MACHINE_FOLDER}/{MEASUREMENTS}"))
 
 
 def is_named_as(path: Path, names: Collection[str]) -> bool:
@@ -104,7 +104,7 @@ def is_finished(folder: Path) -> bool:
     """Tables alone do not show it, since `fit` makes them from a part of a sweep too."""
     if (folder / UNFINISHED).exists() or not all((folder / name).exists() for name in FILES):
         return False
-    changed = max((each / MEASUREMENTS).stat().st_mtime for each in (folder, *kinds_in(folder)))
+    changed = max((each / MEASUREMENTS).stat().st_mtime for each in (folder, *machine_folders(folder)))
     return changed <= (folder / REPORT).stat().st_mtime
 
 
@@ -113,7 +113,7 @@ def unfinished(folder: Path) -> Iterator[None]:
     """Under the lock. The mark stays unless the block ends well, or has recorded nothing."""
     with files.writing(folder):
         (folder / UNFINISHED).touch()
-        for each, name in itertools.product((folder, *kinds_in(folder)), FILES):
+        for each, name in itertools.product((folder, *machine_folders(folder)), FILES):
             files.remove_drafts(each / name)
     try:
         yield
@@ -125,7 +125,7 @@ def unfinished(folder: Path) -> Iterator[None]:
 
 
 def holds_timings(folder: Path) -> bool:
-    return (folder / MEASUREMENTS).exists() or bool(kinds_in(folder))
+    return (folder / MEASUREMENTS).exists() or bool(machine_folders(folder))
 
 
 def needs_copy(out: Path, sources: Sequence[Path], run: Measurements) -> bool:

@@ -8,9 +8,9 @@ from collections.abc import Collection
 from itertools import product
 from pathlib import Path
 
-from autotune.ops.catalog import REAL_DTYPES
+from autotune.core.names import DEFAULT_OP, REAL_DTYPES
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 # A wheel holds data/ and models/ inside the package; a checkout has them beside it.
 ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
 _SUFFIX = ".jsonl.gz"
@@ -26,7 +26,7 @@ def tables() -> dict[str, Path]:
     return {path.parent.name: path for path in paths if "-" not in path.parent.name}
 
 
-def _kinds(path: Path) -> set[tuple[str, str]]:
+def _ops_and_dtypes(path: Path) -> set[tuple[str, str]]:
     with gzip.open(path) as file:
         plan = json.loads(file.readline())["plan"]
     return set(product(plan["ops"], plan["dtypes"]))
@@ -34,6 +34,8 @@ def _kinds(path: Path) -> set[tuple[str, str]]:
 
 def holding(name: str, ops: Collection[str], dtypes: Collection[str]) -> list[Path]:
     """The sweep of that name. A card's name stands for those of its sweeps that have these ops and dtypes."""
-    wanted = set(product(ops or ["inv"], dtypes or REAL_DTYPES))
-    card = {path: _kinds(path) for own, path in sorted(sweeps().items()) if own.partition("-")[0] == name}
-    return [path for path, kinds in card.items() if wanted & kinds] or [sweeps()[name]]
+    wanted = set(product(ops or [DEFAULT_OP], dtypes or REAL_DTYPES))
+    card = {
+        path: _ops_and_dtypes(path) for own, path in sorted(sweeps().items()) if own.partition("-")[0] == name
+    }
+    return [path for path, recorded in card.items() if wanted & recorded] or [sweeps()[name]]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 import math
 import os
@@ -13,18 +12,21 @@ from operator import or_
 from pathlib import Path
 from typing import Any
 
-from autotune.core.problem import ANY, FLAGS, NO, STATES, STOCK, YES, Box, Span
-from autotune.core.table import PRODUCTS, Entry, Range, Rule, Table
+from autotune.core.axes import COMMON_AXES
+from autotune.core.boxes import Box, bounded_axes
+from autotune.core.names import ANY, STATES, STOCK
+from autotune.core.table import Entry, Range, Rule, Table, products_for
+from autotune.ops import registry
 from autotune.storage import files
-from autotune.storage.files import flag, text, whole_number
+from autotune.storage.files import text, whole_number
 from autotune.storage.measurements_file import decode_machine
+from autotune.storage.records import box_axes, decode_box, encode_box, refuse_unknown_axes
 
 FORMAT = "autotune-table"
 VERSION = 2  # version 1 is the same without nrhs and upper
 SCHEMA = Path(__file__).with_name("table.schema.json")
 _MAX_BYTES = 16 << 20
 _MAX_RULES, _MAX_ENTRIES = 1000, 1000
-_OPTIONAL_AXES = ("nrhs", *FLAGS)
 _HINT = "Undo the edit, or make the table again with `autotune fit`."
 _HOW_TO_READ = [
     "Find the entry for your op and dtype. Outside its range, leave the call to stock PyTorch.",
@@ -34,13 +36,6 @@ _HOW_TO_READ = [
     "A rule without nrhs (the right-hand sides), nrhs_is_n or upper holds for every value of it.",
     "'libraries' is what a kernel trace saw that route run there.",
 ]
-
-
-def encode_box(box: Box) -> dict[str, Any]:
-    spans = {"n": box.n, "batch": box.batch, **box.bounds}
-    return {
-        axis: span == YES if axis in FLAGS else [max(span.low, 1), span.high] for axis, span in spans.items()
-    }
 
 
 def _encode_rule(rule: Rule) -> dict[str, Any]:
@@ -53,7 +48,7 @@ def _encode_entry(entry: Entry) -> dict[str, Any]:
         "dtype": entry.dtype,
         "routes": list(entry.routes),
         "baseline": entry.baseline,
-        "range": {**encode_box(entry.range.box), **entry.range.largest},
+        "range": _encode_range(entry.range),
         "rules": {state: [_encode_rule(rule) for rule in rules] for state, rules in entry.rules.items()},
         "otherwise": entry.otherwise,
         "otherwise_runs": [_encode_rule(rule) for rule in entry.otherwise_runs],
@@ -97,31 +92,18 @@ def encode(table: Table) -> bytes:
     return (_lay_out(to_document(table)) + "\n").encode()
 
 
-def _decode_span(bounds: Any, axis: str) -> Span:
-    if not isinstance(bounds, list) or len(bounds) != 2:
-        raise ValueError(f"{axis} must be [least, largest], not {bounds!r:.40}")
-    low = whole_number(bounds[0], f"the least {axis}")
-    return Span(low, None if bounds[1] is None else whole_number(bounds[1], f"the largest {axis}", low))
+def _encode_range(covered: Range) -> dict[str, Any]:
+    largest = {key: covered.largest[factors] for key, factors in products_for(covered.box).items()}
+    return {**encode_box(covered.box, also=covered.own_axes), **largest}
 
 
-def _check_spelling(record: dict[str, Any]) -> None:
-    """Other keys may hold remarks, but a misspelt axis would silently widen the rule."""
-    absent = [axis for axis in _OPTIONAL_AXES if axis not in record]
-    for key in record.keys() - {"n", "batch", "route", "libraries", *_OPTIONAL_AXES, *PRODUCTS}:
-        if meant := difflib.get_close_matches(key[:20].lower(), absent, 1, 0.75):
-            raise ValueError(f"there is no key '{key:.20}', so '{meant[0]}' may be meant")
-
-
-def decode_box(record: dict[str, Any]) -> Box:
-    _check_spelling(record)
-    counts = ("n", "batch", *(["nrhs"] if "nrhs" in record else []))
-    flags = {axis: YES if flag(record[axis], axis) else NO for axis in FLAGS if axis in record}
-    return Box(**{axis: _decode_span(record[axis], axis) for axis in counts}, **flags)
-
-
-def _decode_range(record: dict[str, Any]) -> Range:
-    keys = list(PRODUCTS)[: 4 if "nrhs" in record else 2]
-    return Range(decode_box(record), *(whole_number(record[key], key) for key in keys))
+def _decode_range(record: dict[str, Any], op: str) -> Range:
+    box, axes = decode_box(record, op), box_axes(op)
+    like_axes = {key for key, value in record.items() if isinstance(value, list | bool)}
+    refuse_unknown_axes(op, like_axes - {axis.name for axis in axes})
+    largest = {factors: whole_number(record[key], key) for key, factors in products_for(box).items()}
+    own_axes = (axis for axis in registry.stored_axes(op) if axis.name in record and axis not in COMMON_AXES)
+    return Range(box, largest, tuple(own_axes))
 
 
 def _known_route(name: Any, routes: tuple[str, ...]) -> str:
@@ -130,7 +112,7 @@ def _known_route(name: Any, routes: tuple[str, ...]) -> str:
     return str(name)
 
 
-def _decode_rules(records: Any, routes: tuple[str, ...], place: str) -> tuple[Rule, ...]:
+def _decode_rules(records: Any, op: str, routes: tuple[str, ...], place: str) -> tuple[Rule, ...]:
     with files.decoding(place, _HINT):
         if not isinstance(records, list):
             raise ValueError("the rules must be a list")
@@ -140,14 +122,15 @@ def _decode_rules(records: Any, routes: tuple[str, ...], place: str) -> tuple[Ru
     for number, record in enumerate(records, start=1):
         with files.decoding(f"{place}, rule {number}", _HINT):
             route, libraries = _known_route(record["route"], routes), record.get("libraries", ())
-            rules.append(Rule(decode_box(record), route, tuple(map(str, libraries))))
+            rules.append(Rule(decode_box(record, op), route, tuple(map(str, libraries))))
     return tuple(rules)
 
 
 def first_overlap(boxes: Sequence[Box]) -> tuple[int, int] | None:
     """Two boxes that meet, by index. With sets as bits, a thousand boxes need no half a million pairs."""
     meeting = [(1 << index) - 1 for index in range(len(boxes))]  # of the earlier ones
-    for spans in zip(*(box.spans for box in boxes), strict=True):
+    for axis in bounded_axes(boxes):
+        spans = [box.span(axis) for box in boxes]
         lows, highs = [s.low for s in spans], [math.inf if s.high is None else s.high for s in spans]
         # Two spans meet if each begins by the other's end. Negated, the second is like the first.
         for starts, ends in ((lows, highs), ([-high for high in highs], [-low for low in lows])):
@@ -161,23 +144,27 @@ def first_overlap(boxes: Sequence[Box]) -> tuple[int, int] | None:
 
 
 def _decode_entry(record: dict[str, Any], place: str) -> Entry:
+    op = text(record["op"], "op")
+    covered = _decode_range(record["range"], op)
     routes = tuple(text(route, "a route") for route in record["routes"])
     rules = {
-        state: _decode_rules(record["rules"][state], routes, f"{place}, state '{state}'")
+        state: _decode_rules(record["rules"][state], op, routes, f"{place}, state '{state}'")
         for state in (*STATES, ANY)
     }
     for state, listed in rules.items():
         if pair := first_overlap([rule.box for rule in listed]):
             raise ValueError(f"rules {pair[0] + 1} and {pair[1] + 1} for the state '{state}' overlap")
     return Entry(
-        op=text(record["op"], "op"),
+        op=op,
         dtype=text(record["dtype"], "dtype"),
         routes=routes,
         baseline=text(record["baseline"], "baseline"),
-        range=_decode_range(record["range"]),
+        range=covered,
         rules=rules,
         otherwise=_known_route(record["otherwise"], routes),
-        otherwise_runs=_decode_rules(record.get("otherwise_runs", []), routes, f"{place}, otherwise_runs"),
+        otherwise_runs=_decode_rules(
+            record.get("otherwise_runs", []), op, routes, f"{place}, otherwise_runs"
+        ),
         evidence=dict(record.get("evidence", {})),
     )
 

@@ -80,7 +80,7 @@ class Fleet:
                 )
                 self._runners.pop(card).close()
                 continue
-            path = paths.get(machine.id) or (run_folder.for_kind(folder, machine) if has_kinds else folder)
+            path = paths.get(machine.id) or (run_folder.for_machine(folder, machine) if has_kinds else folder)
             self._folders.setdefault(path, []).append(card)
 
     def _survey(self, cards: Sequence[str]) -> Machine:

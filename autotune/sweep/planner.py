@@ -10,11 +10,13 @@ from itertools import chain, islice, product, zip_longest
 
 from autotune.analysis import timings
 from autotune.analysis.effect import Sentinels
-from autotune.core.measurements import FIT, PINNED, SCORE, SENTINEL
-from autotune.core.problem import SLOW, STOCK, Problem
+from autotune.core.measurements import FIT, PINNED, SCORE, SENTINEL, handles_in
+from autotune.core.names import CPU, CUDA, MAGMA, PREFERENCES, SLOW, STOCK
+from autotune.core.problem import Problem
 from autotune.core.table import Range
 from autotune.core.workload import WorkloadItem
-from autotune.ops import catalog
+from autotune.ops.contests import every_contest
+from autotune.ops.registry import OPS
 from autotune.plan.grid import Grid
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan, cpu_seconds, fits_in_limit
@@ -43,15 +45,15 @@ WORKLOAD_END, WORKLOAD_REPEATS_END = 0.8, 0.5  # the other stages then share wha
 ONE_PROBLEM_SHARE, MIN_FOR_ONE_PROBLEM_S = 1 / 3, 10.0  # a workload's problem is given up after that
 # What one wave of refinement times.
 WAVE_BOUNDARIES, WAVE_CLOSE_CALLS, WAVE_RANDOM = 40, 8, 8
-WAVE_CONTESTED, CANDIDATES = 16, 160  # for each op and dtype that has nrhs or a factor
-MAX_SHAPES = {catalog.CUDA: 20_000, catalog.CPU: 600}
+WAVE_CONTESTED, CANDIDATES = 16, 160  # for each op and dtype that has axes beyond n and batch
+MAX_SHAPES = {CUDA: 20_000, CPU: 600}
 
 
 def expected_workers(plan: Plan) -> int:
     """How many processes a sweep will want: one each to survey, fit and score, and one a history."""
     if plan.histories:
         return 2 + len(plan.histories) + bool(plan.workload)
-    return 3 + (len(HISTORIES) + bool(plan.workload) if plan.device == catalog.CUDA else 0)
+    return 3 + (len(HISTORIES) + bool(plan.workload) if plan.device == CUDA else 0)
 
 
 def _alternate(streams: Iterable[Iterable[Problem]]) -> Iterator[Problem]:
@@ -74,10 +76,8 @@ class Planner:
             }
             for op in plan.ops
         }
-        self._plugged = [
-            s for own in self._specs.values() for s in own.values() if s.library == catalog.PLUGGED
-        ]
-        self._on_gpu = plan.device == catalog.CUDA
+        self._plugged = [s for own in self._specs.values() for s in own.values() if not s.is_own]
+        self._on_gpu = plan.device == CUDA
         self._history = PINNED if self._on_gpu else "fresh"
         self._also_slow: dict[str, set[str]] = {}  # by op
         self._candidates: dict[tuple[str, str], list[Problem]] = defaultdict(list)
@@ -118,7 +118,7 @@ class Planner:
         """No other library has been seen to feel the state."""
         named = (spec.must_run for specs in self._specs.values() for spec in specs.values())
         traced = (library for trace in self._schedule.machine.traces for library in trace.libraries)
-        return catalog.MAGMA in (*named, *traced)
+        return MAGMA in (*named, *traced)
 
     def _within_plug_ins(self, problems: Sequence[Problem]) -> list[Problem]:
         """A plug-in may take only sizes that lie between those of the grid."""
@@ -174,8 +174,12 @@ class Planner:
         at_most_s = max(ONE_PROBLEM_SHARE * self._schedule.length_s, MIN_FOR_ONE_PROBLEM_S)
         for item in sorted(self._workload, key=lambda item: -item.likely_us):
             problem = item.problem
-            hopeless = not self._on_gpu and cpu_seconds(problem) > at_most_s / 4  # it is sized for a GPU
-            if problem.kind in self._grid.kinds and fits_in_limit(problem) and not hopeless:
+            is_too_slow = not self._on_gpu and cpu_seconds(problem) > at_most_s / 4  # it is sized for a GPU
+            if (
+                problem.op_and_dtype in self._grid.ops_and_dtypes
+                and fits_in_limit(problem)
+                and not is_too_slow
+            ):
                 calls[problem] += item.calls
         for problem in calls:
             self._time(problem, self._history, at_most_s=at_most_s, until=WORKLOAD_END)
@@ -200,12 +204,10 @@ class Planner:
             self._announce(f"history {history}")
             for problem in self._grid.sentinels():
                 if not self._plan.is_wide or problem.dtype == self._plan.dtypes[0]:
-                    self._time(problem, history, SENTINEL, catalog.PREFERENCES)
+                    self._time(problem, history, SENTINEL, PREFERENCES)
             self._plug_ins_sentinels(history)
             self._pool.settle()
-            found = any(
-                c.state == SLOW and c.history.startswith("handles:") for c in self._progress.sentinels
-            )
+            found = any(c.state == SLOW and handles_in(c.history) for c in self._progress.sentinels)
             if not queue and not found and spare:
                 queue.append(spare.pop(0))
 
@@ -226,18 +228,18 @@ class Planner:
             ).routes_that_feel():
                 self._also_slow[op] = felt | self._declared_to_feel(op)
 
-    def _draws(self, kind: tuple[str, str], use: str) -> Iterator[Problem]:
+    def _draws(self, pair: tuple[str, str], use: str) -> Iterator[Problem]:
         recorded = self._pool.first.recorded(use)
         if recorded is None:
-            return filter(self._is_new, self._grid.draws(*kind, use))
-        return (p for p in recorded if p.kind == kind and self._grid.holds(p) and self._is_new(p))
+            return filter(self._is_new, self._grid.draws(*pair, use))
+        return (p for p in recorded if p.op_and_dtype == pair and self._grid.holds(p) and self._is_new(p))
 
     def _refine(self) -> None:
         self._announce("boundaries and close calls")
         for problem in self._progress.unmet(FIT):  # so that what follows takes new rounds
             self._time(problem, self._history, until=-math.inf)
         self._pool.settle()
-        draws = {kind: self._draws(kind, FIT) for kind in self._grid.kinds}
+        draws = {pair: self._draws(pair, FIT) for pair in self._grid.ops_and_dtypes}
         at_random = _alternate(draws.values())
         while (
             self._schedule.is_before(self._refine_end)
@@ -259,22 +261,22 @@ class Planner:
             yield (
                 op,
                 [s for p, s in self._progress.shapes.items() if p.op == op],
-                catalog.rivalries(op, specs),
+                every_contest(op, specs),
             )
 
-    def _contested(self, kind: tuple[str, str], draws: Iterator[Problem]) -> list[Problem]:
-        op = kind[0]
-        if not catalog.OPS[op].has_variants:
+    def _contested(self, pair: tuple[str, str], draws: Iterator[Problem]) -> list[Problem]:
+        op = pair[0]
+        if not OPS[op].axes:
             return []
-        kept, new = self._candidates[kind], list(islice(draws, CANDIDATES // 2))
+        kept, new = self._candidates[pair], list(islice(draws, CANDIDATES // 2))
         ranked = refine.contested(
             [*filter(self._is_new, kept), *new],
-            [shape for problem, shape in self._progress.shapes.items() if problem.kind == kind],
-            catalog.rivalries(op, self._specs[op]),
+            [shape for problem, shape in self._progress.shapes.items() if problem.op_and_dtype == pair],
+            every_contest(op, self._specs[op]),
         )
         # The least worthy make room for new draws. A recording has only what was worth timing.
         replayed = self._pool.first.recorded(FIT) is not None
-        self._candidates[kind] = ranked[WAVE_CONTESTED : None if replayed else CANDIDATES // 2]
+        self._candidates[pair] = ranked[WAVE_CONTESTED : None if replayed else CANDIDATES // 2]
         return ranked[:WAVE_CONTESTED]
 
     def _repeats(self, close_calls: int = WAVE_CLOSE_CALLS) -> list[Problem]:
@@ -297,7 +299,7 @@ class Planner:
         recorded = self._pool.first.recorded(FIT)
         worth: dict[Problem, float] = {}
         for op, shapes, contests in self._by_op():
-            if not catalog.OPS[op].has_variants:
+            if not OPS[op].axes:
                 worth |= refine.boundary_shapes(shapes, contests, self._specs[op])
         offered = (p for p in worth if self._grid.holds(p) and (recorded is None or p in recorded))
         return sorted(filter(self._is_new, offered), key=lambda p: (-worth[p], p))[:WAVE_BOUNDARIES]
@@ -305,20 +307,20 @@ class Planner:
     def _scoring_shapes(self) -> Iterator[Problem]:
         """Random shapes that the fit has not seen, inside the range that the tables will cover."""
         streams = []
-        for kind in self._grid.kinds:
-            if measured := [problem for problem in self._progress.shapes if problem.kind == kind]:
+        for pair in self._grid.ops_and_dtypes:
+            if measured := [problem for problem in self._progress.shapes if problem.op_and_dtype == pair]:
                 streams.append(
-                    islice(filter(Range.of(measured).__contains__, self._draws(kind, SCORE)), SCORED_SHAPES)
+                    islice(filter(Range.of(measured).__contains__, self._draws(pair, SCORE)), SCORED_SHAPES)
                 )
         return _alternate(streams)
 
     def _grid_under_histories(self) -> None:
         """The same shapes under each history as it is. Direct routes would spoil one, so they go apart."""
         names = list(dict.fromkeys(name for specs in self._specs.values() for name in specs))
-        direct = [name for name in names if name not in catalog.PREFERENCES] if self._on_gpu else []
+        direct = [name for name in names if name not in PREFERENCES] if self._on_gpu else []
         # Plug-ins follow the preferences in the same process.
         groups = [
-            catalog.PREFERENCES,
+            PREFERENCES,
             *[(STOCK, *(spec.name for spec in self._plugged))] * bool(self._plugged),
         ]
         turns = list(product(self._plan.histories, groups if self._on_gpu else [tuple(names)]))

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from autotune.analysis import timings
 from autotune.core.measurements import FIT, PINNED, SENTINEL, TIMED, UNUSABLE, Cell
-from autotune.core.problem import SLOW, Problem
+from autotune.core.names import SLOW
+from autotune.core.problem import Problem
 from autotune.plan.job import Job
 
 MAX_CELLS = 300_000  # so that the file stays within what can be read

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from autotune.core.measurements import FAILED, TIMED, Cell
-from autotune.core.problem import Problem, distance
+from autotune.core.problem import Problem, nearest_to
 
 # Each is a number of failures, and the share of the budget that was lost to them.
 WARY = (3, 0.08), (1, 0.2)  # from either, a route is left out where its nearest tried shape is a failure
@@ -39,5 +39,5 @@ class Quarantine:
             return True
         if problem in sound or not any(is_past(*each) for each in WARY):
             return False
-        nearest = min(distance(problem, other) for other in lost)
-        return is_past(*RETIRED) or not any(distance(problem, other) < nearest for other in sound)
+        _, nearest = nearest_to(problem, [*lost, *sound])
+        return is_past(*RETIRED) or nearest < len(lost)

@@ -5,16 +5,20 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 from autotune.analysis.timings import CLEAR, Shape, winner
-from autotune.core.problem import N_WEIGHT, Box, Problem, place
-from autotune.ops.catalog import RouteSpec
+from autotune.core.axes import BATCH, N_WEIGHT, Axis, N
+from autotune.core.boxes import Box
+from autotune.core.problem import Problem, axes_of
+from autotune.ops.route_spec import RouteSpec
 
 MAX_ROUNDS = 3
 CLOSE_CALL = 1.05
-MIN_GAP = {"n": 1.015, "batch": 1.15}  # between neighbours; a finer boundary wins nothing measurable
+MIN_GAP: dict[Axis, float] = {
+    N: 1.015,
+    BATCH: 1.15,
+}  # between neighbours; a finer boundary wins nothing measurable
 NEIGHBOURS = 5
 
 Contests = Collection[tuple[str, ...]]
@@ -42,27 +46,27 @@ def _stake(low: Shape, high: Shape, contests: Contests) -> tuple[float, set[str]
     return stake, rivals
 
 
-def _between(low: int, high: int, axis: str, rivals: Iterable[Box]) -> int:
+def _between(low: int, high: int, axis: Axis, rivals: Iterable[Box]) -> int:
     """The value to try: a limit of one of the rivals, else the middle, on a round number if one is near."""
     for limits in rivals:
-        span = getattr(limits, axis)
+        span = limits.span(axis)
         for edge in (span.low - 1, span.low) if span.high is None else (span.low, span.high, span.high + 1):
             if low < edge < high:
                 return int(edge)
     # Cliffs lie just past multiples of a tile's size.
-    if axis == "n" and high < 1.15 * low:
+    if axis == N and high < 1.15 * low:
         for edge in (value for value in range(low + 1, high) if value % 16 in (0, 1) and value > 15):
             return edge
     return min(max(round(math.sqrt(low * high)), low + 1), high - 1)
 
 
-def _lines(shapes: Iterable[Shape]) -> Iterator[tuple[str, list[Shape]]]:
+def _lines(shapes: Iterable[Shape]) -> Iterator[tuple[Axis, list[Shape]]]:
     """Shapes that differ on one axis only, in order along it."""
     lines = defaultdict(list)
     for shape in shapes:
         for axis in MIN_GAP:
-            lines[axis, replace(shape.problem, **{axis: 0})].append(shape)  # type: ignore[arg-type]
-    for (axis, _), line in sorted(lines.items(), key=lambda item: item[0]):
+            lines[axis, shape.problem.with_values({axis: 0})].append(shape)
+    for (axis, _), line in sorted(lines.items(), key=lambda item: (item[0][0].name, item[0][1])):
         yield axis, sorted(line, key=lambda shape: shape.problem)
 
 
@@ -77,18 +81,18 @@ def boundary_shapes(
     worth: dict[Problem, float] = defaultdict(float)
     for axis, line in _lines(shapes):
         for low, high in pairwise(line):
-            start, end = getattr(low.problem, axis), getattr(high.problem, axis)
+            start, end = axis.code(low.problem), axis.code(high.problem)
             if end - start < 2 or end / start < MIN_GAP[axis]:
                 continue
             stake, rivals = _stake(low, high, contests)
             if not stake:
                 continue
             # Past a factor of a few, two shapes on one line are not neighbours: others lie in between.
-            gap = min(math.log(end / start) * (N_WEIGHT if axis == "n" else 1), 1.2)
+            gap = min(math.log(end / start) * (N_WEIGHT if axis == N else 1), 1.2)
             value = _between(
                 start, end, axis, (specs[name].limits_for(low.problem.dtype) for name in sorted(rivals))
             )
-            problem = replace(low.problem, **{axis: value})  # type: ignore[arg-type]
+            problem = low.problem.with_values({axis: value})
             worth[problem] += stake * gap / math.sqrt(_cost(low) + _cost(high))
     return dict(worth)
 
@@ -115,14 +119,15 @@ def _doubt(neighbours: Sequence[Shape], contests: Contests) -> float:
 def contested(candidates: Sequence[Problem], shapes: Sequence[Shape], contests: Contests) -> list[Problem]:
     """The candidates, with those first whose neighbours disagree most for the time that they take.
 
-    With nrhs and the factor as axes there are too many lines to halve the gaps on each.
+    With axes beyond n and batch there are too many lines to halve the gaps on each.
     """
     if not candidates or len(shapes) < NEIGHBOURS:
         return list(candidates)
     from scipy.spatial import KDTree
 
-    gaps, nearest = KDTree([place(shape.problem.point) for shape in shapes]).query(
-        [place(problem.point) for problem in candidates], NEIGHBOURS
+    axes = axes_of(candidates)
+    gaps, nearest = KDTree([shape.problem.place(axes) for shape in shapes]).query(
+        [problem.place(axes) for problem in candidates], NEIGHBOURS
     )
     worth = {}
     for problem, gap, indices in zip(candidates, gaps[:, 0].tolist(), nearest.tolist(), strict=True):

@@ -41,7 +41,7 @@ def runs_in(
     """By folder: none, the folder's own, or one for each kind of machine. Refuses any other sweep."""
     if not run_folder.holds_timings(folder):
         return {}
-    runs = {path: measurements_file.read(path) for path in run_folder.kinds_in(folder) or [folder]}
+    runs = {path: measurements_file.read(path) for path in run_folder.machine_folders(folder) or [folder]}
     ignored = _MAY_DIFFER if run_folder.is_finished(folder) else (*_MAY_DIFFER, "budget_s")
     for run in runs.values():
         if run.plan is None or [machine.origin for machine in run.machines] != [origin]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from autotune.core.measurements import Cell, Machine
-from autotune.core.problem import STOCK
+from autotune.core.names import STOCK
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
 from autotune.runners.pool import RunnerPool

@@ -10,16 +10,15 @@ import os
 import pickle
 import time
 from dataclasses import dataclass
+from typing import Any
 
-from autotune.core.problem import Problem
-
-_BYTES = 512
+_BYTES = 2048
 
 
 @dataclass(frozen=True)
 class Step:
     route: str | None = None  # its label; None while no route runs
-    problem: Problem | None = None  # None while a route loads
+    problem: Any = None  # None while a route loads
     patience_s: float = math.inf
 
 

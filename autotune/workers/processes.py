@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from multiprocessing import Pipe
 from typing import Any
 
-from autotune.core.problem import Problem
 from autotune.workers import heartbeat
 
 WORKER_COMMAND = ("-P", "-m", "autotune.measure.worker")
@@ -30,7 +29,7 @@ class WorkerLostError(Exception):
     reason: str
     route: str | None
     timed_out: bool  # the asker's time ran out, which is no fault of the route
-    problem: Problem | None = None
+    problem: Any = None
     waited_s: float = 0.0  # for that route
     killed: bool = False  # by some other process
 

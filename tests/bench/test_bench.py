@@ -5,11 +5,12 @@ import pytest
 
 from autotune.bench import figures, manager, shapes
 from autotune.cli.bench import print_bench
-from autotune.core.problem import Box, Problem, Span
-from autotune.core.table import Range
+from autotune.core.problem import Problem
+from autotune.core.spans import Span
 from autotune.storage import shipped
 from tests.commands import autotune
 from tests.runtime.tables import forcing, saved
+from tests.values import range_of
 
 
 def test_the_shapes_are_seeded_distinct_and_in_range():
@@ -49,7 +50,7 @@ def test_a_loss_counts_only_when_it_is_seen_again():
 
 def test_through_real_workers(tmp_path, capsys):
     table = saved(
-        forcing("inv", "lapack_solve", covered=Range(Box(Span(2, 64), Span(1, 999)), 2**30, 2**40)), tmp_path
+        forcing("inv", "lapack_solve", covered=range_of(Span(2, 64), Span(1, 999), 2**30, 2**40)), tmp_path
     )
     (tmp_path / "calls.csv").write_text("op,dtype,n,batch\ncholesky,float64,5,2\nsolve,float32,3,1\n")
     words = ["--table", table, "--shapes", 3, "--workload", tmp_path / "calls.csv", "--json"]

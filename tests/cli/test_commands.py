@@ -8,6 +8,7 @@ import torch
 
 from autotune import load_table
 from autotune.cli import values
+from autotune.core.axes import NRHS, UPPER
 from autotune.storage import measurements_file, run_folder
 from tests.commands import autotune, contents
 
@@ -152,7 +153,7 @@ def test_a_cpu_sweep_of_the_other_ops_ends_in_a_table_and_a_header(tmp_path):
     assert done.stdout.splitlines()[-1].endswith("report.html")
     cells = measurements_file.read(tmp_path).cells
     assert {cell.status for cell in cells} <= {"ok", "dropped"}
-    solves = {(c.problem.nrhs, c.problem.upper) for c in cells if c.problem.op == "cholesky_solve"}
+    solves = {(c.problem.get(NRHS), c.problem.get(UPPER)) for c in cells if c.problem.op == "cholesky_solve"}
     assert solves == {(1, False), (1, True), (6, False), (6, True)}
     header = autotune("export", tmp_path, "--format", "cpp").stdout
     assert all(f"choose_{op}(" in header for op in ops)

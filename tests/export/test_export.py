@@ -9,14 +9,17 @@ from itertools import product
 import pytest
 
 from autotune import load_table
+from autotune.core.axes import NRHS
+from autotune.core.boxes import Box
 from autotune.core.measurements import Machine
-from autotune.core.problem import Box, Span
-from autotune.core.table import PRODUCTS, Entry, Range, Rule, Table
+from autotune.core.spans import Span
+from autotune.core.table import Entry, Rule, Table
 from autotune.export import cpp, python
-from autotune.ops import catalog
+from autotune.ops.registry import OPS
 from autotune.storage import table_file
 from tests.commands import autotune
 from tests.export.compiling import ROOT, VERSION_1, ask_header, run_program
+from tests.values import range_of
 
 LARGEST = 2**63 - 1
 STATES = ("fast", "slow", None)
@@ -37,11 +40,11 @@ def boundary_shapes(entry):
     for box in boxes:
         for n, batch in product(sides(box.n), sides(box.batch)):
             shapes |= {
-                (n, batch, nrhs) for nrhs in (sides(box.nrhs) | {n} if "nrhs" in box.bounds else {0, n})
+                (n, batch, nrhs) for nrhs in (sides(box.span(NRHS)) | {n} if NRHS in box.bounds else {0, n})
             }
     for n, nrhs in {(n, nrhs) for n, _, nrhs in shapes if n > 0}:
-        for key, most in covered.largest.items():
-            divisor = math.prod({"n": n, "nrhs": max(nrhs, 1), "batch": 1}[name] for name in PRODUCTS[key])
+        for factors, most in covered.largest.items():
+            divisor = math.prod({"n": n, "nrhs": max(nrhs, 1), "batch": 1}[size.name] for size in factors)
             shapes |= {(n, most // divisor + step, nrhs) for step in (0, 1)}
     return {shape for shape in shapes if max(shape) <= LARGEST}
 
@@ -81,7 +84,7 @@ def test_the_header_the_module_and_the_table_agree(path, tmp_path):
 
 def entry(op, dtype, routes, covered=None):
     rules = tuple(Rule(Box(Span(n, n)), route) for n, route in enumerate(routes, start=2))
-    covered = covered or Range(Box(Span(2, 99), Span(1, 99)), 10**6, 10**8)
+    covered = covered or range_of(Span(2, 99), Span(1, 99), 10**6, 10**8)
     return Entry(
         op, dtype, tuple(routes), routes[0], covered, dict.fromkeys(("fast", "slow", "any"), rules), routes[0]
     )
@@ -114,7 +117,7 @@ def test_names_from_a_file_stay_text(tmp_path):
 
 
 def test_bounds_past_64_bits_neither_overflow_nor_widen_the_range(tmp_path):
-    covered = Range(Box(Span(2, 2**70), Span(1)), 2**100, 2**150)
+    covered = range_of(Span(2, 2**70), Span(1), 2**100, 2**150)
     beyond = (Rule(Box(Span(2**64)), "y"), Rule(Box(Span(50, 2**64 - 1)), "z"))
     huge = replace(
         entry("inv", "float32", ["x", "y", "z"], covered),
@@ -128,7 +131,7 @@ def test_bounds_past_64_bits_neither_overflow_nor_widen_the_range(tmp_path):
 
 
 def test_the_typed_functions_abstain_on_calls_that_were_not_measured(tmp_path):
-    table = table_of(*(entry(op, "float32", ["x"]) for op in catalog.OPS))
+    table = table_of(*(entry(op, "float32", ["x"]) for op in OPS))
     checks = """
     #include "rules.h"
     #include "rules.h"

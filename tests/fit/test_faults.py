@@ -9,6 +9,7 @@ from autotune.core.problem import Problem
 from autotune.fit import faults
 from autotune.fit.tables import table_alone
 from tests import made_up
+from tests.values import shape_at
 
 
 def fitted(status_of, use=lambda problem: "fit"):
@@ -67,4 +68,4 @@ def test_a_lone_fault_at_a_huge_batch_spares_the_smaller_batches_of_other_sizes(
     cells = [cell(8, 10**6), cell(16, 64), cell(33, 70_000, "failed"), cell(64, 64), cell(128, 512)]
     boxes = faults.failure_regions(cells)["inv", "float32"]["mine"]
     shapes = (8, 10**6), (16, 64), (128, 512), (17, 1), (63, 1), (9, 513), (500, 70_000)
-    assert [any(box.holds(*shape) for box in boxes) for shape in shapes] == [False] * 3 + [True] * 4
+    assert [any(shape_at(*shape) in box for box in boxes) for shape in shapes] == [False] * 3 + [True] * 4

@@ -15,6 +15,7 @@ from autotune.fit.tables import fit
 from autotune.storage import table_file
 from tests import made_up
 from tests.made_up import imported
+from tests.values import shape_at
 
 BOTH = ("fast", "slow")
 
@@ -48,10 +49,10 @@ def test_the_table_and_the_classifier_give_the_same_answers(simulated_fit):
             generator.randint(2, 2048) for _ in range(40)
         }
         batches = {b.batch.low + step for b in boxes for step in (-1, 0)} | {2**power for power in range(21)}
-        shapes = [(n, batch) for n in sizes for batch in batches if fitted.entry.range.holds(n, batch)]
+        shapes = [(n, batch) for n in sizes for batch in batches if shape_at(n, batch) in fitted.entry.range]
         for state, code in STATE_CODES.items():
             predicted = fitted.tuned.model.predict([(*shape, code) for shape in shapes])
-            assert list(predicted) == [fitted.entry.choose(*shape, state) for shape in shapes]
+            assert list(predicted) == [fitted.entry.choose(shape_at(*shape), state) for shape in shapes]
 
 
 def test_the_same_measurements_in_any_order_give_the_same_bytes(simulated_run, simulated_fit):
@@ -81,7 +82,7 @@ def test_near_ties_make_no_rule_and_one_large_miss_does():
     run = imported(lambda n, b, s: {"stock": 100, "x": 45 if (n, b) == (32, 16) else noise.uniform(98, 104)})
     fitted = dispatch(run)
     assert len(rules(fitted)) == 1
-    assert fitted.entry.choose(32, 16, "any") == "x"
+    assert fitted.entry.choose(shape_at(32, 16), "any") == "x"
 
 
 def test_stock_is_kept_where_nothing_is_clearly_better():
@@ -93,7 +94,7 @@ def test_a_files_route_is_not_chosen_past_where_it_was_timed():
     assert rules(dispatch(run)) == [("8–32", "1–16", "x")]
 
 
-def test_a_catalog_route_is_not_chosen_past_its_limits():
+def test_a_declared_route_is_not_chosen_past_its_limits():
     assert rules(dispatch(imported(lambda n, b, s: {"stock": 100, "fused_warp": 10}))) == [
         ("3–32", "any", "fused_warp")
     ]
@@ -104,7 +105,7 @@ def test_a_route_is_not_chosen_where_it_failed(status):
     entry = dispatch(
         imported(lambda n, b, s: {"stock": 100, "x": status if (n, b) == (16, 16) else 10})
     ).entry
-    assert [entry.choose(n, 16, "any") for n in (8, 16, 32)] == ["x", "stock", "x"]
+    assert [entry.choose(shape_at(n, 16), "any") for n in (8, 16, 32)] == ["x", "stock", "x"]
 
 
 def test_thresholds_abstain_where_both_preferences_fail():
@@ -155,7 +156,7 @@ def test_one_confirmed_flip_is_kept_and_an_unconfirmed_one_is_not():
         (n, b)
         for n in made_up.SIZES
         for b in made_up.BATCHES
-        if len({entry.choose(n, b, s) for s in BOTH}) > 1
+        if len({entry.choose(shape_at(n, b), s) for s in BOTH}) > 1
     ]
     assert parted == [(32, 16)]
 

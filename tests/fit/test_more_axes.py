@@ -6,14 +6,17 @@ import pytest
 from autotune.analysis import scoring
 from autotune.analysis.options import FitOptions
 from autotune.core import measurements
+from autotune.core.axes import NRHS
 from autotune.core.measurements import merge
+from autotune.core.names import DTYPES
 from autotune.core.problem import Problem
-from autotune.fit import baselines, upstream
+from autotune.fit import baselines
 from autotune.fit.tables import fit
 from autotune.fit.tasks import tasks_in
-from autotune.ops import catalog
+from autotune.ops.registry import timed_route
 from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
+from autotune.report import upstream
 from autotune.storage import table_file
 from tests import made_up
 
@@ -123,7 +126,7 @@ def test_timings_without_nrhs_are_not_mixed_with_those_that_have_it(wide_fit):
         file, cells=tuple(replace(c, problem=replace(c.problem, op="lu_solve")) for c in file.cells)
     )
     tasks, notes = tasks_in(measurements.merge([wide_fit.run, file]), FitOptions(ops=("lu_solve",)))
-    assert all(shape.problem.nrhs for task in tasks for shape in task.shapes)
+    assert all(shape.problem.get(NRHS) for task in tasks for shape in task.shapes)
     assert any("left out 40 shapes that do not give nrhs" in note for note in notes)
 
 
@@ -149,11 +152,11 @@ def test_main_uses_that_rule_outside_its_own_kernels_box():
     assert decides == [True, True, True, False, False]
 
 
-@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_a_sweep_times_whatever_upstreams_rule_picks(dtype):
     draws = Grid(Plan(ops=("lu_factor",), dtypes=(dtype,))).draws("lu_factor", dtype, "test")
     for _, problem in zip(range(20_000), draws, strict=False):
-        assert catalog.find("lu_factor", upstream.route_for(problem)).is_worth_timing(problem), problem
+        assert timed_route("lu_factor", upstream.route_for(problem)).is_worth_timing(problem), problem
 
 
 def test_a_narrow_sweep_widens_the_range_and_takes_no_route_away(simulated_run, simulated_fit, tmp_path):

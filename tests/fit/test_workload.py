@@ -6,7 +6,9 @@ from itertools import product
 import pytest
 
 from autotune.analysis.options import FitOptions
-from autotune.core.problem import Box, Problem, Span
+from autotune.core.boxes import Box
+from autotune.core.problem import Problem
+from autotune.core.spans import Span
 from autotune.core.table import Rule
 from autotune.core.workload import WorkloadItem
 from autotune.fit.tables import fit
@@ -15,13 +17,14 @@ from autotune.plan.plan import Plan, covering
 from autotune.report import outline, render, savings
 from autotune.storage import measurements_file, table_file
 from tests import made_up
+from tests.values import problem_at, shape_at
 
 ODD_ONE = Problem("inv", "float32", 13, 5)  # only here does the loop win
 WORKLOAD = [
-    WorkloadItem(Problem("cholesky", "float64", 17408, 1, None, False)),
+    WorkloadItem(problem_at("cholesky", "float64", 17408, 1, None, False)),
     WorkloadItem(ODD_ONE, 10**6),
     WorkloadItem(Problem("inv", "float32", 9, 100), 1000),
-    WorkloadItem(Problem("lu_solve", "float32", 12, 9, 1), 7, part_of="solve"),
+    WorkloadItem(problem_at("lu_solve", "float32", 12, 9, 1), 7, part_of="solve"),
     WorkloadItem(Problem("inv", "float32", 2**15, 2)),
 ]
 
@@ -43,7 +46,7 @@ def swept(tmp_path_factory):
 def test_the_workload_comes_first_by_its_time_whatever_its_size(swept):
     jobs, fitted = swept
     assert [job.problem for job in jobs[:4]] == [WORKLOAD[index].problem for index in (1, 0, 2, 3)]
-    assert set(fitted.tables["dispatch"].entries) == {item.problem.kind for item in WORKLOAD}
+    assert set(fitted.tables["dispatch"].entries) == {item.problem.op_and_dtype for item in WORKLOAD}
     assert len({job.problem for job in jobs}) > 100
 
 
@@ -66,11 +69,11 @@ def test_the_expected_saving(swept):
     assert "1 of 5 problems were not timed" in text
 
 
-@pytest.mark.parametrize("problem", [Problem("", "", 3, 1, 1, True), Problem("", "", 2, 4, 2, False)])
+@pytest.mark.parametrize("problem", [shape_at(3, 1, 1, True), shape_at(2, 4, 2, False)])
 def test_a_rule_of_its_own_changes_no_other_choice(problem):
     rules = _with_rule([Rule(Box(Span(2, 4)), "general")], problem, "own", "stock")
     for sizes in product(range(1, 6), range(1, 6), range(1, 6), (False, True)):
-        other = Problem("", "", *sizes)
+        other = shape_at(*sizes)
         expected = ["own"] if other == problem else ["general"] * (2 <= other.n <= 4)
         assert [rule.route for rule in rules if other in rule.box] == expected
 

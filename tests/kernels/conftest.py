@@ -16,7 +16,9 @@ def compiled(tmp_path_factory):
         macros = [f"-D{macro}" for macro in (*build.macros, f'SOURCE="{build.source}"')]
         emulator = Path(__file__).with_name("emulator.h")
         options = ["-std=c++17", "-O1", "-w", "-shared", "-fPIC", "-xc++"]
-        subprocess.run(["g++", *options, *macros, emulator, "-o", path], check=True)
+        subprocess.run(
+            ["g++", *options, *macros, f"-I{build.shared_headers}", emulator, "-o", path], check=True
+        )
         loaded = ctypes.CDLL(str(path))
         loaded.launch.restype = ctypes.c_bool
         return loaded

@@ -6,11 +6,11 @@ import math
 import pytest
 import torch
 
-from autotune import ops
+from autotune.core.names import FUSED
 from autotune.gpu import tensors
-from autotune.kernels import builds
-from autotune.ops import accuracy, catalog, families
-from autotune.routes.pytorch import FUNCTIONS
+from autotune.ops.checking import accuracy, as_tuple, families, reference, why_wrong
+from autotune.ops.registry import ROUTES, timed_route
+from autotune.ops.running import builds
 from tests.routes.inputs import arguments, gaussian_kernel, largest_residuals, problem
 
 OPS = ("inv", "cholesky", "cholesky_inverse")
@@ -58,7 +58,7 @@ def run(compiled):
 def test_the_answer_is_lapacks_in_any_layout(run, op, team, dtype, n, batch):
     for upper in (False, True):
         matrices, *rest = arguments(op, n, batch, dtype, upper=upper)
-        expected = ops.as_tuple(FUNCTIONS[op](matrices, *rest))
+        expected = as_tuple(reference(op).stock(matrices, *rest))
         if op != "inv":  # the other triangle is not to be read
             junk = torch.full_like(matrices, math.nan)
             matrices = matrices + (junk.tril(-1) if upper else junk.triu(1))
@@ -70,9 +70,9 @@ def test_the_answer_is_lapacks_in_any_layout(run, op, team, dtype, n, batch):
 @pytest.mark.parametrize("op", OPS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
 def test_the_largest_matrix_that_a_block_takes(run, op, dtype):
-    n = catalog.find(op, "fused_block").limits_for(dtype).n.high
+    n = timed_route(op, "fused_block").limits_for(dtype).n.high
     given = arguments(op, n, 1, dtype)
-    assert ops.module(op).check(*given, *run("block", op, *given)) is None
+    assert why_wrong(op, given, run("block", op, *given)) is None
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -81,7 +81,7 @@ def test_the_largest_matrix_that_a_block_takes(run, op, dtype):
 def test_ill_conditioned_matrices_leave_lapacks_residuals(run, op, family, team, dtype, n, monkeypatch):
     monkeypatch.setattr(accuracy, "ROUNDINGS_A_ROW", 0)  # so that only LAPACK's own residual counts
     trial = accuracy.Trial(
-        problem(op, n, 64, dtype), family, torch.device("cpu"), FUNCTIONS[op], FUNCTIONS[op]
+        problem(op, n, 64, dtype), family, torch.device("cpu"), reference(op).stock, reference(op).stock
     )
     assert trial.failure(lambda *given: run(team, op, *given)) is None
 
@@ -129,9 +129,7 @@ class TestAwkward:
         assert [run(team, "cholesky", matrices[:1], upper)[1].item() for upper in (False, True)] == [2, 0]
 
 
-@pytest.mark.parametrize(
-    "spec", [s for s in catalog.ROUTES if s.library == catalog.FUSED], ids=lambda s: s.label
-)
+@pytest.mark.parametrize("spec", [s for s in ROUTES if s.library == FUSED], ids=lambda s: s.label)
 def test_every_size_has_a_build_and_they_are_few(spec):
     sizes = [n for n in range(1, 300) if spec.takes(problem(spec.op, n))]
     assert len({builds.for_problem(spec.name, spec.op, "float32", n) for n in sizes}) <= 9

@@ -5,7 +5,8 @@ import math
 import pytest
 import torch
 
-from autotune.kernels import builds
+from autotune.ops.lu import KERNELS
+from autotune.ops.running import builds
 from tests.routes.inputs import arguments
 
 THREADS, UNTOUCHED = 64, 77
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.parametrize(
 @pytest.fixture(params=[False, True], ids=["forwards", "backwards"])
 def mend(compiled, team, dtype, request):
     def run(matrices, routes_info=0, as_cusolver=False, of_transpose=False):
-        library = compiled(builds.for_staging(f"mend_lu_by_{team}", dtype))
+        library = compiled(builds.for_job(KERNELS / "staging.cu", f"mend_lu_by_{team}", dtype))
         batch, n = matrices.shape[:2]
         lu, inverse = (matrices.new_full(matrices.shape, UNTOUCHED).mT for _ in range(2))
         pivots, info = torch.zeros(batch, n).int(), torch.as_tensor(routes_info).repeat(batch).int()

@@ -10,29 +10,29 @@ import pytest
 import torch
 
 import autotune
-from autotune import ops, routes
+from autotune.core.names import DTYPES, FUSED
 from autotune.gpu import nvrtc
-from autotune.ops import catalog
-from autotune.routes import fused
-from autotune.routes.pytorch import FUNCTIONS
+from autotune.ops.checking import as_tuple, reference, why_wrong
+from autotune.ops.registry import timed_route
+from autotune.ops.running import fused, routes
 from tests.routes.inputs import arguments_for, problem
 from tests.runtime.calls import assert_same
 from tests.runtime.conftest import outcomes  # noqa: F401
 from tests.runtime.tables import each_route, for_spec
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error::autotune.AutotuneWarning")]
-each_fused = each_route(lambda spec: spec.library == catalog.FUSED)
+each_fused = each_route(lambda spec: spec.library == FUSED)
 
 
 @each_fused
-@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_every_size(spec, dtype):
-    call = routes.load(spec, routes.Setup()).call
+    call = routes.load(spec).call
     for n in range(1, 256):
         shape = problem(spec.op, n, 1 + 1000 // n, dtype, upper=bool(n % 3))
         if spec.takes(shape):
             given = arguments_for(shape, "cuda")
-            assert ops.module(spec.op).check(*given, *ops.as_tuple(call(*given))) is None, shape
+            assert why_wrong(spec.op, given, as_tuple(call(*given))) is None, shape
 
 
 @each_fused
@@ -40,7 +40,7 @@ def test_it_is_one_launch(spec):
     from autotune.gpu.trace import kernel_trace
 
     matrices, *rest = arguments_for(problem(spec.op, spec.limits.n.nearest(5), 6), "cuda")
-    call, view = routes.load(spec, routes.Setup()).call, matrices.repeat(1, 2, 2)[::2, 1::2, ::2]
+    call, view = routes.load(spec).call, matrices.repeat(1, 2, 2)[::2, 1::2, ::2]
     call(view, *rest)
     with kernel_trace() as (end_section, sections):
         call(view, *rest)
@@ -48,7 +48,7 @@ def test_it_is_one_launch(spec):
     assert sections == [{"autotune_fused"}]
 
 
-@each_route(lambda spec: spec.library == catalog.FUSED and spec.op == "inv")
+@each_route(lambda spec: spec.library == FUSED and spec.op == "inv")
 @pytest.mark.whole_gpu
 def test_past_four_billion_elements(spec):
     if torch.cuda.mem_get_info()[0] < 40e9:
@@ -58,7 +58,7 @@ def test_past_four_billion_elements(spec):
     few = arguments_for(problem("inv", n, 5), "cuda")[0]
     matrices = few[:1].repeat(batch, 1, 1)
     matrices[-5:] = few
-    inverse, info = routes.load(spec, routes.Setup()).call(matrices)
+    inverse, info = routes.load(spec).call(matrices)
     assert_same(inverse[-5:], few.inverse())
     assert (inverse[:-5].amin(0).equal(inverse[-5]), inverse[:-5].amax(0).equal(inverse[-5])) == (True, True)
     assert not info.any()
@@ -66,19 +66,19 @@ def test_past_four_billion_elements(spec):
     torch.cuda.empty_cache()
 
 
-@each_route(lambda spec: spec.library == catalog.FUSED and spec.op == "cholesky")
+@each_route(lambda spec: spec.library == FUSED and spec.op == "cholesky")
 def test_nothing_is_compiled_during_capture(spec, outcomes):  # noqa: F811
     given, graph = (
         arguments_for(problem(spec.op, spec.limits.n.nearest(5), 6), "cuda"),
         torch.cuda.CUDAGraph(),
     )
-    expected = FUNCTIONS[spec.op](*given)
+    expected = reference(spec.op).stock(*given)
     fused._kernel.cache_clear()
     with autotune.enable(for_spec(spec), force=True):
         with torch.cuda.graph(graph):
-            answer = FUNCTIONS[spec.op](*given)
+            answer = reference(spec.op).stock(*given)
         assert fused._kernel.cache_info().currsize == 0
-        FUNCTIONS[spec.op](*given)
+        reference(spec.op).stock(*given)
     graph.replay()
     assert_same(answer, expected)
     assert outcomes() == {"a CUDA graph is being captured": 1, spec.name: 1}
@@ -90,16 +90,16 @@ def test_a_card_with_less_shared_memory_leaves_only_those_sizes_to_stock(outcome
         nvrtc.Module, "allow_shared_memory", lambda *given: given[2] < 65536 and allow(*given)
     )
     monkeypatch.setattr(fused, "_kernel", lambda device, build: fused.Kernel(build))
-    with autotune.enable(for_spec(catalog.find("inv", "fused_block")), force=True):
+    with autotune.enable(for_spec(timed_route("inv", "fused_block")), force=True):
         for n in (200, 40):
             matrices = arguments_for(problem("inv", n, 2), "cuda")[0]
-            assert ops.module("inv").check(matrices, *torch.linalg.inv_ex(matrices)) is None
+            assert why_wrong("inv", [matrices], torch.linalg.inv_ex(matrices)) is None
     assert outcomes() == {"past the limits of fused_block on this card": 1, "fused_block": 1}
 
 
 def test_the_short_way_keeps_a_preference_that_is_set_later(outcomes):  # noqa: F811
     matrices = arguments_for(problem("inv", 4, 4), "cuda")[0]
-    with autotune.enable(for_spec(catalog.find("inv", "fused_thread")), force=True):
+    with autotune.enable(for_spec(timed_route("inv", "fused_thread")), force=True):
         torch.linalg.inv(matrices), torch.linalg.inv(matrices)
         torch.backends.cuda.preferred_linalg_library("cusolver")
         try:
@@ -110,7 +110,7 @@ def test_the_short_way_keeps_a_preference_that_is_set_later(outcomes):  # noqa: 
 
 
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
-@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("tool", "clean"), [("memcheck", "0 errors"), ("racecheck", "0 failure_regions")])
 @pytest.mark.parametrize("op", ["inv", "cholesky", "cholesky_inverse"])
 def test_the_sanitizer_finds_nothing(op, tool, clean, dtype):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from autotune import readers
 from autotune.analysis.options import FitOptions
+from autotune.core.axes import NRHS, UPPER
 from autotune.errors import FileError
 from autotune.fit.tables import fit
 from autotune.readers import text as text_module
@@ -30,7 +31,7 @@ def times(run):
     return {(*cell.problem.shape, cell.route): cell.samples[0] for cell in run.cells}
 
 
-def kinds(run):
+def ops_and_dtypes(run):
     return {(cell.problem.op, cell.problem.dtype) for cell in run.cells}
 
 
@@ -78,7 +79,7 @@ SEPARATED = {
 def test_every_format_however_it_is_saved(read, sample, how):
     run = read(SAVED[how](sample))
     assert times(run) == EXPECTED
-    assert kinds(run) == {("inv", "float32")}
+    assert ops_and_dtypes(run) == {("inv", "float32")}
 
 
 @pytest.mark.parametrize("sample", [LONG, WIDE], ids=["long", "wide"])
@@ -160,9 +161,9 @@ def test_what_compare_really_prints(read):
 
 def test_flags_fill_in_and_a_default_is_announced(read):
     named = read(WIDE, ops=["cholesky_inverse"], dtypes=["float64"])
-    assert (kinds(named), named.machines[0].notes) == ({("cholesky_inverse", "float64")}, ())
+    assert (ops_and_dtypes(named), named.machines[0].notes) == ({("cholesky_inverse", "float64")}, ())
     assert "inv is assumed" in read(WIDE).machines[0].notes[0]
-    assert kinds(read(LONG, dtypes=["float64"])) == {("inv", "float32")}
+    assert ops_and_dtypes(read(LONG, dtypes=["float64"])) == {("inv", "float32")}
 
 
 def test_a_gpu_column_keeps_machines_apart_and_a_word_marks_a_failure(read):
@@ -240,7 +241,7 @@ def test_damage_gives_timings_or_a_message(tmp_path_factory, sample, edits):
 )
 def test_nrhs_and_the_factor_are_read(read, content):
     found = {
-        (c.problem.op, c.problem.nrhs, c.problem.upper): c.samples[0]
+        (c.problem.op, c.problem.get(NRHS), c.problem.get(UPPER)): c.samples[0]
         for c in read(content).cells
         if c.route == "stock"
     }

@@ -15,7 +15,7 @@ OTHER_TIMES = TABLE.replace("5 | 7", "50 | 70")
 
 def found(run, *fields):
     def field(cell, name):
-        return cell.samples[0] if name == "us" else getattr(cell if name == "route" else cell.problem, name)
+        return cell.samples[0] if name == "us" else (cell.problem.record | {"route": cell.route})[name]
 
     return {
         tuple(field(cell, name) for name in fields) if fields[1:] else field(cell, *fields)

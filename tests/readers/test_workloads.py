@@ -7,6 +7,7 @@ from autotune.core.problem import Problem
 from autotune.core.workload import WorkloadItem
 from autotune.readers import workloads
 from autotune.storage import workload_file
+from tests.values import problem_at
 
 VERSION_1 = Path(__file__).parents[1] / "samples" / "workload-version-1.csv"
 CLEAN = "op,dtype,n,batch,calls\ninv,float32,4,1500,2000\ncholesky,float64,64,1,3\n"
@@ -47,9 +48,9 @@ def test_files_as_people_save_them(text, encoding, read):
 def test_solve_is_its_two_parts_and_nrhs_may_stand_in_a_remark(read):
     items, notes = read("op,n,batch,remark\nsolve,12,9,a repro (nrhs=n)\ncholesky_solve,5,1,\n")
     assert [(d.problem, d.part_of) for d in items] == [
-        (Problem("cholesky_solve", "float32", 5, 1, 1, False), ""),
+        (problem_at("cholesky_solve", "float32", 5, 1, 1, False), ""),
         (Problem("lu_factor", "float32", 12, 9), "solve"),
-        (Problem("lu_solve", "float32", 12, 9, 12), "solve"),
+        (problem_at("lu_solve", "float32", 12, 9, 12), "solve"),
     ]
     assert len(notes) == 2
 

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from autotune.fit import upstream as rule
 from autotune.report import outline, render, upstream
+from autotune.report import upstream as rule
 from autotune.report.document import Picture, TextTable
 from tests import made_up
 

@@ -1,15 +1,16 @@
 import torch
 
-from autotune import ops
-from autotune.ops import catalog
+from autotune.core.axes import NRHS, UPPER
+from autotune.ops import checking
+from autotune.ops.registry import OPS
 
 
 def problem(op, n=9, batch=5, dtype="float32", nrhs=3, upper=False):
-    return catalog.OPS[op].problem(dtype, n, batch, nrhs, upper)
+    return OPS[op].problem(dtype, n, batch, {NRHS: nrhs, UPPER: upper})
 
 
 def arguments_for(problem, device="cpu", seed=1):
-    return ops.as_tuple(ops.module(problem.op).make_input(problem, torch.device(device), seed))
+    return checking.make_input(problem, torch.device(device), seed)
 
 
 def arguments(op, *shape, **named):

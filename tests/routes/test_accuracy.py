@@ -5,9 +5,10 @@ from fractions import Fraction
 import pytest
 import torch
 
-from autotune import routes
-from autotune.ops import accuracy, catalog, families, precise
-from autotune.routes.pytorch import FUNCTIONS
+from autotune.core.names import DTYPES
+from autotune.ops.checking import accuracy, families, precise, reference
+from autotune.ops.registry import OPS
+from autotune.ops.running import routes
 from tests.routes.inputs import gaussian_kernel, largest_residuals, problem
 from tests.runtime.tables import each_route
 
@@ -15,13 +16,15 @@ SIZES = {"cpu": (7, 24), "cuda": (3, 6, 32, 100, 130)}
 
 
 def trial(shape, family, device="cpu"):
-    return accuracy.Trial(shape, family, torch.device(device), FUNCTIONS[shape.op], FUNCTIONS[shape.op])
+    return accuracy.Trial(
+        shape, family, torch.device(device), reference(shape.op).stock, reference(shape.op).stock
+    )
 
 
 @each_route()
-@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_a_route_is_as_accurate_as_stock(spec, dtype):
-    call = routes.load(spec, routes.Setup()).call
+    call = routes.load(spec).call
     shapes = [problem(spec.op, n, 64, dtype, upper=n < 30) for n in SIZES[spec.device] if n in spec.limits.n]
     taken = list(filter(spec.takes, map(spec.limits.nearest, shapes)))
     assert taken
@@ -37,7 +40,7 @@ def test_the_inverse_of_a_gaussian_process_kernel(spec, upper):
     factor = torch.linalg.cholesky(kernel, upper=upper)
     references = (factor.cholesky_inverse(upper), factor.cpu().cholesky_inverse(upper).to(spec.device))
     allowed = 4 * torch.maximum(*(largest_residuals(kernel, inverse) for inverse in references))
-    got = largest_residuals(kernel, routes.load(spec, routes.Setup()).call(factor, upper))
+    got = largest_residuals(kernel, routes.load(spec).call(factor, upper))
     assert (got <= allowed).all()
 
 
@@ -52,17 +55,17 @@ def test_the_trial_sees_an_inverse_that_is_right_only_on_easy_matrices():
     assert "AX − I" in failure
 
 
-@pytest.mark.parametrize("op", catalog.OPS)
+@pytest.mark.parametrize("op", OPS)
 @pytest.mark.parametrize("spoil", [lambda x: x.bfloat16().float(), lambda x: x * torch.nan])
 def test_the_trial_sees_the_last_matrix_of_every_op(op, spoil):
     def spoilt(*given):
-        answer = FUNCTIONS[op](*given)
+        answer = reference(op).stock(*given)
         first = answer[0] if isinstance(answer, tuple) else answer
         first[-1] = spoil(first[-1])
         return answer
 
     own = trial(problem(op, 8, 5), "graded")
-    assert max(own.ratios(FUNCTIONS[op]).values()) <= 1 / 4 < 1 < max(own.ratios(spoilt).values())
+    assert max(own.ratios(reference(op).stock).values()) <= 1 / 4 < 1 < max(own.ratios(spoilt).values())
 
 
 @pytest.mark.parametrize("family", families.NAMES)

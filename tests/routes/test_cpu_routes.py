@@ -1,9 +1,10 @@
 import pytest
 import torch
 
-from autotune import ops, routes
-from autotune.ops import catalog, inv
-from autotune.routes.pytorch import FUNCTIONS
+from autotune.core.names import DTYPES
+from autotune.ops.checking import as_tuple, reference, why_wrong
+from autotune.ops.registry import OPS, ROUTES
+from autotune.ops.running import routes
 from tests.routes.inputs import arguments
 
 
@@ -25,23 +26,23 @@ def test_pivots_reach_as_far_as_on_dense_random_matrices(op):
     assert pivots.float().mean() == pytest.approx(dense.float().mean(), abs=0.5)
 
 
-@pytest.mark.parametrize("spec", [s for s in catalog.ROUTES if s.device == "cpu"], ids=lambda s: s.label)
-@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize("spec", [s for s in ROUTES if s.device == "cpu"], ids=lambda s: s.label)
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
     ("n", "nrhs", "upper"), [(1, 1, False), (2, 7, True), (65, 1, True), (33, 33, False)]
 )
 def test_a_route_passes_the_check(spec, dtype, n, nrhs, upper):
     given = arguments(spec.op, n, 5, dtype, nrhs, upper)
-    answer = routes.load(spec, routes.Setup()).call(*given)
-    assert ops.module(spec.op).check(*given, *ops.as_tuple(answer)) is None
+    answer = routes.load(spec).call(*given)
+    assert why_wrong(spec.op, given, as_tuple(answer)) is None
 
 
 @pytest.mark.parametrize("op", ["cholesky", "cholesky_solve", "cholesky_inverse"])
 @pytest.mark.parametrize("upper", [False, True])
 def test_the_check_sees_the_wrong_triangle(op, upper):
     given = arguments(op, upper=upper)
-    answer = FUNCTIONS[op](*given[:-1], not upper)
-    assert ops.module(op).check(*given, *ops.as_tuple(answer))
+    answer = reference(op).stock(*given[:-1], not upper)
+    assert why_wrong(op, given, as_tuple(answer))
 
 
 @pytest.mark.parametrize(("pivot", "fault"), [(1, "the first at index 4"), (10, "outside its matrix")])
@@ -49,30 +50,37 @@ def test_the_check_sees_a_wrong_pivot(pivot, fault):
     (given,) = arguments("lu_factor")
     lu, pivots, info = torch.linalg.lu_factor_ex(given)
     pivots[-1, 0] = pivot
-    assert fault in ops.module("lu_factor").check(given, lu, pivots, info)
+    assert fault in reference("lu_factor").check(given, lu, pivots, info)
 
 
 @pytest.mark.parametrize("op", ["lu_factor", "cholesky"])
 def test_awkward_inputs_fail_in_the_last_matrix_alone(op):
-    for spoilt in ops.module(op).awkward_inputs(*arguments(op)).values():
-        assert FUNCTIONS[op](*ops.as_tuple(spoilt))[-1].bool().tolist() == [False] * 4 + [True]
+    for spoilt in reference(op).awkward_inputs(*arguments(op)).values():
+        assert reference(op).stock(*as_tuple(spoilt))[-1].bool().tolist() == [False] * 4 + [True]
 
 
 @pytest.mark.parametrize(
     "spoil", [lambda x: x.mul_(1.001), lambda x: x.fill_(float("nan")), lambda x: x.zero_()]
 )
-@pytest.mark.parametrize("op", catalog.OPS)
+@pytest.mark.parametrize("op", OPS)
 def test_the_check_sees_the_last_matrix(op, spoil):
     given = arguments(op)
-    answer = ops.as_tuple(FUNCTIONS[op](*given))
+    answer = as_tuple(reference(op).stock(*given))
     spoil(answer[0][-1])
-    fault = ops.module(op).check(*given, *answer)
+    fault = why_wrong(op, given, answer)
     assert "the first at index 4" in fault or (op, fault) == ("cholesky", "the factor is not triangular")
 
 
 def test_the_check_wants_stocks_layout_and_info():
     given = matrices()
     inverse, info = torch.linalg.inv_ex(given)
-    assert "column-major" in inv.check(given, inverse.contiguous(), info)
-    assert "int32" in inv.check(given, inverse, info.long())
-    assert "5 of 5" in inv.check(given, inverse, info + 1)
+    assert "column-major" in why_wrong("inv", [given], (inverse.contiguous(), info))
+    assert "int32" in why_wrong("inv", [given], (inverse, info.long()))
+    assert "5 of 5" in why_wrong(
+        "inv",
+        [given],
+        (
+            inverse,
+            info + 1,
+        ),
+    )

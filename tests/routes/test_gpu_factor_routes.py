@@ -3,22 +3,22 @@
 import pytest
 import torch
 
-from autotune import ops, routes
-from autotune.ops import catalog
-from autotune.routes.pytorch import FUNCTIONS
+from autotune.core.axes import UPPER
+from autotune.core.names import DTYPES, PREFERENCES
+from autotune.ops.checking import as_tuple, reference, why_wrong
+from autotune.ops.registry import OPS, ROUTES, timed_route
+from autotune.ops.running import routes
 from tests.routes.inputs import arguments_for, problem
 
 pytestmark = pytest.mark.gpu
 
 DEVICE = "cuda"
 DIRECT = [
-    spec
-    for spec in catalog.ROUTES
-    if spec.device == "cuda" and spec.op != "inv" and spec.name not in catalog.PREFERENCES
+    spec for spec in ROUTES if spec.device == "cuda" and spec.op != "inv" and spec.name not in PREFERENCES
 ]
 
 
-def cases(*shapes, dtypes=("float32",), only=catalog.OPS):
+def cases(*shapes, dtypes=("float32",), only=OPS):
     """A shape is (n, batch, nrhs). Each comes with both factors."""
     found = {
         (spec, problem(spec.op, n, batch, dtype, nrhs, upper)): None
@@ -34,11 +34,11 @@ def cases(*shapes, dtypes=("float32",), only=catalog.OPS):
 
 
 def call(spec, given):
-    return ops.as_tuple(routes.load(spec, routes.Setup()).call(*given))
+    return as_tuple(routes.load(spec).call(*given))
 
 
 def stock(spec, given):
-    return ops.as_tuple(FUNCTIONS[spec.op](*given))
+    return as_tuple(reference(spec.op).stock(*given))
 
 
 def changed(given, change):
@@ -54,13 +54,13 @@ def assert_close(got, expected, **options):
 
 @cases(
     (1, 3, 2), (2, 1, 1), (7, 70001, 1), (5, 66000, 4), (17, 5, 40), (33, 33, 33), (129, 11, 1), (384, 2, 7),
-    (1031, 3, 1031), dtypes=catalog.DTYPES,
+    (1031, 3, 1031), dtypes=DTYPES,
 )  # fmt: skip
 def test_the_answer_is_stocks_and_the_input_is_kept(spec, shape):
     given = arguments_for(shape, DEVICE)
     before = changed(given, torch.clone)
     answer = call(spec, given)
-    assert ops.module(spec.op).check(*given, *answer) is None
+    assert why_wrong(spec.op, given, answer) is None
     torch.testing.assert_close(given, before, atol=0, rtol=0)
     assert_close(answer, stock(spec, given))
 
@@ -95,14 +95,14 @@ def test_the_other_triangle_is_not_read(spec, shape):
     given = arguments_for(shape, DEVICE)
     expected = stock(spec, given)
     junk = torch.full_like(given[-2], 7)
-    given[-2].add_(junk.tril(-1) if shape.upper else junk.triu(1))
+    given[-2].add_(junk.tril(-1) if shape.get(UPPER) else junk.triu(1))
     assert_close(call(spec, given), expected)
 
 
-@cases((4, 3, 1), (32, 16, 1), (48, 1, 1), (130, 3, 1), dtypes=catalog.DTYPES, only=("lu_factor", "cholesky"))
+@cases((4, 3, 1), (32, 16, 1), (48, 1, 1), (130, 3, 1), dtypes=DTYPES, only=("lu_factor", "cholesky"))
 def test_info_is_stocks(spec, shape):
-    for flaw, spoilt in ops.module(spec.op).awkward_inputs(*arguments_for(shape, DEVICE)).items():
-        given = ops.as_tuple(spoilt)
+    for flaw, spoilt in reference(spec.op).awkward_inputs(*arguments_for(shape, DEVICE)).items():
+        given = as_tuple(spoilt)
         assert call(spec, given)[-1].tolist() == stock(spec, given)[-1].tolist(), flaw
 
 
@@ -116,14 +116,14 @@ def test_on_a_side_stream_with_tf32_allowed(spec, shape):
             answer = call(spec, given)
         finally:
             torch.backends.cuda.matmul.allow_tf32 = False
-        assert ops.module(spec.op).check(*given, *answer) is None
+        assert why_wrong(spec.op, given, answer) is None
 
 
 @pytest.mark.parametrize("op", ["lu_factor", "lu_solve", "cholesky_solve", "cholesky_inverse"])
 def test_own_magma_stands_in_for_the_preference(op):
     from autotune.gpu import magma
 
-    route = routes.load(catalog.find(op, "magma"), routes.Setup(str(magma.inside_torch())))
+    route = routes.load(timed_route(op, "magma"), str(magma.inside_torch()))
     given = arguments_for(problem(op, 40, 3, nrhs=2100), DEVICE)
-    assert ops.module(op).check(*given, *ops.as_tuple(route.call(*given))) is None
+    assert why_wrong(op, given, as_tuple(route.call(*given))) is None
     assert route.preference == "default"

@@ -6,10 +6,11 @@ The routes are told that stock is such a release, and are held against the calls
 import pytest
 import torch
 
-from autotune import routes
-from autotune.ops import catalog
+from autotune.core.names import REAL_DTYPES
+from autotune.ops.lu.routes import like_stock
+from autotune.ops.lu.stock import INVERTING
+from autotune.ops.running import routes
 from autotune.ops.stock import Stock
-from autotune.routes import pytorch
 from tests.routes.inputs import arguments_for, problem
 from tests.runtime.tables import each_route
 from tests.runtime.test_on_gpu import flaws
@@ -28,12 +29,12 @@ def by_transpose(matrices):
 @pytest.fixture
 def pretend(monkeypatch):
     def as_release(version):
-        monkeypatch.setattr(pytorch, "installed", lambda: Stock(version))
-        pytorch.stocks_lu.cache_clear()
+        monkeypatch.setattr(like_stock, "installed", lambda: Stock(version))
+        like_stock.stocks_lu.cache_clear()
         return Stock(version)
 
     yield as_release
-    pytorch.stocks_lu.cache_clear()
+    like_stock.stocks_lu.cache_clear()
 
 
 def summed_up(inverse, info):
@@ -41,7 +42,7 @@ def summed_up(inverse, info):
 
 
 @each_route(lambda spec: (spec.device, spec.op) == ("cuda", "inv"))
-@pytest.mark.parametrize("dtype", catalog.REAL_DTYPES)
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
 def test_info_and_nan_are_those_of_the_release(spec, dtype, pretend):
     cases = [
         ("2.10.0", by_transpose, shape) for shape in [(3, 1), (4, 3), (24, 18), (48, 1), (70, 2), (140, 3)]
@@ -49,12 +50,12 @@ def test_info_and_nan_are_those_of_the_release(spec, dtype, pretend):
     cases += [("2.16.0", by_cusolver_loop, shape) for shape in [(96, 2), (140, 2), (240, 3)]]
     compared, differences = 0, []
     for version, reference, (n, batch) in cases:
-        shape, build = problem("inv", n, batch, dtype), pretend(version)
-        if build.why_ineligible(spec.name, shape, "cuda") or (
-            version > "2.11" and not build.lu(shape).as_cusolver
+        shape, release = problem("inv", n, batch, dtype), pretend(version)
+        if release.why_ineligible(spec, shape) or (
+            version > "2.11" and not INVERTING.lu(release.build, shape).as_cusolver
         ):
             continue
-        call = routes.load(spec, routes.Setup()).call
+        call = routes.load(spec).call
         for edits in flaws(n):
             (matrices,) = arguments_for(shape, "cuda")
             for place, value in edits:

@@ -7,22 +7,27 @@ from pathlib import Path
 import pytest
 import torch
 
-from autotune import routes
+from autotune.core.names import DTYPES, PREFERENCES
 from autotune.core.problem import Problem
-from autotune.ops import catalog, inv
+from autotune.ops.checking import reference, why_wrong
+from autotune.ops.registry import routes_of
+from autotune.ops.running import routes
+from tests.values import shape_at
 
 pytestmark = pytest.mark.gpu
 
-SPECS = catalog.routes_on("cuda", "inv")
-DIRECT = [name for name in SPECS if name not in catalog.PREFERENCES]
+SPECS = routes_of("inv", "cuda")
+DIRECT = [name for name in SPECS if name not in PREFERENCES]
 
 
 def cases(*shapes):
-    return [(name, n, batch) for name in DIRECT for n, batch in shapes if SPECS[name].limits.holds(n, batch)]
+    return [
+        (name, n, batch) for name in DIRECT for n, batch in shapes if shape_at(n, batch) in SPECS[name].limits
+    ]
 
 
 def call(name, matrices):
-    return routes.load(SPECS[name], routes.Setup()).call(matrices)
+    return routes.load(SPECS[name]).call(matrices)
 
 
 def skip_past_limits(name, n, batch, dtype):
@@ -31,10 +36,10 @@ def skip_past_limits(name, n, batch, dtype):
 
 
 def make(n, batch, dtype="float32", seed=0):
-    return inv.make_input(Problem("inv", dtype, n, batch), torch.device("cuda"), seed)
+    return reference("inv").make_input(Problem("inv", dtype, n, batch), torch.device("cuda"), seed)
 
 
-@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
     ("name", "n", "batch"),
     cases(
@@ -56,7 +61,17 @@ def test_the_answer_is_stocks_and_the_input_is_kept(name, n, batch, dtype):
     matrices = make(n, batch, dtype)
     before = matrices.clone()
     inverse, info = call(name, matrices)
-    assert inv.check(matrices, inverse, info) is None
+    assert (
+        why_wrong(
+            "inv",
+            [matrices],
+            (
+                inverse,
+                info,
+            ),
+        )
+        is None
+    )
     assert torch.equal(matrices, before)
     torch.testing.assert_close(inverse, torch.linalg.inv(matrices))
 
@@ -77,11 +92,11 @@ def test_views_and_nested_batches(name, n, batch):
         torch.testing.assert_close(got, tuple(expected), check_stride=True)
 
 
-@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("name", "n", "batch"), cases((3, 3), (4, 3), (24, 3), (32, 40), (48, 3), (130, 3)))
 def test_info_and_nan_are_stocks(name, n, batch, dtype):
     skip_past_limits(name, n, batch, dtype)
-    flawed = inv.awkward_inputs(make(n, batch, dtype))
+    flawed = reference("inv").awkward_inputs(make(n, batch, dtype))
     flawed["infinity"] = flawed["NaN"].masked_fill(flawed["NaN"].isnan(), math.inf)
     flawed["a zero column"] = flawed["a zero row"].mT
     for flaw, matrices in flawed.items():
@@ -119,7 +134,17 @@ def test_magma_survives_a_matrix_of_nan(name):
         (2**24,), 10**9, dtype=torch.int32, device="cuda"
     )  # wild pivots, in the memory that it will get
     inverse, info = call(name, matrices)
-    assert inv.check(matrices[:2], inverse[:2], info[:2]) is None
+    assert (
+        why_wrong(
+            "inv",
+            [matrices[:2]],
+            (
+                inverse[:2],
+                info[:2],
+            ),
+        )
+        is None
+    )
 
 
 @pytest.mark.parametrize(("name", "n", "batch"), cases((3, 8), (30, 8), (300, 8)))
@@ -132,16 +157,16 @@ def test_on_a_side_stream_with_tf32_allowed(name, n, batch):
             answer = call(name, matrices)
         finally:
             torch.backends.cuda.matmul.allow_tf32 = False
-        assert inv.check(matrices, *answer) is None
+        assert why_wrong("inv", [matrices], answer) is None
 
 
 def test_own_magma_stands_in_past_the_batched_solves_limit():
     from autotune.gpu import magma
 
-    route = routes.load(SPECS["magma"], routes.Setup(str(magma.inside_torch())))
+    route = routes.load(SPECS["magma"], str(magma.inside_torch()))
     for n in (32, 1025, 1300):
         matrices = make(n, 2)
-        assert inv.check(matrices, *route.call(matrices)) is None
+        assert why_wrong("inv", [matrices], route.call(matrices)) is None
     assert route.preference == "default"
 
 

@@ -3,18 +3,19 @@
 import pytest
 import torch
 
-from autotune import ops
 from autotune.ops import stock
-from autotune.routes.pytorch import FUNCTIONS
+from autotune.ops.checking import as_tuple, reference
+from autotune.ops.registry import OPS
 from tests.routes.inputs import arguments_for, problem
 
+PUBLIC_CALLS = {op: reference(op).stock for op in OPS}  # looked up here, where torch.compile does not trace
 SHAPES = [(5, 6), (3, 6), (24, 18), (130, 6)]
 
 
 def problems(spec, shapes=SHAPES, dtype="float32", upper=False):
     nrhs = 1 if spec.name == "cusolver_batched" else 3
     every = (problem(spec.op, n, batch, dtype, nrhs, upper) for n, batch in shapes)
-    return [p for p in every if not stock.installed().why_ineligible(spec.name, p, spec.device)]
+    return [p for p in every if not stock.installed().why_ineligible(spec, p)]
 
 
 def arguments(spec, dtype="float32", seed=1):
@@ -25,7 +26,7 @@ def arguments(spec, dtype="float32", seed=1):
 
 
 def call(spec, given):
-    return ops.as_tuple(FUNCTIONS[spec.op](*given))
+    return as_tuple(PUBLIC_CALLS[spec.op](*given))
 
 
 def changed(given, change):
@@ -33,7 +34,7 @@ def changed(given, change):
 
 
 def assert_same(got, expected, loosely=1, **options):
-    for one, other in zip(ops.as_tuple(got), ops.as_tuple(expected), strict=True):
+    for one, other in zip(as_tuple(got), as_tuple(expected), strict=True):
         digits = {torch.float32: 1e-4, torch.complex64: 1e-4, torch.int32: 0}.get(other.dtype, 1e-11)
         tolerance = digits * loosely
         torch.testing.assert_close(one, other, atol=tolerance, rtol=tolerance, **options)

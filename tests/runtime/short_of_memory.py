@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 import autotune
-from autotune.ops import catalog
+from autotune.core.names import CUDA
 from autotune.runtime import switch, tally
 from tests.routes.inputs import arguments_for
 from tests.runtime.calls import assert_same, call, problems
@@ -30,7 +30,7 @@ def leaving(free_mib):
 
 def main():
     warnings.simplefilter("ignore", autotune.AutotuneWarning)
-    specs = [spec for spec in DIRECT if spec.device == catalog.CUDA and problems(spec)]
+    specs = [spec for spec in DIRECT if spec.device == CUDA and problems(spec)]
     inputs = {spec: arguments_for(problems(spec)[-1], "cuda") for spec in specs}
     expected = {spec: call(spec, inputs[spec]) for spec in specs}
     torch.empty(64 << 20, dtype=torch.uint8, device="cuda")  # stays in torch's cache, for the results

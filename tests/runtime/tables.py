@@ -2,14 +2,17 @@
 
 import pytest
 
+from autotune.core.boxes import Box
 from autotune.core.measurements import Machine
-from autotune.core.problem import ANY, STATES, STOCK, Box, Span
-from autotune.core.table import Entry, Range, Rule, Table
-from autotune.ops import catalog
+from autotune.core.names import ANY, DTYPES, PREFERENCES, STATES, STOCK
+from autotune.core.spans import Span
+from autotune.core.table import Entry, Rule, Table
+from autotune.ops.registry import ROUTES
 from autotune.storage import table_file
+from tests.values import range_of
 
-DIRECT = [spec for spec in catalog.ROUTES if spec.name not in catalog.PREFERENCES]
-EVERYTHING = Range(Box(Span(1, 2**20), Span(1, 2**30)), 2**60, 2**80)
+DIRECT = [spec for spec in ROUTES if spec.name not in PREFERENCES]
+EVERYTHING = range_of(Span(1, 2**20), Span(1, 2**30), 2**60, 2**80)
 ON_CPU = {"cpu": "Made-up CPU"}
 
 
@@ -18,7 +21,7 @@ def forcing(op, route, fingerprint=ON_CPU, slow=None, covered=EVERYTHING, **mach
     rules = {state: (Rule(Box(), name),) for state, name in chosen.items()}
     entries = {
         (op, dtype): Entry(op, dtype, (*dict.fromkeys(chosen.values()),), STOCK, covered, rules, STOCK)
-        for dtype in catalog.DTYPES
+        for dtype in DTYPES
     }
     return Table("dispatch", entries, (Machine("made-up", fingerprint, **machine),))
 

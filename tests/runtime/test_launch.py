@@ -100,7 +100,7 @@ def test_without_a_summary_and_beside_the_users_own_sitecustomize(table, script,
         importlib.util.find_spec("torch")
         import torch
         torch.eye(2).inverse()
-        print(sitecustomize.MINE, "autotune.routes.cpu" in sys.modules)
+        print(sitecustomize.MINE, "autotune.ops.lu.routes.cpu" in sys.modules)
     """)
     paths = os.pathsep.join([str(tmp_path), *filter(None, sys.path)])
     result = seen([*COMMAND, "run", "--table", table, program], env=os.environ | {"PYTHONPATH": paths})

@@ -11,8 +11,11 @@ import pytest
 import torch
 
 import autotune
+from autotune.core.axes import UPPER
+from autotune.core.names import DTYPES, FUSED
 from autotune.gpu import states
-from autotune.ops import catalog, stock
+from autotune.ops import stock
+from autotune.ops.registry import OPS, timed_route
 from tests.routes.inputs import arguments_for, problem
 from tests.runtime.calls import arguments, assert_same, call, changed, problems
 from tests.runtime.tables import each_route, for_spec, forcing, saved
@@ -36,7 +39,7 @@ def flaws(n):
 
 
 @on_gpu()
-@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_nan_infinity_and_zeros(spec, dtype, both):
     shapes = [
         (1, 1),
@@ -57,10 +60,10 @@ def test_nan_infinity_and_zeros(spec, dtype, both):
         spec.op in ("inv", "lu_factor")
     )
     shapes += [(8, 1), (32, 1), (63, 1), (64, 1), (100, 1), (170, 1), (240, 1), (240, 2)] * (
-        spec.library == catalog.FUSED
+        spec.library == FUSED
     )
     differences = []
-    for upper in {False, catalog.OPS[spec.op].has_upper}:
+    for upper in {False, UPPER in OPS[spec.op].axes}:
         for shape in problems(spec, shapes, dtype, upper):
             sound, cases = arguments_for(shape, "cuda"), []
             for edits in flaws(shape.n):
@@ -108,7 +111,7 @@ def test_huge_finite_matrices_are_inverted(spec, both):
 
 
 @on_gpu(lambda spec: spec.op == "inv")
-@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_rolled_permutation_and_badly_scaled_matrices(spec, dtype, both):
     torch.manual_seed(0)
     for shape in problems(
@@ -160,12 +163,12 @@ def test_no_wait_where_stock_has_none(spec):
                 assert not waits(lambda given=given: call(spec, given)), shape
 
 
-@pytest.mark.parametrize("op", catalog.OPS)
+@pytest.mark.parametrize("op", OPS)
 def test_stock_waits_where_it_is_said_to(op):
     for n, batch in ((8, 1), (16, 17), (17, 16), (17, 17), (128, 16), (129, 2)):
         shape = problem(op, n, batch)
         given = arguments_for(shape, "cuda")
-        waited = waits(lambda given=given: call(catalog.find(op, "stock"), given))
+        waited = waits(lambda given=given: call(timed_route(op, "stock"), given))
         assert stock.installed().waits(shape) <= waited <= stock.installed().may_wait(shape), shape
 
 
@@ -284,7 +287,7 @@ def test_a_script_may_fork_after_enable_and_a_thread_may_come_first(own_table):
         matrices, answers = 2 * torch.eye(3, device="cuda"), []
         thread = threading.Thread(target=lambda: answers.append(torch.linalg.inv(matrices)))
         thread.start(), thread.join()
-        assert answers[0].sum() == 1.5 and "autotune.routes.cublas" in sys.modules
+        assert answers[0].sum() == 1.5 and "autotune.ops.lu.routes.cublas" in sys.modules
     """
     assert "CUDA" not in in_new_process(code, own_table("cublas_matinv")).stderr
 

@@ -4,8 +4,9 @@ import pytest
 import torch
 
 import autotune
-from autotune import ops
-from autotune.ops import catalog, stock
+from autotune.core.names import DTYPES, FUSED
+from autotune.ops import stock
+from autotune.ops.checking import as_tuple
 from tests.runtime.calls import assert_same
 from tests.runtime.tables import each_route, for_spec
 
@@ -21,28 +22,28 @@ NAMES = {
 }
 
 
-def as_a_program_gets_it(build, route, problem, device):
+def as_a_program_gets_it(build, spec, problem):
     """The samples are small, so the limits that only keep a route to where it pays are lifted."""
-    spec = catalog.routes_on(device, problem.op)[route]
+    route, device = spec.name, spec.device
     if route == "cusolver_batched" and problem not in spec.limits:
         return "it cannot"
     if route == "cublas_matinv" and problem.n > 32:  # below, only ill-conditioned input rules it out
         return "it cannot"
-    if spec.library == catalog.FUSED and problem.n > spec.limits_for(problem.dtype).n.high:
+    if spec.library == FUSED and problem.n > spec.limits_for(problem.dtype).n.high:
         return "it cannot"
     return build.answers_otherwise(spec, problem) if problem.op == "lu_factor" and device == "cuda" else None
 
 
 def result_and_gradients(info, sample):
     given = (sample.input, *sample.args)
-    results = ops.as_tuple(info(*given, **sample.kwargs))
+    results = as_tuple(info(*given, **sample.kwargs))
     leaves = [value for value in given if isinstance(value, torch.Tensor) and value.requires_grad]
     weights = torch.arange(results[0].numel(), device=results[0].device).view(results[0].shape).sin()
     return results, torch.autograd.grad(results[0], leaves, weights.to(results[0].dtype))
 
 
 @each_route()
-@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_results_and_gradients_are_stocks(spec, dtype, outcomes, monkeypatch):
     from torch.testing._internal.common_methods_invocations import op_db
 

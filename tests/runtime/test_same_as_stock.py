@@ -9,7 +9,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import autotune
-from autotune.ops import catalog
+from autotune.core.axes import NRHS
+from autotune.core.names import DTYPES
+from autotune.ops.registry import OPS
 from tests.routes.inputs import arguments_for
 from tests.runtime.calls import arguments, assert_same, call, changed, problems
 from tests.runtime.tables import each_route, for_spec
@@ -29,7 +31,7 @@ VIEWS = {
 
 
 @each_route()
-@pytest.mark.parametrize("dtype", catalog.DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_values_and_strides_for_every_view_with_the_input_kept(spec, dtype, both):
     for view in VIEWS.values():
         given = changed(arguments(spec, dtype), view)
@@ -49,7 +51,7 @@ def test_single_matrices_sizes_of_one_and_both_factors(spec, both):
                 assert_same(*both(lambda viewed=viewed: call(spec, viewed)), check_stride=True)
 
 
-@each_route(lambda spec: catalog.OPS[spec.op].has_nrhs)
+@each_route(lambda spec: NRHS in OPS[spec.op].axes)
 def test_broadcasting(spec, both):
     given = arguments(spec)
     sides = 2 if spec.op == "lu_solve" else 0
@@ -74,7 +76,7 @@ def test_empty_and_wrong_calls_are_left_to_stock(spec, both):
     wrong = [changed(given, lambda x: x.long()), changed(given, lambda x: x[0, 0])]
     if spec.op != "lu_factor":
         wrong.append(changed(given, lambda x: x[:, 1:]))
-    if catalog.OPS[spec.op].has_nrhs:
+    if NRHS in OPS[spec.op].axes:
         wrong += [[given[0].double(), *given[1:]], [given[0][:4], *given[1:]]]
     for each in wrong:
         got, expected = both(lambda each=each: outcome(lambda: call(spec, each)), rerouted=False)

@@ -9,21 +9,23 @@ import pytest
 import torch
 
 import autotune
-from autotune import AutotuneWarning, routes
-from autotune.core.problem import Box, Problem, Span
-from autotune.core.table import Range
+from autotune import AutotuneWarning
+from autotune.core.problem import Problem
+from autotune.core.spans import Span
 from autotune.errors import CapturingError, PastLimitError
 from autotune.gpu import states
-from autotune.ops import catalog
-from autotune.routes import Route, cpu
-from autotune.runtime import backends, dispatcher, router, selection, switch, tally
-from autotune.runtime.calls import OVERLOADS
+from autotune.ops.lu.routes import cpu
+from autotune.ops.registry import OPS, timed_route
+from autotune.ops.running import routes
+from autotune.ops.running.routes import Route
+from autotune.runtime import attempts, backends, dispatcher, router, selection, switch, tally
 from autotune.runtime.choices import Chooser
 from tests.routes.inputs import arguments
 from tests.runtime.tables import forcing
+from tests.values import range_of
 
 TABLE = forcing("inv", "lapack_solve")
-SMALL = Range(Box(Span(2, 3), Span(1, 100)), 10**6, 10**6)
+SMALL = range_of(Span(2, 3), Span(1, 100), 10**6, 10**6)
 MATRICES = 2 * torch.eye(3).repeat(4, 1, 1)
 
 
@@ -32,7 +34,7 @@ def invert(matrices=MATRICES):
 
 
 def registered():
-    return [torch._C._dispatch_dump(f"aten::{overload.name}") for overload in OVERLOADS.values()]
+    return [torch._C._dispatch_dump(f"aten::{op.aten}") for op in OPS.values()]
 
 
 @pytest.mark.filterwarnings("error")
@@ -98,7 +100,7 @@ def test_calls_that_are_passed_on_have_their_reasons(outcomes):
 @pytest.fixture
 def clock(monkeypatch):
     now = [100.0]
-    monkeypatch.setattr(router, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(attempts, "time", SimpleNamespace(monotonic=lambda: now[0]))
     return now
 
 
@@ -202,7 +204,7 @@ def test_each_device_gets_its_own_cards_table_or_none():
     with pytest.warns(AutotuneWarning, match="GPU 2 stays on stock.*this one is C") as caught:
         choices = [chooser.choose(Problem("inv", "float32", 4, 4), index) for index in (0, 1, 2, 2)]
     assert [choice.line.route for choice in choices] == ["cublas_getri", "fused_thread", "", ""]
-    assert (len(caught), choices[1].runner.index) == (1, 1)
+    assert (len(caught), choices[1].target.index) == (1, 1)
 
 
 def test_a_route_runs_with_its_tensors_device_current(monkeypatch):
@@ -243,20 +245,20 @@ def test_remembered_choices_are_bounded(monkeypatch, outcomes):
     with autotune.enable(TABLE):
         for n in (1, 2, 3, 4, 5, 1):
             invert(2 * torch.eye(n))
-        assert len(switch.process.rerouting.routers["cpu"]._choices["inv"]) <= 2
+        assert len(switch.process.rerouting.devices["cpu"].routers["inv"]._choices) <= 2
     assert outcomes() == {"lapack_solve": 6}
 
 
-@pytest.mark.parametrize("op", catalog.OPS)
+@pytest.mark.parametrize("op", OPS)
 def test_both_ways_to_stock_give_its_answer(op):
-    given, name = arguments(op), OVERLOADS[op].name
-    expected = routes.load(catalog.find(op, "stock"), routes.Setup()).call(*given)
+    given, name = arguments(op), OPS[op].aten
+    expected = routes.load(timed_route(op, "stock")).call(*given)
     given = [value for value in given if value is not False]
-    for way in (dispatcher.present_kernel(name, "CPU"), dispatcher.stock_without_gil(name)):
+    for way in (dispatcher.stock_holding_gil(name, "CPU"), dispatcher.stock_releasing_gil(name)):
         torch.testing.assert_close(way(*given), expected, atol=0, rtol=0, check_stride=True)
 
 
-def test_a_call_that_no_table_has_a_route_for_takes_the_short_way(monkeypatch):
+def test_a_call_that_no_table_has_a_route_for_takes_the_fast_path(monkeypatch):
     only_double = replace(
         TABLE, entries={("inv", "float64"): replace(TABLE.entries["inv", "float64"], range=SMALL)}
     )
@@ -270,16 +272,16 @@ def test_a_call_that_no_table_has_a_route_for_takes_the_short_way(monkeypatch):
             invert(matrices)
         with pytest.raises(torch.linalg.LinAlgError):
             torch.linalg.inv_ex(torch.zeros(5, 5), check_errors=True)
-        assert list(switch.process.rerouting.routers["cpu"]._short_ways["inv"]) == [
+        assert list(switch.process.rerouting.devices["cpu"].routers["inv"]._fast_paths) == [
             ((4, 3, 3), torch.float32),
             ((5, 5), torch.float32),
         ]
     assert [matrices.dtype for matrices in taken] == [torch.float64] * 2
 
 
-def test_errors_come_through_the_quick_way_unchanged():
+def test_errors_come_through_stock_holding_the_gil_unchanged():
     errors = []
-    for way in (torch.linalg.inv_ex, dispatcher.present_kernel("linalg_inv_ex", "CPU")):
+    for way in (torch.linalg.inv_ex, dispatcher.stock_holding_gil("linalg_inv_ex", "CPU")):
         for matrices, options in ((MATRICES.long(), {}), (0 * MATRICES, {"check_errors": True})):
             with pytest.raises(RuntimeError) as caught:
                 way(matrices, **options)
@@ -304,7 +306,7 @@ def test_without_a_gpu_it_says_so_once():
         assert autotune.cure() is False
 
 
-def test_a_specialised_route_takes_the_short_way_while_it_may(monkeypatch, outcomes):
+def test_a_specialised_route_takes_the_fast_path_while_it_may(monkeypatch, outcomes):
     ways, ready, failing = [], [True], []
 
     def short(matrices):

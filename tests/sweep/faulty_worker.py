@@ -6,7 +6,8 @@ import signal
 
 import torch
 
-from autotune.routes import Route, cpu
+from autotune.ops.lu.routes import cpu
+from autotune.ops.running.routes import Route
 
 
 def crashes_at_5(matrices):

@@ -148,7 +148,10 @@ def test_all_gpus_give_a_folder_a_kind_and_a_joint_table_and_enable_takes_the_ki
     for cell in fit.run.cells:
         used[fit.run.machine_names()[cell.machine]].add(cell.card)
     assert used == {"A": {"GPU 0", "GPU 1"}, "B": {"GPU 2"}}
-    assert [path.parent for path in run_folder.latest_tables()] == [*run_folder.kinds_in(folder), folder]
+    assert [path.parent for path in run_folder.latest_tables()] == [
+        *run_folder.machine_folders(folder),
+        folder,
+    ]
 
 
 def test_a_card_that_cuda_does_not_show_is_refused(cards, tmp_path):

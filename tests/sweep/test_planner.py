@@ -4,10 +4,12 @@ import pytest
 
 from autotune.analysis.effect import Sentinels
 from autotune.analysis.options import FitOptions
+from autotune.core.axes import NRHS, UPPER
+from autotune.core.names import PREFERENCES, REAL_DTYPES
 from autotune.core.table import Range
 from autotune.errors import UsageError
 from autotune.fit.tables import fit
-from autotune.ops import catalog
+from autotune.ops.registry import routes_of, timed_route
 from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
 from autotune.report import handles
@@ -26,9 +28,9 @@ def test_the_default_range_is_covered_and_not_passed(simulated_run):
 
 
 def test_no_route_is_timed_past_its_limits(simulated_run):
-    specs = catalog.routes_on("cuda", "inv")
+    specs = routes_of("inv", "cuda")
     assert {cell.route for cell in simulated_run.cells} == set(specs)
-    assert all(specs[cell.route].limits.holds(*cell.problem.shape) for cell in simulated_run.cells)
+    assert all(cell.problem in specs[cell.route].limits for cell in simulated_run.cells)
 
 
 def test_named_histories_time_only_the_preferences_on_sentinels(simulated_run):
@@ -41,7 +43,7 @@ def test_named_histories_time_only_the_preferences_on_sentinels(simulated_run):
         "threads",
         "allocated",
     }
-    assert {(cell.route, cell.use) for cell in named} == {(r, "sentinel") for r in catalog.PREFERENCES}
+    assert {(cell.route, cell.use) for cell in named} == {(r, "sentinel") for r in PREFERENCES}
 
 
 def test_only_routes_that_feel_the_state_are_timed_in_both(simulated_run):
@@ -77,7 +79,7 @@ def test_the_budget_is_kept_and_the_table_is_whole(tmp_path, budget):
     run = made_up.sweep(tmp_path, runner, budget_s=budget)
     assert runner.now <= budget - Plan(budget_s=budget).fit_reserve_s
     assert measurements_file.read(tmp_path).cells == run.cells
-    for dtype in catalog.REAL_DTYPES:
+    for dtype in REAL_DTYPES:
         assert str(Range.of(p for p in problems(run, "fit") if p.dtype == dtype).box.n) == "2–2048"
     assert (len({cell.history for cell in run.cells if not cell.pinned}) < 9) == (budget < 300)
 
@@ -122,7 +124,7 @@ def test_histories_get_the_same_grid_and_no_direct_route(tmp_path):
         [c for c in run.cells if c.history == h and c.use == "fit"] for h in ("fresh", "threads")
     )
     assert {cell.problem for cell in fresh} == {cell.problem for cell in threads}
-    assert {cell.route for cell in fresh + threads} == set(catalog.PREFERENCES)
+    assert {cell.route for cell in fresh + threads} == set(PREFERENCES)
     tables = fit(run, FitOptions()).tables
     assert [tables["thresholds"].choose("inv", "float32", 96, 32, s) for s in ("fast", "slow")] == [
         "magma",
@@ -139,11 +141,11 @@ def test_a_shape_past_the_limit_is_refused(tmp_path):
 def test_a_wide_sweep_covers_nrhs_both_factors_and_large_lu(wide_fit):
     run = wide_fit.run
     covered = {op: Range.of(p for p in problems(run, "fit") if p.op == op).box for op in made_up.WIDE_OPS}
-    assert (str(covered["lu_factor"].n), str(covered["lu_solve"].nrhs)) == ("2–8192", "1–2048")
-    assert {p.upper for p in problems(run, "score") if p.op == "cholesky"} == {False, True}
-    assert {p.nrhs == p.n for p in problems(run, "score") if p.op == "lu_solve"} == {False, True}
+    assert (str(covered["lu_factor"].n), str(covered["lu_solve"].span(NRHS))) == ("2–8192", "1–2048")
+    assert {p.get(UPPER) for p in problems(run, "score") if p.op == "cholesky"} == {False, True}
+    assert {p.get(NRHS) == p.n for p in problems(run, "score") if p.op == "lu_solve"} == {False, True}
     assert not problems(run, "score") & problems(run, "fit")
-    assert all(catalog.find(c.problem.op, c.route).is_worth_timing(c.problem) for c in run.cells)
+    assert all(timed_route(c.problem.op, c.route).is_worth_timing(c.problem) for c in run.cells)
 
 
 def test_only_ops_that_feel_the_state_are_timed_in_both(wide_fit):
@@ -156,13 +158,11 @@ def test_given_nrhs_and_the_routes_of_pytorch_are_kept_to(tmp_path):
     run = made_up.sweep(
         tmp_path, ops=("lu_solve",), sizes=(8, 100), batches=(4,), nrhs=(3, 0), routes=("pytorch",)
     )
-    assert {(p.n, p.nrhs) for p in problems(run, "fit")} == {(8, 3), (8, 8), (100, 3), (100, 100)}
-    assert set(catalog.routes_on("cuda", "lu_solve")) - {cell.route for cell in run.cells} == {
-        "magma_kept_queue"
-    }
+    assert {(p.n, p.get(NRHS)) for p in problems(run, "fit")} == {(8, 3), (8, 8), (100, 3), (100, 100)}
+    assert set(routes_of("lu_solve", "cuda")) - {cell.route for cell in run.cells} == {"magma_kept_queue"}
     assert "--nrhs 3,n" in Plan(ops=("lu_solve",), nrhs=(3, 0)).flags()
 
 
 def test_solves_are_traced_only_where_magma_has_kernels_of_its_own():
     traced = Grid(Plan(ops=("lu_solve",))).traced()
-    assert {p.nrhs for p in traced if p.n == 1025} == {1, 1024}
+    assert {p.get(NRHS) for p in traced if p.n == 1025} == {1, 1024}

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from autotune import load_table
-from autotune.ops import catalog
+from autotune.ops.registry import routes_of
 from autotune.storage import measurements_file, run_folder
 from tests.commands import autotune, contents, doubled, is_alive, lines_in, running, wait_for
 
@@ -109,7 +109,7 @@ def test_a_run_that_loses_a_node_has_every_planned_cell_once(cluster, tmp_path):
     assert json.loads(said)["folder"] == str(tmp_path)
     assert "(raylet)" in errors
     cells = measurements_file.read(tmp_path).cells
-    planned = set(product(SIZES, BATCHES, catalog.routes_on("cpu", "inv")))
+    planned = set(product(SIZES, BATCHES, routes_of("inv", "cpu")))
     assert before < len(planned)
     assert sorted((*c.problem.shape, c.route) for c in cells if c.round == 0) == sorted(planned)
     assert {cell.status for cell in cells} <= {"ok", "dropped"}
@@ -128,14 +128,14 @@ def test_each_kind_gets_a_folder_and_all_a_joint_table_even_after_a_kill(cluster
     out = tmp_path / "run"
     words = "sweep", "--ray", address, "--cpu", *PLAN, "--out", out
     with running(*words) as process:
-        wait_for(lambda: sum(lines_in(kind) > 10 for kind in run_folder.kinds_in(out)) == 2)
+        wait_for(lambda: sum(lines_in(kind) > 10 for kind in run_folder.machine_folders(out)) == 2)
         process.send_signal(signal.SIGINT)
         errors = process.communicate()[1]
     assert (process.returncode, "Traceback" in errors, "Lost" in errors) == (130, False, False), errors
     assert len(json.loads(autotune("fit", out, "--out", out, "--json").stdout)["machines"]) == 2
-    before = sum(map(lines_in, run_folder.kinds_in(out)))
+    before = sum(map(lines_in, run_folder.machine_folders(out)))
     with running(*words):
-        wait_for(lambda: sum(map(lines_in, run_folder.kinds_in(out))) > before + 20)
+        wait_for(lambda: sum(map(lines_in, run_folder.machine_folders(out))) > before + 20)
         workers = [
             p
             for node in nodes
@@ -145,7 +145,7 @@ def test_each_kind_gets_a_folder_and_all_a_joint_table_even_after_a_kill(cluster
     assert workers
     wait_for(lambda: not any(map(is_alive, workers)))
     assert "What the joint rule costs each machine" in autotune(*words).stdout
-    kinds = run_folder.kinds_in(out)
+    kinds = run_folder.machine_folders(out)
     assert sorted(m.name for kind in kinds for m in load_table(kind).machines) == sorted(
         machine.name for machine in load_table(out).machines
     )

@@ -10,7 +10,7 @@ from autotune import pipeline
 from autotune.core.measurements import Trace
 from autotune.core.problem import Problem
 from autotune.errors import FileError, UsageError
-from autotune.ops import catalog
+from autotune.ops.registry import unknown_route
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
 from autotune.runners import live
@@ -122,7 +122,7 @@ def test_a_worker_that_dies_between_jobs_costs_no_cell():
 
 def test_a_hang_that_the_deadline_cuts_short_still_counts_against_the_plug_in():
     source = str(Path(__file__).with_name("faulty_routes.py"))
-    plan = Plan(device="cpu", plugged=(replace(catalog.plugged("hangs", "inv", "cpu"), source=source),))
+    plan = Plan(device="cpu", plugged=(replace(unknown_route("hangs", "inv", "cpu"), source=source),))
     sound, hung = (Job(Problem("inv", "float32", n, 3), ("stock", "hangs"), "fresh") for n in (4, 16))
     with closing(live.LiveRunner(plan, time.monotonic(), 1)) as runner:
         runner.run(sound, NO_HURRY)

@@ -7,19 +7,21 @@ import torch
 
 from autotune.analysis.options import FitOptions
 from autotune.core.measurements import NO_MAGMA, SENTINEL, Machine
+from autotune.core.names import MAGMA
 from autotune.fit.tables import fit
 from autotune.measure import magma_reach, survey
 from autotune.measure.bench import Bench
-from autotune.ops import catalog
+from autotune.ops.cholesky.routes import cpu
+from autotune.ops.registry import OPS, unknown_route
+from autotune.ops.running.routes import Route
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
-from autotune.routes import Route, cpu
 from autotune.runners.live import LiveRunner
 from tests import made_up
 from tests.routes.inputs import problem
 from tests.routes.test_accuracy import from_the_wrong_side
 
-ON_MAGMA = [spec.name for spec in Plan().specs() if spec.must_run == catalog.MAGMA]
+ON_MAGMA = [spec.name for spec in Plan().specs() if spec.must_run == MAGMA]
 
 
 @pytest.fixture
@@ -30,12 +32,12 @@ def surveyed():
 
 
 def test_our_own_routes_pass_on_this_pytorch(surveyed):
-    machine = surveyed(ops=tuple(catalog.OPS), dtypes=("float64", "complex64"))
+    machine = surveyed(ops=tuple(OPS), dtypes=("float64", "complex64"))
     assert (machine.unavailable, machine.notes) == ({}, ())
 
 
 def test_a_route_of_ours_that_is_inaccurate_on_hard_input_is_left_out(surveyed, monkeypatch):
-    monkeypatch.setattr(cpu, "cholesky_inverse_triangular", lambda setup: Route(from_the_wrong_side))
+    monkeypatch.setattr(cpu, "inverse", lambda setup: Route(from_the_wrong_side))
     ((label, why),) = surveyed(ops=("cholesky_inverse",)).unavailable.items()
     assert label == "lapack_triangular for cholesky_inverse"
     assert why.startswith("wrong: on kernel matrices") and "AX − I" in why
@@ -43,9 +45,7 @@ def test_a_route_of_ours_that_is_inaccurate_on_hard_input_is_left_out(surveyed, 
 
 def test_such_a_plug_in_stays_with_a_warning(surveyed, monkeypatch):
     monkeypatch.setattr("autotune.ops.plugins.function_of", lambda spec: from_the_wrong_side)
-    machine = surveyed(
-        ops=("cholesky_inverse",), plugged=(catalog.plugged("mine", "cholesky_inverse", "cpu"),)
-    )
+    machine = surveyed(ops=("cholesky_inverse",), plugged=(unknown_route("mine", "cholesky_inverse", "cpu"),))
     assert not machine.unavailable
     assert machine.notes[0].startswith("mine for cholesky_inverse is less accurate than stock")
 
@@ -97,7 +97,7 @@ def test_without_magma_a_plug_in_gets_the_histories_only_if_it_feels_the_state(s
     def time(shape, route, state, effect):
         return 100 * (slowdown if (route, state) == ("mine", "slow") else 1)
 
-    plugged = (catalog.plugged("mine", "inv", "cuda"),)
+    plugged = (unknown_route("mine", "inv", "cuda"),)
     run = made_up.sweep(tmp_path, WithoutMagma(time=time), budget_s=60, plugged=plugged)
     assert ("fresh" in {cell.history for cell in run.cells}) == (slowdown > 1)
 

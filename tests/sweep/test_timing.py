@@ -8,7 +8,7 @@ from autotune.measure.bench import Bench
 from autotune.measure.stopping import StoppingRule
 from autotune.measure.survey import untrue_labels
 from autotune.measure.timer import Timer
-from autotune.ops.catalog import RouteSpec
+from autotune.ops.route_spec import RouteSpec
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
 

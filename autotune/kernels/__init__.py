@@ -1,1 +1,0 @@
-"""The package's CUDA sources, and which build of them serves which problem."""

@@ -1,0 +1,45 @@
+"""Making an op's inputs, and judging a route's answers.
+
+Each op names a reference module. A route's arguments are the op's input tensors and then its options, in
+the declared order. As in torch, one tensor stands alone and several come as a tuple. The module has:
+
+    stock(*arguments)                          PyTorch's own call
+    make_input(problem, device, seed)          well-conditioned arguments, to time
+    check(*arguments, *results)                what is wrong with the values, or None
+    input_from(matrices, problem)              arguments made from these ill-conditioned matrices, on the CPU
+    residuals(matrices, *arguments, *results)  by name, LAPACK's scaled residuals for each matrix
+    awkward_inputs(*arguments)                 only with an `info`: arguments on which that must be stock's
+
+Neither `make_input` nor `check` may call cuSOLVER, which would add a handle.
+"""
+
+import functools
+import importlib
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from autotune.core.problem import Problem
+from autotune.ops.checking import checks
+from autotune.ops.registry import OPS
+
+
+@functools.cache
+def reference(op: str) -> ModuleType:
+    return importlib.import_module(OPS[op].reference)
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    return tuple(values) if isinstance(values, tuple) else (values,)
+
+
+def make_input(problem: Problem, device: torch.device, seed: int) -> tuple[Any, ...]:
+    return as_tuple(reference(problem.op).make_input(problem, device, seed))
+
+
+def why_wrong(op: str, arguments: Sequence[Any], answer: Any) -> str | None:
+    """What is wrong with an answer to these arguments, or None."""
+    results = as_tuple(answer)
+    return checks.layout(OPS[op], arguments, results) or reference(op).check(*arguments, *results)

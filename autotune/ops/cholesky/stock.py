@@ -1,0 +1,39 @@
+"""Where stock PyTorch waits in the Cholesky ops, and where another route would treat NaN otherwise."""
+
+from __future__ import annotations
+
+from autotune.core.axes import UPPER
+from autotune.core.names import FUSED, REAL_DTYPES
+from autotune.core.problem import Problem
+from autotune.ops.releases import StockBehaviour, TorchBuild
+from autotune.ops.route_spec import RouteSpec
+
+CUSOLVER_BATCHED = "cusolver_batched"
+_ON_NAN = "treats NaN or infinity otherwise than stock"
+
+
+class Factoring(StockBehaviour):
+    def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
+        return {False}
+
+    def difference(self, build: TorchBuild, spec: RouteSpec, problem: Problem) -> str | None:
+        if problem.batch > 1:
+            return None
+        if spec.name == CUSOLVER_BATCHED:
+            return _ON_NAN
+        # From one whole panel on, cuSOLVER's info depends on where its panels end.
+        panel = 32 if problem.dtype == "complex128" else 64
+        if spec.library == FUSED and not problem.get(UPPER) and problem.n >= panel:
+            return "treats infinity otherwise than stock"
+        return None
+
+
+class Solving(StockBehaviour):
+    """The inverse too, which stock solves for."""
+
+    def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
+        could = build.has_magma and problem.batch > 1
+        return {could and release.solves_cholesky_in_magma for release in build.releases}
+
+    def difference(self, build: TorchBuild, spec: RouteSpec, problem: Problem) -> str | None:
+        return _ON_NAN if spec.name == CUSOLVER_BATCHED and problem.dtype not in REAL_DTYPES else None

@@ -1,0 +1,91 @@
+"""The routes that many ops have, as parts for a declaration."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from autotune.core.boxes import Box
+from autotune.core.names import CPU, CUSOLVER, FUSED, MAGMA, STOCK
+from autotune.core.spans import Span
+from autotune.ops.route_spec import RouteSpec
+
+_RUNNING = "autotune.ops.running"
+
+CUSOLVER_LOOP, MAGMA_BATCHED = "cusolver_loop", "magma_batched"
+WORTH_STREAMS = Box(Span(64), Span(2, 64))  # where a loop gains by spreading over several streams
+
+CPU_STOCK = RouteSpec(STOCK, f"{_RUNNING}.pytorch:stock", device=CPU, in_pytorch=True)
+CPU_LOOP = RouteSpec("lapack_loop", f"{_RUNNING}.cpu:loop", Box(batch=Span(1, 8)), device=CPU)
+
+
+def preferences(
+    *,
+    stock_runs_magma: bool = True,
+    too_slow_on_cusolver: tuple[Box, ...] = (),
+    too_slow_on_magma: tuple[Box, ...] = (),
+) -> list[RouteSpec]:
+    """PyTorch's own call on a GPU: as it is, and with each of the two libraries preferred."""
+    route = partial(RouteSpec, in_pytorch=True)
+    return [
+        route(STOCK, f"{_RUNNING}.pytorch:stock", waits=stock_runs_magma, feels_state=stock_runs_magma),
+        route(
+            CUSOLVER,
+            f"{_RUNNING}.pytorch:prefer_cusolver",
+            needs_preference=True,
+            too_slow_to_time=too_slow_on_cusolver,
+        ),
+        route(
+            MAGMA,
+            f"{_RUNNING}.pytorch:prefer_magma",
+            waits=True,
+            needs_preference=True,
+            feels_state=True,
+            must_run=MAGMA,
+            too_slow_to_time=too_slow_on_magma,
+        ),
+    ]
+
+
+class Family:
+    """Makes the specs of the routes in one family's `routes` folder, which has a file for each library."""
+
+    def __init__(self, package: str) -> None:
+        self._package = package
+
+    def route(self, name: str, factory: str, limits: Box | None = None, **facts: Any) -> RouteSpec:
+        """`factory` is "file:function"."""
+        return RouteSpec(name, f"{self._package}.routes.{factory}", limits or Box(), **facts)
+
+    def on(
+        self, library: str, name: str, function: str, limits: Box | None = None, **facts: Any
+    ) -> RouteSpec:
+        if library == MAGMA:
+            facts |= {"waits": True, "must_run": MAGMA}
+        return self.route(name, f"{library}:{function}", limits, library=library, **facts)
+
+    def cusolver_loop(self, function: str, largest_batch: int = 32) -> RouteSpec:
+        limits, many_small = Box(batch=Span(1, largest_batch)), Box(Span(1, 128), Span(17))
+        return self.on(
+            CUSOLVER, CUSOLVER_LOOP, function, limits, in_pytorch=True, too_slow_to_time=(many_small,)
+        )
+
+    def magma_batched(self, function: str, limits: Box | None = None) -> list[RouteSpec]:
+        """With a new queue for each call, as in PyTorch, and on a queue that is kept."""
+        return [
+            self.on(MAGMA, MAGMA_BATCHED, function, limits, feels_state=True, in_pytorch=True),
+            self.on(MAGMA, "magma_kept_queue", f"{function}_on_kept_queue", limits),
+        ]
+
+    def fused(self, function: str) -> list[RouteSpec]:
+        """The package's own kernels. Wider numbers fill the registers and the shared memory sooner."""
+
+        def for_team(team: str, sizes: Span, **largest: int) -> RouteSpec:
+            by_dtype = tuple((dtype, Box(Span(1, n))) for dtype, n in largest.items())
+            return self.on(FUSED, f"{FUSED}_{team}", function, Box(sizes), limits_by_dtype=by_dtype)
+
+        return [
+            for_team("thread", Span(1, 8), complex128=6),
+            for_team("warp", Span(3, 32)),
+            for_team("block", Span(17, 240), float64=176, complex64=176, complex128=112),
+        ]

@@ -1,0 +1,160 @@
+"""An op, as all that the rest of the package needs to know of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+
+from autotune.core.axes import Axis, N, Option, Size, Value, in_order
+from autotune.core.problem import Problem
+from autotune.ops.releases import StockBehaviour
+from autotune.ops.route_spec import RouteSpec
+
+Dimension = Size | Callable[[Problem], int]  # only an output's may be a function
+
+
+@dataclass(frozen=True)
+class Operand:
+    """One tensor that an op takes or returns. It has the batch's dimensions, and then these."""
+
+    dimensions: tuple[Dimension, ...]
+    dtype: str | None = None  # by default the problem's
+    column_major: bool = False  # as PyTorch returns it, or as a plug-in is given it
+
+    @property
+    def is_matrix(self) -> bool:
+        return len(self.dimensions) == 2
+
+    def shape_for(self, problem: Problem) -> tuple[int, ...]:
+        return tuple(
+            each.code(problem) if isinstance(each, Size) else each(problem) for each in self.dimensions
+        )
+
+
+def row_major(rows: Dimension, columns: Dimension) -> Operand:
+    return Operand((rows, columns))
+
+
+def column_major(rows: Dimension, columns: Dimension) -> Operand:
+    return Operand((rows, columns), column_major=True)
+
+
+INFO = Operand((), "int32")  # for each matrix 0, or where its factorisation failed
+
+
+@dataclass(frozen=True)
+class FusedKernels:
+    """The CUDA sources of an op's one-launch kernels (docs/kernels.md)."""
+
+    macro: str  # the value of OP in them
+    for_a_thread: Path
+    for_a_team: Path
+
+
+@dataclass(frozen=True)
+class HiddenWait:
+    """A public function that runs the op and then waits, to look at `info` on the host."""
+
+    function: str  # under `torch`
+    looks_for: str
+
+
+@dataclass(frozen=True)
+class KnownRule:
+    """A hand-made choice between routes, which the report scores beside ours."""
+
+    name: str
+    explanation: str
+    routes: tuple[str, ...]
+    route_for: Callable[[Problem], str]
+
+
+@dataclass(frozen=True)
+class UpstreamRule(KnownRule):
+    """One that is in PyTorch. Ours is then also fitted over just its routes."""
+
+    between: str  # the routes, in words
+    decides_on_main: Callable[[Problem], bool]
+
+
+@dataclass(frozen=True)
+class UntimedArgument:
+    """An argument of the exported C++ function. No sweep varies it, so for other values the answer is stock."""
+
+    name: str
+    type: str
+    is_untimed: str  # a C++ test
+    as_timed: str  # a C++ value
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    aten: str  # the functional operator that a table takes over
+    inputs: Mapping[str, Operand]  # the operator's first arguments, of which one or two are matrices
+    outputs: Mapping[str, Operand]
+    reference: str  # the module with its inputs, stock's call and its checks (see `ops.checking`)
+    routes: Sequence[RouteSpec]
+    # Named as the operator's arguments. A call stays on stock unless all others are at their defaults.
+    options: tuple[Option, ...] = ()
+    is_positive_definite: bool = False  # what its matrices must be
+
+    # What stock does, and what it takes for another route to do the same.
+    stock: StockBehaviour = field(default_factory=StockBehaviour)
+    repair: str | None = None  # "module:function"; it wraps a library's route for a program
+    hidden_wait: HiddenWait | None = None
+    magma_routine: str | None = None  # what the MAGMA preference must have to mean anything
+    shape_on_magma: tuple[int, int] | None = None  # an n and a batch at which stock has run MAGMA
+    fused: FusedKernels | None = None
+
+    # For a default GPU sweep.
+    largest_n: int = 2048
+    longest_shapes: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # n and batch, by dtype
+
+    # For the report and for a patch to PyTorch.
+    known_rules: tuple[KnownRule, ...] = ()
+    upstream_rule: UpstreamRule | None = None
+    patch_through: tuple[str, ...] = ()  # the ops in which PyTorch chooses, if it does not in this one
+    untimed_arguments: tuple[UntimedArgument, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "routes", tuple(replace(spec, op=self.name) for spec in self.routes))
+        is_matrix = [operand.is_matrix for operand in self.inputs.values()]
+        if not is_matrix[0] or sum(is_matrix) > 2:  # the router tells calls apart by these two shapes
+            raise ValueError(f"{self.name} must take a matrix first, and at most one more")
+
+    @cached_property
+    def sizes(self) -> tuple[Size, ...]:
+        """Beyond n and batch."""
+        named = {each for operand in self.inputs.values() for each in operand.dimensions} - {N}
+        return tuple(sorted((each for each in named if isinstance(each, Size)), key=lambda size: size.order))
+
+    @cached_property
+    def axes(self) -> tuple[Axis, ...]:
+        """Beyond n and batch."""
+        return in_order((*self.sizes, *self.options))
+
+    @cached_property
+    def settings(self) -> list[dict[Option, Value]]:
+        """Every combination of its options' values, the defaults first."""
+        return [
+            dict(zip(self.options, values, strict=True))
+            for values in product(*(o.values for o in self.options))
+        ]
+
+    @cached_property
+    def info_at(self) -> int | None:
+        """Among the outputs."""
+        return next((index for index, operand in enumerate(self.outputs.values()) if operand == INFO), None)
+
+    def problem(self, dtype: str, n: int, batch: int, values: Mapping[Axis, Value] | None = None) -> Problem:
+        """Sizes are n and options have their defaults, unless `values` has them. It may have other axes too."""
+        defaults: dict[Axis, Value] = {
+            **dict.fromkeys(self.sizes, n),
+            **{option: option.values[0] for option in self.options},
+        }
+        given = values or {}
+        return Problem(self.name, dtype, n, batch, {a: given.get(a, value) for a, value in defaults.items()})

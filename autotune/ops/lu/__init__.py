@@ -1,0 +1,137 @@
+"""The inverse, the LU factorisation, and the solve that uses it."""
+
+from pathlib import Path
+
+from autotune.core.axes import NRHS, N
+from autotune.core.boxes import Box
+from autotune.core.names import CPU, CUBLAS, CUSOLVER, MAGMA
+from autotune.core.spans import Span
+from autotune.ops.common_routes import (
+    CPU_LOOP,
+    CPU_STOCK,
+    CUSOLVER_LOOP,
+    MAGMA_BATCHED,
+    WORTH_STREAMS,
+    Family,
+    preferences,
+)
+from autotune.ops.declaration import (
+    INFO,
+    FusedKernels,
+    HiddenWait,
+    Op,
+    Operand,
+    UntimedArgument,
+    column_major,
+    row_major,
+)
+from autotune.ops.lu import known_rules, stock
+from autotune.ops.lu.known_rules import CUBLAS_BATCHED
+
+KERNELS = Path(__file__).with_name("kernels")
+_family = Family(__name__)
+_PIVOTS = Operand((N,), "int32")
+# MAGMA's batched LU solve starts a thread for each right-hand side, and a block holds 1024.
+_MAGMA_INVERSE, _MAGMA_SOLVE = Box(Span(1, 1024)), Box(others={NRHS: Span(0, 1024)})
+
+INV = Op(
+    "inv",
+    aten="linalg_inv_ex",
+    inputs={"matrices": row_major(N, N)},
+    outputs={"inverse": column_major(N, N), "info": INFO},
+    reference=f"{__name__}.reference.inv",
+    routes=[
+        *preferences(),
+        # It takes n up to 32, but from n 4 it leaves a larger AX − I than stock on ill-conditioned matrices.
+        _family.on(CUBLAS, "cublas_matinv", "matinv", Box(Span(1, 3)), withdrawn=Box(Span(4))),
+        _family.on(CUBLAS, "cublas_getri", "getri", Box(Span(1, 384))),
+        _family.on(MAGMA, MAGMA_BATCHED, "new_queue", _MAGMA_INVERSE, feels_state=True),
+        _family.on(MAGMA, "magma_kept_queue", "kept_queue", _MAGMA_INVERSE),
+        _family.on(MAGMA, "magma_lu_torch_solve", "lu_torch_solve", Box(Span(33, 2048))),
+        _family.on(CUSOLVER, CUSOLVER_LOOP, "loop", Box(batch=Span(1, 8))),
+        _family.on(CUSOLVER, "cusolver_8_streams", "streams", WORTH_STREAMS),
+        _family.on(CUSOLVER, "streams_lu_torch_solve", "streams_lu_torch_solve", Box(Span(128), Span(2, 64))),
+        *_family.fused("inverse"),
+        CPU_STOCK,
+        _family.route("lapack_lu_solve", "cpu:lu_solve", device=CPU),
+        _family.route("lapack_solve", "cpu:solve", device=CPU),
+        _family.route("lapack_triangular", "cpu:triangular", device=CPU),
+    ],
+    stock=stock.INVERTING,
+    hidden_wait=HiddenWait("linalg.inv", looks_for="a singular matrix"),
+    magma_routine="getrf",
+    shape_on_magma=(96, 32),
+    fused=FusedKernels("kInv", KERNELS / "thread_inverse.cu", KERNELS / "fused_inverse.cu"),
+    # So that the range takes in a matrix for each pixel. Each is about 512 MiB, like the other largest inputs.
+    longest_shapes={
+        "float32": (3, 2**24),
+        "float64": (2, 2**24),
+        "complex64": (2, 2**24),
+        "complex128": (2, 2**23),
+    },
+    known_rules=(known_rules.OF_2021,),
+    patch_through=("lu_factor", "lu_solve"),
+)
+
+LU_FACTOR = Op(
+    "lu_factor",
+    aten="linalg_lu_factor_ex",
+    inputs={"matrices": row_major(N, N)},
+    outputs={"lu": column_major(N, N), "pivots": _PIVOTS, "info": INFO},
+    reference=f"{__name__}.reference.lu_factor",
+    routes=[
+        *preferences(too_slow_on_magma=(Box(Span(4097), Span(2, 4)),)),
+        _family.on(
+            CUBLAS,
+            CUBLAS_BATCHED,
+            "lu_factor",
+            Box(Span(1, 2048)),
+            in_pytorch=True,
+            # One block works on each matrix.
+            too_slow_to_time=(Box(Span(513), Span(1, 2)), Box(Span(1025), Span(1, 8))),
+        ),
+        _family.cusolver_loop("lu_factor_loop", largest_batch=128),
+        _family.on(CUSOLVER, "cusolver_8_streams", "lu_factor_streams", WORTH_STREAMS),
+        *_family.magma_batched("lu_factor", Box(Span(1, 2048))),
+        CPU_STOCK,
+        CPU_LOOP,
+    ],
+    stock=stock.FACTORING,
+    repair=f"{__name__}.routes.nonfinite:repaired_lu_factor",
+    magma_routine="getrf",
+    shape_on_magma=(96, 32),
+    largest_n=8192,
+    upstream_rule=known_rules.PR_185344,
+    untimed_arguments=(
+        UntimedArgument("m", "int64_t", is_untimed="m != n", as_timed="n"),
+        UntimedArgument("pivot", "bool", is_untimed="!pivot", as_timed="/*pivot=*/true"),
+    ),
+)
+
+LU_SOLVE = Op(
+    "lu_solve",
+    aten="linalg_lu_solve",
+    inputs={"lu": column_major(N, N), "pivots": _PIVOTS, "rhs": row_major(N, NRHS)},
+    outputs={"result": column_major(N, NRHS)},
+    reference=f"{__name__}.reference.lu_solve",
+    routes=[
+        *preferences(too_slow_on_magma=(Box(batch=Span(9), others={NRHS: Span(1025)}),)),
+        _family.on(CUBLAS, CUBLAS_BATCHED, "lu_solve", in_pytorch=True),
+        _family.cusolver_loop("lu_solve_loop"),
+        *_family.magma_batched("lu_solve", _MAGMA_SOLVE),
+        _family.route("triangular", "triangular:lu_solve", in_pytorch=True),
+        CPU_STOCK,
+        CPU_LOOP,
+        _family.route("lapack_triangular", "cpu:lu_solve_triangular", device=CPU),
+    ],
+    stock=stock.Solving(),
+    magma_routine="getrs",
+    untimed_arguments=(
+        UntimedArgument("transposed", "bool", is_untimed="transposed", as_timed="/*transposed=*/false"),
+    ),
+)
+
+OPS = (INV, LU_FACTOR, LU_SOLVE)
+
+# The call whose slowdown was first reported. Stock gives it to cuBLAS, so it makes no cuSOLVER handle.
+REPORTED_IN_2021 = INV.problem("float32", n=32, batch=4)

@@ -1,0 +1,53 @@
+"""Every op that the package has, and the look-up for their routes."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Iterable
+from functools import cache
+
+from autotune.core.axes import COMMON_AXES, Axis, in_order
+from autotune.core.names import CPU, CUDA, IN_PYTORCH, PLUGGED
+from autotune.ops.declaration import Op
+from autotune.ops.route_spec import RouteSpec
+
+_FAMILIES = ("autotune.ops.lu", "autotune.ops.cholesky")
+# Further modules with an OPS, for trying an op outside the package. Only the environment reaches every worker.
+MORE_FAMILIES = "AUTOTUNE_MORE_OPS"
+
+OPS: dict[str, Op] = {
+    op.name: op
+    for family in (*_FAMILIES, *os.environ.get(MORE_FAMILIES, "").split())
+    for op in importlib.import_module(family).OPS
+}
+ROUTES = tuple(
+    spec for device in (CUDA, CPU) for op in OPS.values() for spec in op.routes if spec.device == device
+)
+OWN_NAMES = frozenset({IN_PYTORCH, *(spec.name for spec in ROUTES)})  # no plug-in has one of these
+
+
+def stored_axes(op: str) -> tuple[Axis, ...]:
+    """Beyond n and batch, what a file may give for an op. A file may name any op."""
+    return _STORED_AXES.get(op, COMMON_AXES)
+
+
+_STORED_AXES = {name: in_order((*COMMON_AXES, *op.axes)) for name, op in OPS.items()}
+
+
+def routes_of(op: str, device: str, plugged: Iterable[RouteSpec] = ()) -> dict[str, RouteSpec]:
+    """By name: the package's own, and then those among these plug-ins."""
+    return {spec.name: spec for spec in (*ROUTES, *plugged) if spec.op == op and spec.device == device}
+
+
+def unknown_route(name: str, op: str, device: str = CUDA) -> RouteSpec:
+    """What must be assumed of a plug-in or a file's route. It may allocate, and so feel the state."""
+    return RouteSpec(
+        name, "autotune.ops.running.plugged:load", op=op, device=device, library=PLUGGED, feels_state=True
+    )
+
+
+@cache
+def timed_route(op: str, name: str) -> RouteSpec:
+    """For timings, which need not say their device, and whose plug-ins are not loaded."""
+    return (routes_of(op, CPU) | routes_of(op, CUDA)).get(name) or unknown_route(name, op)

@@ -1,0 +1,75 @@
+"""What differs between PyTorch's releases (docs/releases.md). Nothing else knows one from another."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from autotune.core.problem import Problem
+from autotune.ops.route_spec import RouteSpec
+
+OWN_LU = "pytorch"  # as a library's name: the batched LU kernels that PyTorch has from 2.15
+
+
+@dataclass(frozen=True)
+class Release:
+    inverts_by_transpose: bool = False  # `inv` factors the transpose of real, contiguous input
+    solves_cholesky_in_magma: bool = False
+    factors_in_magma: bool = False
+    has_lu_thresholds: bool = False  # those of pytorch/pytorch#185344
+    has_own_lu: bool = False
+
+
+_RELEASES = {
+    (2, 9): Release(inverts_by_transpose=True, solves_cholesky_in_magma=True, factors_in_magma=True),
+    (2, 10): Release(inverts_by_transpose=True, solves_cholesky_in_magma=True, factors_in_magma=True),
+    (2, 11): Release(solves_cholesky_in_magma=True, factors_in_magma=True),
+    (2, 12): Release(factors_in_magma=True),
+    (2, 13): Release(factors_in_magma=True, has_lu_thresholds=True),
+    (2, 14): Release(factors_in_magma=True, has_lu_thresholds=True),
+    (2, 15): Release(has_lu_thresholds=True, has_own_lu=True),
+    (2, 16): Release(has_lu_thresholds=True, has_own_lu=True),
+}
+
+
+def _possible_releases(version: str) -> list[Release]:
+    match = re.match(r"(\d{1,4})\.(\d{1,4})(\.0(?:a|\.dev))?", version)
+    number = (int(match[1]), int(match[2])) if match else None
+    if match and number in _RELEASES:
+        # A nightly or a source build lies somewhere between the last release and its own.
+        last = (number[0], number[1] - 1) if match[3] else number
+        return [_RELEASES[each] for each in (last, number) if each in _RELEASES]
+    if number and number < min(_RELEASES):  # it can be swept, though not rerouted
+        return [_RELEASES[min(_RELEASES)]]
+    return [release for release in _RELEASES.values() if not release.inverts_by_transpose]
+
+
+@dataclass(frozen=True)
+class TorchBuild:
+    """A build that is no known release may behave as any of several. A route must then suit them all."""
+
+    releases: tuple[Release, ...]
+    has_magma: bool
+
+    @classmethod
+    def of(cls, version: str, has_magma: bool = True) -> TorchBuild:
+        return cls(tuple(_possible_releases(version)), has_magma)
+
+
+class StockBehaviour:
+    """What unpatched PyTorch does in one op on a GPU, beyond giving the answer.
+
+    An op overrides what it knows. These are the cautious answers.
+    """
+
+    def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
+        """Whether it waits for the device: every answer that is possible on this build."""
+        return {False, True}
+
+    def difference(self, build: TorchBuild, spec: RouteSpec, problem: Problem) -> str | None:
+        """How one of the package's routes would answer otherwise, in a way that no repair can hide."""
+        return None
+
+    def loops_under_magma(self, build: TorchBuild, problem: Problem) -> bool:
+        """Whether, with MAGMA preferred, it takes one matrix at a time for minutes."""
+        return False

@@ -1,0 +1,59 @@
+"""What is known of a route without loading it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from autotune.core.boxes import Box
+from autotune.core.names import CUDA, PLUGGED, route_label
+from autotune.core.problem import Problem
+
+_ANYWHERE = Box()
+
+
+@dataclass(frozen=True)
+class RouteSpec:
+    name: str
+    factory: str  # "module:function"; the function takes a Setup and returns a Route
+    limits: Box = _ANYWHERE
+    op: str = ""  # the op's declaration fills it in
+    device: str = CUDA
+    library: str = ""  # whose kernels do the main work, where that does not depend on the problem
+    waits: bool = False  # for the device, on some shapes; such a route cannot be captured in a graph
+    needs_preference: bool = False
+    feels_state: bool = False
+    must_run: str | None = None  # the library whose kernels make this route's name true
+    in_pytorch: bool = False
+    too_slow_to_time: tuple[Box, ...] = ()  # it works there, but one call could use up a budget
+    limits_by_dtype: tuple[tuple[str, Box], ...] = ()  # in addition to `limits`
+    withdrawn: Box | None = None  # past its limits, where older runs have timings that no longer count
+    survives_capture: bool = True
+    source: str = ""  # the file or module of a plug-in
+
+    @property
+    def capturable(self) -> bool:
+        return self.survives_capture and not self.waits
+
+    @property
+    def is_own(self) -> bool:
+        """False for a plug-in, and for a route that only a timings file names."""
+        return self.library != PLUGGED
+
+    @property
+    def label(self) -> str:
+        return route_label(self.op, self.name)
+
+    def limits_for(self, dtype: str) -> Box:
+        return next((self.limits & box for own, box in self.limits_by_dtype if own == dtype), self.limits)
+
+    def takes(self, problem: Problem) -> bool:
+        return problem in self.limits_for(problem.dtype)
+
+    def is_too_slow_to_time(self, problem: Problem) -> bool:
+        return any(problem in box for box in self.too_slow_to_time)
+
+    def is_worth_timing(self, problem: Problem) -> bool:
+        return self.takes(problem) and not self.is_too_slow_to_time(problem)
+
+    def is_withdrawn(self, problem: Problem) -> bool:
+        return self.withdrawn is not None and problem in self.withdrawn

@@ -1,0 +1,1 @@
+"""Loading routes, and the parts of routes that several families share."""

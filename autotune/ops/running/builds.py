@@ -1,0 +1,70 @@
+"""The builds of the package's kernels. Each serves a range of n, so that few are ever compiled."""
+
+from __future__ import annotations
+
+import struct
+from pathlib import Path
+
+from autotune.core.names import CUDA
+from autotune.gpu.build import Build
+from autotune.ops.declaration import FusedKernels
+from autotune.ops.registry import OPS, routes_of
+
+HEADERS = Path(__file__).with_name("headers")
+KERNEL, BLOCK_SHAPE = "autotune_fused", "autotune_block"
+CALL = struct.Struct("3P4q3i4x")  # the struct Call in fused.cuh
+STAGING_KERNEL, STAGING = "autotune_stage", struct.Struct("14q")  # the struct Staging in staging.cuh
+
+_SCALARS = {
+    "float32": "float",
+    "float64": "double",
+    "complex64": "Complex<float>",
+    "complex128": "Complex<double>",
+}
+# By the largest n: the lanes of a group, and the groups of a team (tiles.cuh). See benchmarks/tiles.py.
+_TILES = {
+    "fused_warp": {8: (8, 1), 16: (16, 1), 24: (32, 1), 32: (32, 1)},
+    "fused_block": {
+        32: (32, 4),
+        48: (16, 4),
+        64: (32, 4),
+        96: (32, 4),
+        128: (32, 8),
+        160: (32, 8),
+        192: (32, 8),
+        240: (32, 8),
+    },
+}
+_TIGHT = 16, 16
+
+
+def _build(source: Path, dtype: str, *macros: str) -> Build:
+    return Build(source, (f"SCALAR={_SCALARS[dtype]}", *macros), HEADERS)
+
+
+def for_job(source: Path, job: str, dtype: str) -> Build:
+    """`job` is one of the functions in that source."""
+    return _build(source, dtype, f"JOB={job}")
+
+
+def _kernels_of(op: str) -> FusedKernels:
+    kernels = OPS[op].fused
+    if kernels is None:
+        raise ValueError(f"{op} declares no one-launch kernels")
+    return kernels
+
+
+def tiled(op: str, dtype: str, size: int, lanes: int, groups: int) -> Build:
+    kernels = _kernels_of(op)
+    macros = f"OP={kernels.macro}", f"SIZE={size}", f"LANES={lanes}", f"GROUPS={groups}"
+    return _build(kernels.for_a_team, dtype, *macros)
+
+
+def for_problem(route: str, op: str, dtype: str, n: int) -> Build:
+    if route not in _TILES:
+        kernels = _kernels_of(op)
+        return _build(kernels.for_a_thread, dtype, f"OP={kernels.macro}", f"SIZE={n}")
+    size = min(size for size in _TILES[route] if size >= n)
+    largest = routes_of(op, CUDA)[route].limits_for(dtype).n.nearest(size)
+    # Where the dtype ends a size early, there is no room for padding.
+    return tiled(op, dtype, largest, *(_TILES[route][size] if largest == size else _TIGHT))

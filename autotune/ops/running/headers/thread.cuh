@@ -1,0 +1,54 @@
+// A thread for each matrix of exactly SIZE rows, all of it in registers. A warp moves its matrices through
+// shared memory, so that its loads and stores are coalesced.
+#pragma once
+#include "fused.cuh"
+
+constexpr int N = SIZE, kElements = N * N;
+constexpr int kPitch = kElements | 1;  // odd, so that the lanes meet different banks
+constexpr int kTurns = divided_up(32, kElements * sizeof(T));  // the least matrices would keep too few loads in flight
+constexpr int kPerWarp = 32 * kTurns, kWarps = kElements * sizeof(T) > 128 ? 2 : 4;
+
+// The op's source defines it. It takes the matrix in `a`, writes the answer to `out` in column-major order,
+// and returns info.
+__device__ __forceinline__ int compute(const Call& call, T (&a)[N][N], T* out);
+
+extern "C" {
+__device__ BlockShape autotune_block = {32 * kWarps, kPerWarp * kWarps, kWarps * kPerWarp * kPitch * sizeof(T)};
+
+__global__ void __launch_bounds__(32 * kWarps) autotune_fused(Call call) {
+  call.transpose_if_upper();
+  const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+  const i64 first = (i64(blockIdx.x) * kWarps + warp) * kPerWarp;
+  if (first >= call.batch) return;
+  const unsigned count = min(call.batch - first, i64(kPerWarp));
+  T* staged = reinterpret_cast<T*>(shared_memory) + warp * kPerWarp * kPitch;
+
+  const T* input = call.input + first * call.batch_stride;
+  const i64 near = min(call.row_stride, call.column_stride), far = max(call.row_stride, call.column_stride);
+#pragma unroll 16
+  for (unsigned turn = 0; turn < kElements * kTurns; ++turn) {
+    const unsigned index = turn * 32 + lane, matrix = index / kElements, along = index % N, across = index / N % N;
+    // Past the end it reads the last matrix again: a branch would make each load wait for the one before.
+    staged[matrix * kPitch + (call.is_row_major() ? along * N + across : across * N + along)] =
+        input[min(matrix, count - 1) * call.batch_stride + along * near + across * far];
+  }
+  __syncwarp();
+
+  for (unsigned matrix = lane; matrix < count; matrix += 32) {
+    T a[N][N], *own = staged + matrix * kPitch;
+#pragma unroll
+    for (int index = 0; index < kElements; ++index) a[index % N][index / N] = call.as_read(own[index]);
+    const int info = compute(call, a, own);
+    if constexpr (OP != kCholeskyInverse) call.info[first + matrix] = info;
+  }
+  __syncwarp();
+
+  T* result = call.result + first * kElements;
+#pragma unroll 16
+  for (unsigned turn = 0; turn < kElements * kTurns; ++turn) {
+    const unsigned index = turn * 32 + lane;
+    const T value = staged[index + index / kElements * (kPitch - kElements)];
+    if (index < count * kElements) result[index] = value;
+  }
+}
+}

@@ -1,0 +1,62 @@
+"""A user's function as a route. It is only ever given the layouts on which a sweep has checked it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from autotune.gpu import buffers
+from autotune.ops import plugins
+from autotune.ops.declaration import Operand
+from autotune.ops.registry import OPS
+from autotune.ops.running.routes import Route, Setup
+
+
+def _batch_of(tensor: Tensor, operand: Operand) -> torch.Size:
+    return tensor.shape[: -len(operand.dimensions)]
+
+
+def _with_one_batch_axis(tensor: Tensor, operand: Operand, batch: torch.Size) -> Tensor:
+    if len(batch) != 1 or _batch_of(tensor, operand) != batch:
+        own = tensor.shape[-len(operand.dimensions) :]
+        tensor = tensor.expand(*batch, *own).reshape(-1, *own)
+    return (
+        buffers.borrowed(tensor) if operand.column_major else tensor.resolve_conj().resolve_neg().contiguous()
+    )
+
+
+def _column_major(result: Tensor, batch: torch.Size) -> Tensor:
+    """With stock's strides even on an axis of size 1, which a compiled program checks."""
+    rows, columns = result.shape[1:]
+    if len(batch) == 1 and result.stride() == (rows * columns, 1, rows):
+        return buffers.borrowed(result)
+    return buffers.borrowed(result).mT.view(-1).view(*batch, columns, rows).mT
+
+
+def _as_stock_returns(result: Tensor, operand: Operand, batch: torch.Size) -> Tensor:
+    if operand.column_major:
+        return _column_major(result, batch)
+    return result.contiguous().view((*batch, *result.shape[1:]))
+
+
+def load(setup: Setup) -> Route:
+    function, op = plugins.function_of(setup.spec), OPS[setup.spec.op]
+    inputs, outputs = tuple(op.inputs.values()), tuple(op.outputs.values())
+
+    def call(*arguments: Any) -> Any:
+        pairs = list(zip(arguments, inputs, strict=False))  # the options follow the tensors
+        batch, *others = {_batch_of(*pair) for pair in pairs}
+        if others:
+            batch = torch.broadcast_shapes(batch, *others)
+        answer = function(*(_with_one_batch_axis(*pair, batch) for pair in pairs), *arguments[len(pairs) :])
+        parts = answer if isinstance(answer, tuple | list) else (answer,)
+        if len(parts) != len(outputs) or not all(isinstance(part, Tensor) for part in parts):
+            raise TypeError(f"a route for {op.name} must return tensors: {', '.join(op.outputs)}")
+        results = [
+            _as_stock_returns(part, operand, batch) for part, operand in zip(parts, outputs, strict=True)
+        ]
+        return tuple(results) if len(results) > 1 else results[0]
+
+    return Route(call)

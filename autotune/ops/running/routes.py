@@ -1,0 +1,51 @@
+"""A loaded route. It takes its op's input tensors and then its options, and returns what PyTorch does."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor
+
+from autotune.core.names import LIBRARIES
+from autotune.core.problem import Problem
+from autotune.ops.registry import OPS
+from autotune.ops.route_spec import RouteSpec
+
+Call = Callable[..., Any]
+Result = tuple[Tensor, Tensor]  # an inverse or a Cholesky factor, and `info`
+Factored = tuple[Tensor, Tensor, Tensor]  # an LU, its pivots and `info`
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a route's factory is given."""
+
+    spec: RouteSpec
+    magma_path: str | None = None
+
+
+@dataclass(frozen=True)
+class Route:
+    call: Call
+    preference: str = "default"  # what `preferred_linalg_library` must be during a call
+    # For an op with one input. From a call's arguments, it gives a function of that input alone, which serves
+    # the same shape, dtype, device and options in less time. That function calls no op of PyTorch's.
+    specialised: Callable[..., Callable[[Tensor], Any]] | None = None
+    compile_ahead: Callable[[Sequence[Problem]], None] | None = None
+
+
+def load(spec: RouteSpec, magma_path: str | None = None) -> Route:
+    """Build a route for the current device. Raises where its library is missing."""
+    route: Route = pkgutil.resolve_name(spec.factory)(Setup(spec, magma_path))
+    return route
+
+
+def load_for_a_program(spec: RouteSpec) -> Route:
+    """A library's route is timed as a patch would run it. A program must also get stock's NaN and `info`."""
+    route, repair = load(spec), OPS[spec.op].repair
+    if repair is None or spec.library not in LIBRARIES:
+        return route
+    return replace(route, call=pkgutil.resolve_name(repair)(spec, route.call))

@@ -1,0 +1,81 @@
+"""Running a chosen route for a program. Whatever goes wrong there, the call can still go to stock."""
+
+from __future__ import annotations
+
+import threading
+import time
+from dataclasses import replace
+from typing import Any
+
+from autotune.errors import CapturingError, PastLimitError, describe, is_out_of_memory
+from autotune.ops.running import routes
+from autotune.ops.running.routes import Route
+from autotune.runtime.backends import CAPTURING, Backend
+from autotune.runtime.choices import Choice, Chooser, Target
+from autotune.runtime.tally import Tally
+
+# No failure is taken to last for good. A route rests after one, for twice as long each time in a row.
+FIRST_REST_S, LONGEST_REST_S = 1.0, 600.0
+_SYNC_REFUSED = (
+    "called a synchronizing CUDA operation"  # PyTorch's words under `set_sync_debug_mode("error")`
+)
+
+
+class ThreadState(threading.local):
+    in_route = False  # a route's own calls go to stock
+
+
+class Attempts:
+    def __init__(self, backend: Backend, chooser: Chooser, tally: Tally) -> None:
+        self._backend, self._chooser, self._tally = backend, chooser, tally
+        self.thread = ThreadState()
+        self.lock = threading.RLock()  # for all that is done once: loading a route, or deciding on a call
+
+    def run(self, choice: Choice, target: Target, given: tuple[Any, ...]) -> Any:
+        """None where stock must do it after all."""
+        backend, spec = self._backend, target.spec
+        is_resting = target.resumes_at and time.monotonic() < target.resumes_at
+        reason = f"{spec.name} failed" if is_resting else backend.why_not_now(spec)
+        if reason is None:
+            self.thread.in_route = True
+            try:
+                result = backend.run(target.index, (target.route or self._load(target)).call, given)
+            except Exception as error:
+                reason = self._after_failure(target, error)
+            else:
+                target.rest_s = target.resumes_at = 0.0
+                choice.count[0] += 1
+                return result
+            finally:
+                self.thread.in_route = False
+        self._tally.count_of(replace(choice.line, route="", reason=reason))[0] += 1
+        return None
+
+    def _load(self, target: Target) -> Route:
+        with self.lock:
+            target.route = target.route or self._backend.run(
+                target.index, routes.load_for_a_program, (target.spec,)
+            )
+            return target.route
+
+    def _after_failure(self, target: Target, error: Exception) -> str:
+        if isinstance(error, CapturingError):
+            return CAPTURING
+        if isinstance(error, PastLimitError):
+            return f"past the limits of {target.spec.name} on this card"
+        if _SYNC_REFUSED in str(error):
+            return f"{target.spec.name} would wait, and the sync debug mode forbids it"
+        label = target.spec.label
+        if is_out_of_memory(error) or self._backend.is_short_of_memory(target.index):
+            self._chooser.warn_once(
+                (label, "memory"), f"The route {label} ran out of memory. Such calls go to stock."
+            )
+            return f"{target.spec.name} ran out of memory"
+        target.rest_s = min(2 * target.rest_s or FIRST_REST_S, LONGEST_REST_S)
+        target.resumes_at = time.monotonic() + target.rest_s
+        self._chooser.warn_once(
+            label,
+            f"The route {label} failed, and its calls go to stock until it works again: {describe(error)}. "
+            "A new sweep leaves out the routes that fail.",
+        )
+        return f"{target.spec.name} failed"
