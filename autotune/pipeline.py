@@ -51,7 +51,7 @@ def locate_source(name: str) -> Path:
 def _fit(run: Measurements, options: FitOptions) -> Fit:
     from autotune.fit.tables import fit
 
-    return fit(run, options)
+    return fit(run, options.following(run))
 
 
 def _write_results(fit: Fit, folder: Path, announce: Announce) -> Fit:
@@ -79,7 +79,7 @@ def _fit_runs(runs: Mapping[Path, Measurements], folder: Path, announce: Announc
     announce("fitting the joint table")
     joint = replace(measurements.merge(list(runs.values())), plan=None)
     files.replace(folder / run_folder.MEASUREMENTS, measurements_file.encode(joint))
-    return _write_results(_fit(joint, FitOptions()), folder, announce)
+    return _write_results(_fit(joint, fit.options), folder, announce)
 
 
 def _fit_finished(runs: Mapping[Path, Measurements], folder: Path, warn: Announce) -> Fit:
@@ -145,7 +145,9 @@ def sweep_replayed(
             return _fit_finished(earlier, folder, announce)
         with run_folder.unfinished(folder):
             path = folder / run_folder.MEASUREMENTS
-            run = recording.record(plan, runner, path, command, announce, workload, earlier.get(folder))
+            run = recording.record(
+                plan, runner, path, command, announce, workload, starts_again=bool(earlier)
+            )
             return _fit_runs({folder: run}, folder, announce)
 
 

@@ -41,6 +41,8 @@ def true_time(problem, route, state, effect=True):
 
 
 class Runner:
+    host = ""
+
     def __init__(self, effect=True, slow_histories=("handles:3", "threads", "allocated"), time=true_time):
         self.effect, self.slow_histories, self.time = effect, slow_histories, time
         self.jobs, self.now = [], 0.0
@@ -50,7 +52,7 @@ class Runner:
         return self.now
 
     def identify(self, deadline):
-        return Machine("made-up", {"gpu": "Made-up GPU"})
+        return Machine("made-up", {"gpu": "Made-up GPU", "torch": "2.11.0"})
 
     def survey(self, deadline):
         self.now += 10

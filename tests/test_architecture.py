@@ -1,26 +1,45 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from autotune.ops.registry import OPS
 
 PACKAGE = Path(__file__).parents[1] / "autotune"
-STAGES = {path.name for path in PACKAGE.iterdir() if (path / "__init__.py").exists()} | {"pipeline"}
-MAY_IMPORT = {
-    "cuda": set(),
-    "ops": set(),
-    "kernels": set(),
-    "routes": {"cuda", "kernels"},
-    "runtime": {"cuda", "routes"},
-    "sweep": {"cuda", "ops", "routes", "runtime"},
-    "bench": {"cuda", "ops", "routes", "runtime", "sweep"},
-    "doctor": {"runtime", "sweep"},
-    "readers": set(),
-    "fit": set(),
-    "report": {"fit"},
-    "export": set(),
+# Each may import only from the lines above it (docs/architecture.md).
+LAYERS = [
+    "errors",
+    "core",
+    "ops",
+    "storage",
+    "gpu",
+    "analysis",
+    "workers",
+    "plan",
+    "measure",
+    "runners",
+    "sweep",
+    "readers fit export",
+    "report",
+    "runtime",
+    "bench doctor pipeline",
+    "cli",
+    "problem __init__ __main__",
+]
+LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
+# Lower layers that a part must do without, even so.
+KEPT_FROM = {
+    "workers": {"core", "ops", "storage", "gpu", "analysis"},
+    "fit": {"gpu", "workers", "plan", "measure", "runners", "sweep"},
+    "export": {"gpu", "analysis", "workers", "plan", "measure", "runners", "sweep"},
+    "runtime": {"analysis", "workers", "plan", "measure", "runners", "sweep", "readers", "fit", "report"},
 }
+SOURCES = sorted(PACKAGE.rglob("*.py"))
+
+
+def part_of(path):
+    return path.relative_to(PACKAGE).parts[0].removesuffix(".py")
 
 
 def imports(path):
@@ -31,21 +50,54 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def stages_imported(paths):
-    return {
-        name.split(".")[1] for path in paths for name in imports(path) if name.startswith("autotune.")
-    } & STAGES
+def is_loaded_with_torch(path):
+    return bool({"routes", "reference", "running", "checking"} & set(path.relative_to(PACKAGE).parts[:-1]))
 
 
-@pytest.mark.parametrize("stage", MAY_IMPORT)
-def test_data_flows_one_way(stage):
-    assert stages_imported((PACKAGE / stage).glob("*.py")) - {stage} == MAY_IMPORT[stage]
+def test_imports_go_one_way():
+    wrong, seen = [], set()
+    for path in SOURCES:
+        own = part_of(path)
+        for other in {name.split(".")[1] for name in imports(path) if name.startswith("autotune.")} - {own}:
+            seen.add((own, other))
+            is_allowed = LEVEL[other] < LEVEL[own] and other not in KEPT_FROM.get(own, ())
+            if not is_allowed and not (other == "gpu" and own == "ops" and is_loaded_with_torch(path)):
+                wrong.append(f"{path.relative_to(PACKAGE)} imports {other}")
+    assert wrong == []
+    assert ("ops", "gpu") in seen  # which only files that lie two folders down do
 
 
-def test_the_shared_values_import_no_stage():
-    assert not stages_imported(
-        path for path in PACKAGE.glob("*.py") if path.stem not in ("pipeline", "__main__", "__init__")
-    )
+def words_in_code(path):
+    """Names, and the words of strings. Comments and docstrings may give an op as an example."""
+    tree = ast.parse(path.read_text())
+    docstrings = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and id(node) not in docstrings:
+            yield from re.findall(r"\w+", node.value)
+        yield from (getattr(node, field) for field in ("id", "attr", "name") if getattr(node, field, None))
+
+
+def naming_an_op(paths):
+    names = {word for op in OPS.values() for word in (op.name, op.name.upper(), f"{op.name}_ex", op.aten)}
+    return {str(path.relative_to(PACKAGE)) for path in paths if names & set(words_in_code(path))}
+
+
+def test_outside_ops_only_the_default_and_the_readers_of_foreign_files_name_an_op():
+    assert naming_an_op(path for path in SOURCES if part_of(path) != "ops") == {
+        "core/names.py",  # DEFAULT_OP
+        "readers/mentions.py",
+        "readers/vocabulary.py",
+        "readers/workloads.py",
+    }
+
+
+def test_what_the_families_share_names_no_op():
+    shared = [
+        *PACKAGE.glob("ops/*.py"),
+        *PACKAGE.glob("ops/running/*.py"),
+        *PACKAGE.glob("ops/checking/*.py"),
+    ]
+    assert naming_an_op(shared) == set()
 
 
 def loaded_by(code):

@@ -28,15 +28,27 @@ def blocks(language, pages=PAGES):
 @pytest.mark.parametrize("code", blocks("python"))
 def test_python_examples_hold(code, monkeypatch):
     monkeypatch.chdir(ROOT)
-    exec(code)
+    exec(code, {"__name__": "example"})
 
 
+# For each command that the docs show, what its output must have.
+PRINTED_BY = {
+    "autotune show": r"(?m)^inv float32\. Covers n 2–2048(.|\n)*^fast +\d+–\d+ +\d+–\d+ +magma",
+    "autotune score": r"(?m)^inv float32 +fast +\d{3} +1\.\d{3}×(.|\n)*The worst misses",
+    "autotune report": r"^# Routes for inv on NVIDIA H100(.|\n)*## Held-out regret",
+    "autotune compare": r"Changed: gpu was NVIDIA H200(.|\n)*thresholds +inv float32 +fast +\d+ +1\.\d{3}×",
+    "autotune export": r"constexpr Route choose_lu_factor\((.|\n)*#endif",
+    "python benchmarks/patched_lu.py": r"lu_factor.* 1\.\d\d",
+}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("line", [line[2:] for code in blocks("console") for line in code.splitlines()])
-def test_console_examples_run(line):
+def test_console_examples_print_what_the_docs_promise(line):
     program, *words = shlex.split(line)
     command = [sys.executable, *(["-m", "autotune"] if program == "autotune" else []), *words]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
-    assert "regret" in done.stdout or "gain" in done.stdout
+    assert re.search(PRINTED_BY[f"{program} {words[0]}"], done.stdout), done.stdout[:3000]
 
 
 @pytest.mark.parametrize("content", blocks("csv|markdown|text", [ROOT / "docs/timing-files.md"]))
@@ -47,14 +59,14 @@ def test_example_files_are_read(content, tmp_path):
 
 
 def test_the_example_workload_is_what_a_trace_writes(tmp_path):
-    (content,) = blocks("csv", [ROOT / "docs/workloads.md"])
+    (content,) = blocks("csv", [ROOT / "docs/tuning.md"])
     (tmp_path / "example").write_text(content)
     items = workloads.read(tmp_path / "example", "cuda")[0]
     written = workload_file.encode([replace(item, device="cuda") for item in items]).decode()
     assert sorted(written.splitlines()) == sorted(content.splitlines())
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "data/README.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
         headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path).read_text(errors="replace"))
@@ -83,3 +95,9 @@ def test_the_readme_lists_every_page():
 def test_every_route_is_documented():
     text = (ROOT / "docs/routes.md").read_text()
     assert [spec.name for spec in ROUTES if f"`{spec.name}`" not in text] == []
+
+
+@pytest.mark.parametrize("name", ["__init__.py", "reference.py"])
+def test_the_op_in_the_manual_is_the_one_that_the_tests_add(name):
+    source = (ROOT / "tests/ops/orthonormalise" / name).read_text().rpartition('"""\n\n')[2]
+    assert source in blocks("python|py", [ROOT / "docs/architecture.md"])

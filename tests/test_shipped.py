@@ -4,6 +4,7 @@ from itertools import islice, product
 import pytest
 
 from autotune import load_table
+from autotune.analysis.eligibility import Eligibility
 from autotune.core.axes import NRHS
 from autotune.core.names import DTYPES, TABLE_KINDS
 from autotune.fit.search import MAX_RULES, MAX_RULES_WITH_MORE_SIZES
@@ -75,3 +76,19 @@ def test_a_shipped_sweep_was_measured_on_the_card_it_is_named_for(name):
 )
 def test_a_cards_name_stands_for_the_sweeps_that_have_the_ops(name, ops, dtypes, expected):
     assert shipped.holding(name, ops, dtypes) == [shipped.sweeps()[own] for own in expected]
+
+
+def test_the_h100s_thresholds_follow_every_confirmed_flip_of_the_inverse():
+    evidence = load_table(shipped.ROOT / "models/h100/thresholds.json").entries["inv", "float32"].evidence
+    assert (evidence["confirmed_flips"], evidence["flips_not_followed"]) == (16, 0)
+
+
+@pytest.mark.parametrize("card", shipped.tables())
+def test_a_program_may_take_nearly_every_route_that_a_cards_table_names(card):
+    """A rule's box may still reach a little past a slanted or an untimed edge of what is allowed."""
+    table = load_table(shipped.tables()[card])
+    eligibility = Eligibility(table.machines)
+    for (op, dtype), entry in table.entries.items():
+        draws = list(islice(Grid(Plan(ops=(op,), dtypes=(dtype,))).draws(op, dtype, "test"), 500))
+        refused = [p for p in draws if not eligibility.allows(entry.choose(p, "fast"), p)]
+        assert len(refused) <= len(draws) / 100, refused[:3]

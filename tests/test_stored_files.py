@@ -1,7 +1,9 @@
 import json
 import re
+from itertools import product
 from pathlib import Path
 
+import joblib
 import pytest
 
 from autotune import AutotuneError, load_table
@@ -35,6 +37,36 @@ def test_every_version_opens_whole(folder):
             assert [machine.pop("command") for machine in again["machines"]] == [""]
             stored["how_to_read"] = again["how_to_read"]
         assert again == stored
+
+
+CHOICES = json.loads((VERSION_1.parent / "choices.json").read_text())
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(VERSION_1.parent.glob("version-*/*.json")),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_every_stored_table_chooses_as_it_did_when_it_was_released(path):
+    table, recorded = load_table(path), CHOICES[f"{path.parent.name}/{path.name}"]
+    assert [(entry["op"], entry["dtype"]) for entry in recorded] == list(table.entries)
+    for entry in recorded:
+        calls = product(entry["n"], entry["batch"], ("fast", "slow", None), entry["nrhs"], (False, True))
+        expected = [route for route, times in entry["choices"] for _ in range(times)]
+        assert [table.choose(entry["op"], entry["dtype"], *call) for call in calls] == expected
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_released_model_joblib_opens_and_predicts_its_tables_routes():
+    models = joblib.load(VERSION_1.parent / "model-of-version-2.joblib")
+    predicted = set()
+    for (kind, op, dtype), model in models.items():
+        table = load_table(VERSION_1.with_name("version-2") / f"{kind}.json")
+        for n, upper in product((8, 96), (False, True)):
+            (route,) = model.predict([(n, 4, 0, 1, False, upper)])
+            assert route == table.choose(op, dtype, n, 4, "fast", 1, upper)
+            predicted.add(route)
+    assert predicted >= {"stock", "triangular", "magma_batched"}
 
 
 def test_a_version_1_run_gives_its_rules_again():

@@ -8,8 +8,8 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from autotune.analysis import scoring
-from autotune.analysis.timings import Shape, geometric_mean, shapes_of
+from autotune.analysis import eligibility, scoring
+from autotune.analysis.timings import Shape, geometric_mean, routes_in, shapes_of
 from autotune.core.axes import Option, Size, in_order
 from autotune.core.boxes import Box, join_touching
 from autotune.core.fingerprint import changes
@@ -156,9 +156,11 @@ def compare(pairs: Sequence[tuple[Table, Table]], run: Measurements | None) -> d
         ):
             names = ", ".join(map(" ".join, sorted(lacking)))
             notes += [f"The {age} {old.kind}.json has no rules for {names}."] * bool(lacking)
+        allowed = eligibility.for_table(old, run.machines if run else ())
         for pair in old.entries:
             if pair in new.entries or by_pair[pair]:
-                figures = _entry(old.entries[pair], new.entries.get(pair), by_pair[pair], notes)
+                shapes = allowed.marked(by_pair[pair], routes_in(by_pair[pair]))
+                figures = _entry(old.entries[pair], new.entries.get(pair), shapes, notes)
                 entries.append({"table": old.kind, **figures})
     if not entries:
         raise AutotuneError("OLD and NEW have no op and dtype in common.", "Sweep again with the old flags.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from autotune.analysis import scoring
+from autotune.analysis import eligibility, scoring
 from autotune.analysis.options import FitOptions
 from autotune.analysis.timings import Shape, routes_in, shapes_of
 from autotune.core.measurements import Measurements
@@ -50,10 +50,11 @@ def score(table: Table, run: Measurements, options: FitOptions) -> dict[str, Any
     options.check_against(shapes)
     shapes = [shape for shape in shapes if options.selects(shape.problem)]
     pairs = sorted({(shape.problem.op, shape.problem.dtype) for shape in shapes})
+    allowed = eligibility.for_table(table, run.machines)
     entries = [
         _entry_figures(
             table.entries[pair],
-            [s for s in shapes if (s.problem.op, s.problem.dtype) == pair],
+            allowed.marked((s for s in shapes if s.problem.op_and_dtype == pair), table.entries[pair].routes),
             options.baseline,
         )
         for pair in pairs

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autotune.analysis.timings import Shape, routes_in
+from autotune.core.measurements import Measurements
 from autotune.core.names import IN_PYTORCH
 from autotune.core.problem import Problem
 from autotune.errors import UsageError
@@ -23,6 +24,14 @@ class FitOptions:
     @property
     def named_routes(self) -> tuple[str, ...]:
         return (*self.routes, *filter(None, [self.baseline]))
+
+    def following(self, run: Measurements) -> FitOptions:
+        """A sweep that was asked for PyTorch's own routes is for a patch, and so is its fit."""
+        asked = (run.plan or {}).get("routes")
+        if self.routes or not isinstance(asked, list | tuple) or IN_PYTORCH not in asked:
+            return self
+        known = [IN_PYTORCH, *{cell.route for cell in run.cells}]
+        return replace(self, routes=tuple(name for name in asked if name in known))
 
     def selects(self, problem: Problem) -> bool:
         return (not self.ops or problem.op in self.ops) and (not self.dtypes or problem.dtype in self.dtypes)

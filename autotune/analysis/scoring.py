@@ -40,7 +40,8 @@ def judge(choose: Policy, shapes: Iterable[Shape], routes: Collection[str], base
         for state, times in shape.times.items():
             if rivals := shape.among(state, routes):
                 route, best = choose(shape, state), winner(rivals)
-                time = times.get(baseline if route == STOCK and STOCK not in times else route)
+                runs = STOCK if route in shape.ineligible else route
+                time = times.get(baseline if runs == STOCK and STOCK not in times else runs)
                 outcomes.append(Outcome(shape, state, route, time, best, rivals[best], times.get(baseline)))
     return outcomes
 

@@ -30,13 +30,18 @@ class Shape:
     unusable: frozenset[str]  # routes that failed here, or answered wrongly
     cells: tuple[Cell, ...]
     faulty: frozenset[str] = frozenset()  # the unusable routes, but for those that were never run
+    ineligible: frozenset[str] = frozenset()  # routes that work, but that a program may not take here
 
     @property
     def disturbed(self) -> str | None:
         return next((cell.disturbed for cell in self.cells if cell.disturbed), None)
 
     def among(self, state: str, routes: Collection[str]) -> dict[str, float]:
-        return times_among(self.times, state, routes)
+        """The times of those that can be chosen."""
+        times = self.times.get(state, {})
+        return {
+            route: time for route, time in times.items() if route in routes and route not in self.ineligible
+        }
 
     def flip(self, routes: Collection[str]) -> tuple[str, str] | None:
         """The winners in the fast and the slow state, where each is clearly the wrong choice in the other."""

@@ -12,7 +12,7 @@ from autotune.analysis.timings import Shape, routes_in
 from autotune.core.axes import Axis, Option
 from autotune.core.names import DTYPES, UPSTREAM
 from autotune.fit import dataset
-from autotune.fit.lattice import midpoint
+from autotune.fit.cuts import midpoint
 from autotune.fit.tasks import FitTask
 from autotune.ops.declaration import KnownRule
 from autotune.ops.registry import OPS

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 
-from autotune.analysis.timings import Shape, ignores_state, spread_between_rounds
+from autotune.analysis.timings import CLEAR, Shape, ignores_state, spread_between_rounds
 from autotune.core.measurements import (
     BUSY_GPU,
     DISTURBED_BECAUSE,
@@ -124,3 +124,17 @@ def on_disturbances(shapes: Sequence[Shape], names: Mapping[str, str]) -> list[s
                 f"timings ({why}). {advice}"
             )
     return notes
+
+
+def on_ineligible_winners(shapes: Sequence[Shape], routes: Collection[str]) -> list[str]:
+    faster = {
+        route
+        for shape in shapes
+        for state, times in shape.times.items()
+        for route in shape.ineligible & times.keys()
+        if CLEAR * times[route] < min(shape.among(state, routes).values(), default=0)
+    }
+    return [
+        f"dispatch.json passes over {', '.join(sorted(faster))} on some shapes where that is faster, since it "
+        "would wait where stock does not, or answer otherwise."
+    ] * bool(faster)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from autotune.core.axes import COMMON_AXES, Axis, every_axis
 from autotune.core.boxes import Box, join_touching
 from autotune.core.names import ANY, STATES, STOCK
-from autotune.fit import bands, dataset, lattice, tree
+from autotune.fit import cuts, dataset, tree
 from autotune.fit.dataset import WORST_REGRET, Floats, Integers
 
 STATE_CODES = {state: code for code, state in enumerate((*STATES, ANY))}
@@ -26,22 +26,22 @@ _OVERREACH = 5.0  # the extra weight of time lost by parting the states
 
 
 class RuleClassifier(ClassifierMixin, BaseEstimator):
-    """A tree that cuts n into bands, each band by batch, and a leaf by state where that pays.
+    """A tree that cuts the axes in any order, and parts a leaf by state where that pays.
 
-    A row of X is (n, batch, state), with the state coded as in STATE_CODES. With `axes` it has all of
-    dataset.COLUMNS, and the tree cuts those axes in any order.
+    A row of X has n, batch, the state as coded in STATE_CODES, and then the codes on the other `columns`.
+    It may end after the state.
 
     routes      the classes, in the order of the columns of `regret`; by default those in y
-    limits      a Box for each route, outside which it is never predicted
+    limits      a Box for each route, outside which it cannot run
     otherwise   the route that needs no rule
     margin      the log time by which another route must beat `otherwise`. With one, being slower than
                 `otherwise` also costs much more than a gain that is missed
     rule_cost   the mean loss that a rule must save to be worth its line
     miss_weight how much a large miss outweighs small ones: the loss is r + miss_weight · r²
-    spread      the weight of the unmeasured area between the rows (see lattice.build)
     most_rules  for any one state; `rule_cost` is raised until the tree fits
-    axes        of problem.AXES, for an op that has more than n and batch
-    cuts        where that tree may cut (see tree.ends); by default at round values and at the limits
+    axes        those that may be cut, for an op that has more than n and batch
+    cuts        for each column, where it may be cut; by default between any two values in X
+    columns     the axes of X
     """
 
     columns: Sequence[Axis] = COMMON_COLUMNS  # for a classifier that was stored before it had any
@@ -54,7 +54,6 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         margin: float = 0.0,
         rule_cost: float = 1e-3,
         miss_weight: float = 0.5,
-        spread: float = 0.2,
         most_rules: int = 31,
         axes: Sequence[Axis] | None = None,
         cuts: Sequence[Integers] | None = None,
@@ -66,7 +65,6 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         self.margin = margin
         self.rule_cost = rule_cost
         self.miss_weight = miss_weight
-        self.spread = spread
         self.most_rules = most_rules
         self.axes = axes
         self.cuts = cuts
@@ -101,16 +99,16 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
             cost += _OVERREACH * _harm_of_parting(X, np.asarray(own_regret), self.labels_)
         label_limits = [limits[fast] & limits[slow] for fast, slow in self.labels_]
         points = dataset.points(X, len(self.columns))
-        grow = self._grower(points, cost, weight, label_limits)
+        grower = self._grower(points, cost, weight, label_limits)
 
         price = np.where(self.labels_[:, 0] == self.labels_[:, 1], 1.0, _BY_STATE_PRICE)
         price[routes.index(self.otherwise_)] = _OTHERWISE_PRICE
-        price *= max(self.rule_cost * len(X) * (1 + self.spread) * lattice.UNIT, 10)
+        price *= max(self.rule_cost * len(X) * tree.UNIT, 10)
         weighted_loss = np.minimum(loss * weight[:, None], 1e8)
         for _ in range(40):  # routes that fail here and there can force more rules than any price removes
             self.leaves_ = [
                 (box, self._by_state(label, box, points, weighted_loss))
-                for box, label in grow(price.round().astype(np.int64))
+                for box, label in grower.cheapest(price.round().astype(np.int64))
             ]
             if max(len(self.rules(state)) for state in STATE_CODES) <= self.most_rules:
                 break
@@ -128,17 +126,13 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         last_resort = 2 * (WORST_REGRET + self.miss_weight * WORST_REGRET**2)
         return np.where(np.isinf(regret), np.where(self.classes_ == STOCK, last_resort, np.inf), loss)
 
-    def _grower(
-        self, points: Integers, cost: Floats, weight: Floats, limits: Sequence[Box]
-    ) -> Callable[[Integers], list[tuple[Box, int]]]:
-        """A function from the price of each label to the leaves."""
-        if self.axes is not None:
-            return tree.Grower(
-                points, cost, weight, self.cuts or tree.ends(limits, self.columns), self.columns, self.axes
-            ).cheapest
-        sizes, row_cost = points[:, :2], np.minimum(cost * weight[:, None], 1e8)
-        grid = lattice.build(sizes, cost, weight, limits, self.spread)
-        return lambda price: bands.leaves(bands.polish(bands.cheapest(grid, price), sizes, row_cost, limits))
+    def _grower(self, points: Integers, cost: Floats, weight: Floats, limits: Sequence[Box]) -> tree.Grower:
+        allowed = self.cuts or cuts.between_values(self.columns, limits, points)
+        by_axis = {
+            axis: own if self.axes is None or axis in self.axes else own[:0]
+            for axis, own in zip(self.columns, allowed, strict=True)
+        }
+        return tree.Grower(points, cost, weight, by_axis, limits)
 
     def _by_state(self, label: int, box: Box, points: Integers, loss: Floats) -> Integers:
         """For each state code, the column of a leaf's route."""
@@ -177,7 +171,8 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
 def _inside(points: Integers, box: Box, columns: Sequence[Axis]) -> NDArray[np.bool_]:
     inside = np.ones(len(points), dtype=bool)
     for axis, span in box.bounds.items():
-        inside &= bands.inside(points[:, columns.index(axis)], span)
+        codes = points[:, columns.index(axis)]
+        inside &= (codes >= span.low) & (span.high is None or codes <= span.high)
     return inside
 
 

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from autotune.analysis.timings import Shape
-from autotune.core.axes import N_WEIGHT
 from autotune.core.names import ANY, STATES
 from autotune.fit.flips import Flip, confirmed_flips
 from autotune.fit.tasks import ENOUGH_SHAPES, FitTask
@@ -57,11 +56,10 @@ def points(X: Integers, width: int = 0) -> Integers:
 
 
 def nearest(known: Floats, wanted: Floats) -> Integers:
-    """For each wanted (log n, log batch, ...), the index of the nearest known one."""
-    scale = np.array([N_WEIGHT, *[1] * known.shape[1]])[: known.shape[1]]
-    nudge = np.array([1e-6, 3.7e-6, 2.3e-6, *[0] * known.shape[1]])[: known.shape[1]]
+    """For each wanted place, the index of the nearest known one."""
     # The nudge settles ties, which a regular grid is full of, the same way on every machine.
-    return np.asarray(KDTree(known * scale).query(wanted * scale - nudge)[1], dtype=np.int64)
+    nudge = np.pad([1e-6, 3.7e-6, 2.3e-6], (0, known.shape[1] - 3))
+    return np.asarray(KDTree(known).query(wanted - nudge)[1], dtype=np.int64)
 
 
 def folds_of(shapes: Sequence[tuple[int, int]], count: int, seed: int) -> list[int]:
@@ -85,7 +83,6 @@ def _measured_regret(task: FitTask, shapes: Sequence[Shape]) -> Floats:
 def build(task: FitTask, shapes: Sequence[Shape]) -> Dataset:
     timed_at = np.array([shape.problem.point(task.columns) for shape in shapes], dtype=np.int64)
     places = np.array([shape.problem.place(task.columns) for shape in shapes])
-    places[:, 0] /= N_WEIGHT
     measured = _measured_regret(task, shapes)
     timed = ~np.isnan(measured)
     flips = confirmed_flips(task, shapes)
@@ -108,6 +105,7 @@ def build(task: FitTask, shapes: Sequence[Shape]) -> Dataset:
         limits = task.limits[route]
         barred = [
             route in s.unusable
+            or route in s.ineligible
             or s.problem not in limits
             or (not was_timed and timed_route(task.op, route).is_too_slow_to_time(s.problem))
             for s, was_timed in zip(shapes, np.asarray(known), strict=True)

@@ -26,11 +26,11 @@ MAX_RULES = {THRESHOLDS: 9, DISPATCH: 31, UPSTREAM: 9}
 MAX_RULES_WITH_MORE_SIZES = {THRESHOLDS: 31, DISPATCH: 63}
 # A grid, since the adaptive samplers' trials change between optuna releases and a table's bytes must not.
 SPACES: dict[str, dict[str, list[float]]] = {
-    "full": {"rule_cost": [2e-4, 4e-4, 8e-4, 16e-4], "miss_weight": [0.25, 1.0], "spread": [0.1, 0.4]},
-    "small": {"rule_cost": [3e-4, 12e-4], "miss_weight": [0.5], "spread": [0.2]},
+    "full": {"rule_cost": [2e-4, 4e-4, 8e-4, 16e-4], "miss_weight": [0.25, 1.0]},
+    "small": {"rule_cost": [3e-4, 12e-4], "miss_weight": [0.5]},
 }
 # Where estimates have smoothed the rows already, only the price is left to choose. By the number of axes.
-FILLED_SPACES: dict[str, dict[str, list[float]]] = {
+SURROGATE_SPACES: dict[str, dict[str, list[float]]] = {
     "two": {"rule_cost": [1e-4, 2e-4, 4e-4]},
     "more": {"rule_cost": [5e-5, 1e-4, 2e-4]},
     "small": {"rule_cost": [2e-4, 4e-4]},
@@ -128,7 +128,7 @@ def _follow_flips(template: RuleClassifier, data: Dataset) -> RuleClassifier:
     """
     candidate, weight = clone(template), data.weight.copy()
     attempts = []
-    steps = 1 if template.axes is None else 4  # that tree is slower to grow
+    steps = 1 if template.axes is None else 4  # a tree on more axes is slower to grow
     for _ in range(16 // steps):
         model = _fit(candidate, data, weight)
         missed = _unfollowed(model, data)
@@ -165,14 +165,14 @@ def jobs_for(shapes: Sequence[Shape], size: str) -> int:
 def _space(task: FitTask, size: str) -> Mapping[str, list[float]]:
     if not task.uses_surrogate:
         return SPACES[size]
-    return FILLED_SPACES[size if size == "small" else "more" if task.has_variants else "two"]
+    return SURROGATE_SPACES[size if size == "small" else "more" if task.has_variants else "two"]
 
 
-def _filler(task: FitTask, seed: int) -> Callable[[Dataset], Dataset]:
+def _estimating(task: FitTask, seed: int) -> Callable[[Dataset], Dataset]:
     if not task.uses_surrogate:
         return lambda data: data
-    filler, every = Surrogate(task, seed), {shape.problem.shape for shape in task.training}
-    return lambda data: filler.fill(data, every - {(n, batch) for n, batch in data.X[:, :2].tolist()})
+    surrogate, every = Surrogate(task, seed), {shape.problem.shape for shape in task.training}
+    return lambda data: surrogate.fill(data, every - {(n, batch) for n, batch in data.X[:, :2].tolist()})
 
 
 def _fallback(
@@ -184,7 +184,7 @@ def _fallback(
     if routes in (task.routes, (task.otherwise,), ()):
         return None
     sound = replace(task, routes=routes, other_dtypes=())
-    data = _filler(sound, seed)(dataset.build(sound, shapes))
+    data = _estimating(sound, seed)(dataset.build(sound, shapes))
     limits = [task.limits[route] for route in routes]
     return _fit(clone(template).set_params(routes=routes, limits=limits), data, data.weight)
 
@@ -205,7 +205,7 @@ def tune(task: FitTask, shapes: Sequence[Shape], size: str, seed: int, jobs: int
         cuts=cuts_for(task) if task.has_variants else None,
         columns=task.columns,
     )
-    fill = _filler(task, seed)
+    fill = _estimating(task, seed)
     trials, chosen = _search(template, data, fill, _space(task, size), seed, jobs)
     template.set_params(**chosen.settings if chosen else {})
     filled = fill(data)

@@ -1,4 +1,4 @@
-"""Estimated regrets for the space between the timed shapes of an op that has nrhs or a factor.
+"""Estimated regrets for the space between the timed shapes.
 
 A few hundred shapes cannot place cuts on five axes. A forest that also sees the other dtypes' timings can,
 so the tree learns from its estimates. They guide the fit only: every figure comes from timings.
@@ -18,7 +18,8 @@ from autotune.core.names import DTYPES, REAL_DTYPES
 from autotune.core.problem import Problem
 from autotune.core.spans import Span
 from autotune.core.table import Range
-from autotune.fit import dataset, tree
+from autotune.fit import dataset
+from autotune.fit.cuts import at_round_values
 from autotune.fit.dataset import Dataset, Floats, Integers
 from autotune.fit.tasks import FitTask
 from autotune.ops.registry import timed_route
@@ -57,9 +58,8 @@ def _bins(ends: Integers, span: Span) -> list[_Bin]:
 
 
 def cuts_for(task: FitTask) -> list[Integers]:
-    # With n and batch alone, the bands place their own cuts between the timed values.
     timed = [shape.problem for shape in task.training] if task.has_variants else []
-    return tree.ends(list(task.limits.values()), task.columns, timed)
+    return at_round_values(task.columns, list(task.limits.values()), timed)
 
 
 def _size_bins(task: FitTask, size: Size, bins: list[_Bin], n_bin: _Bin) -> list[_Bin]:
@@ -100,8 +100,10 @@ class Surrogate:
         self._barred = np.array([[not self._may_take(route, p) for route in task.routes] for p in problems])
 
     def _may_take(self, route: str, problem: Problem) -> bool:
-        return problem in self._task.limits[route] and not timed_route(problem.op, route).is_too_slow_to_time(
-            problem
+        return (
+            problem in self._task.limits[route]
+            and not timed_route(problem.op, route).is_too_slow_to_time(problem)
+            and self._task.eligibility.allows(route, problem)
         )
 
     def _estimates(self, data: Dataset, unseen: Collection[tuple[int, int]]) -> Floats:

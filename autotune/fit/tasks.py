@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
+from autotune.analysis.eligibility import Eligibility, is_for_programs
 from autotune.analysis.options import FitOptions
 from autotune.analysis.timings import Shape, geometric_mean, routes_in, shapes_of
 from autotune.core.axes import BATCH, COMMON_AXES, Axis, N, Size, every_axis
 from autotune.core.boxes import Box
-from autotune.core.measurements import FIT, IMPORTED, Measurements
+from autotune.core.measurements import FIT, IMPORTED, Machine, Measurements
 from autotune.core.names import CUSOLVER, DISPATCH, IN_PYTORCH, STOCK, THRESHOLDS, UPSTREAM
 from autotune.core.notes import Note
 from autotune.core.problem import axes_of
@@ -42,6 +43,7 @@ class FitTask:
     other_dtypes: tuple[
         FitTask, ...
     ] = ()  # the same task in the other dtypes, timed on one of the same machines
+    eligibility: Eligibility = field(default_factory=Eligibility)
     failure_regions: Mapping[str, Sequence[Box]] = field(
         default_factory=dict
     )  # by route; no rule may reach into one
@@ -159,9 +161,10 @@ def _with_other_dtypes(tasks: Sequence[FitTask]) -> list[FitTask]:
 
 
 def _tasks_for(
-    shapes: list[Shape], imported: frozenset[str], options: FitOptions, notes: list[Note | str]
+    shapes: list[Shape], machines: Sequence[Machine], options: FitOptions, notes: list[Note | str]
 ) -> list[FitTask]:
     op, dtype = shapes[0].problem.op, shapes[0].problem.dtype
+    imported = frozenset(machine.id for machine in machines if machine.origin == IMPORTED)
     note = partial(Note, op, dtype)
     training = [shape for shape in shapes if shape.use == FIT]
     if not training:
@@ -178,8 +181,8 @@ def _tasks_for(
             timed_on[route][machine] = own
     left_out = sorted(
         route
-        for route, machines in timed_on.items()
-        if any(_has_shapes_for(op, route, by_machine[other]) for other in by_machine.keys() - machines.keys())
+        for route, timed_by in timed_on.items()
+        if any(_has_shapes_for(op, route, by_machine[other]) for other in by_machine.keys() - timed_by.keys())
     )
     timed = sorted(timed_on.keys() - left_out)
     if left_out:
@@ -220,11 +223,17 @@ def _tasks_for(
         else:
             otherwise = baseline if baseline in routes else best_single_route(training, routes)
         limits = {route: _limits(op, dtype, route, timed_on[route], imported) for route in routes}
-        usable = [tuple(shape for shape in part if _tried(shape, routes)) for part in (training, held_out)]
+        for_programs = is_for_programs(kind, options.routes)
+        allowed = Eligibility(machine for machine in machines if for_programs and machine.id in by_machine)
+        usable = [
+            tuple(allowed.marked((shape for shape in part if _tried(shape, routes)), routes))
+            for part in (training, held_out)
+        ]
+        notes += (note(text, kind) for text in caveats.on_ineligible_winners(usable[0], routes))
         tasks.append(
             FitTask(
                 kind, op, dtype, routes, limits, baseline, baseline_is_stock, otherwise,
-                usable[0], usable[1], imported, _varied_axes(usable[0]),
+                usable[0], usable[1], imported, _varied_axes(usable[0]), eligibility=allowed,
             )
         )  # fmt: skip
     return tasks
@@ -239,7 +248,6 @@ def tasks_in(run: Measurements, options: FitOptions) -> tuple[list[FitTask], lis
         raise UsageError(
             f"There are more than {MAX_ROUTES} routes, which is the limit.", "Choose with --routes."
         )
-    imported = frozenset(machine.id for machine in run.machines if machine.origin == IMPORTED)
     groups = defaultdict(list)
     for shape in shapes:
         if options.selects(shape.problem):
@@ -259,6 +267,6 @@ def tasks_in(run: Measurements, options: FitOptions) -> tuple[list[FitTask], lis
     tasks = [
         replace(task, failure_regions=failure_regions.get((task.op, task.dtype), {}))
         for group in groups.values()
-        for task in _tasks_for(_comparable(group, notes), imported, options, notes)
+        for task in _tasks_for(_comparable(group, notes), run.machines, options, notes)
     ]
     return _with_other_dtypes(tasks), notes

@@ -1,52 +1,45 @@
-"""The tree for ops that have nrhs or a factor: cuts on any axis, in any order, at round values."""
+"""Growing a tree whose leaves lose the least time for their price. It cuts any axis, in any order.
+
+A greedy tree places each cut before it knows what the cuts below will do. So once a tree is grown, each cut
+is moved to where it best serves the two subtrees that it now has, and those are then grown again.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
-from autotune.core.axes import BATCH, Axis, N, Size
+from autotune.core.axes import Axis
 from autotune.core.boxes import Box
-from autotune.core.problem import Problem
 from autotune.core.spans import Span
 from autotune.fit.dataset import Floats, Integers
-from autotune.fit.lattice import BARRED, UNIT, midpoint
 
-_TWOS = {2**power for power in range(41)}
-_THREES = {3 * 2**power for power in range(19)}
-# The last value before each cut. Libraries change their kernels at such numbers, and cuBLAS's solve from 64.
-_ROUND: dict[Axis, set[int]] = {N: _TWOS | _THREES | {63}, BATCH: _TWOS | {3, 6, 12, 24, 48}}
-_FEW_VALUES = 32
-_TRIES = (3, 2)  # how many axes are followed to the end, at the root and below it; further down, one
+UNIT = 10_000  # costs are whole numbers, so that sums and ties come out alike on every machine
+_BARRED = 10**13
+_TRIES = (3, 2)  # how many cuts are followed to the end, at the root and below it; further down, one
 _SOFTNESS = 0.1  # in log time
-
-
-def ends(limits: Sequence[Box], columns: Sequence[Axis], timed: Sequence[Problem] = ()) -> list[Integers]:
-    """For each axis, the largest value of every bin but the last."""
-    found = []
-    for axis in columns:
-        if not isinstance(axis, Size):
-            found.append(np.arange(axis.whole.high or 0))
-            continue
-        spans = [box.span(axis) for box in limits]
-        edges = {span.low - 1 for span in spans} | {span.high for span in spans if span.high is not None}
-        cuts = _ROUND.get(axis, _TWOS) | {edge for edge in edges if edge > 0}
-        values = sorted(set(map(axis.code, timed)))
-        # A few values were chosen by a user, who expects them told apart.
-        for low, high in pairwise(values) if len(values) <= _FEW_VALUES else ():
-            if not any(low <= cut < high for cut in cuts):
-                cuts.add(midpoint(low, high) - 1)
-        found.append(np.array(sorted(cuts)))
-    return found
+_MAX_PASSES = 3
 
 
 @dataclass(frozen=True)
-class _Subtree:
+class _Leaf:
+    cost: int  # with its price
+    label: int
+
+
+@dataclass(frozen=True)
+class _Split:
     cost: int
-    leaves: list[tuple[Box, int]]
+    axis: int
+    cut: int  # the last bin on the left
+    left: _Node
+    right: _Node
+
+
+_Node = _Leaf | _Split
 
 
 def _unevenness(sums: Floats) -> Floats:
@@ -61,73 +54,144 @@ def _unevenness(sums: Floats) -> Floats:
     return np.asarray(weight * (least - _SOFTNESS * np.log(spread)))
 
 
+def _labels_in(node: _Node) -> set[int]:
+    return {node.label} if isinstance(node, _Leaf) else _labels_in(node.left) | _labels_in(node.right)
+
+
 class Grower:
-    """Rows summed into bins, from which a tree is grown for any price of a leaf."""
+    """Rows summed into bins, from which a tree is grown for any price of a leaf.
+
+    Throughout, `bins` are indices of the bins that reach a node.
+    """
 
     def __init__(
         self,
         points: Integers,
         cost: Floats,
         weight: Floats,
-        cuts: Sequence[Integers],
-        columns: Sequence[Axis],
-        axes: Sequence[Axis],
+        cuts: Mapping[Axis, Integers],
+        limits: Sequence[Box],
     ) -> None:
-        """`cost` is by row and label, infinite where barred. `cuts` are from `ends`. Only `axes` are cut."""
-        self._ends, self._columns = cuts, columns
+        """`cost` is by row and label, and infinite where barred. `cuts` has the axes of `points`, in order."""
+        self._axes, self._cuts, self._limits = list(cuts), list(cuts.values()), limits
         binned = np.column_stack(
-            [np.searchsorted(self._ends[a], points[:, a]) * (axis in axes) for a, axis in enumerate(columns)]
+            [np.searchsorted(own, points[:, axis]) for axis, own in enumerate(self._cuts)]
         )
-        self._bins, bin_of = np.unique(binned, axis=0, return_inverse=True)
+        self._places, bin_of = np.unique(binned, axis=0, return_inverse=True)
 
         def summed(columns: Floats) -> Floats:
             return np.column_stack([np.bincount(bin_of.ravel(), column) for column in columns.T])
 
-        self._known_cuts: dict[bytes, list[tuple[float, int, int]]] = {}
         barred = np.isinf(cost)
         self._cost = np.round(summed(np.where(barred, 0, cost) * weight[:, None]) * UNIT).astype(np.int64)
-        self._cost[summed(barred.astype(float)) > 0] = BARRED
+        self._cost[summed(barred.astype(float)) > 0] = _BARRED
         self._guide = summed(np.column_stack([np.minimum(cost, 1), np.ones(len(cost))]) * weight[:, None])
+        self._known_cuts: dict[bytes, list[tuple[float, int, int]]] = {}
 
     def cheapest(self, price: Integers) -> list[tuple[Box, int]]:
         """Each leaf's box and label, for a low sum of cost and the `price` of each leaf's label."""
-        return self._grow(np.arange(len(self._bins)), Box(), price, 0).leaves
+        self._price, self._typical_price = price, np.median(price)
+        self._grown: dict[tuple[bytes, int], _Node] = {}
+        bins = np.arange(len(self._places))
+        tree = self._grow(bins, 0)
+        for _ in range(_MAX_PASSES):
+            before, tree = tree.cost, self._improved(tree, bins)
+            if tree.cost >= before:
+                break
+        return list(self._leaves(tree, bins, Box()))
 
-    def _cuts(self, rows: Integers) -> list[tuple[float, int, int]]:
+    def _sides(self, bins: Integers, axis: int, cut: int) -> tuple[Integers, Integers]:
+        on_left = self._places[bins, axis] <= cut
+        return bins[on_left], bins[~on_left]
+
+    def _leaf(self, bins: Integers) -> _Leaf:
+        totals = self._cost[bins].sum(axis=0) + self._price
+        return _Leaf(int(totals.min()), int(totals.argmin()))
+
+    def _promising_cuts(self, bins: Integers) -> list[tuple[float, int, int]]:
         """The most promising cut on each axis, best first, as (score, axis, last bin on the left)."""
-        if (key := rows.tobytes()) not in self._known_cuts:  # cuts in another order lead to the same box
-            self._known_cuts[key] = self._find_cuts(rows)
-        return self._known_cuts[key]
-
-    def _find_cuts(self, rows: Integers) -> list[tuple[float, int, int]]:
-        guide, found = self._guide[rows], []
-        for axis, bins in enumerate(self._bins[rows].T):
-            order = np.argsort(bins, kind="stable")
-            last = (bins[order[1:]] != bins[order[:-1]]).nonzero()[0]
+        if (key := bins.tobytes()) in self._known_cuts:  # cuts in another order lead to the same box
+            return self._known_cuts[key]
+        guide, found = self._guide[bins], []
+        for axis in (axis for axis, cuts in enumerate(self._cuts) if len(cuts)):
+            places = self._places[bins, axis]
+            order = np.argsort(places, kind="stable")
+            last = (places[order[1:]] != places[order[:-1]]).nonzero()[0]
             if len(last):
                 running = guide[order].cumsum(axis=0)
                 sides = _unevenness(np.concatenate([running[last], running[-1] - running[last]]))
                 scores = (sides[: len(last)] + sides[len(last) :]).round(3)
-                best = last[scores.argmin()]
-                found.append((scores.min(), axis, int(bins[order[best]] + bins[order[best + 1]] - 1) // 2))
-        return sorted(found)
+                found.append((scores.min(), axis, int(places[order[last[scores.argmin()]]])))
+        return self._known_cuts.setdefault(key, sorted(found))
 
-    def _grow(self, rows: Integers, box: Box, price: Integers, depth: int) -> _Subtree:
-        cost = self._cost[rows]
-        totals = cost.sum(axis=0) + price
-        best = _Subtree(int(totals.min()), [(box, int(totals.argmin()))])
-        if best.cost <= cost.min(axis=1).sum() + price.min() + np.median(price):
-            return best  # even two perfect leaves would not pay
-        for _, axis, cut in self._cuts(rows)[: _TRIES[depth] if depth < len(_TRIES) else 1]:
-            span, end, on_left = (
-                box.span(self._columns[axis]),
-                int(self._ends[axis][cut]),
-                self._bins[rows, axis] <= cut,
-            )
-            left, right = (
-                self._grow(rows[side], box.with_span(self._columns[axis], part), price, depth + 1)
-                for side, part in ((on_left, Span(span.low, end)), (~on_left, Span(end + 1, span.high)))
-            )
-            if left.cost + right.cost < best.cost:
-                best = _Subtree(left.cost + right.cost, left.leaves + right.leaves)
-        return best
+    def _grow(self, bins: Integers, depth: int) -> _Node:
+        depth = min(depth, len(_TRIES))
+        if (key := (bins.tobytes(), depth)) in self._grown:
+            return self._grown[key]
+        best: _Node = self._leaf(bins)
+        two_perfect_leaves = self._cost[bins].min(axis=1).sum() + self._price.min() + self._typical_price
+        if best.cost > two_perfect_leaves:
+            for _, axis, cut in self._promising_cuts(bins)[: _TRIES[depth] if depth < len(_TRIES) else 1]:
+                left, right = (self._grow(side, depth + 1) for side in self._sides(bins, axis, cut))
+                if left.cost + right.cost < best.cost:
+                    best = _Split(left.cost + right.cost, axis, cut, left, right)
+        return self._grown.setdefault(key, best)
+
+    def _costs_under(self, node: _Node, bins: Integers) -> Integers:
+        """For each bin, what it would cost if it were sent down this subtree."""
+        if isinstance(node, _Leaf):
+            return np.asarray(self._cost[bins, node.label])
+        costs, on_left = np.empty(len(bins), np.int64), self._places[bins, node.axis] <= node.cut
+        costs[on_left] = self._costs_under(node.left, bins[on_left])
+        costs[~on_left] = self._costs_under(node.right, bins[~on_left])
+        return costs
+
+    def _best_cuts(self, node: _Split, bins: Integers) -> tuple[int, int]:
+        """The first and the last of a run of cuts that serve its two subtrees best, near its own."""
+        places = self._places[bins, node.axis]
+        dearer_on_left = self._costs_under(node.left, bins) - self._costs_under(node.right, bins)
+        by_place = np.zeros(len(self._cuts[node.axis]) + 1, np.int64)
+        np.add.at(by_place, places, dearer_on_left)
+        least, largest = int(places.min()), int(places.max())
+        totals = by_place.cumsum()[least:largest]
+        best = least + np.flatnonzero(totals == totals.min())
+        runs = np.split(best, np.flatnonzero(np.diff(best) > 1) + 1)
+        run = min(runs, key=lambda run: np.abs(run - node.cut).min())
+        return int(run[0]), int(run[-1])
+
+    def _improved(self, node: _Node, bins: Integers) -> _Node:
+        """For these bins, which need not be those that it was grown for. It never costs more than `node`."""
+        anew = self._grow(bins, 1)
+        if isinstance(node, _Leaf):
+            return anew
+        if (places := self._places[bins, node.axis]).min() == places.max():
+            kept = self._improved(node.left if places[0] <= node.cut else node.right, bins)
+        else:
+            cut = int(np.clip(node.cut, *self._best_cuts(node, bins)))
+            left, right = map(self._improved, (node.left, node.right), self._sides(bins, node.axis, cut))
+            kept = _Split(left.cost + right.cost, node.axis, cut, left, right)
+        return anew if anew.cost < kept.cost else kept
+
+    def _placed(self, node: _Split, bins: Integers) -> int:
+        """Of the cuts that part the same bins, the one in the middle, within the limits of both sides."""
+        axis, (left, right) = self._axes[node.axis], self._sides(bins, node.axis, node.cut)
+        cuts = self._cuts[node.axis][
+            self._places[left, node.axis].max() : self._places[right, node.axis].min()
+        ]
+        is_allowed = np.ones(len(cuts), bool)
+        for side, past in ((node.left, 0), (node.right, 1)):
+            for label in _labels_in(side):
+                within = np.array([int(cut) + past in self._limits[label].span(axis) for cut in cuts])
+                is_allowed &= within | (not (is_allowed & within).any())
+        middle = math.sqrt(float(cuts[0]) * float(cuts[-1]))
+        return int(min(cuts[is_allowed], key=lambda cut: abs(math.log((cut + 0.5) / (middle + 0.5)))))
+
+    def _leaves(self, node: _Node, bins: Integers, box: Box) -> Iterator[tuple[Box, int]]:
+        if isinstance(node, _Leaf):
+            yield box, node.label
+            return
+        axis = self._axes[node.axis]
+        span = box.span(axis)
+        end, (left, right) = self._placed(node, bins), self._sides(bins, node.axis, node.cut)
+        yield from self._leaves(node.left, left, box.with_span(axis, Span(span.low, end)))
+        yield from self._leaves(node.right, right, box.with_span(axis, Span(end + 1, span.high)))

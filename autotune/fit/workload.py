@@ -7,23 +7,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from autotune.analysis.eligibility import Eligibility
 from autotune.analysis.timings import CLEAR, Shape, winner
 from autotune.core.boxes import Box, corner
 from autotune.core.measurements import Measurements
-from autotune.core.names import ANY, CPU, CUDA, FAST, STOCK
+from autotune.core.names import ANY, FAST, STOCK
 from autotune.core.problem import Problem, axes_of
 from autotune.core.table import Entry, Rule, Table
 from autotune.core.workload import WorkloadItem
 from autotune.fit.tasks import FitTask
-from autotune.ops import plugins, stock
-from autotune.ops.registry import routes_of
+from autotune.ops.registry import timed_route
 
 MAX_OWN_RULES = 24  # for an entry and state; the problems that take most time get them
 OVERHEAD_US = 10.0  # about what `enable` adds to a call
-
-
-def _device(run: Measurements) -> str:
-    return CUDA if any("gpu" in machine.fingerprint for machine in run.machines) else CPU
 
 
 def _by_problem(shapes: Iterable[Shape]) -> dict[Problem, list[Shape]]:
@@ -33,14 +29,8 @@ def _by_problem(shapes: Iterable[Shape]) -> dict[Problem, list[Shape]]:
     return found
 
 
-def _is_allowed(route: str, problem: Problem, run: Measurements) -> bool:
-    device, builds = _device(run), (stock.on_machine(machine.fingerprint) for machine in run.machines)
-    spec = routes_of(problem.op, device, plugins.registered()).get(route)
-    return route == STOCK or bool(spec and not any(build.why_ineligible(spec, problem) for build in builds))
-
-
 def _usable_times(
-    shapes: Sequence[Shape], state: str, routes: Iterable[str], run: Measurements
+    shapes: Sequence[Shape], state: str, routes: Iterable[str], eligibility: Eligibility
 ) -> dict[str, float]:
     """Of the routes that `enable` may take, as a mean over the machines and, for ANY, the states."""
     timed = [
@@ -50,7 +40,8 @@ def _usable_times(
         route: fmean(times[route] for times in timed)
         for route in routes
         if timed and all(route in times for times in timed)
-        if _is_allowed(route, shapes[0].problem, run)
+        if not timed_route(shapes[0].problem.op, route).needs_preference
+        if eligibility.allows(route, shapes[0].problem)
     }
 
 
@@ -82,7 +73,7 @@ def serving(entry: Entry, task: FitTask, run: Measurements) -> Entry:
         for problem, own in shapes.items():
             # The states part only where the general fit has confirmed that they do.
             parts = len({entry.choose(problem, each) for each in rules}) > 1
-            times = _usable_times(own, state if parts else ANY, entry.routes, run)
+            times = _usable_times(own, state if parts else ANY, entry.routes, task.eligibility)
             if STOCK in times:
                 now, best = times.get(entry.choose(problem, state), times[STOCK]), winner(times)
                 losses += [(calls[problem] * (now - times[best]), problem, best)] * (
@@ -108,10 +99,10 @@ class Saving:
 def savings(table: Table, tasks: Iterable[FitTask], run: Measurements) -> list[Saving]:
     """In the fast state, where stock loses least. The problems that take most time come first."""
     shapes: Mapping[Problem, list[Shape]] = _by_problem(s for task in tasks for s in task.training)
-    found = []
+    found, eligibility = [], Eligibility(run.machines)
     for item in run.workload:
         problem, entry = item.problem, table.entries.get(item.problem.op_and_dtype)
-        times = _usable_times(shapes.get(problem, []), FAST, entry.routes if entry else (), run)
+        times = _usable_times(shapes.get(problem, []), FAST, entry.routes if entry else (), eligibility)
         if entry is None or STOCK not in times:
             found.append(Saving(item))
             continue

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from autotune.core.names import CUSOLVER, DISPATCH, IN_PYTORCH, MAGMA, THRESHOLDS
+from autotune.core.names import CUSOLVER, DISPATCH, IN_PYTORCH, MAGMA, STOCK, THRESHOLDS
 from autotune.ops.registry import OPS, timed_route
 
 
@@ -21,8 +21,12 @@ def every_contest(op: str, routes: Iterable[str]) -> list[tuple[str, ...]]:
     """Every set of routes that a fit may have to choose from. A sweep must rank the leaders of each."""
     tables, upstream_rule = for_tables(op, routes), OPS[op].upstream_rule
     for_a_patch = tuple(name for name in tables[DISPATCH] if timed_route(op, name).in_pytorch)
+    never_waiting = tuple(
+        name for name in tables[DISPATCH] if name == STOCK or not timed_route(op, name).waits
+    )
     upstream = tuple(name for name in for_a_patch if upstream_rule and name in upstream_rule.routes)
-    return [names for names in dict.fromkeys((*tables.values(), for_a_patch, upstream)) if len(names) > 1]
+    every = *tables.values(), for_a_patch, never_waiting, upstream
+    return [names for names in dict.fromkeys(every) if len(names) > 1]
 
 
 def named_by(op: str, asked: Collection[str], there_are: Collection[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 import unicodedata
 from pathlib import Path
@@ -12,20 +11,11 @@ from autotune.errors import FileError
 
 MAX_LINES = 500_000
 LONGEST_LINE = 20_000
+_EXCELS_CSV = "cp1252"
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", _EXCELS_CSV)
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\ufeff\u200b\u200e\u200f\x1a]")  # terminal colours, stray marks
 _RAISED = re.compile(r"([⁺⁻]?[⁰¹²³⁴-⁹]+)|(?i:<sup>)([+-]?\d+)(?i:</sup>)|(?<=\d)\*\*(\d+)")
 _OTHER_SMALL_DIGITS = re.compile(r"(?<=\d)(?=[₀-₉①-⑳])")
-
-
-def _encoding(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    start = content[:400]
-    if start.count(0) > len(start) / 3:
-        return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    return "utf-8-sig"
 
 
 def _has_longer_line(content: AnyStr, breaks: tuple[AnyStr, AnyStr], most: int) -> bool:
@@ -43,6 +33,8 @@ def _marking_powers(line: str) -> str:
 
 
 def lines_of(content: bytes, path: Path) -> list[str]:
+    import chardet  # it takes a tenth of a second, which `--help` should not
+
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise FileError(f"{path} is a workbook or an archive, not text.", "Save the sheet as CSV.")
     too_long = FileError(
@@ -53,10 +45,8 @@ def lines_of(content: bytes, path: Path) -> list[str]:
     breaks = max(content.count(b"\n"), content.count(b"\r") // 2)
     if breaks > MAX_LINES or _has_longer_line(content, (b"\n", b"\r"), 4 * LONGEST_LINE):
         raise too_long
-    try:
-        text = content.decode(_encoding(content))
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")  # what Excel calls plain CSV
+    guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    text = content.decode(guess["encoding"] or _EXCELS_CSV, errors="replace")
     if "\0" in text:
         raise FileError(f"{path} is not a text file.", "Give a run folder, or timings as CSV or Markdown.")
     if _has_longer_line(text, ("\n", "\r"), LONGEST_LINE):

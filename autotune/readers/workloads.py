@@ -1,4 +1,4 @@
-"""A workload file, as `autotune trace` writes it or as a person types it (docs/workloads.md)."""
+"""A workload file, as `autotune trace` writes it or as a person types it (docs/tuning.md)."""
 
 from __future__ import annotations
 

@@ -7,27 +7,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby, pairwise, product
+from itertools import product
 
 from matplotlib.lines import Line2D
 
 from autotune.analysis.scoring import percentile
 from autotune.analysis.timings import Shape
 from autotune.core.names import ANY, FAST, SLOW, STATES
-from autotune.core.spans import Span
 from autotune.fit.entries import Fitted
 from autotune.report import drawing
 from autotune.report.document import Picture, TextTable, microseconds
 
 _COLUMNS = 3
-_REACH = 20  # how far to plot on each side of the cuts, as a factor in batch
 
 
 @dataclass(frozen=True)
 class Crossover:
-    """One band of n, shown at the size that was timed most densely around its cuts."""
+    """Shapes that differ only in batch, and the cuts between them."""
 
-    band: Span | None
     cuts: dict[int, set[int]]  # batch: the state codes under which the route changes there
     routes: Sequence[str]
     line: Sequence[Shape]
@@ -39,14 +36,14 @@ class Crossover:
         return f"{problem.n}, {problem.variant}".removesuffix(", ")
 
 
-def _along_timed_lines(fitted: Fitted) -> list[Crossover]:
-    """A tree over more axes has no bands, so take the longest timed lines along which its rules change."""
+def find(fitted: Fitted) -> list[Crossover]:
+    """The longest timed lines along which the rules change, one for each way in which they do."""
     entry, lines = fitted.entry, defaultdict(list)
     for shape in fitted.task.training:
         lines[replace(shape.problem, batch=1), shape.machine].append(shape)
     boxes = [rule.box.batch for rules in entry.rules.values() for rule in rules]
     edges = {span.low for span in boxes} | {span.high + 1 for span in boxes if span.high}
-    found = []
+    found: list[Crossover] = []
     for line in sorted((line for line in lines.values() if len(line) > 2), key=len, reverse=True):
         first, cuts, routes = line[0].problem, defaultdict(set), set()
         for batch, (code, state) in product(sorted(edges), enumerate(STATES)):
@@ -55,37 +52,18 @@ def _along_timed_lines(fitted: Fitted) -> list[Crossover]:
                 if len(sides) > 1:
                     cuts[batch].add(code)
                     routes |= sides & set(entry.routes)
-        if cuts:
+        is_new = all((each.cuts, each.routes) != (cuts, sorted(routes)) for each in found)
+        if cuts and is_new:
             by_state = any(len(codes) == 1 for codes in cuts.values())
-            found.append(Crossover(None, cuts, sorted(routes), line, _states(line, by_state=by_state)))
-    return sorted(found[: 2 * _COLUMNS], key=lambda crossover: crossover.line[0].problem)
+            found.append(Crossover(cuts, sorted(routes), line, _states(line, by_state=by_state)))
+    return sorted(
+        found[: (2 if fitted.task.has_variants else 4) * _COLUMNS],
+        key=lambda crossover: crossover.line[0].problem,
+    )
 
 
 def _states(line: Sequence[Shape], *, by_state: bool) -> list[str]:
     return [state for state in (FAST, SLOW, ANY) if state in line[0].times][: 2 if by_state else 1]
-
-
-def find(fitted: Fitted) -> list[Crossover]:
-    if fitted.task.has_variants:
-        return _along_timed_lines(fitted)
-    found = []
-    for band, group in groupby(fitted.tuned.model.leaves(), lambda leaf: leaf[0].n):
-        leaves = list(group)
-        lines: dict[tuple[int, str], list[Shape]] = defaultdict(list)
-        cuts = {
-            box.batch.low: codes
-            for (_, before), (box, after) in pairwise(leaves)
-            if (codes := {code for code in (0, 1) if before[code] != after[code]})
-        }
-        for shape in fitted.task.training if cuts else ():
-            if shape.problem.n in band and min(cuts) / _REACH <= shape.problem.batch <= max(cuts) * _REACH:
-                lines[shape.problem.n, shape.machine].append(shape)
-        if lines:
-            line = max(lines.values(), key=len)
-            by_state = any(routes[0] != routes[1] for _, routes in leaves)
-            names = sorted({name for _, routes in leaves for name in routes} & set(fitted.entry.routes))
-            found.append(Crossover(band, cuts, names, line, _states(line, by_state=by_state)))
-    return found
 
 
 def _points(crossover: Crossover, route: str, state: str) -> list[tuple[int, float, float, float]]:
@@ -127,8 +105,7 @@ def _draw(fitted: Fitted, crossovers: Sequence[Crossover]) -> bytes:
             shown = [shape.problem.batch for shape in crossover.line] + list(crossover.cuts)
             drawing.log_axis(axes, "x", min(shown) / 1.3, max(shown) * 1.3, max_ticks=5)
             drawing.log_axis(axes, "y", min(every, default=1) / 1.2, max(every, default=1) * 1.2, max_ticks=4)
-            title = f"n = {crossover.size}" + (f" (band {crossover.band})" if crossover.band else "")
-            axes.set(title=title, xlabel="batch", ylabel="µs")
+            axes.set(title=f"n = {crossover.size}", xlabel="batch", ylabel="µs")
         figure.legend(keys.values(), keys, loc="outside upper center", ncols=5, frameon=False)
         return drawing.png(figure)
 

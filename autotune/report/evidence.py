@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import groupby
 
 from autotune.analysis import scoring
 from autotune.analysis.scoring import Outcome
@@ -102,12 +101,11 @@ def misses(fitted: Fitted) -> list[Block]:
 
 
 def _tree(fitted: Fitted) -> str:
+    """Its leaves, from left to right."""
     lines = []
-    for band, leaves in groupby(fitted.tuned.model.leaves(), lambda leaf: leaf[0].n):
-        lines.append(f"n {band}")
-        for box, (fast, slow, _) in leaves:
-            place = f"batch {box.batch}, {box.variant}".removesuffix(", ")
-            lines.append(f"  {place}: " + (fast if fast == slow else f"{fast} if fast, {slow} if slow"))
+    for box, (fast, slow, _) in fitted.tuned.model.leaves():
+        place = f"n {box.n}, batch {box.batch}, {box.variant}".removesuffix(", ")
+        lines.append(f"{place}: " + (fast if fast == slow else f"{fast} if fast, {slow} if slow"))
     return "\n".join(lines)
 
 

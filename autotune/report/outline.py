@@ -28,12 +28,12 @@ _RIVALS = (
     "Where a rival's route was dropped early, its regret is at least the figure shown."
 )
 _MODEL = (
-    "The classifier is a tree that cuts n into bands, each band by batch, and a leaf by state where a "
-    "repeated timing confirms that it matters. It minimises lost time plus a price for each rule. The search "
-    "keeps the smallest table whose cross-validated regret is within one standard error of the best."
+    "The classifier is a tree that cuts the axes in any order, and parts a leaf by state where a repeated "
+    "timing confirms that it matters. It minimises lost time plus a price for each rule. The search keeps the "
+    "smallest table whose cross-validated regret is within one standard error of the best."
 )
 _MODEL_WITH_ESTIMATES = (
-    "With nrhs or a factor the tree cuts any axis in any order, at round values. For those ops, and where "
+    "With axes beyond n and batch, the tree cuts at round values. For those ops, and where "
     "three or more dtypes were timed, a forest first estimates the regrets between the timed shapes from "
     "all dtypes. Its estimates guide the tree, and no figure here comes from them."
 )

@@ -60,8 +60,8 @@ def _cause(error: Exception) -> str:
 
 
 class RayRunner:
-    def __init__(self, actor: Any, started: float) -> None:
-        self._actor, self._started = actor, started
+    def __init__(self, actor: Any, host: str, started: float) -> None:
+        self._actor, self.host, self._started = actor, host, started
         self._is_closed = False
 
     def elapsed(self) -> float:
@@ -136,8 +136,8 @@ def _connected(address: str) -> Iterator[None]:
             ray.shutdown()
 
 
-def _start_actors(plan: Plan) -> dict[Any, tuple[str, Any]]:
-    """Each with its name, by the reference that is ready when it has started. With --cpu, one a node."""
+def _start_actors(plan: Plan) -> dict[Any, tuple[str, int, Any]]:
+    """Each with its host and its number there, by the reference that is ready when it has started. With --cpu, one a node."""
     on_gpu, starting = plan.device == CUDA, {}
     for node in ray.nodes():
         resources = node["Resources"] if node["Alive"] else {}
@@ -148,7 +148,7 @@ def _start_actors(plan: Plan) -> dict[Any, tuple[str, Any]]:
                 num_cpus=int(not on_gpu),
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
             )(_Card).remote()
-            starting[actor.start.remote(plan, count)] = f"{node['NodeID'][:8]}/{card}", actor
+            starting[actor.start.remote(plan, count)] = node["NodeID"][:8], card, actor
     if not starting:
         raise SweepError(
             f"The Ray cluster has no {'GPU' if on_gpu else 'CPU'}.", "Add a node that has one, or try --cpu."
@@ -165,10 +165,11 @@ def runners(
         starting = _start_actors(plan)
         if ray.wait(list(starting), timeout=plan.budget_s / 2)[0]:
             ray.wait(list(starting), num_returns=len(starting), timeout=min(_STRAGGLERS_S, plan.budget_s / 8))
-        for ready, (name, actor) in starting.items():
+        for ready, (host, card, actor) in starting.items():
+            name = f"{host}/{card}"
             try:
                 ray.get(ready, timeout=0)
-                found[name] = stack.enter_context(contextlib.closing(RayRunner(actor, started)))
+                found[name] = stack.enter_context(contextlib.closing(RayRunner(actor, host, started)))
             except ray.exceptions.RayError as error:
                 is_taken = isinstance(error, ray.exceptions.GetTimeoutError)
                 warn(f"{name} is left out: {'it did not become free' if is_taken else _cause(error)}.")

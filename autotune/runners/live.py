@@ -39,6 +39,8 @@ _LOOPS = "not tried, since this PyTorch gives MAGMA these matrices one at a time
 class LiveRunner:
     """Only `close` may be called while another thread is in a call."""
 
+    host = ""
+
     def __init__(self, plan: Plan, started: float, workers: int, neighbours: int = 1) -> None:
         """`started` is the `time.monotonic` from which the budget runs; `workers`, how many to expect."""
         self._plan = plan

@@ -70,6 +70,8 @@ def _plug_ins(recording: Measurements, choices: dict[str, Any]) -> tuple[RouteSp
 
 
 class ReplayRunner:
+    host = ""
+
     def __init__(self, recording: Measurements, plan: Plan) -> None:
         self._machine = replace(recording.machines[0], origin=REPLAYED)
         self._elapsed = 0.0

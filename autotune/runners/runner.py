@@ -19,6 +19,8 @@ class RunnerClosedError(Exception):
 
 
 class Runner(Protocol):
+    host: str  # runners on one host share a survey, and its cache of builds
+
     def elapsed(self) -> float:
         """Seconds of the budget that are spent."""
 

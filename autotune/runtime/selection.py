@@ -1,4 +1,4 @@
-"""Which table this machine gets, decided without torch or CUDA (docs/enable.md)."""
+"""Which table this machine gets, decided without torch or CUDA (docs/getting-started.md)."""
 
 from __future__ import annotations
 

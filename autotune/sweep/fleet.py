@@ -17,6 +17,7 @@ from autotune.runners.runner import Runner, RunnerLostError
 from autotune.storage import run_folder
 from autotune.sweep import recording, resuming
 from autotune.sweep.planner import Planner
+from autotune.sweep.progress import Progress
 from autotune.sweep.schedule import Schedule
 
 _Item = TypeVar("_Item")
@@ -44,7 +45,6 @@ class Fleet:
         announce: Callable[[str], None],
         warn: Callable[[str], None],
     ) -> None:
-        """Runners are named `host/card`, where there is more than one host."""
         self._plan, self._runners, self._announce, self._warn = plan, dict(runners), announce, warn
         self._folders: dict[Path, list[str]] = {}
         self._last_error: AutotuneError = SweepError("There is no machine to time.")
@@ -87,7 +87,7 @@ class Fleet:
         """Once on each host, which also fills its cache of builds. A route must work on all of them."""
         hosts = defaultdict(list)
         for card in cards:
-            hosts[card.rpartition("/")[0]].append(card)
+            hosts[self._runners[card].host].append(card)
 
         def survey(own: list[str]) -> Machine | None:
             return next(
@@ -108,8 +108,10 @@ class Fleet:
         self, command: str, workload: Sequence[WorkloadItem], earlier: Mapping[Path, Measurements]
     ) -> dict[Path, Measurements]:
         """Each kind's whole run, by its folder."""
-        kinds = len(self._folders)
-        fits = 1 if kinds == 1 else 3 * kinds  # the joint fit has every kind's cells, and fits each again
+        machine_kinds = len(self._folders)
+        fits = (
+            1 if machine_kinds == 1 else 3 * machine_kinds
+        )  # the joint fit has every kind's cells, and fits each again
 
         def sweep(folder: Path) -> Measurements:
             machine, before = self._survey(self._folders[folder]), earlier.get(folder)
@@ -123,16 +125,14 @@ class Fleet:
             for runner in runners.values():
                 runner.adopt(machine)
             header = recording.header(self._plan, machine, command, workload)
-            journal = recording.Journal(folder / run_folder.MEASUREMENTS, header, before, self._warn)
+            progress = Progress(folder / run_folder.MEASUREMENTS, header, before.cells if before else None)
 
             def announce(stage: str) -> None:
-                self._announce(f"{machine.name}: {stage}" if kinds > 1 else stage)
+                self._announce(f"{machine.name}: {stage}" if machine_kinds > 1 else stage)
 
-            schedule = Schedule(
-                self._plan, runners, machine, journal.keep, journal.run.cells, self._warn, fits
-            )
+            schedule = Schedule(self._plan, runners, machine, progress, self._warn, fits)
             Planner(schedule, announce, workload).run()
-            return journal.run
+            return progress.run
 
         folders = sorted(self._folders)
         return dict(zip(folders, _side_by_side(sweep, folders), strict=True))

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from autotune.analysis import timings
-from autotune.core.measurements import FIT, PINNED, SENTINEL, TIMED, UNUSABLE, Cell
+from autotune.core.measurements import FIT, PINNED, SENTINEL, TIMED, UNUSABLE, Cell, Measurements
 from autotune.core.names import SLOW
 from autotune.core.problem import Problem
 from autotune.plan.job import Job
+from autotune.storage import measurements_file
 
 MAX_CELLS = 300_000  # so that the file stays within what can be read
 
@@ -22,9 +24,14 @@ def _key(cell: Cell) -> _Key:
 
 
 class Progress:
-    def __init__(self, earlier: Sequence[Cell] = ()) -> None:
-        """`earlier` is what the run's file holds already."""
-        self.earlier = earlier
+    """It keeps the run's file too: each cell goes there as it comes, and none twice."""
+
+    def __init__(self, path: Path, header: Measurements, earlier: Sequence[Cell] | None = None) -> None:
+        """`earlier` has the cells to keep, where the file is there already."""
+        start = measurements_file.create if earlier is None else measurements_file.make_appendable
+        self.earlier = earlier = tuple(earlier or ())
+        start(path, replace(header, cells=earlier))
+        self._path, self._header, self._cells = path, header, list(earlier)
         self.sentinels: list[Cell] = []
         self.shapes: dict[Problem, timings.Shape] = {}
         self.asked: Counter[_Key] = Counter()  # this attempt's jobs, and the earlier ones that it has met
@@ -34,10 +41,14 @@ class Progress:
         self._unmet: dict[_Key, dict[int, list[Cell]]] = defaultdict(dict)  # earlier jobs, by round
         for cell in earlier:
             self._unmet[_key(cell)].setdefault(cell.round, []).append(cell)
-        self.add(earlier)
+        self._note(earlier)
 
     def __len__(self) -> int:
         return len(self._identities)
+
+    @property
+    def run(self) -> Measurements:
+        return replace(self._header, cells=tuple(self._cells))
 
     @property
     def spent_s(self) -> float:
@@ -47,6 +58,12 @@ class Progress:
     def add(self, cells: Iterable[Cell]) -> list[Cell]:
         """Returns those that were not here yet."""
         new = [cell for cell in cells if cell.identity not in self._identities]
+        measurements_file.append(self._path, new)
+        self._cells += new
+        self._note(new)
+        return new
+
+    def _note(self, new: Sequence[Cell]) -> None:
         for cell in new:
             self._identities.add(cell.identity)
             where = _key(cell)[:2]
@@ -57,7 +74,6 @@ class Progress:
                 self._fit_cells[cell.problem].append(cell)
         for problem in dict.fromkeys(cell.problem for cell in new if cell.use == FIT):
             self.shapes[problem] = timings.combine(self._fit_cells[problem])
-        return new
 
     def timed_rounds(self, problem: Problem) -> int:
         return len({cell.round for cell in self._fit_cells[problem] if cell.status in TIMED})

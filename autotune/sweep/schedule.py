@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
-from autotune.core.measurements import Cell, Machine
+from autotune.core.measurements import DISTURBED_BECAUSE, TIMED, Cell, Machine
 from autotune.core.names import STOCK
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
@@ -15,6 +16,7 @@ from autotune.runners.runner import Runner
 from autotune.sweep.progress import MAX_CELLS, Progress
 from autotune.sweep.quarantine import Quarantine
 
+_WARN_AFTER = 10  # jobs in a row that one thing has disturbed
 TORN_JOB_S = 20.0  # to finish the job that a kill cut short, even if it was the last
 
 
@@ -26,14 +28,15 @@ class Schedule:
         plan: Plan,
         runners: Mapping[str, Runner],
         machine: Machine,
-        record: Callable[[list[Cell]], None],
-        earlier: Sequence[Cell] = (),
+        progress: Progress,
         warn: Callable[[str], None] = lambda warning: None,
         fits: int = 1,
     ) -> None:
-        """`runners` are like cards, by name. `earlier` is what a sweep that resumes has recorded."""
-        self.plan, self.machine, self._record, self._fits = plan, machine, record, fits
-        self.progress = Progress(earlier)
+        """`runners` are like cards, by name."""
+        self.plan, self.machine, self._warn, self._fits = plan, machine, warn, fits
+        self.progress, earlier = progress, progress.earlier
+        self._latest: deque[str | None] = deque(maxlen=_WARN_AFTER)  # what disturbed each job
+        self._warned: set[str] = set()
         self.pool = RunnerPool(runners, self._deliver, warn, earlier, self.progress.spent_s)
         self.is_calm = True  # whether the latest job was undisturbed
         self._quarantine = Quarantine(plan.budget_s * len(runners))
@@ -70,6 +73,16 @@ class Schedule:
 
     def _deliver(self, cells: list[Cell]) -> None:
         new = self.progress.add(cells)
-        self._record(new)
         self._quarantine.note(new)
         self.is_calm = not any(cell.disturbed for cell in new)
+        self._warn_of_lasting_disturbance(new)
+
+    def _warn_of_lasting_disturbance(self, cells: list[Cell]) -> None:
+        self._latest += [cell.disturbed for cell in cells if cell.status in TIMED][:1]
+        for cause in DISTURBED_BECAUSE.keys() - self._warned:
+            if self._latest.count(cause) == _WARN_AFTER:
+                self._warned.add(cause)
+                self._warn(
+                    f"For the last {_WARN_AFTER} shapes {DISTURBED_BECAUSE[cause]}. Such timings are marked, "
+                    "and taken again if it stops in time."
+                )

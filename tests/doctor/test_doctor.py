@@ -9,7 +9,9 @@ from autotune import load_table
 from autotune.cli.doctor import print_findings
 from autotune.core.measurements import PINNED, Machine, Trace
 from autotune.doctor import examination
+from autotune.ops.lu import REPORTED_IN_2021
 from autotune.storage import shipped
+from autotune.workers.pool import WorkerPool
 from autotune.workers.processes import WorkerLostError
 from tests.commands import autotune
 
@@ -47,7 +49,7 @@ class Worker:
 @pytest.fixture
 def examined(monkeypatch, capsys):
     def examine(machine, crashes_in=None):
-        monkeypatch.setattr(examination.WorkerPool, "take", lambda self, timeout: Worker(machine, crashes_in))
+        monkeypatch.setattr(WorkerPool, "take", lambda self, timeout: Worker(machine, crashes_in))
         print_findings(examination.examine(0, None, time.monotonic(), lambda stage: None))
         return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
 
@@ -55,7 +57,7 @@ def examined(monkeypatch, capsys):
 
 
 def test_what_it_says_of_a_machine_with_the_effect(examined):
-    trace = Trace(examination.REPORTED_IN_2021, "cusolver", ("cublas",))
+    trace = Trace(REPORTED_IN_2021, "cusolver", ("cublas",))
     lines = examined(Machine("made-up", H100, traces=(trace,)), crashes_in="created")
     assert {
         "inv – cublas –",
@@ -85,4 +87,12 @@ def test_on_a_gpu():
     assert not found["notes"]
     assert "cusolver" in found["libraries"]["inv"]["stock"]
     assert len(found["abc"]) == (0 if "magma" in found["unavailable"] else len(examination.HISTORIES))
-    assert all(test["cured"]["state"] == "fast" for test in found["abc"] if "cured" in test)
+    for test in found["abc"]:
+        assert test["before"]["us"] > 0
+        assert (test["after"] if test["after"]["state"] == "fast" else test["cured"])["state"] == "fast"
+    assert len(found["slow_state"]) >= 4
+    assert all(cost["fast_us"] > 0 for cost in found["slow_state"])
+    if (
+        "magma" not in found["unavailable"]
+    ):  # the histories must bring the slow state on, or no cure was tried
+        assert any("cured" in test for test in found["abc"])

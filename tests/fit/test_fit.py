@@ -228,7 +228,7 @@ def test_the_table_beats_its_rivals_where_the_state_matters(simulated_fit):
     assert set(regret) >= {
         baselines.BLIND,
         baselines.ONE_THRESHOLD,
-        baselines.RULE_OF_2021,
+        "the 2021 rule (cusolver up to batch 2, then magma)",
         "always stock",
         "always magma",
     }

@@ -6,17 +6,18 @@ import pytest
 from autotune.analysis import scoring
 from autotune.analysis.options import FitOptions
 from autotune.core import measurements
-from autotune.core.axes import NRHS
+from autotune.core.axes import NRHS, UPPER
 from autotune.core.measurements import merge
 from autotune.core.names import DTYPES
+from autotune.core.notes import said_once
 from autotune.core.problem import Problem
 from autotune.fit import baselines
 from autotune.fit.tables import fit
 from autotune.fit.tasks import tasks_in
+from autotune.ops.lu.known_rules import PR_185344
 from autotune.ops.registry import timed_route
 from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
-from autotune.report import upstream
 from autotune.storage import table_file
 from tests import made_up
 
@@ -43,12 +44,12 @@ def test_rules_on_nrhs_and_the_factor_are_recovered(wide_fit, op, shape, route):
     assert wide_fit.tables["dispatch"].choose(op, "float32", **shape) == route
 
 
-@pytest.mark.parametrize(("op", "axis"), [("lu_solve", "nrhs"), ("cholesky", "upper")])
+@pytest.mark.parametrize(("op", "axis"), [("lu_solve", NRHS), ("cholesky", UPPER)])
 def test_leaving_an_axis_out_is_scored_and_costs(wide_fit, op, axis):
     held_out = dispatch(wide_fit, op).held_out
     ours, blind = (
         scoring.summarise(held_out[name])["regret"]
-        for name in (baselines.THIS_TABLE, baselines.BLIND_TO[axis])
+        for name in (baselines.THIS_TABLE, baselines.blind_to(axis))
     )
     assert ours < 1.02
     assert blind > ours + 0.02
@@ -93,7 +94,7 @@ def test_one_word_keeps_to_the_routes_that_pytorch_has(wide_fit, simulated_run):
     }
     tasks, notes = tasks_in(simulated_run, FitOptions(routes=("pytorch",)))
     assert {task.routes for task in tasks if task.kind == "dispatch"} == {("stock",)}
-    assert any("no switch for the inverse" in note for note in notes)
+    assert any("no switch for inv" in note for note in said_once(notes))
 
 
 def test_a_files_own_route_named_pytorch_is_just_that():
@@ -106,7 +107,7 @@ def test_a_route_that_is_not_known_to_be_in_pytorch_is_left_out_by_name():
     run = made_up.imported(lambda n, b, s: {"stock": 100, "mine": 50})
     assert any(
         "not known to be in PyTorch: mine" in note
-        for note in tasks_in(run, FitOptions(routes=("pytorch",)))[1]
+        for note in said_once(tasks_in(run, FitOptions(routes=("pytorch",)))[1])
     )
 
 
@@ -114,7 +115,9 @@ def test_a_few_chosen_sizes_are_told_apart_even_between_round_values():
     run = made_up.imported(
         lambda n, b, s: {"stock": 100, "x": 50 if n > 105 else 200}, sizes=(16, 100, 110, 300)
     )
-    cells = [replace(c, problem=replace(c.problem, op="lu_solve", nrhs=c.problem.n)) for c in run.cells]
+    cells = [
+        replace(c, problem=replace(c.problem, op="lu_solve", others={NRHS: c.problem.n})) for c in run.cells
+    ]
     choose = fit(replace(run, cells=tuple(cells)), FitOptions()).tables["dispatch"].choose
     shapes = ((100, 100), (110, 110), (110, 109))
     assert [choose("lu_solve", "float32", n, 4, nrhs=nrhs) for n, nrhs in shapes] == ["stock", "x", "stock"]
@@ -127,7 +130,7 @@ def test_timings_without_nrhs_are_not_mixed_with_those_that_have_it(wide_fit):
     )
     tasks, notes = tasks_in(measurements.merge([wide_fit.run, file]), FitOptions(ops=("lu_solve",)))
     assert all(shape.problem.get(NRHS) for task in tasks for shape in task.shapes)
-    assert any("left out 40 shapes that do not give nrhs" in note for note in notes)
+    assert any("left out 40 shapes that do not give nrhs" in note for note in said_once(notes))
 
 
 @pytest.mark.parametrize(
@@ -141,14 +144,14 @@ def test_timings_without_nrhs_are_not_mixed_with_those_that_have_it(wide_fit):
 )  # fmt: skip
 def test_upstreams_rule_switches_where_its_constants_say(dtype, batch, last_on_cublas):
     routes = [
-        upstream.route_for(Problem("lu_factor", dtype, last_on_cublas + step, batch)) for step in (0, 1)
+        PR_185344.route_for(Problem("lu_factor", dtype, last_on_cublas + step, batch)) for step in (0, 1)
     ]
     assert routes == ["cublas_batched" if last_on_cublas else "cusolver_loop", "cusolver_loop"]
 
 
 def test_main_uses_that_rule_outside_its_own_kernels_box():
     shapes = ((255, 4), (256, 3), (256, 65536), (256, 4), (256, 65535))
-    decides = [upstream.decides_on_main(Problem("lu_factor", "float32", *shape)) for shape in shapes]
+    decides = [PR_185344.decides_on_main(Problem("lu_factor", "float32", *shape)) for shape in shapes]
     assert decides == [True, True, True, False, False]
 
 
@@ -156,7 +159,7 @@ def test_main_uses_that_rule_outside_its_own_kernels_box():
 def test_a_sweep_times_whatever_upstreams_rule_picks(dtype):
     draws = Grid(Plan(ops=("lu_factor",), dtypes=(dtype,))).draws("lu_factor", dtype, "test")
     for _, problem in zip(range(20_000), draws, strict=False):
-        assert timed_route("lu_factor", upstream.route_for(problem)).is_worth_timing(problem), problem
+        assert timed_route("lu_factor", PR_185344.route_for(problem)).is_worth_timing(problem), problem
 
 
 def test_a_narrow_sweep_widens_the_range_and_takes_no_route_away(simulated_run, simulated_fit, tmp_path):

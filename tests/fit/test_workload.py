@@ -91,7 +91,7 @@ def test_a_problem_that_takes_too_long_does_not_use_up_the_budget(tmp_path):
 
 def test_a_plan_repeats_itself_by_its_flags():
     alone = Plan(workload="my calls.csv", **covering(WORKLOAD, {}))
-    assert (alone.flags(), len(alone.kinds)) == ("--workload 'my calls.csv'", 3)
+    assert (alone.flags(), len(alone.ops_and_dtypes)) == ("--workload 'my calls.csv'", 3)
     widened = replace(alone, pairs=(), **covering(WORKLOAD, {"ops": ("lu_factor",)}))
-    assert len(widened.kinds) == 8
+    assert len(widened.ops_and_dtypes) == 8
     assert "--ops lu_factor,cholesky,inv,lu_solve" in widened.flags()

@@ -8,7 +8,7 @@ import torch
 from autotune.ops.checking import as_tuple, why_wrong
 from autotune.ops.registry import timed_route
 from autotune.ops.running import builds, routes
-from tests.routes.inputs import arguments_for, problem
+from tests.ops.inputs import arguments_for, problem
 
 BATCHES = {"fused_thread": 131, "fused_warp": 19, "fused_block": 2}
 

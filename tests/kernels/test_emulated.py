@@ -11,7 +11,7 @@ from autotune.gpu import tensors
 from autotune.ops.checking import accuracy, as_tuple, families, reference, why_wrong
 from autotune.ops.registry import ROUTES, timed_route
 from autotune.ops.running import builds
-from tests.routes.inputs import arguments, gaussian_kernel, largest_residuals, problem
+from tests.ops.inputs import arguments, gaussian_kernel, largest_residuals, problem
 
 OPS = ("inv", "cholesky", "cholesky_inverse")
 HOPPER_SHARED_BYTES = 227 << 10

@@ -7,7 +7,7 @@ import torch
 
 from autotune.ops.lu import KERNELS
 from autotune.ops.running import builds
-from tests.routes.inputs import arguments
+from tests.ops.inputs import arguments
 
 THREADS, UNTOUCHED = 64, 77
 TEAMS = {"thread": 1, "warp": 32, "block": THREADS}

@@ -15,7 +15,7 @@ from autotune.gpu import nvrtc
 from autotune.ops.checking import as_tuple, reference, why_wrong
 from autotune.ops.registry import timed_route
 from autotune.ops.running import fused, routes
-from tests.routes.inputs import arguments_for, problem
+from tests.ops.inputs import arguments_for, problem
 from tests.runtime.calls import assert_same
 from tests.runtime.conftest import outcomes  # noqa: F401
 from tests.runtime.tables import each_route, for_spec
@@ -97,7 +97,7 @@ def test_a_card_with_less_shared_memory_leaves_only_those_sizes_to_stock(outcome
     assert outcomes() == {"past the limits of fused_block on this card": 1, "fused_block": 1}
 
 
-def test_the_short_way_keeps_a_preference_that_is_set_later(outcomes):  # noqa: F811
+def test_the_fast_path_keeps_a_preference_that_is_set_later(outcomes):  # noqa: F811
     matrices = arguments_for(problem("inv", 4, 4), "cuda")[0]
     with autotune.enable(for_spec(timed_route("inv", "fused_thread")), force=True):
         torch.linalg.inv(matrices), torch.linalg.inv(matrices)
@@ -111,7 +111,7 @@ def test_the_short_way_keeps_a_preference_that_is_set_later(outcomes):  # noqa: 
 
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(("tool", "clean"), [("memcheck", "0 errors"), ("racecheck", "0 failure_regions")])
+@pytest.mark.parametrize(("tool", "clean"), [("memcheck", "0 errors"), ("racecheck", "0 hazards")])
 @pytest.mark.parametrize("op", ["inv", "cholesky", "cholesky_inverse"])
 def test_the_sanitizer_finds_nothing(op, tool, clean, dtype):
     options = ["--tool", tool, "--kernel-name", "kns=autotune_fused", "--report-api-errors", "no"]

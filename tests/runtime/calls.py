@@ -6,7 +6,7 @@ import torch
 from autotune.ops import stock
 from autotune.ops.checking import as_tuple, reference
 from autotune.ops.registry import OPS
-from tests.routes.inputs import arguments_for, problem
+from tests.ops.inputs import arguments_for, problem
 
 PUBLIC_CALLS = {op: reference(op).stock for op in OPS}  # looked up here, where torch.compile does not trace
 SHAPES = [(5, 6), (3, 6), (24, 18), (130, 6)]

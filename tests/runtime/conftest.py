@@ -1,9 +1,8 @@
-from collections import Counter
-
 import pytest
 
 import autotune
 from autotune.runtime import switch, tally
+from tests.runtime.counting import outcomes_in
 from tests.runtime.tables import for_spec
 
 
@@ -15,13 +14,7 @@ def outcomes(tmp_path, monkeypatch):
     monkeypatch.setattr(switch.process, "tally", tally.Tally(str(folder)))
     monkeypatch.setattr(switch.process, "said", set())
 
-    def so_far():
-        counts = Counter()
-        for line, count in tally.read(folder).items():
-            counts[line.route or line.reason] += count
-        return counts
-
-    yield so_far
+    yield lambda: outcomes_in(folder)
     autotune.disable()
 
 

@@ -10,7 +10,7 @@ import torch
 import autotune
 from autotune.core.names import CUDA
 from autotune.runtime import switch, tally
-from tests.routes.inputs import arguments_for
+from tests.ops.inputs import arguments_for
 from tests.runtime.calls import assert_same, call, problems
 from tests.runtime.tables import DIRECT, for_spec
 

@@ -16,7 +16,7 @@ from autotune.core.names import DTYPES, FUSED
 from autotune.gpu import states
 from autotune.ops import stock
 from autotune.ops.registry import OPS, timed_route
-from tests.routes.inputs import arguments_for, problem
+from tests.ops.inputs import arguments_for, problem
 from tests.runtime.calls import arguments, assert_same, call, changed, problems
 from tests.runtime.tables import each_route, for_spec, forcing, saved
 
@@ -62,6 +62,8 @@ def test_nan_infinity_and_zeros(spec, dtype, both):
     shapes += [(8, 1), (32, 1), (63, 1), (64, 1), (100, 1), (170, 1), (240, 1), (240, 2)] * (
         spec.library == FUSED
     )
+    if not problems(spec, shapes, dtype):
+        pytest.skip("a program never gets this route")
     differences = []
     for upper in {False, UPPER in OPS[spec.op].axes}:
         for shape in problems(spec, shapes, dtype, upper):
@@ -139,7 +141,9 @@ def test_rolled_permutation_and_badly_scaled_matrices(spec, dtype, both):
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 def test_dense_matrices_get_stocks_pivots(spec, dtype, both):
     torch.manual_seed(0)
-    for shape in problems(spec, [(12, 1), (100, 1), (12, 5), (24, 18), (100, 4), (140, 3), (530, 2)], dtype):
+    shapes = problems(spec, [(12, 1), (100, 1), (12, 5), (24, 18), (100, 4), (140, 3), (530, 2)], dtype)
+    assert shapes
+    for shape in shapes:
         dense = torch.randn(shape.batch, shape.n, shape.n, dtype=getattr(torch, dtype), device="cuda")
         assert_same(*both(lambda dense=dense: torch.linalg.lu_factor_ex(dense)), loosely=100)
 
@@ -154,13 +158,20 @@ def waits(function):
 
 
 @on_gpu(lambda spec: spec.name != "magma_batched")
-def test_no_wait_where_stock_has_none(spec):
-    for n, batch in ((8, 1), (16, 17), (17, 17), (128, 16), (129, 2), (600, 2)):
-        shape = problem(spec.op, n, batch)
+def test_no_wait_where_stock_has_none(spec, outcomes):
+    """A route that waits must leave these calls to stock, and any other must take them."""
+    sizes = (3, 2), (8, 1), (16, 17), (17, 17), (64, 2), (128, 16), (129, 2), (600, 2)
+    every = (problem(spec.op, *size, nrhs=1 if spec.name == "cusolver_batched" else 3) for size in sizes)
+    shapes = [p for p in every if spec.is_worth_timing(p) and not stock.installed().waits(p)]
+    if not spec.waits:
+        shapes = [p for p in shapes if not stock.installed().why_ineligible(spec, p)]
+    assert shapes
+    for shape in shapes:
         given = arguments_for(shape, "cuda")
-        if spec.is_worth_timing(shape) and not stock.installed().waits(shape):
-            with autotune.enable(for_spec(spec), force=True):
-                assert not waits(lambda given=given: call(spec, given)), shape
+        with autotune.enable(for_spec(spec), force=True):
+            assert not waits(lambda given=given: call(spec, given)), shape
+    refusal = f"{spec.name} waits for the device, and stock does not"
+    assert outcomes() == {refusal if spec.waits else spec.name: 2 * len(shapes)}
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -177,6 +188,8 @@ def test_stock_waits_where_it_is_said_to(op):
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode", "error:called a synchronizing")
 def test_the_sync_debug_mode_finds_no_wait(spec, mode, outcomes):
     shapes = problems(spec, [(3, 6), (24, 18), (130, 6), (530, 2)])
+    if not shapes:
+        pytest.skip("a program never gets this route")
     inputs = [arguments_for(shape, "cuda") for shape in shapes]
     with autotune.enable(for_spec(spec), force=True):
         torch.cuda.set_sync_debug_mode(mode)
@@ -233,7 +246,7 @@ def test_the_state_is_not_probed_during_capture(outcomes, monkeypatch):
         reading = states._readings[0]
         torch.linalg.inv_ex(matrices)
     assert states._readings[0] is reading
-    assert outcomes().total() == 4
+    assert outcomes()["cublas_matinv"] + outcomes()["cublas_getri"] == 4
 
 
 def test_a_preference_that_the_program_set_is_kept(outcomes):
@@ -258,6 +271,7 @@ def test_a_second_device(spec, both):
 def in_new_process(code, *words):
     start = (
         "import sys, warnings, torch, autotune\nwarnings.simplefilter('error', autotune.AutotuneWarning)\n"
+        "from tests.runtime.counting import start_counting\n"
     )
     command = [sys.executable, "-c", start + textwrap.dedent(code), *map(str, words)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -279,6 +293,7 @@ def own_table(tmp_path):
 def test_a_script_may_fork_after_enable_and_a_thread_may_come_first(own_table):
     code = """
         import ctypes, os, threading
+        outcomes = start_counting()
         assert autotune.enable().tables == (sys.argv[1],)
         NOT_INITIALISED, count = 3, ctypes.c_int()
         assert ctypes.CDLL("libcuda.so.1").cuDeviceGetCount(ctypes.byref(count)) == NOT_INITIALISED
@@ -287,7 +302,7 @@ def test_a_script_may_fork_after_enable_and_a_thread_may_come_first(own_table):
         matrices, answers = 2 * torch.eye(3, device="cuda"), []
         thread = threading.Thread(target=lambda: answers.append(torch.linalg.inv(matrices)))
         thread.start(), thread.join()
-        assert answers[0].sum() == 1.5 and "autotune.ops.lu.routes.cublas" in sys.modules
+        assert answers[0].sum() == 1.5 and outcomes() == {"cublas_matinv": 1}
     """
     assert "CUDA" not in in_new_process(code, own_table("cublas_matinv")).stderr
 
@@ -296,11 +311,13 @@ def test_a_route_that_is_not_set_up_leaves_a_capture_to_stock(own_table):
     code = """
         matrices, graph = 2 * torch.eye(3, device="cuda").repeat(4, 1, 1), torch.cuda.CUDAGraph()
         torch.linalg.inv_ex(matrices)
+        outcomes = start_counting()
         autotune.enable()
         with torch.cuda.graph(graph):
             inverse = torch.linalg.inv_ex(matrices).inverse
         graph.replay()
         assert inverse.sum() == 6 == torch.linalg.inv(matrices).sum()
+        assert outcomes() == {"a CUDA graph is being captured": 1, "cublas_getri": 1}
     """
     in_new_process(code, own_table("cublas_getri"))
 
@@ -309,6 +326,7 @@ def test_a_route_that_runs_out_of_memory_leaves_the_call_to_stock(own_table):
     code = """
         matrices = 2 * torch.eye(2, device="cuda").repeat(2**23, 1, 1)
         torch.linalg.inv_ex(matrices[:2])
+        outcomes = start_counting()
         autotune.enable()
         torch.cuda.empty_cache()
         torch.cuda.set_per_process_memory_fraction(0.3e9 / torch.cuda.mem_get_info()[1])
@@ -322,6 +340,7 @@ def test_a_route_that_runs_out_of_memory_leaves_the_call_to_stock(own_table):
                     pass
         assert ["ran out of memory" in str(warning.message) for warning in caught] == [True], caught
         assert torch.linalg.inv(matrices[:2]).sum() == 2
+        assert outcomes() == {"cublas_getri ran out of memory": 2, "cublas_getri": 1}
     """
     in_new_process(code, own_table("cublas_getri"))
 
@@ -335,20 +354,22 @@ def test_routes_come_back_once_memory_is_free_again():
 @pytest.mark.parametrize("route", ["cusolver_8_streams", "magma_kept_queue", "fused_block"])
 def test_the_state_after_a_routes_first_call_is_still_fast(route, own_table):
     code = """
-        from autotune.runtime import states
+        from autotune.gpu import states
         matrices = torch.eye(200, device="cuda").repeat(4, 1, 1)
         torch.linalg.inv(matrices)
         assert autotune.cure()
+        outcomes = start_counting()
         autotune.enable()
         torch.linalg.inv(matrices)
+        assert outcomes() == {sys.argv[2]: 1}
         assert states._allocator(0).probe()[0] == "fast"
     """
-    in_new_process(code, own_table(route))
+    in_new_process(code, own_table(route), route)
 
 
 def test_the_cure_brings_the_state_back():
     code = """
-        from autotune.runtime import states
+        from autotune.gpu import states
         assert autotune.cure() and states._allocator(0).pin("slow")
         states._allocator.cache_clear()  # or it would only free what it holds
         assert autotune.cure("cuda:0") and states.recent(0) == states._allocator(0).probe()[0] == "fast"

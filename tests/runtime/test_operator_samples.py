@@ -5,13 +5,16 @@ import torch
 
 import autotune
 from autotune.core.names import DTYPES, FUSED
+from autotune.gpu.tensors import name_of
 from autotune.ops import stock
 from autotune.ops.checking import as_tuple
+from tests.ops.inputs import problem
 from tests.runtime.calls import assert_same
 from tests.runtime.tables import each_route, for_spec
 
 pytestmark = pytest.mark.filterwarnings("error::autotune.AutotuneWarning")
 
+MIN_SAMPLES = 2
 NAMES = {
     "inv": ("linalg.inv", "linalg.inv_ex"),
     "lu_factor": ("linalg.lu_factor", "linalg.lu_factor_ex"),
@@ -32,6 +35,22 @@ def as_a_program_gets_it(build, spec, problem):
     if spec.library == FUSED and problem.n > spec.limits_for(problem.dtype).n.high:
         return "it cannot"
     return build.answers_otherwise(spec, problem) if problem.op == "lu_factor" and device == "cuda" else None
+
+
+def is_for_the_route(spec, info, sample):
+    """By the sample's own shapes and arguments, and not by what the router makes of them."""
+    given = [value for value in (sample.input, *sample.args) if isinstance(value, torch.Tensor)]
+    matrices = [tensor for tensor in given if tensor.dtype != torch.int32]
+    # The older torch.lu_solve takes its right-hand sides first, as cholesky_solve does.
+    square, *rhs = matrices[::-1] if info.name in ("lu_solve", "cholesky_solve") else matrices
+    is_plain = sample.kwargs.get("pivot", True) and sample.kwargs.get("left", True)
+    if not is_plain or sample.kwargs.get("adjoint") or square.shape[-1] != square.shape[-2]:
+        return False
+    if not all(tensor.numel() for tensor in given):
+        return False
+    batch = torch.broadcast_shapes(*(tensor.shape[:-2] for tensor in matrices)).numel()
+    shape = problem(spec.op, square.shape[-1], batch, name_of(square.dtype), rhs[0].shape[-1] if rhs else 1)
+    return as_a_program_gets_it(stock.installed(), spec, shape) is None
 
 
 def result_and_gradients(info, sample):
@@ -58,10 +77,13 @@ def test_results_and_gradients_are_stocks(spec, dtype, outcomes, monkeypatch):
         for _, sample in samples:
             sample.input = sample.input[..., :1].detach().requires_grad_()
     expected = [result_and_gradients(*each) for each in samples]
+    due = [is_for_the_route(spec, *each) for each in samples]
     with autotune.enable(for_spec(spec), force=True):
-        for each, (results, gradients) in zip(samples, expected, strict=True):
+        for each, (results, gradients), is_due in zip(samples, expected, due, strict=True):
+            before = outcomes()[spec.name]
             got = result_and_gradients(*each)
+            assert outcomes()[spec.name] > before or not is_due, (each[1], outcomes())
             assert_same(got[0], results, loosely=10, check_stride=True)
             assert_same(got[1], gradients, loosely=10)
     assert len(infos) == len(NAMES[spec.op])
-    assert outcomes()[spec.name] >= 1
+    assert sum(due) >= MIN_SAMPLES

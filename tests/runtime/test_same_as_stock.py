@@ -12,7 +12,7 @@ import autotune
 from autotune.core.axes import NRHS
 from autotune.core.names import DTYPES
 from autotune.ops.registry import OPS
-from tests.routes.inputs import arguments_for
+from tests.ops.inputs import arguments_for
 from tests.runtime.calls import arguments, assert_same, call, changed, problems
 from tests.runtime.tables import each_route, for_spec
 

@@ -20,7 +20,7 @@ from autotune.ops.running import routes
 from autotune.ops.running.routes import Route
 from autotune.runtime import attempts, backends, dispatcher, router, selection, switch, tally
 from autotune.runtime.choices import Chooser
-from tests.routes.inputs import arguments
+from tests.ops.inputs import arguments
 from tests.runtime.tables import forcing
 from tests.values import range_of
 

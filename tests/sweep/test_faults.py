@@ -173,7 +173,9 @@ def test_a_fault_costs_one_cell_and_the_table_keeps_away(device, route, size, st
 def test_a_route_that_prints_spoils_no_result(tmp_path):
     done = autotune(*narrow(ON_CPU), "--plugin", PLUG_IN, "--routes", "prints", "--out", tmp_path, "--json")
     assert json.loads(done.stdout)["folder"] == str(tmp_path)
-    assert set(statuses(tmp_path, "prints").values()) <= {"ok", "dropped"}
+    timed = statuses(tmp_path, "prints")
+    assert set(timed) == {4, 8}
+    assert set(timed.values()) <= {"ok", "dropped"}
 
 
 SHORT_OF_MEMORY = """
@@ -199,6 +201,7 @@ def test_a_shape_past_the_memory_is_skipped_and_the_range_says_so(device, tmp_pa
         *words, "--plugin", tmp_path / "limit.py", "--routes", "limiter", "--out", tmp_path / "run"
     )
     assert "The range ends before n 8 with batch 4000000" in done.stdout
+    assert statuses(tmp_path / "run", "limiter").keys() == {8, 16}
     covered = load_table(tmp_path / "run").entries["inv", "float32"].range
     assert [Problem("inv", "float32", 16, batch) in covered for batch in (64, 65)] == [True, False]
 

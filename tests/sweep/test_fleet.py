@@ -141,7 +141,9 @@ def cards(monkeypatch):
 def test_all_gpus_give_a_folder_a_kind_and_a_joint_table_and_enable_takes_the_kinds_own(cards):
     folder = run_folder.for_sweep(None, "gpus")
     plan = Plan(budget_s=100, **NARROW)
-    fit = pipeline.sweep_live(plan, folder, time.monotonic(), lambda stage: None, site=sites.Placement(None))
+    fit = pipeline.sweep_live(
+        plan, folder, time.monotonic(), lambda stage: None, placement=sites.Placement(None)
+    )
     assert all(cards[number].jobs for number in range(3))
     assert {machine.command.split()[3] for machine in fit.run.machines} == {"all"}
     used = defaultdict(set)
@@ -156,5 +158,7 @@ def test_all_gpus_give_a_folder_a_kind_and_a_joint_table_and_enable_takes_the_ki
 
 def test_a_card_that_cuda_does_not_show_is_refused(cards, tmp_path):
     with pytest.raises(SweepError, match="no GPU 3: CUDA sees 3"):
-        pipeline.sweep_live(Plan(), tmp_path / "run", 0, lambda stage: None, site=sites.Placement((0, 3)))
+        pipeline.sweep_live(
+            Plan(), tmp_path / "run", 0, lambda stage: None, placement=sites.Placement((0, 3))
+        )
     assert not cards and not (tmp_path / "run").exists()

@@ -24,7 +24,7 @@ def problems(run, use):
 def test_the_default_range_is_covered_and_not_passed(simulated_run):
     covered = Range.of(problems(simulated_run, "fit"))
     assert (str(covered.box.n), str(covered.box.batch)) == ("2–2048", "1–16777216")
-    assert (covered.max_elements, covered.max_work) == (9 * 2**24, 2**35)
+    assert tuple(covered.largest.values()) == (9 * 2**24, 2**35)
 
 
 def test_no_route_is_timed_past_its_limits(simulated_run):

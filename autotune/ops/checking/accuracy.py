@@ -1,4 +1,4 @@
-"""Whether a route is as accurate as stock on ill-conditioned matrices (docs/routes.md)."""
+"""Whether a route is as accurate as stock on ill-conditioned matrices (docs/guarantees.md)."""
 
 from __future__ import annotations
 

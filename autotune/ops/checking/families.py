@@ -1,4 +1,4 @@
-"""Families of ill-conditioned matrices, on which a route's accuracy is judged (docs/routes.md).
+"""Families of ill-conditioned matrices, on which a route's accuracy is judged (docs/guarantees.md).
 
 They are made on the CPU, so that no cuSOLVER handle comes of it.
 """

@@ -1,6 +1,6 @@
 // What a library's LU needs, in one launch: a column-major copy of the input, the identity as the
 // right-hand side, and the pointer arrays of the batched routines. On small shapes launches are the cost.
-// Also the repairs that make each library treat NaN and singular input as PyTorch does (docs/routes.md).
+// Also the repairs that make each library treat NaN and singular input as PyTorch does (docs/guarantees.md).
 
 #include "textbook_lu.cuh"
 

@@ -1,4 +1,4 @@
-"""Stock's `info` and NaN, from a route that factors with another library (docs/routes.md).
+"""Stock's `info` and NaN, from a route that factors with another library (docs/guarantees.md).
 
 cuSOLVER treats NaN and infinity otherwise than the batched routines. `stock.py` knows which stock runs.
 """

@@ -11,7 +11,7 @@ from autotune.ops.lu.routes import like_stock
 from autotune.ops.lu.stock import INVERTING
 from autotune.ops.running import routes
 from autotune.ops.stock import Stock
-from tests.routes.inputs import arguments_for, problem
+from tests.ops.inputs import arguments_for, problem
 from tests.runtime.tables import each_route
 from tests.runtime.test_on_gpu import flaws
 

@@ -1,3 +1,5 @@
+import pkgutil
+
 import pytest
 import torch
 
@@ -5,7 +7,7 @@ from autotune.core.names import DTYPES
 from autotune.ops.checking import as_tuple, reference, why_wrong
 from autotune.ops.registry import OPS, ROUTES
 from autotune.ops.running import routes
-from tests.routes.inputs import arguments
+from tests.ops.inputs import arguments
 
 
 def matrices():
@@ -84,3 +86,13 @@ def test_the_check_wants_stocks_layout_and_info():
             info + 1,
         ),
     )
+
+
+@pytest.mark.parametrize("op", OPS.values(), ids=OPS)
+def test_all_that_a_declaration_names_can_be_imported_without_a_gpu(op):
+    functions = [*(spec.factory for spec in op.routes), *filter(None, [op.repair])]
+    assert all(callable(pkgutil.resolve_name(name)) for name in functions)
+    needed = {"stock", "make_input", "check", "input_from", "residuals"}
+    needed |= set() if op.info_at is None else {"awkward_inputs"}
+    assert needed <= set(vars(reference(op.name)))
+    assert op.fused is None or (op.fused.for_a_thread.is_file() and op.fused.for_a_team.is_file())

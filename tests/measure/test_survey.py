@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from autotune.analysis.options import FitOptions
-from autotune.core.measurements import NO_MAGMA, SENTINEL, Machine
+from autotune.core.measurements import NO_MAGMA, SENTINEL, Machine, Unavailable
 from autotune.core.names import MAGMA
 from autotune.fit.tables import fit
 from autotune.measure import magma_reach, survey
@@ -18,8 +18,8 @@ from autotune.plan.job import Job
 from autotune.plan.plan import Plan
 from autotune.runners.live import LiveRunner
 from tests import made_up
-from tests.routes.inputs import problem
-from tests.routes.test_accuracy import from_the_wrong_side
+from tests.ops.inputs import problem
+from tests.ops.test_accuracy import from_the_wrong_side
 
 ON_MAGMA = [spec.name for spec in Plan().specs() if spec.must_run == MAGMA]
 
@@ -40,7 +40,7 @@ def test_a_route_of_ours_that_is_inaccurate_on_hard_input_is_left_out(surveyed, 
     monkeypatch.setattr(cpu, "inverse", lambda setup: Route(from_the_wrong_side))
     ((label, why),) = surveyed(ops=("cholesky_inverse",)).unavailable.items()
     assert label == "lapack_triangular for cholesky_inverse"
-    assert why.startswith("wrong: on kernel matrices") and "AX − I" in why
+    assert why.status == "wrong" and why.detail.startswith("on kernel matrices") and "AX − I" in why.detail
 
 
 def test_such_a_plug_in_stays_with_a_warning(surveyed, monkeypatch):
@@ -64,7 +64,9 @@ def test_a_pytorch_without_kineto_has_no_traces(monkeypatch):
 )
 def test_one_message_says_what_magma_lacks_and_the_ways_out(routines, lacking, said, monkeypatch):
     monkeypatch.setattr(magma_reach, "_has", routines.__contains__)
-    ignored = {} if routines else {"magma": "unsupported: this PyTorch ran cublas in its place"}
+    ignored = (
+        {} if routines else {"magma": Unavailable("unsupported", "this PyTorch ran cublas in its place")}
+    )
     reasons, (message,) = magma_reach.explained(Plan(), ignored | dict.fromkeys(lacking, NO_MAGMA))
     assert set(reasons.values()) == {NO_MAGMA}
     assert all(words in message for words in (said, "[magma]", "--magma"))
@@ -73,7 +75,7 @@ def test_one_message_says_what_magma_lacks_and_the_ways_out(routines, lacking, s
 
 def test_a_whole_magma_needs_no_message(monkeypatch):
     monkeypatch.setattr(magma_reach, "_has", lambda routine: True)
-    ignored = {"magma for cholesky": "unsupported: this PyTorch ran cusolver in its place"}
+    ignored = {"magma for cholesky": Unavailable("unsupported", "this PyTorch ran cusolver in its place")}
     assert magma_reach.explained(Plan(ops=("inv", "cholesky")), ignored) == (ignored, [])
 
 

@@ -8,7 +8,7 @@ from autotune.core.names import DTYPES, PREFERENCES
 from autotune.ops.checking import as_tuple, reference, why_wrong
 from autotune.ops.registry import OPS, ROUTES, timed_route
 from autotune.ops.running import routes
-from tests.routes.inputs import arguments_for, problem
+from tests.ops.inputs import arguments_for, problem
 
 pytestmark = pytest.mark.gpu
 

@@ -10,7 +10,7 @@ from autotune.ops import stock
 from autotune.ops.lu.stock import INVERTING
 from autotune.ops.registry import routes_of
 from autotune.ops.stock import Stock
-from tests.routes.inputs import problem
+from tests.ops.inputs import problem
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from autotune.runners.replay import ReplayRunner, recorded_choices
 from autotune.storage import measurements_file
 from autotune.sweep import recording
 from autotune.workers import processes
+from autotune.workers.pool import WorkerPool
 
 NO_HURRY = 600.0
 
@@ -42,7 +43,7 @@ def test_a_misbehaving_route_costs_only_its_own_cell(monkeypatch):
 
 
 def test_another_librarys_time_is_never_filed_under_magma(monkeypatch, simulated_run):
-    monkeypatch.setattr(processes.WorkerPool, "start", lambda self: None)
+    monkeypatch.setattr(WorkerPool, "start", lambda self: None)
     runner = live.LiveRunner(Plan(), time.monotonic(), 0)
     traces = (
         Trace(Problem("inv", "float32", 16, 1), "magma", ("cusolver",)),
@@ -121,7 +122,7 @@ def test_a_worker_that_dies_between_jobs_costs_no_cell():
 
 
 def test_a_hang_that_the_deadline_cuts_short_still_counts_against_the_plug_in():
-    source = str(Path(__file__).with_name("faulty_routes.py"))
+    source = str(Path(__file__).parents[1] / "sweep/faulty_routes.py")
     plan = Plan(device="cpu", plugged=(replace(unknown_route("hangs", "inv", "cpu"), source=source),))
     sound, hung = (Job(Problem("inv", "float32", n, 3), ("stock", "hangs"), "fresh") for n in (4, 16))
     with closing(live.LiveRunner(plan, time.monotonic(), 1)) as runner:

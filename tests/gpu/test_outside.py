@@ -3,10 +3,10 @@
 import pynvml
 import pytest
 
-from autotune.cli.sweep import sweep
+from autotune.cli import sweep
 from autotune.gpu import monitor, outside
 from autotune.runtime import selection
-from autotune.workers import processes
+from autotune.workers.pool import WorkerPool
 
 
 @pytest.fixture
@@ -67,4 +67,4 @@ def test_throttling_is_read_without_the_function_that_nvml_is_to_lose(machine, m
 def test_workers_start_on_the_cores_that_this_process_may_use(monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 128)
     monkeypatch.setattr("os.sched_getaffinity", lambda pid: {0})
-    assert processes.WorkerPool(12)._most == 1
+    assert WorkerPool(12)._most == 1

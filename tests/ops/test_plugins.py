@@ -18,7 +18,7 @@ from autotune.measure import survey
 from autotune.measure.bench import Bench
 from autotune.ops import plugins
 from autotune.ops.checking import as_tuple, reference
-from autotune.ops.registry import OPS
+from autotune.ops.registry import OPS, routes_of
 from autotune.ops.running import routes
 from autotune.plan.plan import Plan
 from autotune.report import outline, render
@@ -26,13 +26,13 @@ from autotune.runners.replay import ReplayRunner, recorded_choices
 from autotune.storage import measurements_file
 from autotune.sweep import recording
 from tests import commands, made_up
-from tests.routes.inputs import arguments
+from tests.ops.inputs import arguments
 from tests.runtime.calls import assert_same, changed
 from tests.runtime.conftest import outcomes  # noqa: F401
 from tests.runtime.tables import forcing, saved
 from tests.runtime.test_same_as_stock import VIEWS
 
-PAGE = (Path(__file__).parents[1] / "docs/plug-ins.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/plug-ins.md").read_text()
 EXAMPLE, COMMANDS = (re.search(rf"(?s)```{language}\n(.*?)```", PAGE)[1] for language in ("python", "sh"))
 PROGRAM = "import torch\nprint(torch.linalg.inv(2 * torch.eye(2).repeat(4000, 1, 1)).sum().item())\n"
 
@@ -44,7 +44,7 @@ def own_registry(monkeypatch):
 
 def register(function, name="mine", device="cpu", **options):
     autotune.route(name, device=device, **options)(function)
-    return plugins.find(device, options.get("op", "inv"), name)
+    return routes_of(options.get("op", "inv"), device, plugins.registered())[name]
 
 
 def test_the_manuals_example(tmp_path):

@@ -9,7 +9,7 @@ from autotune.core.names import DTYPES
 from autotune.ops.checking import accuracy, families, precise, reference
 from autotune.ops.registry import OPS
 from autotune.ops.running import routes
-from tests.routes.inputs import gaussian_kernel, largest_residuals, problem
+from tests.ops.inputs import gaussian_kernel, largest_residuals, problem
 from tests.runtime.tables import each_route
 
 SIZES = {"cpu": (7, 24), "cuda": (3, 6, 32, 100, 130)}
