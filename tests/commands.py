@@ -41,9 +41,9 @@ def in_this_process(*words, cwd=None):
 
 def autotune(*words, expect=0, cwd=None):
     """Refusals, and commands that only read, run in this process. That saves a second each."""
-    starts_a_program = words[0] in ("run", "trace")
+    needs_a_process = words[0] in ("run", "trace") or "--ray" in words  # Ray reads its settings only once
     is_light = expect or (words[0] in ("show", "score", "compare", "export") and "--out" not in words)
-    done = (in_this_process if is_light and not starts_a_program else in_new_process)(*words, cwd=cwd)
+    done = (in_this_process if is_light and not needs_a_process else in_new_process)(*words, cwd=cwd)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == expect, done.stderr
     for written in re.findall(r'([^\s"]*/(?:thresholds|dispatch)\.json)(?:$|")', done.stdout, re.MULTILINE):

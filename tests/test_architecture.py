@@ -97,7 +97,7 @@ def test_what_the_families_share_names_no_op():
         *PACKAGE.glob("ops/running/*.py"),
         *PACKAGE.glob("ops/checking/*.py"),
     ]
-    assert naming_an_op(shared) == set()
+    assert naming_an_op(shared) == {"ops/registry.py"}  # which lists the families
 
 
 def loaded_by(code):

@@ -32,6 +32,7 @@ PAST_A_LIMIT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", PAST_A_LIMIT)
 def test_a_file_past_a_limit_is_refused_under_a_memory_cap(limit, tmp_path):
     words, content = PAST_A_LIMIT[limit]

@@ -64,6 +64,7 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("properties") / "file"
 
 
+@pytest.mark.slow
 @given(tables())
 def test_a_table_comes_back_as_it_was_written(path, table):
     path.write_bytes(table_file.encode(table))
@@ -103,6 +104,7 @@ def test_the_quick_search_for_an_overlap_agrees_with_trying_every_pair(listed):
     assert table_file.first_overlap(listed) in (pairs or [None])
 
 
+@pytest.mark.slow
 @given(tables(), tables(), st.lists(calls, min_size=50))
 def test_compare_lists_a_call_just_where_its_route_has_changed(before, after, asked):
     (old,), (new,) = before.entries.values(), after.entries.values()
@@ -131,6 +133,7 @@ cells = st.builds(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(cells, min_size=1, max_size=3))
 def test_a_run_that_is_cut_anywhere_gives_its_whole_lines(listed):
     content = measurements_file.encode(Measurements((Machine("id", {}),), tuple(listed)))
@@ -177,6 +180,7 @@ scraps = st.binary(max_size=4) | st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sample", READERS)
 @settings(max_examples=150)
 @given(st.lists(st.tuples(st.floats(0, 1), st.integers(0, 9), scraps), min_size=1, max_size=4))

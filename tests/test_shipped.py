@@ -23,12 +23,14 @@ def test_every_shipped_table_has_its_sweeps():
     assert sum(path.stat().st_size for path in (shipped.ROOT / "data").rglob("*")) < 10e6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REMAKE["SOURCES"])
 def test_a_shipped_table_is_remade_to_the_byte(name):
     is_the_same = (shipped.ROOT / "models" / name).read_bytes() == REMAKE["table"](name)
     assert is_the_same, "run python models/remake.py"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", TABLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_shipped_table_is_short_and_names_only_routes_that_are_worth_taking(path):
     table = load_table(path)
@@ -55,6 +57,7 @@ def test_the_h100_has_every_op_and_dtype_within_3_percent_on_held_out_shapes():
             assert (figures["shapes"] >= 80, figures["untimed"], figures["failed"]) == (True, 0, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped.sweeps())
 def test_a_shipped_sweep_was_measured_on_the_card_it_is_named_for(name):
     run = measurements_file.read(shipped.sweeps()[name])

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from autotune.analysis.timings import Shape
 from autotune.core.fingerprint import device_of
-from autotune.core.measurements import Machine
+from autotune.core.measurements import IMPORTED, Machine
 from autotune.core.names import DISPATCH, IN_PYTORCH, PREFERENCES
 from autotune.core.problem import Problem
 from autotune.core.table import Table
@@ -28,7 +28,11 @@ def is_for_programs(kind: str, asked_routes: Collection[str]) -> bool:
 class Eligibility:
     def __init__(self, machines: Iterable[Machine] = ()) -> None:
         """Nothing can be ruled out for a machine whose PyTorch is not known, as in a timings file."""
-        self._machines = {machine.id: machine for machine in machines if "torch" in machine.fingerprint}
+        self._machines = {
+            machine.id: machine
+            for machine in machines
+            if machine.origin != IMPORTED and "torch" in machine.fingerprint
+        }
         self._stock = {
             name: stock.on_machine(machine.fingerprint) for name, machine in self._machines.items()
         }

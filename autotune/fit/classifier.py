@@ -20,6 +20,7 @@ STATE_CODES = {state: code for code, state in enumerate((*STATES, ANY))}
 COMMON_COLUMNS = every_axis(COMMON_AXES)
 TIE = 0.01  # log regret that counts for nothing
 _OTHERWISE_PRICE = 0.2  # of a rule's: such a leaf needs no line in the table, but is still a cut
+_LEAVES_A_RULE = 3  # at most, counting the leaves that take `otherwise` or join a neighbour
 _BY_STATE_PRICE = 1.05
 _SLOWDOWN_FROM, _SLOWDOWN_WEIGHT = 0.05, 8.0  # a log time past noise, and what each unit beyond it costs
 _OVERREACH = 5.0  # the extra weight of time lost by parting the states
@@ -108,11 +109,14 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         for _ in range(40):  # routes that fail here and there can force more rules than any price removes
             self.leaves_ = [
                 (box, self._by_state(label, box, points, weighted_loss))
-                for box, label in grower.cheapest(price.round().astype(np.int64))
+                for box, label in grower.cheapest(
+                    price.round().astype(np.int64), _LEAVES_A_RULE * self.most_rules
+                )
             ]
-            if max(len(self.rules(state)) for state in STATE_CODES) <= self.most_rules:
+            excess = max(len(self.rules(state)) for state in STATE_CODES) / self.most_rules
+            if excess <= 1:
                 break
-            price *= 1.4
+            price *= max(1.4, excess)
         return self
 
     def _loss(self, regret: Floats) -> Floats:

@@ -54,8 +54,8 @@ def _unevenness(sums: Floats) -> Floats:
     return np.asarray(weight * (least - _SOFTNESS * np.log(spread)))
 
 
-def _labels_in(node: _Node) -> set[int]:
-    return {node.label} if isinstance(node, _Leaf) else _labels_in(node.left) | _labels_in(node.right)
+def _labels_in(node: _Node) -> list[int]:
+    return [node.label] if isinstance(node, _Leaf) else _labels_in(node.left) + _labels_in(node.right)
 
 
 class Grower:
@@ -88,13 +88,16 @@ class Grower:
         self._guide = summed(np.column_stack([np.minimum(cost, 1), np.ones(len(cost))]) * weight[:, None])
         self._known_cuts: dict[bytes, list[tuple[float, int, int]]] = {}
 
-    def cheapest(self, price: Integers) -> list[tuple[Box, int]]:
-        """Each leaf's box and label, for a low sum of cost and the `price` of each leaf's label."""
+    def cheapest(self, price: Integers, max_leaves: int) -> list[tuple[Box, int]]:
+        """Each leaf's box and label, for a low sum of cost and the `price` of each leaf's label.
+
+        A tree with more than `max_leaves` is of no use to the caller, and is not improved.
+        """
         self._price, self._typical_price = price, np.median(price)
         self._grown: dict[tuple[bytes, int], _Node] = {}
         bins = np.arange(len(self._places))
         tree = self._grow(bins, 0)
-        for _ in range(_MAX_PASSES):
+        for _ in range(_MAX_PASSES if len(_labels_in(tree)) <= max_leaves else 0):
             before, tree = tree.cost, self._improved(tree, bins)
             if tree.cost >= before:
                 break
@@ -178,9 +181,11 @@ class Grower:
         cuts = self._cuts[node.axis][
             self._places[left, node.axis].max() : self._places[right, node.axis].min()
         ]
+        if len(cuts) == 1:
+            return int(cuts[0])
         is_allowed = np.ones(len(cuts), bool)
         for side, past in ((node.left, 0), (node.right, 1)):
-            for label in _labels_in(side):
+            for label in sorted(set(_labels_in(side))):
                 within = np.array([int(cut) + past in self._limits[label].span(axis) for cut in cuts])
                 is_allowed &= within | (not (is_allowed & within).any())
         middle = math.sqrt(float(cuts[0]) * float(cuts[-1]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from autotune.core.boxes import Box
 from autotune.core.names import CUDA, PLUGGED, route_label
@@ -30,7 +31,7 @@ class RouteSpec:
     survives_capture: bool = True
     source: str = ""  # the file or module of a plug-in
 
-    @property
+    @cached_property
     def capturable(self) -> bool:
         return self.survives_capture and not self.waits
 

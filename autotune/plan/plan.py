@@ -31,6 +31,18 @@ MAX_HANDLES = 64
 MAX_PATIENCE_S = 120.0
 _FIT_S_PER_CELL = 2e-4  # past those of a default sweep
 NAMED_HISTORIES = ("fresh", "created", "used", "destroyed", "threads", "allocated")
+# In order of need, since a short budget gets through only the first few.
+DEFAULT_HISTORIES = (
+    "fresh",
+    "handles:3",
+    "used",
+    "created",
+    "destroyed",
+    "threads",
+    "allocated",
+    "handles:2",
+    "handles:16",
+)
 
 
 @dataclass(frozen=True)
@@ -162,6 +174,13 @@ class Plan:
         if self.seed:
             words += ["--seed", str(self.seed)]
         return shlex.join(words)
+
+
+def expected_workers(plan: Plan) -> int:
+    """How many processes a sweep will want: one each to survey, fit and score, and one a history."""
+    if plan.histories:
+        return 2 + len(plan.histories) + bool(plan.workload)
+    return 3 + (len(DEFAULT_HISTORIES) + bool(plan.workload) if plan.device == CUDA else 0)
 
 
 def cpu_seconds(problem: Problem) -> float:

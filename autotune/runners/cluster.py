@@ -17,10 +17,9 @@ from autotune.core.measurements import Cell, Machine
 from autotune.core.names import CUDA
 from autotune.errors import AutotuneError, SweepError, UsageError, describe
 from autotune.plan.job import Job
-from autotune.plan.plan import Plan
+from autotune.plan.plan import Plan, expected_workers
 from autotune.runners.live import LiveRunner
 from autotune.runners.runner import Runner, RunnerClosedError, RunnerLostError
-from autotune.sweep.planner import expected_workers
 
 try:
     import ray

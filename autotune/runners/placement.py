@@ -10,10 +10,9 @@ from dataclasses import dataclass, replace
 from autotune.core.names import CPU
 from autotune.errors import SweepError
 from autotune.gpu import outside
-from autotune.plan.plan import Plan
+from autotune.plan.plan import Plan, expected_workers
 from autotune.runners.live import LiveRunner
 from autotune.runners.runner import Runner
-from autotune.sweep.planner import expected_workers
 
 
 @dataclass(frozen=True)

@@ -33,22 +33,23 @@ class Attempts:
 
     def run(self, choice: Choice, target: Target, given: tuple[Any, ...]) -> Any:
         """None where stock must do it after all."""
-        backend, spec = self._backend, target.spec
-        is_resting = target.resumes_at and time.monotonic() < target.resumes_at
-        reason = f"{spec.name} failed" if is_resting else backend.why_not_now(spec)
-        if reason is None:
-            self.thread.in_route = True
+        backend, thread, resumes_at = self._backend, self.thread, target.resumes_at
+        if resumes_at and time.monotonic() < resumes_at:
+            reason: str | None = f"{target.spec.name} failed"
+        elif (reason := backend.why_not_now(target.spec)) is None:
+            thread.in_route = True
             try:
                 result = backend.run(target.index, (target.route or self._load(target)).call, given)
             except Exception as error:
                 reason = self._after_failure(target, error)
             else:
-                target.rest_s = target.resumes_at = 0.0
+                if resumes_at:
+                    target.rest_s = target.resumes_at = 0.0
                 choice.count[0] += 1
                 return result
             finally:
-                self.thread.in_route = False
-        self._tally.count_of(replace(choice.line, route="", reason=reason))[0] += 1
+                thread.in_route = False
+        self._tally.count_of(replace(choice.line, route="", reason=reason or ""))[0] += 1
         return None
 
     def _load(self, target: Target) -> Route:

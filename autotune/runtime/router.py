@@ -1,9 +1,9 @@
 """What stands in for one of PyTorch's kernels: it sends each call to a route, or on to stock.
 
-A call's signature is the shapes of its matrices, its dtype and its positional options. Each kind of call is
-decided once. Where the signature alone settles it, later calls take a fast path, which skips all else.
-That matters because stock pushes this code out of the processor's caches between calls, so that each look
-at a tensor costs up to a microsecond.
+A call's signature is the shapes of its matrices and its dtype. Each kind of call is decided once. Where the
+signature alone settles it, later calls take a fast path, which skips all else. That matters because stock
+pushes this code out of the processor's caches between calls, so that each look at a tensor costs up to a
+microsecond.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class Router:
         self._op, self._backend, self._chooser, self._attempts = op, backend, chooser, attempts
         self._thread = attempts.thread
         self.reader = CallReader(op)
-        self._tensor_count = len(op.inputs)
+        self._tensor_count, self._later_tensors_at = len(op.inputs), tuple(range(1, len(op.inputs)))
         self._last_matrix_at = max(at for at, operand in enumerate(op.inputs.values()) if operand.is_matrix)
         self._stock_holding_gil = dispatcher.stock_holding_gil(op.aten, backend.name.upper())
         self._stock_releasing_gil = dispatcher.stock_releasing_gil(op.aten)
@@ -51,12 +51,7 @@ class Router:
 
     def _call(self, *arguments: Any, **keywords: Any) -> Any:
         first, last_at = arguments[0], self._last_matrix_at
-        signature = (
-            first.shape,
-            first.dtype,
-            last_at and arguments[last_at].shape,
-            arguments[self._tensor_count :],
-        )
+        signature = first.shape, first.dtype, last_at and arguments[last_at].shape
         if not keywords and (fast_path := self._fast_paths.get(signature)):
             return fast_path(*arguments)
         return self._route(signature, arguments, keywords)
@@ -71,10 +66,15 @@ class Router:
     def _route(self, signature: Hashable, arguments: Arguments, keywords: Keywords) -> Any:
         if self._thread.in_route:
             return self._stock_releasing_gil(*arguments, **keywords)
-        tensors, device = arguments[: self._tensor_count], arguments[0].get_device()
-        key = (signature, device, *keywords.items()) if keywords else (signature, device)
-        for tensor in tensors[1:]:
-            key += tensor.shape, tensor.dtype, tensor.get_device()
+        count, device = self._tensor_count, arguments[0].get_device()
+        key: tuple[Any, ...] = signature, device
+        for at in self._later_tensors_at:
+            tensor = arguments[at]
+            key = key, at != self._last_matrix_at and tensor.shape, tensor.dtype, tensor.get_device()
+        if len(arguments) > count:
+            key = key, arguments[count:]
+        for keyword in keywords:
+            key = key, keyword, keywords[keyword]
         choice = self._choices.get(key) or self._decide(key, signature, arguments, keywords)
         may_go_fast = not (choice.by_state or keywords)
         if choice.by_state:
@@ -86,7 +86,7 @@ class Router:
                 return self._stock_holding_gil(*arguments, **keywords)
             return self._stock_releasing_gil(*arguments, **keywords)
 
-        given = tensors + choice.options
+        given = arguments[:count] + choice.options
         result = self._attempts.run(choice, choice.target, given)
         # For an error stock is asked again, so that the error is stock's own to the letter.
         if result is None or (CHECK_ERRORS in keywords and result[self._op.info_at].any()):
@@ -94,7 +94,9 @@ class Router:
         route = choice.target.route
         if may_go_fast and route and route.specialised and signature not in self._fast_paths:
             call = self._backend.run(device, route.specialised, given)
-            self._fast_paths[signature] = self._fast_path_to(call, signature, device, choice.count)
+            self._fast_paths[signature] = self._fast_path_to(
+                call, signature, arguments[count:], device, choice.count
+            )
         return result
 
     def _decide(self, key: Hashable, signature: Hashable, arguments: Arguments, keywords: Keywords) -> Choice:
@@ -106,19 +108,27 @@ class Router:
                 choice = self._chooser.counted(Line(self._op.name, self._backend.name, reason=problem))
             else:
                 choice = self._chooser.choose(problem, arguments[0].get_device())
-                if not keywords and self._chooser.may_pass_uncounted(problem):
+                if not keywords and all(
+                    self._chooser.may_pass_uncounted(problem.with_values(each)) for each in self._op.settings
+                ):
                     stock = self._stock_holding_gil if choice.may_hold_gil else self._stock_releasing_gil
                     self._fast_paths[signature] = stock
             self._choices[key] = choice
             return choice
 
     def _fast_path_to(
-        self, call: Callable[[Tensor], Any], signature: Hashable, device: int, count: Count
+        self,
+        call: Callable[[Tensor], Any],
+        signature: Hashable,
+        own_options: Arguments,
+        device: int,
+        count: Count,
     ) -> dispatcher.Override:
+        """It serves only the positional options that `call` was made for."""
         is_ready, thread = self._backend.is_ready_for(device), self._thread
 
         def fast_path(tensor: Tensor, *options: Value) -> Any:
-            if not thread.in_route and is_ready(tensor):
+            if options == own_options and not thread.in_route and is_ready(tensor):
                 try:
                     result = call(tensor)
                 except Exception:  # `_route` meets it again, and knows what to do

@@ -19,22 +19,10 @@ from autotune.ops.contests import every_contest
 from autotune.ops.registry import OPS
 from autotune.plan.grid import Grid
 from autotune.plan.job import Job
-from autotune.plan.plan import Plan, cpu_seconds, fits_in_limit
+from autotune.plan.plan import DEFAULT_HISTORIES, cpu_seconds, fits_in_limit
 from autotune.sweep import refine
 from autotune.sweep.schedule import Schedule
 
-# In order of need, since a short budget gets through only the first few.
-HISTORIES = (
-    "fresh",
-    "handles:3",
-    "used",
-    "created",
-    "destroyed",
-    "threads",
-    "allocated",
-    "handles:2",
-    "handles:16",
-)
 MORE_HANDLES = ("handles:5", "handles:8", "handles:12", "handles:20")  # until one leaves the slow state
 SCORED_SHAPES = 200  # for each op and dtype
 MAX_TRIES = 5  # at one shape, disturbed ones included
@@ -47,13 +35,6 @@ ONE_PROBLEM_SHARE, MIN_FOR_ONE_PROBLEM_S = 1 / 3, 10.0  # a workload's problem i
 WAVE_BOUNDARIES, WAVE_CLOSE_CALLS, WAVE_RANDOM = 40, 8, 8
 WAVE_CONTESTED, CANDIDATES = 16, 160  # for each op and dtype that has axes beyond n and batch
 MAX_SHAPES = {CUDA: 20_000, CPU: 600}
-
-
-def expected_workers(plan: Plan) -> int:
-    """How many processes a sweep will want: one each to survey, fit and score, and one a history."""
-    if plan.histories:
-        return 2 + len(plan.histories) + bool(plan.workload)
-    return 3 + (len(HISTORIES) + bool(plan.workload) if plan.device == CUDA else 0)
 
 
 def _alternate(streams: Iterable[Iterable[Problem]]) -> Iterator[Problem]:
@@ -197,7 +178,7 @@ class Planner:
         self._also_slow = {}
 
     def _named_histories(self) -> None:
-        queue, spare = list(HISTORIES), list(MORE_HANDLES)
+        queue, spare = list(DEFAULT_HISTORIES), list(MORE_HANDLES)
         begun = {cell.history for cell in self._progress.sentinels}
         while queue and (queue[0] in begun or self._schedule.is_before(HISTORIES_END)):
             history = queue.pop(0)

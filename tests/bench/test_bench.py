@@ -48,6 +48,7 @@ def test_a_loss_counts_only_when_it_is_seen_again():
     assert found["peers"]["jax"] == {"shapes": 3, "gain": pytest.approx(1), "ahead_on": 1}
 
 
+@pytest.mark.slow
 def test_through_real_workers(tmp_path, capsys):
     table = saved(
         forcing("inv", "lapack_solve", covered=range_of(Span(2, 64), Span(1, 999), 2**30, 2**40)), tmp_path

@@ -15,6 +15,7 @@ from tests.commands import autotune, contents
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
+@pytest.mark.slow
 def test_a_cpu_sweep_really_times_and_writes_all_five_files(tmp_path):
     done = autotune(
         "sweep", "--cpu", "--sizes", "4, 24", "--batches", "1", "--batches", "8", "--dtypes", "FP64", "--json"
@@ -33,6 +34,7 @@ def test_a_cpu_sweep_really_times_and_writes_all_five_files(tmp_path):
     assert model.predict([(24, 8, 2)])[0] == load_table(folder).choose("inv", "float64", 24, 8)
 
 
+@pytest.mark.slow
 def test_a_replay_says_so_everywhere_and_leaves_its_source_alone(small_folder, tmp_path):
     before = contents(small_folder)
     out = tmp_path / "replay"
@@ -54,6 +56,7 @@ def test_show_and_score(small_folder):
     ]
 
 
+@pytest.mark.slow
 def test_a_file_is_fitted_reported_and_scored_under_its_own_names(tmp_path):
     flags = "--ops", "cholesky_inverse", "--dtypes", "float32"
     autotune("fit", SAMPLES / "wide.csv", "--out", tmp_path, "--baseline", "MAGMA", *flags)
@@ -66,6 +69,7 @@ def test_a_file_is_fitted_reported_and_scored_under_its_own_names(tmp_path):
     assert (scored["states"]["any"]["shapes"], scored["states"]["any"]["regret"]) == (4, 1)
 
 
+@pytest.mark.slow
 def test_report_reads_no_pickle_and_warns_of_an_edited_table(small_folder, tmp_path):
     folder = shutil.copytree(small_folder, tmp_path / "run")
     (folder / "report.html").unlink()
@@ -89,6 +93,7 @@ def test_no_command_overwrites_a_run(small_folder):
     assert contents(small_folder) == before
 
 
+@pytest.mark.slow
 def test_with_no_device_flag_and_no_gpu_a_sweep_replays_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     done = autotune("sweep", "--dtypes", "float32", "--sizes", "8,32", "--batches", "4", "--out", tmp_path)
@@ -97,6 +102,7 @@ def test_with_no_device_flag_and_no_gpu_a_sweep_replays_and_says_so(tmp_path, mo
     assert "--cpu" in autotune("sweep", "--plugin", "any.py", expect=1).stderr
 
 
+@pytest.mark.slow
 def test_without_a_gpu_the_error_names_the_replay(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert "--replay h100" in autotune("sweep", "--gpu", 0, "--out", tmp_path / "run", expect=1).stderr
@@ -140,12 +146,14 @@ def test_budgets(text, seconds):
     assert values.seconds(text) == seconds
 
 
+@pytest.mark.slow
 def test_names_are_printed_as_text_in_any_locale(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     (tmp_path / "t.csv").write_text("n,batch,route,time_us\n8,1,[/bold]\x07é,5\n")
     assert "[/bold] ?" in autotune("fit", tmp_path / "t.csv", "--out", tmp_path / "out").stdout
 
 
+@pytest.mark.slow
 def test_a_cpu_sweep_of_the_other_ops_ends_in_a_table_and_a_header(tmp_path):
     ops = ("lu_factor", "lu_solve", "cholesky", "cholesky_solve", "cholesky_inverse")
     shapes = ("--sizes", "6", "--batches", "2", "--nrhs", "1, N", "--dtypes", "cfloat")
@@ -159,6 +167,7 @@ def test_a_cpu_sweep_of_the_other_ops_ends_in_a_table_and_a_header(tmp_path):
     assert all(f"choose_{op}(" in header for op in ops)
 
 
+@pytest.mark.slow
 def test_the_inverses_summary_ends_with_the_command_for_a_patch(small_folder, tmp_path):
     last = autotune("sweep", "--replay", small_folder, "--out", tmp_path / "inv").stdout.splitlines()[-1]
     assert last == "autotune sweep --replay h100 --ops lu_factor,lu_solve --routes pytorch"

@@ -58,6 +58,7 @@ def test_a_run_against_itself_passes(runs):
     assert "No threshold has moved" in autotune("compare", runs[0], runs[0], "--max-regret", "1").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("why", "status"), [("unsupported: it was removed", 0), ("wrong: for NaN", 1)])
 def test_a_route_that_is_gone_costs_stocks_time_and_a_broken_one_fails(runs, tmp_path, why, status):
     new = run_with(tmp_path, "2.16", 4, unavailable={"magma_kept_queue": why})

@@ -33,6 +33,7 @@ def test_a_link_is_written_through(exists, tmp_path):
     assert not exists or stat.S_IMODE(target.stat().st_mode) == 0o600
 
 
+@pytest.mark.slow
 def test_a_pipe_gets_the_text_and_stays_a_pipe(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     (tmp_path / "link").symlink_to(pipe)
@@ -81,6 +82,7 @@ def test_a_link_does_not_get_past_the_guard_of_a_runs_files(command, small_folde
     assert contents(small_folder) == before
 
 
+@pytest.mark.slow
 def test_a_run_folder_may_be_a_link_to_one_that_is_not_there_yet(tmp_path):
     (tmp_path / "link").symlink_to(tmp_path / "new" / "run")
     autotune("fit", Path(__file__).parents[1] / "samples/long.csv", "--out", tmp_path / "link")

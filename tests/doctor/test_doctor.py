@@ -76,6 +76,7 @@ def test_without_magma_a_trace_or_a_table(examined):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_without_a_gpu():
     assert "finds no NVIDIA GPU" in autotune("doctor", "--gpu", 0, expect=1).stderr

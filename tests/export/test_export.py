@@ -77,6 +77,7 @@ def assert_all_three_agree(table, folder):
     assert set(expected) >= {rule.route for entry in table.entries.values() for rule in entry.rules["fast"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", TABLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_the_header_the_module_and_the_table_agree(path, tmp_path):
     assert_all_three_agree(load_table(path), tmp_path)
@@ -94,6 +95,7 @@ def table_of(*entries, **others):
     return Table("dispatch", {(e.op, e.dtype): e for e in entries}, **others)
 
 
+@pytest.mark.slow
 def test_names_from_a_file_stay_text(tmp_path):
     names = [
         "class", "other", "3d", "a-b", "a_b", "a b", "A_B", "a_b_2", "é", "漢", "NULL", "x\0y", "??/", "\\",
@@ -214,6 +216,7 @@ def test_wrong_calls_lose_nothing(tmp_path):
     assert "The evidence in" in autotune("export", path, "--format", "cpp", expect=1).stderr
 
 
+@pytest.mark.slow
 def test_the_extension_compiles_against_pytorch_with_the_shipped_header(tmp_path):
     from torch.utils.cpp_extension import include_paths
 

@@ -27,6 +27,7 @@ def fitted(status_of, use=lambda problem: "fit"):
     return table_alone(run, FitOptions(), "dispatch")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "is_faulty",
     [

@@ -55,6 +55,7 @@ def test_the_table_and_the_classifier_give_the_same_answers(simulated_fit):
             assert list(predicted) == [fitted.entry.choose(shape_at(*shape), state) for shape in shapes]
 
 
+@pytest.mark.slow
 def test_the_same_measurements_in_any_order_give_the_same_bytes(simulated_run, simulated_fit):
     again = fit(replace(simulated_run, cells=simulated_run.cells[::-1]), FitOptions())
     for kind, table in simulated_fit.tables.items():
@@ -191,6 +192,7 @@ def test_the_best_single_route_stands_in_for_a_missing_baseline():
     assert dispatch(run, baseline="a").entry.baseline == "a"
 
 
+@pytest.mark.slow
 def test_a_table_never_outgrows_its_rule_limit():
     noise = random.Random(0)
     run = imported(
@@ -211,6 +213,7 @@ def test_folds_hold_out_whole_shapes():
     assert list(np.bincount(folds)) == [27] * 4
 
 
+@pytest.mark.slow
 def test_shapes_kept_for_scoring_cannot_move_the_rules(simulated_run, simulated_fit):
     cells = [
         replace(c, samples=(1.0,)) if (c.use, c.route) == ("score", "stock") else c
@@ -235,6 +238,7 @@ def test_the_table_beats_its_rivals_where_the_state_matters(simulated_fit):
     assert all(own < other for name, other in regret.items() if name != "always stock")
 
 
+@pytest.mark.slow
 def test_machines_are_joined_by_regret_and_not_by_time():
     def host(speed, gain_at_256, name):
         return imported(
@@ -294,6 +298,7 @@ def test_a_route_that_wins_up_to_its_limit_is_chosen_right_up_to_it():
     assert {table.choose("inv", "float32", 32, 2**power) for power in range(13)} == {"fused_warp"}
 
 
+@pytest.mark.slow
 def test_a_small_region_that_loses_to_stock_gets_a_rule():
     def times(n, batch, state):
         return {"stock": 100.0, "cublas_getri": 112.0 if (n, batch) == (60, 1) else 30.0}

@@ -70,6 +70,7 @@ def test_rules_do_not_overlap_and_keep_to_their_routes_limits(wide_fit):
             assert all(rule.box & fitted.task.limits[rule.route] == rule.box for rule in rules)
 
 
+@pytest.mark.slow
 def test_the_shapes_for_scoring_do_not_touch_the_rules(wide_fit):
     """Not even by way of another dtype's estimates."""
     cells = [cell for cell in wide_fit.run.cells if cell.problem.op == "cholesky"]
@@ -111,6 +112,7 @@ def test_a_route_that_is_not_known_to_be_in_pytorch_is_left_out_by_name():
     )
 
 
+@pytest.mark.slow
 def test_a_few_chosen_sizes_are_told_apart_even_between_round_values():
     run = made_up.imported(
         lambda n, b, s: {"stock": 100, "x": 50 if n > 105 else 200}, sizes=(16, 100, 110, 300)
@@ -162,6 +164,7 @@ def test_a_sweep_times_whatever_upstreams_rule_picks(dtype):
         assert timed_route("lu_factor", PR_185344.route_for(problem)).is_worth_timing(problem), problem
 
 
+@pytest.mark.slow
 def test_a_narrow_sweep_widens_the_range_and_takes_no_route_away(simulated_run, simulated_fit, tmp_path):
     narrow = made_up.sweep(tmp_path, sizes=(4,), batches=(2**24,))
     before, after = (

@@ -41,6 +41,7 @@ def run(compiled):
     return emulated
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", OPS)
 @pytest.mark.parametrize(
     ("team", "dtype", "n", "batch"),
@@ -67,6 +68,7 @@ def test_the_answer_is_lapacks_in_any_layout(run, op, team, dtype, n, batch):
             torch.testing.assert_close(run(team, op, view, *rest, backwards=backwards), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", OPS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
 def test_the_largest_matrix_that_a_block_takes(run, op, dtype):
@@ -75,6 +77,7 @@ def test_the_largest_matrix_that_a_block_takes(run, op, dtype):
     assert why_wrong(op, given, run("block", op, *given)) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", OPS)
 @pytest.mark.parametrize("family", families.NAMES)
 @pytest.mark.parametrize(("team", "dtype", "n"), [("thread", "complex64", 8), ("warp", "float64", 23)])

@@ -100,9 +100,12 @@ def test_pinned_jobs_time_some_routes_again_in_the_slow_state():
 
 
 def test_an_ignored_or_unproven_preference_is_not_called_magma():
-    spec = RouteSpec("magma", "", needs_preference=True, must_run="magma")
-    assert "ran cublas in its place" in untrue_labels([spec], [Trace(PROBLEM, "magma", ("cublas",))])["magma"]
-    assert "no kernel trace" in untrue_labels([spec], [])["magma"]
+    spec = RouteSpec("magma", "", op="inv", needs_preference=True, must_run="magma")
+    assert (
+        "ran cublas in its place"
+        in untrue_labels([spec], [Trace(PROBLEM, "magma", ("cublas",))])["magma"].detail
+    )
+    assert "no kernel trace" in untrue_labels([spec], [])["magma"].detail
     assert not untrue_labels([spec], [Trace(PROBLEM, "magma", ("cublas", "magma"))])
 
 

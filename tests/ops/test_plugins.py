@@ -47,6 +47,7 @@ def register(function, name="mine", device="cpu", **options):
     return routes_of(options.get("op", "inv"), device, plugins.registered())[name]
 
 
+@pytest.mark.slow
 def test_the_manuals_example(tmp_path):
     (tmp_path / "my_routes.py").write_text(EXAMPLE)
     (tmp_path / "program.py").write_text(PROGRAM)
@@ -130,9 +131,10 @@ def test_a_faulty_one_is_found_even_between_the_usual_sizes(function, said):
     threads = torch.get_num_threads()
     machine = survey.survey(Bench(plan, lambda route: None), ())
     torch.set_num_threads(threads)
-    assert said in machine.unavailable["mine"]
+    assert said in machine.unavailable["mine"].detail
 
 
+@pytest.mark.slow
 def test_the_summary_names_one_that_answers_wrongly_or_crashes(tmp_path):
     code = """
         import os, autotune, torch
@@ -157,6 +159,7 @@ def times(problem, route, state, effect):
     )
 
 
+@pytest.mark.slow
 def test_it_is_timed_under_every_history_and_its_run_needs_no_plug_in(tmp_path):
     spec = register(torch.linalg.inv_ex, device="cuda", dtypes=["float32"], n=(5, 7))
     run = made_up.sweep(tmp_path, made_up.Runner(time=times), plugged=(spec,))
@@ -231,6 +234,7 @@ def test_a_bad_plug_in_stops_the_sweep_before_it_starts(content, said, tmp_path)
     )
 
 
+@pytest.mark.slow
 def test_an_installed_package_needs_no_flag(tmp_path, monkeypatch):
     (tmp_path / "installed_routes.py").write_text(EXAMPLE)
     (tmp_path / "program.py").write_text(PROGRAM)

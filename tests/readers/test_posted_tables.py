@@ -224,6 +224,7 @@ def test_what_is_ambiguous_is_refused_with_its_cause(read, content, message):
         read(content)
 
 
+@pytest.mark.slow
 def test_no_command_takes_a_file_of_one_op_for_another(tmp_path):
     rows = "".join(f"{n},{b},{n},{b * 9}\n" for n in (4, 16, 64) for b in (1, 4, 16))
     for op in ("inv", "lstsq"):

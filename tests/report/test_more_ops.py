@@ -2,10 +2,12 @@ import math
 
 import pytest
 
+from autotune.ops.lu.known_rules import PR_185344
 from autotune.report import outline, render, upstream
-from autotune.report import upstream as rule
 from autotune.report.document import Picture, TextTable
 from tests import made_up
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -21,9 +23,14 @@ def test_upstreams_figures_are_those_of_its_rule_on_the_held_out_shapes(wide_fit
     regrets = {}
     for shape in wide_fit.against_upstream[0].task.held_out:
         times = shape.among("fast", ("cublas_batched", "cusolver_loop"))
-        regrets[shape.problem] = times[rule.route_for(shape.problem)] / min(times.values())
+        regrets[shape.problem] = times[PR_185344.route_for(shape.problem)] / min(times.values())
     everywhere, on_main, _ = upstream.figures(wide_fit)
-    assert everywhere["shapes"] == len(regrets) > on_main["shapes"] == sum(map(rule.decides_on_main, regrets))
+    assert (
+        everywhere["shapes"]
+        == len(regrets)
+        > on_main["shapes"]
+        == sum(map(PR_185344.decides_on_main, regrets))
+    )
     assert everywhere["upstream"]["right"] == pytest.approx(list(regrets.values()).count(1) / len(regrets))
     assert everywhere["upstream"]["regret"] == pytest.approx(
         math.prod(regrets.values()) ** (1 / len(regrets)), abs=1e-4
@@ -47,6 +54,7 @@ def test_it_says_whether_the_factors_need_separate_rules(sections):
     assert differ["thresholds"] == 0 < differ["dispatch"]
 
 
+@pytest.mark.slow
 def test_rules_misses_and_pictures_show_nrhs_and_the_factor(wide_fit, sections):
     asked = {row[3] for grid in grids(sections["Thresholds by state"], "and") for row in grid.rows}
     assert "upper" in asked

@@ -56,6 +56,7 @@ def open_page(browser, tmp_path):
     return open_page
 
 
+@pytest.mark.slow
 def test_in_a_browser_offline(open_page, simulated_fit):
     page = open_page(outline.build(simulated_fit), width=420)
     assert page.locator("h2").all_inner_texts() == SECTIONS

@@ -20,6 +20,8 @@ from autotune.ops.registry import routes_of
 from autotune.storage import measurements_file, run_folder
 from tests.commands import autotune, contents, doubled, is_alive, lines_in, running, wait_for
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("ray")
 
 SIZES, BATCHES = range(2, 14), (1, 2, 4, 8, 16)

@@ -23,6 +23,7 @@ from autotune.workers.pool import WorkerPool
 NO_HURRY = 600.0
 
 
+@pytest.mark.slow
 def test_a_misbehaving_route_costs_only_its_own_cell(monkeypatch):
     monkeypatch.setattr(processes, "WORKER_COMMAND", (str(Path(__file__).with_name("faulty_worker.py")),))
     routes = ("stock", "lapack_solve", "lapack_lu_solve")
@@ -32,7 +33,7 @@ def test_a_misbehaving_route_costs_only_its_own_cell(monkeypatch):
         at_5, at_6 = ({cell.route: cell for cell in runner.run(job, NO_HURRY)} for job in jobs)
         assert runner.run(jobs[1], deadline=0) == []
     assert list(machine.unavailable) == ["lapack_triangular"]
-    assert "for NaN" in machine.unavailable["lapack_triangular"]
+    assert "for NaN" in machine.unavailable["lapack_triangular"].detail
     assert [at_5[route].status for route in routes] == ["ok", "failed", "wrong"]
     assert "status -11" in at_5["lapack_solve"].note
     assert (at_6["lapack_lu_solve"].status, at_6["lapack_lu_solve"].note) == (
@@ -60,6 +61,7 @@ def replay(source, folder, **choices):
     return measurements_file.read(folder)
 
 
+@pytest.mark.slow
 def test_a_full_replay_gives_each_recorded_cell_once(simulated_run, tmp_path):
     replayed = replay(simulated_run, tmp_path)
     assert replayed.machines[0].origin == "replayed"
@@ -80,6 +82,7 @@ def test_a_replay_refuses_what_was_not_recorded(simulated_run, choices):
         ReplayRunner(simulated_run, Plan(**choices))
 
 
+@pytest.mark.slow
 def test_a_replay_of_several_ops_gives_each_recorded_cell_once(wide_fit, tmp_path):
     cells = replay(wide_fit.run, tmp_path, **recorded_choices(wide_fit.run)).cells
     assert Counter(cells) == Counter(wide_fit.run.cells)
@@ -103,6 +106,7 @@ def test_a_damaged_plan_is_named(simulated_run, damage):
         recorded_choices(replace(simulated_run, plan=simulated_run.plan | damage))
 
 
+@pytest.mark.slow
 def test_a_replay_that_was_cut_short_resumes(small_folder, tmp_path):
     source = measurements_file.read(small_folder)
     plan, path = Plan(**recorded_choices(source)), tmp_path / "measurements.jsonl"
@@ -113,6 +117,7 @@ def test_a_replay_that_was_cut_short_resumes(small_folder, tmp_path):
     assert measurements_file.read(path).cells == whole
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_between_jobs_costs_no_cell():
     job = Job(Problem("inv", "float32", 4, 3), ("stock", "lapack_solve"), "fresh")
     with closing(live.LiveRunner(Plan(device="cpu"), time.monotonic(), 2)) as runner:
@@ -121,6 +126,7 @@ def test_a_worker_that_dies_between_jobs_costs_no_cell():
         assert [bool(cell.samples) for cell in runner.run(job, NO_HURRY)] == [True, True]
 
 
+@pytest.mark.slow
 def test_a_hang_that_the_deadline_cuts_short_still_counts_against_the_plug_in():
     source = str(Path(__file__).parents[1] / "sweep/faulty_routes.py")
     plan = Plan(device="cpu", plugged=(replace(unknown_route("hangs", "inv", "cpu"), source=source),))

@@ -37,6 +37,7 @@ def seen(command, **options):
     return done.returncode, done.stdout, done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["sys.exit(7)", "1 / 0", "os.kill(os.getpid(), 9)"])
 @pytest.mark.parametrize("how", [["program.py"], ["-m", "program"]])
 def test_arguments_output_and_status_are_the_programs(how, ending, table, script, tmp_path):
@@ -54,6 +55,7 @@ def test_arguments_output_and_status_are_the_programs(how, ending, table, script
     assert errors.startswith(f"{expected[2]}autotune: 0 of 0 calls rerouted")
 
 
+@pytest.mark.slow
 def test_children_are_reached_and_counted_however_they_end(table, script):
     program = script("""
         import multiprocessing, subprocess, sys, torch
@@ -80,12 +82,14 @@ def test_children_are_reached_and_counted_however_they_end(table, script):
     assert any(line.startswith("cholesky passed on: no rules for float32 1") for line in lines)
 
 
+@pytest.mark.slow
 def test_a_shell_script(table, script):
     launcher = script(f"#!/bin/sh\n{sys.executable} -c 'import torch; torch.eye(3).inverse()'", "train.sh")
     launcher.chmod(0o755)
     assert "1 of 1 calls rerouted" in autotune("run", "--summary", "--table", table, launcher).stderr
 
 
+@pytest.mark.slow
 def test_torchrun(table, script):
     program = script("import torch; torch.eye(3).inverse()")
     launcher = ["torchrun", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
@@ -136,6 +140,7 @@ def test_wrong_calls_stop_before_the_program(script, tmp_path):
     assert program.read_text() == "print('ran')"
 
 
+@pytest.mark.slow
 def test_a_trace_is_a_workload_and_points_out_hidden_waits(script, tmp_path):
     program = script("""
         import sys, torch

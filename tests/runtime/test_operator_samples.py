@@ -61,6 +61,7 @@ def result_and_gradients(info, sample):
     return results, torch.autograd.grad(results[0], leaves, weights.to(results[0].dtype))
 
 
+@pytest.mark.slow
 @each_route()
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_results_and_gradients_are_stocks(spec, dtype, outcomes, monkeypatch):

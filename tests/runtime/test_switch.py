@@ -14,6 +14,7 @@ from autotune.core.problem import Problem
 from autotune.core.spans import Span
 from autotune.errors import CapturingError, PastLimitError
 from autotune.gpu import states
+from autotune.ops.cholesky.routes import cpu as cholesky_routes
 from autotune.ops.lu.routes import cpu
 from autotune.ops.registry import OPS, timed_route
 from autotune.ops.running import routes
@@ -287,6 +288,20 @@ def test_errors_come_through_stock_holding_the_gil_unchanged():
                 way(matrices, **options)
             errors.append((caught.type, str(caught.value)))
     assert errors[:2] == errors[2:]
+
+
+def test_a_fast_path_serves_only_the_options_that_it_was_made_for(monkeypatch, outcomes):
+    def specialised(factor, upper):
+        return lambda factor: torch.cholesky_inverse(factor, upper, out=factor.new_empty(0))
+
+    route = Route(torch.cholesky_inverse, specialised=specialised)
+    monkeypatch.setattr(cholesky_routes, "inverse", lambda setup: route)
+    factor = torch.tensor([[2.0, 1.0], [0.5, 3.0]])
+    expected = [torch.cholesky_inverse(factor, upper) for upper in (True, False)] * 2
+    with autotune.enable(forcing("cholesky_inverse", "lapack_triangular")):
+        got = [torch.cholesky_inverse(factor, upper) for upper in (True, False) * 2]
+    torch.testing.assert_close(got, expected)
+    assert outcomes() == {"lapack_triangular": 4}
 
 
 def test_an_old_pytorch_stays_on_stock(monkeypatch, outcomes):

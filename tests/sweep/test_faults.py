@@ -19,6 +19,8 @@ from autotune.runtime import selection
 from autotune.storage import measurements_file, run_folder
 from tests.commands import autotune, contents, doubled, is_alive, lines_in, running, wait_for
 
+pytestmark = pytest.mark.slow
+
 PLUG_IN = Path(__file__).with_name("faulty_routes.py")
 ONE_DTYPE = "--dtypes", "float32"
 ON_CPU, ON_GPU = ("--cpu",), ("--gpu", 0)

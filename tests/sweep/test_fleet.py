@@ -76,6 +76,7 @@ def test_a_sweep_that_is_torn_again_and_again_ends_with_the_same_cells(tmp_path,
     assert set(routes.values()) == set(Counter((c.problem, c.history, c.round) for c in whole.cells).values())
 
 
+@pytest.mark.slow
 def test_the_attempts_share_one_budget_and_every_stage_gets_its_turn(tmp_path):
     timing_s = 0
     for jobs in (30, 200, 400, 300, 150, None):
@@ -138,6 +139,7 @@ def cards(monkeypatch):
     return made
 
 
+@pytest.mark.slow
 def test_all_gpus_give_a_folder_a_kind_and_a_joint_table_and_enable_takes_the_kinds_own(cards):
     folder = run_folder.for_sweep(None, "gpus")
     plan = Plan(budget_s=100, **NARROW)

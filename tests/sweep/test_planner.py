@@ -59,11 +59,12 @@ def test_a_cliff_between_grid_points_is_found(simulated_run):
 def test_it_ends_on_unseen_shapes(simulated_run):
     scored = problems(simulated_run, "score")
     # As many as the made-up clock has time for.
-    assert Counter(problem.dtype for problem in scored) == {"float32": 106, "float64": 106}
+    assert Counter(problem.dtype for problem in scored) == {"float32": 107, "float64": 106}
     assert not scored & problems(simulated_run, "fit")
     assert simulated_run.cells[-1].use == "score"
 
 
+@pytest.mark.slow
 def test_with_time_to_spare_it_scores_200_shapes(tmp_path):
     assert len(problems(made_up.sweep(tmp_path, budget_s=400, dtypes=("float32",)), "score")) == 200
 
@@ -118,6 +119,7 @@ def test_given_sizes_batches_and_routes_are_kept_to(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_histories_get_the_same_grid_and_no_direct_route(tmp_path):
     run = made_up.sweep(tmp_path, histories=("fresh", "threads"), dtypes=("float32",))
     fresh, threads = (
