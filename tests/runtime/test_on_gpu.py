@@ -160,7 +160,7 @@ def waits(function):
 @on_gpu(lambda spec: spec.name != "magma_batched")
 def test_no_wait_where_stock_has_none(spec, outcomes):
     """A route that waits must leave these calls to stock, and any other must take them."""
-    sizes = (3, 2), (8, 1), (16, 17), (17, 17), (64, 2), (128, 16), (129, 2), (600, 2)
+    sizes = (3, 2), (8, 1), (32, 1), (16, 17), (17, 17), (64, 2), (128, 16), (129, 2), (600, 2)
     every = (problem(spec.op, *size, nrhs=1 if spec.name == "cusolver_batched" else 3) for size in sizes)
     shapes = [p for p in every if spec.is_worth_timing(p) and not stock.installed().waits(p)]
     if not spec.waits:
