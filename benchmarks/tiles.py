@@ -1,4 +1,6 @@
-"""The ways to spread a matrix over threads, from which autotune/ops/running/builds.py was chosen. Needs a GPU.
+"""The ways to spread a matrix over threads, from which autotune/ops/running/builds.py was chosen.
+
+It needs a GPU.
 
 python benchmarks/tiles.py [OP [DTYPE...]]
 """

@@ -30,9 +30,10 @@ def _source(path: Path, format: Format) -> str:
     if not table.entries:
         raise AutotuneError(f"{path} has no rules.", "Its notes say why: see `autotune show`.")
     if format == Format.cpp and (missing := preamble.routes_not_in_pytorch(table)):
+        patchable = [op.name for op in OPS.values() if not op.patch_through]
         complain(
             f"Warning: PyTorch has no routine for {', '.join(missing)}. For a patch, fit with --routes "
-            f"pytorch, and with --ops from {', '.join(op.name for op in OPS.values() if not op.patch_through)}."
+            f"pytorch, and with --ops from {', '.join(patchable)}."
         )
     with files.decoding(f"The evidence in {path}", "Make the table again with `autotune fit`."):
         return cpp.render(table) if format == Format.cpp else python.render(table)

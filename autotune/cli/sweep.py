@@ -49,7 +49,7 @@ def _replay_by_default(*, needs_live: bool) -> str | None:
 
 
 def _for_a_patch(plan: Plan, device: str) -> tuple[str, str] | None:
-    """After a sweep of one op in which PyTorch makes no choice: why it is of no use, and the command that is."""
+    """After a sweep of one op in which PyTorch makes no choice: why it is of no use, and a better command."""
     if len(plan.ops) > 1 or not (others := OPS[plan.ops[0]].patch_through):
         return None
     return (

@@ -135,6 +135,6 @@ def on_ineligible_winners(shapes: Sequence[Shape], routes: Collection[str]) -> l
         if CLEAR * times[route] < min(shape.among(state, routes).values(), default=0)
     }
     return [
-        f"dispatch.json passes over {', '.join(sorted(faster))} on some shapes where that is faster, since it "
-        "would wait where stock does not, or answer otherwise."
+        f"dispatch.json passes over {', '.join(sorted(faster))} on some shapes where that is faster, since "
+        "it would wait where stock does not, or answer otherwise."
     ] * bool(faster)

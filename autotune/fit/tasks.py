@@ -40,13 +40,11 @@ class FitTask:
     held_out: tuple[Shape, ...]  # timed only for scoring
     imported: frozenset[str]  # machines
     axes: tuple[Axis, ...] = (N, BATCH)  # n, batch, and the others on which the shapes differ
-    other_dtypes: tuple[
-        FitTask, ...
-    ] = ()  # the same task in the other dtypes, timed on one of the same machines
+    # The same task in the other dtypes, timed on one of the same machines.
+    other_dtypes: tuple[FitTask, ...] = ()
     eligibility: Eligibility = field(default_factory=Eligibility)
-    failure_regions: Mapping[str, Sequence[Box]] = field(
-        default_factory=dict
-    )  # by route; no rule may reach into one
+    # By route. No rule may reach into one.
+    failure_regions: Mapping[str, Sequence[Box]] = field(default_factory=dict)
 
     @cached_property
     def columns(self) -> tuple[Axis, ...]:

@@ -72,7 +72,7 @@ class Grower:
         cuts: Mapping[Axis, Integers],
         limits: Sequence[Box],
     ) -> None:
-        """`cost` is by row and label, and infinite where barred. `cuts` has the axes of `points`, in order."""
+        """`cost` is by row and label, and infinite where barred. `cuts` follows the axes of `points`."""
         self._axes, self._cuts, self._limits = list(cuts), list(cuts.values()), limits
         binned = np.column_stack(
             [np.searchsorted(own, points[:, axis]) for axis, own in enumerate(self._cuts)]

@@ -82,7 +82,7 @@ class UpstreamRule(KnownRule):
 
 @dataclass(frozen=True)
 class UntimedArgument:
-    """An argument of the exported C++ function. No sweep varies it, so for other values the answer is stock."""
+    """An argument of the exported C++ function. No sweep varies it, so other values go to stock."""
 
     name: str
     type: str
@@ -151,7 +151,7 @@ class Op:
         return next((index for index, operand in enumerate(self.outputs.values()) if operand == INFO), None)
 
     def problem(self, dtype: str, n: int, batch: int, values: Mapping[Axis, Value] | None = None) -> Problem:
-        """Sizes are n and options have their defaults, unless `values` has them. It may have other axes too."""
+        """Sizes are n and options have their defaults, unless `values` has them. It may have further axes."""
         defaults: dict[Axis, Value] = {
             **dict.fromkeys(self.sizes, n),
             **{option: option.values[0] for option in self.options},

@@ -52,9 +52,9 @@ def _span(axis: str, limit: Limit, whole: Span) -> Span:
     )
 
 
-def _check_choice(kind: str, value: object, known: Collection[str]) -> None:
+def _check_choice(what: str, value: object, known: Collection[str]) -> None:
     if not isinstance(value, str) or value not in known:
-        raise UsageError(f"A route cannot have the {kind} {value!r:.40}.", f"Choose from {', '.join(known)}.")
+        raise UsageError(f"A route cannot have the {what} {value!r:.40}.", f"Choose from {', '.join(known)}.")
 
 
 def route(

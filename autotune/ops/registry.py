@@ -13,7 +13,7 @@ from autotune.ops.declaration import Op
 from autotune.ops.route_spec import RouteSpec
 
 _FAMILIES = ("autotune.ops.lu", "autotune.ops.cholesky")
-# Further modules with an OPS, for trying an op outside the package. Only the environment reaches every worker.
+# Further modules with an OPS, to try an op outside the package. Only the environment reaches every worker.
 MORE_FAMILIES = "AUTOTUNE_MORE_OPS"
 
 OPS: dict[str, Op] = {

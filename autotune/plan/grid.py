@@ -34,17 +34,8 @@ _MAX_TRACED_SIZE = (
     1024  # past so many right-hand sides MAGMA solves with cuBLAS's kernels alone, and would seem not to run
 )
 _FEW_TRACED = tuple(product((4, 16, 32, 129, 512), (1, 2, 17)))
-_OTHER_SIZE_STEPS = (
-    2048,
-    8,
-    64,
-    2,
-    512,
-    32,
-    4,
-    128,
-    16,
-)  # for a size such as nrhs; shapes take these in turn
+# For a size such as nrhs. Shapes take these in turn.
+_OTHER_SIZE_STEPS = (2048, 8, 64, 2, 512, 32, 4, 128, 16)
 
 
 @dataclass(frozen=True)

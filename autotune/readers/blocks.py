@@ -68,9 +68,8 @@ def split(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]
             line = line[1:].removesuffix("|") if line.startswith("|") else line
             cells = [cell.replace("\\_", "_").strip(' \t*`"') for cell in re.split(r"(?<!\\)\|", line)]
         elif delimiter == ALIGNED:
-            joined = re.sub(
-                r"(?<=[\d-])\s+\(\s*([\d.,]+|-+)\s*\)", r" (\1)", line
-            )  # padding around a bracket
+            # Take out the padding around a bracket.
+            joined = re.sub(r"(?<=[\d-])\s+\(\s*([\d.,]+|-+)\s*\)", r" (\1)", line)
             cells = _rejoin_shapes(re.split(r"\s{2,}", joined.strip()), " ")
         elif delimiter == " ":
             cells = _rejoin_shapes(re.sub(r"(?<=[a-zA-Z]) (?=[(\[][^\d\])])", "", line).split(), " ")

@@ -29,8 +29,8 @@ _RIVALS = (
 )
 _MODEL = (
     "The classifier is a tree that cuts the axes in any order, and parts a leaf by state where a repeated "
-    "timing confirms that it matters. It minimises lost time plus a price for each rule. The search keeps the "
-    "smallest table whose cross-validated regret is within one standard error of the best."
+    "timing confirms that it matters. It minimises lost time plus a price for each rule. The search keeps "
+    "the smallest table whose cross-validated regret is within one standard error of the best."
 )
 _MODEL_WITH_ESTIMATES = (
     "With axes beyond n and batch, the tree cuts at round values. For those ops, and where "

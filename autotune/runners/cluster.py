@@ -136,7 +136,10 @@ def _connected(address: str) -> Iterator[None]:
 
 
 def _start_actors(plan: Plan) -> dict[Any, tuple[str, int, Any]]:
-    """Each with its host and its number there, by the reference that is ready when it has started. With --cpu, one a node."""
+    """Each with its host and its number there, by the reference that is ready when it has started.
+
+    With --cpu there is one for each node.
+    """
     on_gpu, starting = plan.device == CUDA, {}
     for node in ray.nodes():
         resources = node["Resources"] if node["Alive"] else {}

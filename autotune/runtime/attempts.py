@@ -16,9 +16,8 @@ from autotune.runtime.tally import Tally
 
 # No failure is taken to last for good. A route rests after one, for twice as long each time in a row.
 FIRST_REST_S, LONGEST_REST_S = 1.0, 600.0
-_SYNC_REFUSED = (
-    "called a synchronizing CUDA operation"  # PyTorch's words under `set_sync_debug_mode("error")`
-)
+# PyTorch's words under `set_sync_debug_mode("error")`.
+_SYNC_REFUSED = "called a synchronizing CUDA operation"
 
 
 class ThreadState(threading.local):

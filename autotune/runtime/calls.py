@@ -14,7 +14,7 @@ CHECK_ERRORS = "check_errors"  # asks the op to raise where `info` is not 0
 
 
 class CallReader:
-    """The dispatcher passes keyword-only arguments by name, and leaves out those that are at their default."""
+    """The dispatcher passes keyword-only arguments by name, and leaves out those at their default."""
 
     def __init__(self, op: Op) -> None:
         self._op = op

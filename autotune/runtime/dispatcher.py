@@ -24,7 +24,10 @@ def arguments_of(name: str) -> list[Any]:
 
 
 def stock_holding_gil(name: str, key: str) -> Override:
-    """The cheapest way to the kernel that is there now. It holds the GIL, so it is no way to a call that waits for the device."""
+    """The cheapest way to the kernel that is there now.
+
+    It holds the GIL, so it is not for a call that waits for the device.
+    """
     keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
     return functools.partial(torch.library.get_kernel(f"aten::{name}", key).call_boxed, keys)
 

@@ -38,7 +38,7 @@ class _DeviceRerouting:
 
 
 class _HiddenWaits:
-    """Counts the places where a program waits for `info`. A function that does runs its op, and then a check."""
+    """Counts the places where a program waits for `info`. Such a function runs its op, then a check."""
 
     def __init__(self, device: str, tally: Tally) -> None:
         self._device, self._tally = device, tally

@@ -59,6 +59,7 @@ def hidden_waits(counts: Counter[Line]) -> Iterator[str]:
             calls[line.site, line.op, when if line.device == CUDA else " on a GPU"] += count
     for (site, op, when), count in calls.most_common(MAX_SITES):
         if wait := OPS[op].hidden_wait:
-            yield f"{site}: {count} calls of {op} wait to check for {wait.looks_for}. {op}_ex would not{when}."
+            advice = f"{op}_ex would not{when}."
+            yield f"{site}: {count} calls of {op} wait to check for {wait.looks_for}. {advice}"
     if len(calls) > MAX_SITES:
         yield f"And {len(calls) - MAX_SITES} more such places."

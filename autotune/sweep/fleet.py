@@ -109,9 +109,8 @@ class Fleet:
     ) -> dict[Path, Measurements]:
         """Each kind's whole run, by its folder."""
         machine_kinds = len(self._folders)
-        fits = (
-            1 if machine_kinds == 1 else 3 * machine_kinds
-        )  # the joint fit has every kind's cells, and fits each again
+        # The joint fit has every kind's cells, and fits each again.
+        fits = 1 if machine_kinds == 1 else 3 * machine_kinds
 
         def sweep(folder: Path) -> Measurements:
             machine, before = self._survey(self._folders[folder]), earlier.get(folder)

@@ -80,9 +80,8 @@ class Worker:
             self.ready = True
 
     def ask(self, request: str, *arguments: object, timeout: float) -> Any:
-        heartbeat.write(
-            self._heartbeat.fileno(), heartbeat.Step()
-        )  # the last route is not to blame from here on
+        # The last route is not to blame from here on.
+        heartbeat.write(self._heartbeat.fileno(), heartbeat.Step())
         try:
             self._connection.send((request, arguments))
         except OSError:

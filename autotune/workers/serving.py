@@ -26,7 +26,7 @@ def answer(connection: Connection, requests: object) -> None:
 
 
 def main(requests: Callable[[int], object]) -> NoReturn:
-    """`requests` is given the descriptor of the heartbeat, on which a worker notes what it is about to run."""
+    """`requests` is given the descriptor of the heartbeat, where a worker notes what it is about to run."""
     with contextlib.suppress(EOFError, ConnectionError):  # the parent has gone
         answer(Connection(int(sys.argv[1])), requests(int(sys.argv[2])))
     os._exit(0)  # tearing CUDA down takes long and gains nothing

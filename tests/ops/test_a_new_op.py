@@ -103,7 +103,8 @@ def test_both_exports_choose_as_the_table_does(run, tmp_path):
     expected = printed_by(f"""
         import json, autotune
         table = autotune.load_table({str(run)!r})
-        print(json.dumps([table.choose({OP!r}, "float64", n, b, m=m, mode=mode) for n, b, m, mode in {calls}]))
+        chosen = [table.choose({OP!r}, "float64", n, b, m=m, mode=mode) for n, b, m, mode in {calls}]
+        print(json.dumps(chosen))
     """)
     assert {"reflections", "stock"} <= set(expected)
     namespace = {}

@@ -62,7 +62,7 @@ INV = Op(
     magma_routine="getrf",
     shape_on_magma=(96, 32),
     fused=FusedKernels("kInv", KERNELS / "thread_inverse.cu", KERNELS / "fused_inverse.cu"),
-    # So that the range takes in a matrix for each pixel. Each is about 512 MiB, like the other largest inputs.
+    # So that the range takes in a matrix for each pixel. Each is about 512 MiB, like the largest inputs.
     longest_shapes={
         "float32": (3, 2**24),
         "float64": (2, 2**24),

@@ -55,7 +55,7 @@ def _sizes(op: Op, tensors: Sequence[Tensor]) -> dict[Any, Value] | str:
 
 
 def problem_of(op: Op, arguments: Sequence[Any]) -> Problem | str:
-    """From a route's arguments. Or why there is none: a wrong call gets none, so that stock raises its error."""
+    """From a route's arguments. A wrong call gets a reason instead, so that stock raises its error."""
     tensors, options = arguments[: len(op.inputs)], arguments[len(op.inputs) :]
     dtype = name_of(tensors[0].dtype)
     if dtype not in DTYPES:

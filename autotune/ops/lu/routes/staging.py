@@ -53,7 +53,7 @@ class Staged:
         layout = _layout(matrices.shape, self.dtype)
         n, batch = self.n, self.batch = layout.n, layout.batch
         self.matrix_bytes, self._pivots_at = layout.matrix_bytes, layout.pivots_at
-        self._source, strides = tensors.readable(matrices)  # kept, since mending reads it again
+        self._source, strides = tensors.readable(matrices)  # kept, since a repair reads it again
         self.letter = LETTERS[self.dtype]
         self.stocks_lu = stocks_lu(INVERTING, matrices.shape, self.dtype)
         self.of_transpose = self.stocks_lu.of_transpose and matrices.is_contiguous()
