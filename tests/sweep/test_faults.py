@@ -146,17 +146,19 @@ def test_a_killed_fit_leaves_no_process_behind(tmp_path):
 @pytest.mark.parametrize(
     ("device", "route", "size", "status", "sound"),
     [
-        (ON_CPU, "segfaults", 24, "failed", (4, 16, 64)),  # at n 32 it takes the survey's worker too
-        (ON_CPU, "hangs", 16, "failed", (4, 24, 64)),
-        (ON_CPU, "scribbles", 16, "wrong", (4, 24, 64)),
-        (ON_CPU, "greedy", 16, "out_of_memory", (4, 24, 64)),
+        # Below n 10 the CPU's stock is as quick as a remembered answer, and either might win.
+        (ON_CPU, "segfaults", 24, "failed", (10, 16, 64)),  # at n 32 it takes the survey's worker too
+        (ON_CPU, "hangs", 16, "failed", (10, 24, 64)),
+        (ON_CPU, "scribbles", 16, "wrong", (10, 24, 64)),
+        (ON_CPU, "greedy", 16, "out_of_memory", (10, 24, 64)),
         pytest.param(ON_GPU, "illegal_address", 24, "failed", (4, 16, 64), marks=pytest.mark.gpu),
         pytest.param(ON_GPU, "hangs", 16, "failed", (4, 24, 64), marks=pytest.mark.gpu),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_fault_costs_one_cell_and_the_table_keeps_away(device, route, size, status, sound, tmp_path):
-    words = *narrow(device, "4,16,24,64", "64"), "--budget", "140s", "--plugin", PLUG_IN
+    sizes = ",".join(map(str, sorted((*sound, size))))
+    words = *narrow(device, sizes, "64"), "--budget", "140s", "--plugin", PLUG_IN
     done = autotune(*words, "--routes", route, "--out", tmp_path, "--json")
     faults = [c for c in measurements_file.read(tmp_path).cells if c.status not in ("ok", "dropped")]
     assert {(c.route, c.problem.n) for c in faults if c.status != "unsupported"} <= {
@@ -165,7 +167,7 @@ def test_a_fault_costs_one_cell_and_the_table_keeps_away(device, route, size, st
     }
     assert statuses(tmp_path, route)[size] in (status, "unsupported")
     assert status in {c.status for c in faults if c.problem.n == size}
-    assert set(statuses(tmp_path, "stock")) == {4, 16, 24, 64}
+    assert set(statuses(tmp_path, "stock")) == {*sound, size}
     below, above = max(n for n in sound if n < size), min(n for n in sound if n > size)
     assert {below, above} <= chosen_at(tmp_path, route)
     assert not chosen_at(tmp_path, route) & set(range(below + 1, above))
