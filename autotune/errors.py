@@ -45,6 +45,10 @@ class PastLimitError(RuntimeError):
     """This card is too small for a route on this problem. The route's other problems are not affected."""
 
 
+class LeftToStockError(RuntimeError):
+    """A route would answer this one call otherwise than stock. The message says why."""
+
+
 class NoMagmaError(RuntimeError):
     """A route needs a routine that this MAGMA lacks, or there is no MAGMA at all."""
 

@@ -70,6 +70,10 @@ class StockBehaviour:
         """How one of the package's routes would answer otherwise, in a way that no repair can hide."""
         return None
 
+    def depends_on_layout(self, build: TorchBuild, dtype: str) -> bool:
+        """Whether it may report another `info` for the same matrices when they are not contiguous."""
+        return False
+
     def loops_under_magma(self, build: TorchBuild, problem: Problem) -> bool:
         """Whether, with MAGMA preferred, it takes one matrix at a time for minutes."""
         return False

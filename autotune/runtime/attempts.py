@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from autotune.errors import CapturingError, PastLimitError, describe, is_out_of_memory
+from autotune.errors import CapturingError, LeftToStockError, PastLimitError, describe, is_out_of_memory
 from autotune.ops.running import routes
 from autotune.ops.running.routes import Route
 from autotune.runtime.backends import CAPTURING, Backend
@@ -61,6 +61,8 @@ class Attempts:
     def _after_failure(self, target: Target, error: Exception) -> str:
         if isinstance(error, CapturingError):
             return CAPTURING
+        if isinstance(error, LeftToStockError):
+            return str(error)
         if isinstance(error, PastLimitError):
             return f"past the limits of {target.spec.name} on this card"
         if _SYNC_REFUSED in str(error):

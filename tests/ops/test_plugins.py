@@ -16,7 +16,7 @@ from autotune.export import preamble
 from autotune.fit.tables import fit
 from autotune.measure import survey
 from autotune.measure.bench import Bench
-from autotune.ops import plugins
+from autotune.ops import plugins, stock
 from autotune.ops.checking import as_tuple, reference
 from autotune.ops.registry import OPS, routes_of
 from autotune.ops.running import routes
@@ -92,6 +92,30 @@ def test_it_sees_one_layout_and_the_program_sees_stocks(op, outcomes):  # noqa: 
         assert_same(got, reference(op).stock(*given), check_stride=True)
         assert not any(part._is_view() for part in as_tuple(got))
     assert (len(seen), outcomes()["mine"]) == (1, len(cases))
+
+
+# Factoring either of these gives another info than factoring its transpose.
+SINGULAR = torch.tensor([[[0.0, 0], [1, 2]], [[0, 1], [0, 2]]]).repeat(3, 1, 1)
+
+
+@pytest.mark.parametrize("view", [*VIEWS.values(), lambda x: x.mT], ids=[*VIEWS, "transposed"])
+def test_a_singular_matrix_of_any_layout_gets_stocks_info(view, tmp_path):
+    (tmp_path / "my_routes.py").write_text(EXAMPLE)
+    plugins.load(str(tmp_path / "my_routes.py"))
+    with autotune.enable(forcing("inv", "adjugate")):
+        got = torch.linalg.inv_ex(view(SINGULAR)).info
+    assert got.tolist() == torch.linalg.inv_ex(view(SINGULAR)).info.tolist()
+
+
+@pytest.mark.parametrize(("version", "left"), [("2.10.0", 1), ("2.11.0.dev20260101", 1), ("2.11.0", 0)])
+def test_other_layouts_stay_on_a_stock_whose_info_depends_on_them(version, left, outcomes, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(stock, "installed", lambda: stock.Stock(version))
+    register(torch.linalg.inv_ex)
+    with autotune.enable(forcing("inv", "mine")):
+        for matrices in (SINGULAR.mT, SINGULAR, SINGULAR.cfloat().mT):
+            torch.linalg.inv_ex(matrices)
+    reason = "mine takes only contiguous input on this release of PyTorch"
+    assert (outcomes()["mine"], outcomes()[reason]) == (3 - left, left)
 
 
 def test_its_limits_hold_in_a_program(outcomes):  # noqa: F811

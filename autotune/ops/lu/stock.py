@@ -59,8 +59,8 @@ class Factoring(StockBehaviour):
     def __init__(self, *, returns_pivots: bool) -> None:
         self._returns_pivots = returns_pivots
 
-    def _transposes(self, build: TorchBuild, problem: Problem) -> set[bool]:
-        could = not self._returns_pivots and problem.dtype in REAL_DTYPES
+    def _transposes(self, build: TorchBuild, dtype: str) -> set[bool]:
+        could = not self._returns_pivots and dtype in REAL_DTYPES
         return {could and release.inverts_by_transpose for release in build.releases}
 
     def lu(self, build: TorchBuild, problem: Problem) -> Lu:
@@ -68,20 +68,23 @@ class Factoring(StockBehaviour):
         return Lu(
             libraries,
             as_cusolver=libraries == {CUSOLVER},
-            of_transpose=self._transposes(build, problem) == {True},
+            of_transpose=self._transposes(build, problem.dtype) == {True},
             is_irregular=MAGMA in libraries and problem.n > _LARGEST_REGULAR_IN_MAGMA[problem.dtype],
         )
 
     def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
         return {library == MAGMA for library in self.lu(build, problem).libraries}
 
+    def depends_on_layout(self, build: TorchBuild, dtype: str) -> bool:
+        return any(self._transposes(build, dtype))
+
     def loops_under_magma(self, build: TorchBuild, problem: Problem) -> bool:
         """A transposed solve goes one matrix at a time there."""
-        return problem.batch > _LONGEST_MAGMA_LOOP and any(self._transposes(build, problem))
+        return problem.batch > _LONGEST_MAGMA_LOOP and any(self._transposes(build, problem.dtype))
 
     def difference(self, build: TorchBuild, spec: RouteSpec, problem: Problem) -> str | None:
         lu = self.lu(build, problem)
-        if len(self._transposes(build, problem)) > 1:
+        if len(self._transposes(build, problem.dtype)) > 1:
             return "may report another info than this build of PyTorch"
         if lu.libraries == {spec.library} and not lu.of_transpose:
             return None

@@ -7,10 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from autotune.core.names import LIBRARIES
+from autotune.core.names import DTYPES, LIBRARIES
 from autotune.core.problem import Problem
+from autotune.errors import LeftToStockError
+from autotune.ops import stock
 from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
 
@@ -43,9 +46,24 @@ def load(spec: RouteSpec, magma_path: str | None = None) -> Route:
     return route
 
 
+def _only_where_layout_is_harmless(spec: RouteSpec, plug_in: Route) -> Route:
+    """A plug-in sees contiguous copies, so it cannot follow a stock whose `info` depends on the layout."""
+    behaviour, build = OPS[spec.op].stock, stock.installed().build
+    affected = {getattr(torch, dtype) for dtype in DTYPES if behaviour.depends_on_layout(build, dtype)}
+
+    def call(matrices: Tensor, *others: Any) -> Any:
+        if matrices.dtype in affected and not matrices.is_contiguous():
+            raise LeftToStockError(f"{spec.name} takes only contiguous input on this release of PyTorch")
+        return plug_in.call(matrices, *others)
+
+    return replace(plug_in, call=call) if affected else plug_in
+
+
 def load_for_a_program(spec: RouteSpec) -> Route:
     """A library's route is timed as a patch would run it. A program must also get stock's NaN and `info`."""
     route, repair = load(spec), OPS[spec.op].repair
+    if not spec.is_own:
+        return _only_where_layout_is_harmless(spec, route)
     if repair is None or spec.library not in LIBRARIES:
         return route
     return replace(route, call=pkgutil.resolve_name(repair)(spec, route.call))
