@@ -30,9 +30,8 @@ _DENSE_SIZES = (64, 80, 96, 112, 128, 144, 160, 192, 224, 256)
 _DENSE_BATCHES = (3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512)
 _TRACED_SIZES = (2, 16, 17, 32, 33, 64, 128, 129, 256, 512, 1025)
 _TRACED_BATCHES = (1, 2, 3, 16, 17, 256)
-_MAX_TRACED_SIZE = (
-    1024  # past so many right-hand sides MAGMA solves with cuBLAS's kernels alone, and would seem not to run
-)
+# Past so many right-hand sides MAGMA solves with cuBLAS's kernels alone, and would seem not to run.
+_MAX_TRACED_SIZE = 1024
 _FEW_TRACED = tuple(product((4, 16, 32, 129, 512), (1, 2, 17)))
 # For a size such as nrhs. Shapes take these in turn.
 _OTHER_SIZE_STEPS = (2048, 8, 64, 2, 512, 32, 4, 128, 16)
