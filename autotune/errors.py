@@ -2,6 +2,7 @@
 
 import re
 
+CAPTURING = "a CUDA graph is being captured"  # a reason to leave a call to stock
 _OUT_OF_MEMORY = re.compile(
     r"out.?of.?memory|alloc_failed|memory_?allocation|(can't|cannot) allocate memory", re.IGNORECASE
 )
@@ -37,16 +38,12 @@ class AutotuneWarning(UserWarning):
     """A program goes on, but on stock PyTorch or on a table that may not fit."""
 
 
-class CapturingError(RuntimeError):
-    """A route would have to allocate or compile, and a CUDA graph is being captured."""
-
-
 class PastLimitError(RuntimeError):
     """This card is too small for a route on this problem. The route's other problems are not affected."""
 
 
 class LeftToStockError(RuntimeError):
-    """A route would answer this one call otherwise than stock. The message says why."""
+    """A route cannot take this one call, or would answer it otherwise than stock. The message says why."""
 
 
 class NoMagmaError(RuntimeError):

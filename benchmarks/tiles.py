@@ -10,15 +10,13 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
-import joblib
 import torch
 
 from autotune.core.names import CUDA, REAL_DTYPES
 from autotune.errors import PastLimitError
-from autotune.gpu.nvrtc import cached_cubin
+from autotune.gpu import nvrtc
 from autotune.ops import checking
 from autotune.ops.registry import OPS, routes_of
 from autotune.ops.running import builds
@@ -63,9 +61,7 @@ def main(op: str = "inv", *dtypes: str) -> None:
         for dtype, (n, tiles) in product(dtypes or REAL_DTYPES, CANDIDATES.items())
         if n <= (largest(dtype).n.high or n)
     }
-    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        for build in (build for own in every.values() for build in own.values()):
-            pool.submit(cached_cubin, build, torch.cuda.get_device_capability())
+    nvrtc.compile_ahead(build for own in every.values() for build in own.values())
     print("lanes x groups: µs for two matrices / ns for each in a large batch")
     for (dtype, n), own in every.items():
         batch = LARGE_BATCH_ELEMENTS // n**2

@@ -3,13 +3,37 @@ from hypothesis import settings
 
 from autotune import pipeline
 from autotune.analysis.options import FitOptions
+from autotune.errors import PastLimitError
 from autotune.fit import tables
 from autotune.fit.tables import fit
 from autotune.storage import table_file
-from tests import made_up, schema
+from tests import card, made_up, schema
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--card", help=card.__doc__)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def another_card(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if asked := request.config.getoption("--card"):
+            card.stand_in(asked, patch)
+        yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A test that calls a route directly has no way round a card that is too small."""
+    try:
+        return (yield)
+    except PastLimitError as error:
+        if not item.config.getoption("--card"):
+            raise
+        pytest.skip(str(error))
 
 
 def pytest_runtest_setup(item):
@@ -21,8 +45,15 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def own_data_directory(tmp_path, monkeypatch):
+def own_directories(request, tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    if request.node.get_closest_marker("gpu"):  # the tests of one run share their builds
+        base = tmp_path_factory.getbasetemp()
+        builds = (base.parent if hasattr(request.config, "workerinput") else base) / "builds"
+        builds.mkdir(exist_ok=True)
+        (tmp_path / "cache/linalg-autotune").mkdir(parents=True)
+        (tmp_path / "cache/linalg-autotune/builds").symlink_to(builds)
 
 
 @pytest.fixture(autouse=True, scope="session")

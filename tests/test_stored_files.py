@@ -211,3 +211,10 @@ def test_a_damaged_run_names_the_line(old, new, message):
 def test_a_file_past_the_limit_is_refused():
     with pytest.raises(AutotuneError, match="limit"):
         files.read_bytes(VERSION_1 / "measurements.jsonl", most=100)
+
+
+def test_a_table_for_any_card_opens_whole():
+    path = VERSION_1.with_name("portable-version-3.json")
+    schema.check(path.read_text())
+    assert table_file.encode(table := load_table(path)) == path.read_bytes()
+    assert (table.for_any_card, table.choose("inv", "float32", 1, 2**40)) == (True, "fused_thread")

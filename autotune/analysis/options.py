@@ -10,6 +10,7 @@ from autotune.core.measurements import Measurements
 from autotune.core.names import IN_PYTORCH
 from autotune.core.problem import Problem
 from autotune.errors import UsageError
+from autotune.ops.registry import OPS
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,10 @@ class FitOptions:
         return (not self.ops or problem.op in self.ops) and (not self.dtypes or problem.dtype in self.dtypes)
 
     def check_against(self, shapes: Sequence[Shape]) -> None:
+        """All the ops, as in `--ops all`, stand for those that there are."""
         routes = routes_in(shapes)
         for flag, asked, present in (
-            ("--ops", self.ops, {shape.problem.op for shape in shapes}),
+            ("--ops", () if set(self.ops) == set(OPS) else self.ops, {shape.problem.op for shape in shapes}),
             ("--dtypes", self.dtypes, {shape.problem.dtype for shape in shapes}),
             ("--routes", [name for name in self.routes if name != IN_PYTORCH], routes),
             ("--baseline", [self.baseline] if self.baseline else [], routes),

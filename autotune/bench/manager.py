@@ -5,8 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import closing
 from typing import Any
 
 from autotune.bench import figures, shapes
@@ -19,7 +18,7 @@ from autotune.plan.plan import Plan, fits_in_limit
 from autotune.runtime.selection import Selection
 from autotune.workers.processes import Worker, WorkerLostError
 
-FORMAT, VERSION = "autotune-bench", 1
+FORMAT, VERSION = "autotune-bench", 2  # version 1 lacks "other_ops" and "lessons"
 PEERS = {CUDA: ("cupy", "jax"), CPU: ("numpy",)}
 MAX_SHAPES = 1000  # drawn, and again from a workload
 _TIMEOUT_S = 180.0
@@ -64,10 +63,16 @@ class _Peer:
             self._worker.end()
 
 
-@dataclass(frozen=True)
-class _Team:
-    pytorch: Worker
-    peers: Sequence[_Peer]
+class Team:
+    """PyTorch's process, and those of any peers."""
+
+    def __init__(self, peers: Sequence[_Peer] = ()) -> None:
+        self.pytorch, self.peers = Worker("autotune.bench.worker"), peers
+
+    def close(self) -> None:
+        self.pytorch.end()
+        for peer in self.peers:
+            peer.end()
 
     def ask(self, request: str, *arguments: object) -> Any:
         try:
@@ -96,7 +101,10 @@ def run(
 ) -> dict[str, Any]:
     """A document with every median, and the figures that they come to."""
     notes = list(selection.warnings)
-    drawn = shapes.drawn(count, plan.seed, plan.device)
+    drawn = shapes.drawn(count, plan.seed, plan.device) if DEFAULT_OP in plan.ops else []
+    others = [
+        p for op in plan.ops if op != DEFAULT_OP for p in shapes.drawn_for(op, count, plan.seed, plan.device)
+    ]
     by_weight = sorted((d for d in items if not d.part_of), key=lambda item: -item.likely_us)
     asked = [item.problem for item in by_weight if fits_in_limit(item.problem)][:MAX_SHAPES]
     if len(asked) < len(items):
@@ -104,28 +112,27 @@ def run(
         notes.append(
             f"{left_out} of the workload's problems are left out: parts of `solve`, or past a limit."
         )
-    with ExitStack() as stack:
-        installed = [name for name in PEERS[plan.device] if importlib.util.find_spec(name)]
-        notes += [f"{name} is not installed." for name in PEERS[plan.device] if name not in installed]
-        team = _Team(Worker("autotune.bench.worker"), [_Peer(name, plan.gpu, notes) for name in installed])
-        for end in (team.pytorch.end, *(peer.end for peer in team.peers)):
-            stack.callback(end)
+    wanted = PEERS[plan.device] if any(problem.op == DEFAULT_OP for problem in (*drawn, *asked)) else ()
+    installed = [name for name in wanted if importlib.util.find_spec(name)]
+    notes += [f"{name} is not installed." for name in wanted if name not in installed]
+    with closing(Team([_Peer(name, plan.gpu, notes) for name in installed])) as team:
         announce("starting")
         fingerprint = team.ask("open", plan, selection)
         for peer in team.peers:
             peer.open()
-        problems, rows = [*drawn, *asked], []
+        problems, rows = [*drawn, *asked, *others], []
         for done, problem in enumerate(problems):
             if done % 20 == 0:
                 announce(f"shape {done + 1} of {len(problems)}")
             rows.append(team.row(problem))
         announce("apparent losses again, and the cost of passing a call on")
-        for _ in range(2):
+        for _ in range(figures.CONFIRMING_ROUNDS):
             for problem, row in zip(problems, rows, strict=True):
                 if modes := figures.apparent_losses(row):
-                    row.setdefault("again_us", []).append(team.ask("measure", problem, modes)["times_us"])
+                    row.setdefault("again_us", []).append(team.ask("measure_again", problem, modes))
         passing = [cost for op in OPS for cost in team.ask("passing_costs", op)]
         notes += team.ask("faults")
+        lessons = team.ask("lessons")
     if slow := sum(not row["fast_state"] for row in rows):
         notes.append(
             f"On {slow} shapes MAGMA could not be brought to the fast state, which flatters the table."
@@ -134,6 +141,7 @@ def run(
         "format": FORMAT, "version": VERSION, "fingerprint": fingerprint, "seed": plan.seed,
         "tables": [os.path.relpath(each.source) for each in selection.candidates],
         "peers": {peer.name: peer.version for peer in team.peers if peer.version}, "notes": notes,
-        "shapes": rows[: len(drawn)], "workload": rows[len(drawn) :], "passed_on": passing,
+        "shapes": rows[: len(drawn)], "workload": rows[len(drawn) : len(drawn) + len(asked)],
+        "other_ops": rows[len(drawn) + len(asked) :], "passed_on": passing, "lessons": lessons,
     }  # fmt: skip
     return {**document, "figures": figures.of(document)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 
-from autotune.core.axes import NRHS
+from autotune.core.axes import NRHS, Axis, Value
 from autotune.core.names import CPU, CUDA, DEFAULT_OP, REAL_DTYPES
 from autotune.core.problem import Problem
 from autotune.ops.registry import OPS
@@ -12,6 +12,10 @@ from autotune.plan.grid import log_uniform
 
 # The largest n, batch, n²·batch and n³·batch.
 _BOUNDS = {CUDA: (2048, 2**17, 2**26, 2**35), CPU: (64, 256, 2**14, 2**18)}
+
+# For the other ops: the largest n, batch and other size, and the most elements in one tensor.
+_SMALL_BOUNDS = {CUDA: (128, 2**17, 4096, 2**24), CPU: (32, 256, 64, 2**14)}
+LARGE_SHARE = 8  # for so many of their small shapes, they get one of the inverse's large ones
 
 SINGLE, CHECKED, BACK_TO_BACK, WITH_BACKWARD = MODES = ("single", "checked", "back_to_back", "with_backward")
 IN_A_ROW = 8  # calls back to back
@@ -28,6 +32,27 @@ def drawn(count: int, seed: int, device: str) -> list[Problem]:
         n, batch = log_uniform(generator, 2, largest_n), log_uniform(generator, 1, largest_batch)
         problem = Problem(DEFAULT_OP, dtype, n, batch)
         if problem.elements <= elements and problem.work <= work:
+            problems[problem] = None
+    return list(problems)
+
+
+def drawn_for(op: str, count: int, seed: int, device: str) -> list[Problem]:
+    """For an op other than the default: `count` small shapes, and then a few with a larger n."""
+    small_n, largest_batch, largest_size, small_elements = _SMALL_BOUNDS[device]
+    large_n, _, large_elements, work = _BOUNDS[device]
+    generator, declared = random.Random(f"bench {seed} {op}"), OPS[op]
+
+    problems: dict[Problem, None] = {}
+    while len(problems) < count + count // LARGE_SHARE:
+        is_small = len(problems) < count
+        n = log_uniform(generator, *((2, small_n) if is_small else (small_n + 1, large_n)))
+        values: dict[Axis, Value] = {
+            size: generator.choice((1, n, log_uniform(generator, 1, largest_size))) for size in declared.sizes
+        }
+        values.update(generator.choice(declared.settings).items())
+        dtype, batch = REAL_DTYPES[len(problems) % 2], log_uniform(generator, 1, largest_batch)
+        problem = declared.problem(dtype, n, batch, values)
+        if problem.largest_input <= (small_elements if is_small else large_elements) and problem.work <= work:
             problems[problem] = None
     return list(problems)
 

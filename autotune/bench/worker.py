@@ -23,7 +23,7 @@ from autotune.ops import checking
 from autotune.ops.checking import as_tuple, reference
 from autotune.ops.registry import OPS
 from autotune.plan.plan import Plan
-from autotune.runtime import dispatcher
+from autotune.runtime import dispatcher, learning
 from autotune.runtime.rerouting import Rerouting
 from autotune.runtime.selection import Selection
 from autotune.workers import serving
@@ -94,29 +94,42 @@ class _Requests:
         choice = self._chooser.choose(problem, self._index)
         return (choice.by_state[FAST] if choice.by_state else choice).line.route or STOCK
 
+    def _time(
+        self, problem: Problem, arguments: tuple[Any, ...], modes: tuple[str, ...]
+    ) -> tuple[bool, dict[str, dict[str, float]]]:
+        """Whether that was in the fast state. In the slow one, stock would lose more than the table wins."""
+        is_fast = self._bench.state is None or states.cure(self._index) is None
+        times = {mode: self._medians(_call(mode, problem.op, arguments), STOCK, ENABLED) for mode in modes}
+        if BACK_TO_BACK in times:
+            times[BACK_TO_BACK] = {name: us / IN_A_ROW for name, us in times[BACK_TO_BACK].items()}
+        return is_fast, times
+
+    def measure_again(self, problem: Problem, modes: tuple[str, ...]) -> dict[str, dict[str, float]]:
+        return self._time(problem, self._bench.make_input(problem), modes)[1]
+
     def measure(self, problem: Problem, modes: tuple[str, ...]) -> dict[str, Any]:
         arguments = self._bench.make_input(problem)
         answer = as_tuple(self._select(_call(SINGLE, problem.op, arguments), ENABLED)())
         if wrong := checking.why_wrong(problem.op, arguments, answer):
             raise AutotuneError(f"With the table on, {problem} is wrong: {wrong}.", "Do not use this table.")
         del answer
-        # In the slow state stock would lose more than the table wins.
-        is_fast = self._bench.state is None or states.cure(self._index) is None
-        times = {mode: self._medians(_call(mode, problem.op, arguments), STOCK, ENABLED) for mode in modes}
-        if BACK_TO_BACK in times:
-            times[BACK_TO_BACK] = {name: us / IN_A_ROW for name, us in times[BACK_TO_BACK].items()}
+        is_fast, times = self._time(problem, arguments, modes)
         floor = self._floor_us(problem, arguments[0]) if problem.op == DEFAULT_OP and len(modes) > 1 else None
         if self._bench.state and torch.cuda.memory_reserved() > 8 << 30:
             torch.cuda.empty_cache()  # the peers need room too
         return {"route": self._route(problem), "fast_state": is_fast, "times_us": times, "floor_us": floor}
 
+    def _is_passed_on(self, problem: Problem) -> bool:
+        choice = self._chooser.choose(problem, self._index)
+        return not (choice.target or choice.by_state)
+
     def passing_costs(self, op: str) -> list[dict[str, Any]]:
         """On the smallest call that takes each of the two ways to stock, if the op is taken over."""
         ways: dict[bool, Problem] = {}
         for problem in shapes.small(op) if op in self._chooser.ops else ():
-            choice = self._chooser.choose(problem, self._index)
-            if not (choice.target or choice.by_state):
-                ways.setdefault(choice.may_hold_gil, problem)
+            if self._chooser.may_hold_gil(problem) not in ways and self._is_passed_on(problem):
+                self._select(_call(SINGLE, op, self._bench.make_input(problem)), ENABLED)  # it may learn
+                ways |= {self._chooser.may_hold_gil(problem): problem} if self._is_passed_on(problem) else {}
         costs = []
         for quick, problem in ways.items():
             call = _call(SINGLE, op, self._bench.make_input(problem))
@@ -127,6 +140,14 @@ class _Requests:
             times = {"stock_us": median(t[0] for t in turns), "added_us": median(t[1] - t[0] for t in turns)}
             costs.append({"op": op, "problem": str(problem), "holds_gil": quick, **times})
         return costs
+
+    def lessons(self) -> list[dict[str, Any]]:
+        return [
+            each.lesson.problem.record
+            | {"stock_us": each.lesson.stock_us, "routes_us": each.lesson.routes_us}
+            | {"cost_s": each.cost_s, "total_s": each.total_s}
+            for each in learning.memory.taught
+        ]
 
     def faults(self) -> list[str]:
         """A route that failed was timed as stock."""

@@ -43,10 +43,17 @@ def _print_workload(rows: list[dict[str, Any]], peers: list[str]) -> None:
     )
 
 
-def print_bench(document: Mapping[str, Any]) -> None:
-    found, described = document["figures"], document["fingerprint"]
-    machine = described.get("gpu", described["cpu"])
-    say(f"{machine}, torch {described['torch']}, {', '.join(document['tables'])}")
+def _print_ops(by_op: Mapping[str, Any]) -> None:
+    keys = "shapes", "rerouted", "confirmed_under_0.95"
+    rows = [
+        (op, ratio(g["gain"]), *(g[key] for key in keys), ratio(g["worst"]), g["worst_at"] or "")
+        for op, g in by_op.items()
+    ]
+    print_grid(TextTable(("op", "gain", "shapes", "rerouted", "of those, under 0.95×", "worst", "at"), rows))
+
+
+def _print_default_op(document: Mapping[str, Any]) -> None:
+    found = document["figures"]
     say(f"The speed with the table on over stock's, as a geometric mean over {found['shapes']} shapes:")
     groups = [(_TITLES[mode], own) for mode, own in found["modes"].items()]
     groups[1:1] = [(f"  {name} ({own['shapes']})", own) for name, own in found["parts"].items()]
@@ -62,7 +69,7 @@ def print_bench(document: Mapping[str, Any]) -> None:
         for name, g in groups
     ]
     print_grid(TextTable(("call", "gain", "losses", "under 0.9×", "worst", "at"), rows))
-    say("A loss is one of over 3% in the median of three timings.")
+    say("A loss is one of over 3% that further timings confirm.")
     for name, peer in found["peers"].items():
         say(
             f"Over {name} {document['peers'][name]}: {ratio(peer['gain'])}, "
@@ -70,6 +77,22 @@ def print_bench(document: Mapping[str, Any]) -> None:
         )
     floor = found["over_the_floor"]
     say(f"Stock takes {ratio(floor['stock'], 1)} the floor, and with the table {ratio(floor['enabled'], 1)}.")
+
+
+def print_bench(document: Mapping[str, Any]) -> None:
+    found, described = document["figures"], document["fingerprint"]
+    machine = described.get("gpu", described["cpu"])
+    say(f"{machine}, torch {described['torch']}, {', '.join(document['tables'])}")
+    if document["shapes"]:
+        _print_default_op(document)
+    if document.get("other_ops"):
+        say()
+        _print_ops(found["ops"])
+    if learnt := found.get("learning"):
+        say(
+            f"Learning {learnt['classes']} classes took {learnt['cost_s']:.2f} s, or "
+            f"{learnt['total_s']:.2f} s with compiling and loading. It is no part of the times above."
+        )
     if added := found["added_by_passing_on_us"]:
         costs = ", ".join(f"{op} {us:.1f} µs" for op, us in added.items())
         say(f"Passing a call on to stock adds at most: {costs}.")
@@ -86,19 +109,24 @@ def bench(
     table: values.TableToUse = None,
     force: values.Force = False,
     count: Annotated[
-        int, typer.Option("--shapes", min=1, max=manager.MAX_SHAPES, help="How many to draw.")
+        int, typer.Option("--shapes", min=1, max=manager.MAX_SHAPES, help="How many to draw for each op.")
     ] = 120,
     workload: Annotated[Path | None, typer.Option(metavar="FILE", help="Time its problems too.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="For the shapes and the inputs.")] = 0,
     as_json: values.Json = False,
     plugin: values.Plugins = None,
+    ops: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help=f"Draw shapes of these ops, or all. By default {DEFAULT_OP}."),
+    ] = None,
+    no_learn: values.NoLearn = False,
 ) -> None:
-    """Time the public inverse with a table on, beside stock, CuPy, JAX and the floor."""
+    """Time PyTorch's public calls with a table on, beside stock, CuPy, JAX and the floor."""
     if (gpu is not None) == cpu:
         raise UsageError("Say what to time.", "Give exactly one of --gpu N and --cpu.")
-    plan = Plan(device=CPU if cpu else CUDA, gpu=gpu or 0, seed=seed)
+    plan = Plan(device=CPU if cpu else CUDA, gpu=gpu or 0, seed=seed, ops=values.ops(ops) or Plan.ops)
     items = values.workload_items(workload, plan.device)
-    chosen = replace(selection.select(table, force), plugins=values.plug_ins(plugin))
+    chosen = replace(selection.select(table, force), plugins=values.plug_ins(plugin), learn=not no_learn)
     if not any(each.device == plan.device for each in chosen.candidates):
         hint = "Give --table the folder of a sweep with --cpu." if cpu else " ".join(chosen.warnings)
         raise AutotuneError("There is no table to time on this device.", hint or selection.HOW_TO_MAKE_ONE)

@@ -22,6 +22,8 @@ def run(
         bool, typer.Option("--summary", help="Say at the end which calls were rerouted, which not, and why.")
     ] = False,
     plugin: values.Plugins = None,
+    ops: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Reroute only these ops.")] = None,
+    no_learn: values.NoLearn = False,
 ) -> None:
     """Run an unchanged program with a table on, in its child processes too."""
     command = launch.command_for(program, module=module)
@@ -34,10 +36,14 @@ def run(
         chosen.warnings,
         summary,
         plugins=values.plug_ins(plugin),
+        ops=selection.ops_named(values.ops(ops) or None),
+        learn=not no_learn,
+        is_named=chosen.is_named,
     )
     if not summary:
         launch.become(command, orders)
-    status, counts = launch.count(command, orders)
+    counted = launch.count(command, orders)
+    counts = counted.calls
     rows = summaries.outcomes(counts)
     rerouted = sum(count for line, count in counts.items() if line.route)
     complain(
@@ -46,4 +52,6 @@ def run(
     )
     if rows:
         print_grid(TextTable(("op", "outcome", "calls", "most often"), rows), stderr=True)
-    launch.exit_as(status)
+    if learnt := summaries.learning(counts, counted.seconds):
+        complain(learnt)
+    launch.exit_as(counted.status)

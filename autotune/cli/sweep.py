@@ -91,7 +91,9 @@ def sweep(
         str | None,
         typer.Option(metavar="TIME", help="For everything, start-up and fit included. By default 5m."),
     ] = None,
-    ops: Annotated[list[str] | None, _listed(f"Of {', '.join(OPS)}. By default {DEFAULT_OP}.")] = None,
+    ops: Annotated[
+        list[str] | None, _listed(f"Of {', '.join(OPS)}, or all. By default {DEFAULT_OP}.")
+    ] = None,
     dtypes: Annotated[list[str] | None, _listed(f"Of {', '.join(DTYPES)}. By default the first two.")] = None,
     sizes: Annotated[list[str] | None, _listed("Only these n.")] = None,
     batches: Annotated[list[str] | None, _listed("Only these batch sizes.")] = None,

@@ -13,9 +13,11 @@ import typer
 
 from autotune.cli.printing import complain
 from autotune.core.axes import SAME_AS_N
+from autotune.core.names import ALL_OPS
 from autotune.core.workload import WorkloadItem
 from autotune.errors import UsageError
 from autotune.ops import plugins
+from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
 from autotune.readers import workloads
 from autotune.readers.vocabulary import dtype_named, op_named, plain
@@ -45,10 +47,11 @@ TableToUse = Annotated[
     typer.Option(
         "--table",
         metavar="TABLE",
-        help="A dispatch.json or its folder. By default the latest sweep's, or this card's shipped one.",
+        help="One table alone: a dispatch.json, its folder, h100, h200 or portable. By default all that fit.",
     ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Take a table that was made on another machine.")]
+NoLearn = Annotated[bool, typer.Option("--no-learn", help="Time no routes at a first call.")]
 Plugins = Annotated[
     list[str] | None,
     typer.Option("--plugin", metavar="FILE", help="A Python file or module that has routes of your own."),
@@ -92,7 +95,8 @@ def names(flag: str, values: list[str] | None, spell: Callable[[str], str] = pla
 
 
 def ops(values: list[str] | None) -> tuple[str, ...]:
-    return names("--ops", values, op_named)
+    named = names("--ops", values, op_named)
+    return tuple(dict.fromkeys(op for name in named for op in (OPS if name == ALL_OPS else [name])))
 
 
 def dtypes(values: list[str] | None) -> tuple[str, ...]:

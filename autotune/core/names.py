@@ -10,6 +10,7 @@ REAL_DTYPES = ("float32", "float64")
 DTYPES = (*REAL_DTYPES, "complex64", "complex128")
 
 DEFAULT_OP = "inv"
+ALL_OPS = "all"  # wherever ops are listed
 
 # The state of a process, on which MAGMA's speed depends.
 FAST = "fast"
@@ -31,6 +32,7 @@ PREFERENCES = (STOCK, CUSOLVER, MAGMA)
 IN_PYTORCH = "pytorch"  # in --routes, it names all that a patch can call without a new kernel
 
 THRESHOLDS, DISPATCH = TABLE_KINDS = ("thresholds", "dispatch")
+PORTABLE = "portable"  # the name of the shipped table that is for any card
 UPSTREAM = "upstream"  # a third set of rules, which only the report shows
 
 

@@ -29,6 +29,7 @@ from autotune.core.names import ANY, STATES, STOCK
 from autotune.core.problem import Problem
 from autotune.errors import UsageError
 
+NO_LIMIT = 2**62  # on a product of sizes, in a range that holds every shape
 UNTRUSTED = "These tables may not hold on an idle machine."
 
 
@@ -118,6 +119,7 @@ class Table:
     machines: tuple[Machine, ...] = ()
     notes: tuple[str, ...] = ()
     fit_options: Mapping[str, Any] = field(default_factory=dict)
+    for_any_card: bool = False  # as the portable default is. Its machines are then only its sources
 
     @cached_property
     def rerouted_ops(self) -> set[str]:

@@ -13,6 +13,8 @@ class WorkloadItem:
     calls: int = 1
     device: str = ""  # where it was traced, if that is known
     part_of: str = ""  # the op that was named, where PyTorch runs that as several of ours
+    seconds: float | None = None  # that all its calls took in a trace
+    stays_on_stock: str = ""  # why, for a call of an op that we tune
 
     @property
     def likely_us(self) -> float:

@@ -69,9 +69,10 @@ def table_for(machine: Machine, asked: str | None) -> dict[str, Any]:
     try:
         chosen = selection.select(asked, cards=[machine.fingerprint])
     except AutotuneError as error:
-        return {"fits": False, "source": None, "remarks": [str(error)]}
-    source = next((each.source for each in chosen.candidates if each.device == CUDA), None)
-    return {"fits": source is not None, "source": source, "remarks": list(chosen.warnings)}
+        return {"fits": False, "source": None, "further_sources": [], "remarks": [str(error)]}
+    sources = [each.source for each in chosen.candidates if each.device == CUDA]
+    first = {"fits": bool(sources), "source": sources[0] if sources else None}
+    return {**first, "further_sources": sources[1:], "remarks": list(chosen.warnings)}
 
 
 def examine(gpu: int, table: str | None, started: float, announce: Callable[[str], None]) -> dict[str, Any]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,7 +12,7 @@ from typing import Any
 import torch
 from cuda.bindings import driver
 
-from autotune.errors import CapturingError
+from autotune.errors import CAPTURING, LeftToStockError
 from autotune.gpu.state import QUEUE_BYTES
 
 
@@ -35,11 +37,33 @@ def wait() -> None:
     checked(driver.cuCtxSynchronize())
 
 
+def wait_for_stream(stream: int) -> None:
+    """PyTorch's sync debug mode does not see this wait."""
+    checked(driver.cuStreamSynchronize(stream))
+
+
+def version() -> int:
+    """The newest CUDA that the driver runs, as in 13000."""
+    return int(checked(driver.cuDriverGetVersion()))
+
+
+@contextmanager
+def beside_captures() -> Iterator[None]:
+    """Lets this thread allocate and wait while another captures a graph, which would otherwise be spoilt."""
+    exchange = ctypes.CDLL("libcuda.so.1").cuThreadExchangeStreamCaptureMode  # the bindings' takes no mode
+    mode = ctypes.c_int(int(driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+    exchange(ctypes.byref(mode))
+    try:
+        yield
+    finally:
+        exchange(ctypes.byref(mode))
+
+
 def read_flag(address: int, stream: int) -> bool:
     """A bool on the device, once the stream has got to it."""
     flag = ctypes.c_bool()
     checked(driver.cuMemcpyDtoHAsync(ctypes.addressof(flag), address, 1, stream))
-    checked(driver.cuStreamSynchronize(stream))
+    wait_for_stream(stream)
     return flag.value
 
 
@@ -50,17 +74,26 @@ def bind(device: int) -> None:
         checked(driver.cuCtxSetCurrent(context))
 
 
+class _SetupClock(threading.local):
+    seconds = 0.0  # that this thread has spent in `setting_up`
+
+
+setup_clock = _SetupClock()
+
+
 @contextmanager
 def setting_up(device: int) -> Iterator[None]:
     """Around whatever allocates for good. It holds MAGMA's room meanwhile, so a fast process stays fast."""
     if torch.cuda.is_current_stream_capturing():
-        raise CapturingError
+        raise LeftToStockError(CAPTURING)
     bind(device)
+    before, started = setup_clock.seconds, time.perf_counter()
     room = allocate(QUEUE_BYTES)
     try:
         yield
     finally:
         free(room)
+        setup_clock.seconds = before + time.perf_counter() - started
 
 
 class Stream:

@@ -6,7 +6,9 @@ import contextlib
 import ctypes
 import functools
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
 import platformdirs
@@ -26,7 +28,39 @@ def _headers(build: Build) -> dict[bytes, bytes]:
     return {path.name.encode(): path.read_bytes() for path in sorted(paths)}
 
 
-def compile_cubin(build: Build, capability: tuple[int, int]) -> bytes:
+@dataclass(frozen=True)
+class Architecture:
+    """What a build is compiled for."""
+
+    capability: int  # 90 for compute capability 9.0
+    as_ptx: bool = False  # which the driver then translates, for this capability or any later one
+
+    @classmethod
+    def for_card(cls, capability: int, known: Sequence[int]) -> Architecture:
+        """A card that is newer than NVRTC gets PTX for the newest architecture that NVRTC does know."""
+        earlier = [each for each in known if each < capability]
+        return cls(capability) if capability in known or not earlier else cls(max(earlier), as_ptx=True)
+
+    def __str__(self) -> str:
+        return f"{'compute' if self.as_ptx else 'sm'}_{self.capability}"
+
+
+def known_capabilities() -> list[int]:
+    return list(checked(nvrtc.nvrtcGetSupportedArchs()))
+
+
+def current_architecture() -> Architecture:
+    major, minor = torch.cuda.get_device_capability()
+    return Architecture.for_card(10 * major + minor, known_capabilities())
+
+
+def shared_memory_limit() -> int:
+    """In bytes, for one block on the current device."""
+    most = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+    return int(checked(driver.cuDeviceGetAttribute(most, checked(driver.cuCtxGetDevice()))))
+
+
+def compile_image(build: Build, architecture: Architecture) -> bytes:
     source, headers = build.source, _headers(build)
     program = checked(
         nvrtc.nvrtcCreateProgram(
@@ -34,35 +68,46 @@ def compile_cubin(build: Build, capability: tuple[int, int]) -> bytes:
         )
     )
     try:
-        options = [b"--std=c++17", b"-default-device", b"--gpu-architecture=sm_%d%d" % capability]
+        options = [b"--std=c++17", b"-default-device", f"--gpu-architecture={architecture}".encode()]
         options += [f"-D{macro}".encode() for macro in build.macros]
         if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
             log = b" " * checked(nvrtc.nvrtcGetProgramLogSize(program))
             checked(nvrtc.nvrtcGetProgramLog(program, log))
             raise RuntimeError(f"{source.name} did not compile: {log.decode()}")
-        cubin: bytes = b" " * checked(nvrtc.nvrtcGetCUBINSize(program))
-        checked(nvrtc.nvrtcGetCUBIN(program, cubin))
-        return cubin
+        size_of, read = (
+            (nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+            if architecture.as_ptx
+            else (nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+        )
+        image: bytes = b" " * checked(size_of(program))
+        checked(read(program, image))
+        return image
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def cached_cubin(build: Build, capability: tuple[int, int]) -> bytes:
+def cached_image(build: Build, architecture: Architecture) -> bytes:
     """From the user's cache folder, where a build stands after its own checksum."""
-    key = hashlib.sha256(
-        repr(
-            (build.source.read_bytes(), _headers(build), capability, build.macros, nvrtc.nvrtcVersion()[1:])
-        ).encode()
-    )
-    path = platformdirs.user_cache_path("linalg-autotune") / f"{key.hexdigest()}.cubin"
+    made_from = build.source.read_bytes(), _headers(build), build.macros, nvrtc.nvrtcVersion()[1:]
+    key = hashlib.sha256(repr(made_from).encode()).hexdigest()
+    path = platformdirs.user_cache_path("linalg-autotune") / "builds" / f"{key}.{architecture}"
     with contextlib.suppress(FileError):
         stored = files.read_bytes(path)
         if hashlib.sha256(stored[_CHECKSUM_BYTES:]).digest() == stored[:_CHECKSUM_BYTES]:
             return stored[_CHECKSUM_BYTES:]
-    cubin = compile_cubin(build, capability)
+    image = compile_image(build, architecture)
     with contextlib.suppress(FileError):  # without a cache, each process compiles
-        files.replace(path, hashlib.sha256(cubin).digest() + cubin)
-    return cubin
+        files.replace(path, hashlib.sha256(image).digest() + image)
+    return image
+
+
+def compile_ahead(builds: Iterable[Build]) -> None:
+    """Into the cache, on every core, for the current device."""
+    import joblib  # it counts the cores that a container may use
+
+    architecture = current_architecture()
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        list(pool.map(lambda build: cached_image(build, architecture), builds))
 
 
 class Module:
@@ -71,8 +116,7 @@ class Module:
     def __init__(self, build: Build) -> None:
         self._device = torch.cuda.current_device()
         with setting_up(self._device):
-            cubin = cached_cubin(build, torch.cuda.get_device_capability())
-            self._module = checked(driver.cuModuleLoadData(cubin))
+            self._module = checked(driver.cuModuleLoadData(cached_image(build, current_architecture())))
         self._kernels: dict[str, Any] = {}
 
     def _kernel(self, name: str) -> Any:
@@ -90,8 +134,7 @@ class Module:
     def allow_shared_memory(self, name: str, size: int) -> bool:
         """False if this card has less."""
         which = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        most = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
-        if size > checked(driver.cuDeviceGetAttribute(most, checked(driver.cuCtxGetDevice()))):
+        if size > shared_memory_limit():
             return False
         checked(driver.cuFuncSetAttribute(self._kernel(name), which, size))
         return True

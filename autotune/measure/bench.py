@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -140,9 +139,7 @@ class Bench:
         try:
             answer = as_tuple(self.select(cell.problem.op, arguments, cell.route)())
             wrong = checking.why_wrong(cell.problem.op, arguments, answer)
-            # The next route may be handed this memory, and must not find a right answer in it.
-            for result in answer:
-                result.fill_(math.nan if result.is_floating_point() or result.is_complex() else -1)
+            checking.poison(answer)
         except PastLimitError as error:
             return replace(cell, status=UNSUPPORTED, note=str(error))
         except (Exception, SystemExit) as error:

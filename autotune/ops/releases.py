@@ -74,6 +74,10 @@ class StockBehaviour:
         """Whether it may report another `info` for the same matrices when they are not contiguous."""
         return False
 
+    def is_hopeless(self, build: TorchBuild, problem: Problem) -> bool:
+        """Whether it fails on size alone, or is so slow that a program must not wait to time it."""
+        return False
+
     def loops_under_magma(self, build: TorchBuild, problem: Problem) -> bool:
         """Whether, with MAGMA preferred, it takes one matrix at a time for minutes."""
         return False

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from autotune.core.boxes import Box
-from autotune.core.names import CUDA, PLUGGED, route_label
+from autotune.core.names import CUDA, MAGMA, PLUGGED, PREFERENCES, route_label
 from autotune.core.problem import Problem
 
 _ANYWHERE = Box()
@@ -29,6 +29,7 @@ class RouteSpec:
     limits_by_dtype: tuple[tuple[str, Box], ...] = ()  # in addition to `limits`
     withdrawn: Box | None = None  # past its limits, where older runs have timings that no longer count
     survives_capture: bool = True
+    calls_stock: bool = False  # for a part of its work, in another op of `torch.linalg`
     source: str = ""  # the file or module of a plug-in
 
     @cached_property
@@ -39,6 +40,12 @@ class RouteSpec:
     def is_own(self) -> bool:
         """False for a plug-in, and for a route that only a timings file names."""
         return self.library != PLUGGED
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether it runs the same code on every release of PyTorch. MAGMA is built into some of them."""
+        depends_on_release = self.name in PREFERENCES or self.library == MAGMA or self.calls_stock
+        return self.is_own and not depends_on_release
 
     @property
     def label(self) -> str:

@@ -23,6 +23,9 @@ class Stock:
     def may_wait(self, problem: Problem) -> bool:
         return any(OPS[problem.op].stock.waits(self.build, problem))
 
+    def is_hopeless(self, problem: Problem) -> bool:
+        return OPS[problem.op].stock.is_hopeless(self.build, problem)
+
     def loops_under_magma(self, problem: Problem) -> bool:
         return OPS[problem.op].stock.loops_under_magma(self.build, problem)
 

@@ -19,7 +19,7 @@ from autotune.ops import contests
 from autotune.ops.registry import OPS, routes_of
 from autotune.ops.route_spec import RouteSpec
 
-DEFAULT_BUDGET_S = 300.0
+DEFAULT_BUDGET_S, SHORT_BUDGET_S = 300.0, 150.0
 MIN_BUDGET_S = {CUDA: 30.0, CPU: 15.0}
 MAX_BUDGET_S = 24 * 3600.0
 LARGEST_N = 16384
@@ -130,8 +130,13 @@ class Plan:
         return len(self.ops_and_dtypes) > len(REAL_DTYPES)
 
     @property
+    def is_short(self) -> bool:
+        """Whether a GPU sweep must spare the seconds that each new process costs."""
+        return self.device == CUDA and self.budget_s < SHORT_BUDGET_S
+
+    @property
     def search(self) -> str:
-        return "full" if self.budget_s >= max(150, 30 * len(self.ops_and_dtypes)) else "small"
+        return "full" if self.budget_s >= max(SHORT_BUDGET_S, 30 * len(self.ops_and_dtypes)) else "small"
 
     @property
     def fit_reserve_s(self) -> float:
@@ -180,6 +185,8 @@ def expected_workers(plan: Plan) -> int:
     """How many processes a sweep will want: one each to survey, fit and score, and one a history."""
     if plan.histories:
         return 2 + len(plan.histories) + bool(plan.workload)
+    if plan.is_short and not plan.plugged:
+        return 2
     return 3 + (len(DEFAULT_HISTORIES) + bool(plan.workload) if plan.device == CUDA else 0)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from autotune.storage import files, workload_file
 
 MAX_BYTES, MAX_CALLS = 16 << 20, 2**50
 _HEADER_WITHIN = 100  # lines
+_MAX_LISTED = 40  # in a note
 # Columns for PyTorch's other arguments, with the values for which a table has rules.
 _NO, _YES = ("false", "no", "0"), ("true", "yes", "1")
 _TUNED_FOR = {"trans": ("n", *_NO), "adjoint": _NO, "left": _YES, "pivot": _YES}
@@ -29,6 +30,7 @@ _OWN_ROLES = {
     **dict.fromkeys(("calls", "count", "ncalls", "numcalls", "callcount"), "calls"),
     "device": "device",
     "workloadversion": "version",
+    header.role_key(workload_file.STOCK_COLUMN): "stock",
     **{name: name for name in _TUNED_FOR},
     **{header.role_key(axis.name): axis.name for axis in _OWN_AXES},
 }
@@ -43,10 +45,17 @@ _READ = (
     "calls",
     "device",
     "version",
+    "stock",
     *_TUNED_FOR,
     *(axis.name for axis in _OWN_AXES),
 )
 _PARTS = {"solve": ("lu_factor", "lu_solve")}
+# The functions of `torch.linalg`. A row for one that we do not tune is no mistake, as an unknown name is.
+_IN_TORCH_LINALG = (
+    "cond cross det diagonal eig eigh eigvals eigvalsh householder_product ldl_factor ldl_solve lstsq lu "
+    "matmul matrix_exp matrix_norm matrix_power matrix_rank multi_dot norm pinv qr slogdet solve "
+    "solve_triangular svd svdvals tensorinv tensorsolve vander vecdot vector_norm"
+)
 _NRHS_IN_A_NOTE = re.compile(r"\bnrhs ?[=:] ?(n|\d+)\b")
 
 _Row = dict[str, str]
@@ -114,6 +123,18 @@ def _value_on(axis: Axis, row: _Row, n: int, numerals: Numerals, notes: list[str
     return size
 
 
+def _op_not_tuned(row: _Row, version: int) -> str | None:
+    """From version 2 a trace has every call, with any dtype and sizes, and `solve` stands for itself."""
+    named = mentions.op_named_in_words(row["op"])
+    is_known = named in _IN_TORCH_LINALG.split() and named not in _PARTS
+    return f"{named:.40}" if named not in OPS and (is_known or version > 1) else None
+
+
+def _note_on(what: str, left_out: Collection[str]) -> list[str]:
+    listed = ", ".join(sorted(left_out)[:_MAX_LISTED]) + ", and more" * (len(left_out) > _MAX_LISTED)
+    return [f"Rows of {what} are left out: {listed}."] * bool(left_out)
+
+
 def _items(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[WorkloadItem]:
     named, dtype = mentions.op_named_in_words(row["op"]), vocabulary.dtype_named(row.get("dtype", "float32"))
     for role, name, known in (("op", named, (*OPS, *_PARTS)), ("dtype", dtype, DTYPES)):
@@ -155,17 +176,28 @@ def read(path: Path, device: str) -> tuple[list[WorkloadItem], list[str]]:
     )
     items: list[WorkloadItem] = []
     notes: list[str] = []
+    not_tuned: set[str] = set()
+    on_stock: set[str] = set()
     with files.decoding(f"{path}, line {found[0][0]}", "Correct it and try again."):
         sizes = as_sizes([row["n"] for _, row in found])
     for (number, row), n in zip(found, sizes, strict=True):
         with files.decoding(f"{path}, line {number}", "Correct it and try again."):
-            if version := row.get("version"):
-                files.check_not_newer(
-                    numerals.count(version, workload_file.VERSION_COLUMN), workload_file.VERSION, path
-                )
-            items += _items(row | {"n": n}, numerals, notes)
+            version = numerals.count(row.get("version") or "1", workload_file.VERSION_COLUMN)
+            files.check_not_newer(version, workload_file.VERSION, path)
+            if op := _op_not_tuned(row, version):
+                not_tuned.add(op)
+            elif why := row.get("stock"):
+                on_stock.add(f"{row['op']:.40} ({why:.80})")
+            else:
+                items += _items(row | {"n": n}, numerals, notes)
+    notes += _note_on("ops that autotune does not tune", not_tuned) + _note_on(
+        "calls that stay on stock", on_stock
+    )
     if not items:
-        raise FileError(f"{path} has no row that can be tuned. {notes[0]}", "Add rows for square matrices.")
+        raise FileError(
+            f"{path} has no row that can be tuned. {notes[0]}",
+            f"Add rows of {', '.join(OPS)}, with square matrices.",
+        )
     # A program that was traced without a GPU still says which problems it has.
     own = [item for item in items if item.device == device] or items
     if len(own) < len(items):

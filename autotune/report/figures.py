@@ -9,7 +9,7 @@ from autotune.core.axes import BATCH, N, Option, in_order
 from autotune.core.boxes import Box
 from autotune.core.names import ANY, STATES
 from autotune.core.problem import Problem
-from autotune.core.table import Entry, Product, Table
+from autotune.core.table import NO_LIMIT, Entry, Product, Table
 from autotune.report.document import TextTable, ratio
 
 SCORE_COLUMNS = ("shapes", "regret", "p95", "worst", "gain", "loses on", "worst loss")
@@ -90,6 +90,8 @@ def rules_grid(entry: Entry) -> TextTable:
 
 def range_text(entry: Entry) -> str:
     box = entry.range.box
+    if min(entry.range.largest.values()) >= NO_LIMIT and not box.n.high:
+        return f"It has no opinion outside its rules. Baseline: {entry.baseline}."
     *limits, last = [
         f"n {box.n}",
         f"batch {box.batch}",

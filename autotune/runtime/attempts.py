@@ -7,10 +7,10 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from autotune.errors import CapturingError, LeftToStockError, PastLimitError, describe, is_out_of_memory
+from autotune.errors import LeftToStockError, PastLimitError, describe, is_out_of_memory
 from autotune.ops.running import routes
 from autotune.ops.running.routes import Route
-from autotune.runtime.backends import CAPTURING, Backend
+from autotune.runtime.backends import Backend
 from autotune.runtime.choices import Choice, Chooser, Target
 from autotune.runtime.tally import Tally
 
@@ -40,7 +40,7 @@ class Attempts:
             try:
                 result = backend.run(target.index, (target.route or self._load(target)).call, given)
             except Exception as error:
-                reason = self._after_failure(target, error)
+                reason = self._after_failure(choice, target, error)
             else:
                 if resumes_at:
                     target.rest_s = target.resumes_at = 0.0
@@ -58,13 +58,11 @@ class Attempts:
             )
             return target.route
 
-    def _after_failure(self, target: Target, error: Exception) -> str:
-        if isinstance(error, CapturingError):
-            return CAPTURING
+    def _after_failure(self, choice: Choice, target: Target, error: Exception) -> str:
         if isinstance(error, LeftToStockError):
             return str(error)
         if isinstance(error, PastLimitError):
-            return f"past the limits of {target.spec.name} on this card"
+            return self._chooser.note_too_large(choice, target)
         if _SYNC_REFUSED in str(error):
             return f"{target.spec.name} would wait, and the sync debug mode forbids it"
         label = target.spec.label

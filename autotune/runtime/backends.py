@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from statistics import median
+from types import ModuleType
 from typing import Any, Protocol
 
 import torch
 
 from autotune.core.names import ANY, CPU, CUDA
-from autotune.errors import is_out_of_memory
+from autotune.errors import CAPTURING, is_out_of_memory
 from autotune.gpu import fingerprint, states
 from autotune.ops.route_spec import RouteSpec
 
-CAPTURING = "a CUDA graph is being captured"
 _NO_PREFERENCE = 0  # LinalgBackend::Default. Numbers compare in half the time of the enum
 _SHORT_OF_MEMORY_BYTES = 256 << 20
+_TIME_SLICE_S = 5e-4  # an empty kernel that takes longer has waited for the turn of another process
 
 
 class Backend(Protocol):
@@ -40,6 +45,35 @@ class Backend(Protocol):
     def is_short_of_memory(self, index: int) -> bool:
         """A library that cannot make a handle then reports only an internal error."""
 
+    def has_one_device(self) -> bool: ...
+
+    # The rest is for timing inside a program. The device must be current.
+
+    def device(self, index: int) -> torch.device: ...
+
+    def fingerprint(self, index: int) -> dict[str, str]:
+        """All that a timing depends on."""
+
+    def is_capturing(self) -> bool: ...
+
+    def allows_timing(self) -> bool:
+        """Whether the program's settings do, at this moment."""
+
+    def apart_from_the_program(self) -> contextlib.AbstractContextManager[object]:
+        """Around work that must neither feel the program's autocast, nor disturb its other threads."""
+
+    def has_free(self, index: int, size: int) -> bool:
+        """Whether so many bytes could be taken without making memory short."""
+
+    def wait(self, index: int) -> None:
+        """For the current stream."""
+
+    def is_busy(self, index: int) -> bool:
+        """Whether someone else has work on the device."""
+
+    def setup_s(self) -> float:
+        """The time that this thread has spent on compiling and on making handles."""
+
 
 class Cpu:
     name = CPU
@@ -61,6 +95,44 @@ class Cpu:
 
     def is_short_of_memory(self, index: int) -> bool:
         return False
+
+    def has_one_device(self) -> bool:
+        return True
+
+    def device(self, index: int) -> torch.device:
+        return torch.device(CPU)
+
+    def fingerprint(self, index: int) -> dict[str, str]:
+        return fingerprint.of_host()
+
+    def is_capturing(self) -> bool:
+        return False
+
+    def allows_timing(self) -> bool:
+        return not torch.are_deterministic_algorithms_enabled()
+
+    def apart_from_the_program(self) -> contextlib.AbstractContextManager[object]:
+        return torch.autocast(CPU, enabled=False)
+
+    def has_free(self, index: int, size: int) -> bool:
+        return True
+
+    def wait(self, index: int) -> None:
+        """Its calls have ended when they return."""
+
+    def is_busy(self, index: int) -> bool:
+        return False
+
+    def setup_s(self) -> float:
+        return 0.0
+
+
+@functools.cache
+def _driver() -> ModuleType:
+    """Its bindings take a tenth of a second to import, which a program without GPU calls is spared."""
+    from autotune.gpu import driver
+
+    return driver
 
 
 class _Thread(threading.local):
@@ -92,9 +164,7 @@ class Cuda:
             with torch.cuda.device(index):
                 return self.run(index, call, given)
         if not self._thread.has_context:
-            from autotune.gpu import driver
-
-            driver.bind(index)
+            _driver().bind(index)
             self._thread.has_context = True
         return call(*given)
 
@@ -108,9 +178,52 @@ class Cuda:
 
     def is_short_of_memory(self, index: int) -> bool:
         try:
-            return torch.cuda.mem_get_info(index)[0] < _SHORT_OF_MEMORY_BYTES
+            return not self.has_free(index, 0)
         except RuntimeError as error:
             return is_out_of_memory(error)
+
+    def has_one_device(self) -> bool:
+        return torch.cuda.device_count() == 1
+
+    def device(self, index: int) -> torch.device:
+        return torch.device(CUDA, index)
+
+    def fingerprint(self, index: int) -> dict[str, str]:
+        return {**self.describe(index), "driver_cuda": str(_driver().version()), **fingerprint.of_host()}
+
+    def is_capturing(self) -> bool:
+        return torch.cuda.is_current_stream_capturing()
+
+    def allows_timing(self) -> bool:
+        return not (
+            self.is_capturing()
+            or torch.are_deterministic_algorithms_enabled()
+            or torch.cuda.get_sync_debug_mode()
+            or self._preferred().value != _NO_PREFERENCE
+        )
+
+    @contextlib.contextmanager
+    def apart_from_the_program(self) -> Iterator[None]:
+        with torch.autocast(CUDA, enabled=False), _driver().beside_captures():
+            yield
+
+    def has_free(self, index: int, size: int) -> bool:
+        return torch.cuda.mem_get_info(index)[0] >= size + _SHORT_OF_MEMORY_BYTES
+
+    def wait(self, index: int) -> None:
+        _driver().wait_for_stream(torch._C._cuda_getCurrentRawStream(index))
+
+    def is_busy(self, index: int) -> bool:
+        def empty_kernel_s() -> float:
+            started = time.perf_counter()
+            torch.cuda._sleep(1)
+            self.wait(index)
+            return time.perf_counter() - started
+
+        return median(empty_kernel_s() for _ in range(3)) > _TIME_SLICE_S
+
+    def setup_s(self) -> float:
+        return float(_driver().setup_clock.seconds)
 
 
 def named(device: str) -> Backend:

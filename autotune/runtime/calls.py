@@ -23,6 +23,13 @@ class CallReader:
         self._defaults = {argument.name: argument.default_value for argument in others}
         self.takes_one_argument = len(op.inputs) == 1 and not self._positional
 
+    def as_call(self, given: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """A route's arguments as the operator takes them."""
+        count = len(self._op.inputs)
+        options = dict(zip((option.name for option in self._op.options), given[count:], strict=True))
+        positional = [options.pop(name, self._defaults[name]) for name in self._positional]
+        return (*given[:count], *positional), options
+
     def problem_of(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Problem | str:
         """Or why the call poses none."""
         count = len(self._op.inputs)

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import functools
+import math
 import warnings
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
 from autotune.core.names import ANY, CUDA, STATES, STOCK
 from autotune.core.problem import Problem
-from autotune.core.table import Table
 from autotune.errors import AutotuneWarning
 from autotune.ops import plugins, stock
 from autotune.ops.registry import OPS, routes_of
 from autotune.ops.route_spec import RouteSpec
 from autotune.ops.running.routes import Route
 from autotune.runtime.backends import Backend
+from autotune.runtime.layers import Layers
+from autotune.runtime.learning import Learner, Taught
 from autotune.runtime.selection import HOW_TO_MAKE_ONE, Selection
-from autotune.runtime.tally import Count, Line, Tally
+from autotune.runtime.tally import Count, Line, Tally, add_call
 
 _HOLDS_GIL_UP_TO = 128  # in n
+_PAST_THE_CARD = "past the limits of {} on this card"
 
 
 @dataclass(slots=True)
@@ -43,6 +45,7 @@ class Choice:
     by_state: dict[str, Choice] | None = None  # only where the states' choices differ
     may_hold_gil: bool = False  # stock only launches a few kernels, and so may hold the GIL
     options: tuple[Any, ...] = ()  # the problem's, as a route takes them
+    review_at: float | None = None  # by `time.monotonic`; from then on it is to be decided again
 
 
 class Chooser:
@@ -50,10 +53,12 @@ class Chooser:
         self._backend, self._selection, self._tally = backend, selection, tally
         self._stock = stock.installed()
         self._candidates = [each for each in selection.candidates if each.device == backend.name]
-        self._tables: dict[int, Table | None] = {}  # by device
+        self._layers: dict[int, Layers | None] = {}  # by device
         self._targets: dict[tuple[RouteSpec, int], Target] = {}
+        self._too_large: set[tuple[str, int, Problem | None]] = set()  # route, device and problem
         self.warnings: dict[Hashable, str] = {}  # by what they are about
-        self.ops = [op for op in OPS if any(op in each.table.rerouted_ops for each in self._candidates)]
+        self._asked_ops = OPS if selection.ops is None else selection.ops
+        self.ops = [op for op in self._asked_ops if any(op in c.table.rerouted_ops for c in self._candidates)]
         self._import_plug_ins()
 
     def _import_plug_ins(self) -> None:
@@ -77,71 +82,96 @@ class Chooser:
             self.warnings[about] = text
             warnings.warn(text, AutotuneWarning, stacklevel=1)
 
+    def may_hold_gil(self, problem: Problem) -> bool:
+        on_gpu = self._backend.name == CUDA
+        return on_gpu and problem.n <= _HOLDS_GIL_UP_TO and not self._stock.may_wait(problem)
+
     def counted(self, line: Line, target: Target | None = None) -> Choice:
-        problem, on_gpu = line.problem, self._backend.name == CUDA
-        may_hold_gil = bool(
-            on_gpu and problem and problem.n <= _HOLDS_GIL_UP_TO and not self._stock.may_wait(problem)
-        )
+        problem = line.problem
+        may_hold_gil = bool(problem and self.may_hold_gil(problem))
         options = tuple(map(problem.get, OPS[line.op].options)) if problem else ()
         return Choice(line, self._tally.count_of(line), target, may_hold_gil=may_hold_gil, options=options)
 
-    def choose(self, problem: Problem, index: int) -> Choice:
-        device, table = self._backend.name, self._table(index)
+    def choose(self, problem: Problem, index: int, stocks_call: Callable[..., Any] | None = None) -> Choice:
+        """With `stocks_call`, which takes a route's arguments, it may first learn what is best."""
+        device = self._backend.name
         line = functools.partial(Line, problem.op, device, problem)
-        entry = table.entries.get(problem.op_and_dtype) if table else None
-        if entry is None:
-            place = "this GPU" if device == CUDA else "the CPU"
-            return self.counted(
-                line(reason=f"no rules for {problem.dtype}" if table else f"no table for {place}")
-            )
-        if problem not in entry.range:
-            return self.counted(line(reason="outside the table's range"))
+        if problem.op not in self._asked_ops:
+            return self.counted(line(reason="not among the ops that were asked for"))
+        if (layers := self._layers_of(index)) is None:
+            return self.counted(line(reason=f"no table for {'this GPU' if device == CUDA else 'the CPU'}"))
+        specs = self._routes(problem.op)
+
+        def usable(route: str) -> RouteSpec | None:
+            return None if self._why_not(specs.get(route), route, problem, index) else specs[route]
+
+        opinion = layers.opinion(problem, usable, stocks_call)
+        if opinion.taught:
+            self._note(opinion.taught)
 
         def take(route: str) -> Choice:
-            spec, reason = self._routes(problem.op).get(route), self._why_stock(route, problem)
-            if spec is None:
+            if route == STOCK:
+                return self.counted(line(reason=opinion.why_stock))
+            if route not in specs:
                 self.warn_once(
                     (route, "missing"),
                     f"The table chooses {route}, and there is no such route, so those calls stay on "
                     "stock. If it is a plug-in, import its module before `enable`, or give --plugin.",
                 )
-            if reason or spec is None:
-                return self.counted(line(reason=reason or ""))
-            return self.counted(
-                line(route=route), self._targets.setdefault((spec, index), Target(spec, index))
+            if reason := self._why_not(specs.get(route), route, problem, index):
+                return self.counted(line(reason=reason))
+            target = self._targets.setdefault((specs[route], index), Target(specs[route], index))
+            return self.counted(line(route=route), target)
+
+        by_state = {state: take(route) for state, route in opinion.routes.items()}
+        fast, slow = (by_state[state] for state in STATES)
+        choice = fast if fast.target is slow.target else replace(by_state[ANY], by_state=by_state)
+        choice.review_at = opinion.review_at if opinion.review_at < math.inf else None
+        return choice
+
+    def _note(self, taught: Taught) -> None:
+        problem = taught.lesson.problem
+        line = Line(problem.op, self._backend.name, problem, is_lesson=True)
+        add_call(self._tally.count_of(line), taught.total_s)
+        for route, wrong in taught.lesson.rejected.items():
+            self.warn_once(
+                (route, problem.op_and_dtype, "wrong"),
+                f"The route {route} failed its check on {problem}, and is not used: {wrong}. Your program's "
+                "answers are not affected. Please report it, with the output of `autotune doctor`.",
             )
 
-        by_state = {state: take(entry.choose(problem, state)) for state in (*STATES, ANY)}
-        fast, slow = (by_state[state] for state in STATES)
-        return fast if fast.target is slow.target else replace(by_state[ANY], by_state=by_state)
+    def note_too_large(self, choice: Choice, target: Target) -> str:
+        """After a route has found this card too small for a problem. The next call takes the next best."""
+        self._too_large.add((target.spec.name, target.index, choice.line.problem))
+        choice.review_at = -math.inf
+        return _PAST_THE_CARD.format(target.spec.name)
 
-    def may_pass_uncounted(self, problem: Problem) -> bool:
-        """Whether nobody counts the calls, and this one goes to stock whatever the device and the state."""
-        entries = filter(None, (each.table.entries.get(problem.op_and_dtype) for each in self._candidates))
-        return not self._tally.is_kept and all(
-            self._why_stock(entry.choose(problem, state), problem)
-            for entry, state in product(entries, (*STATES, ANY))
-        )
+    def may_pass_uncounted(self, choice: Choice) -> bool:
+        """Whether nobody counts the calls, and this one goes to stock for good, whatever the state."""
+        return not (self._tally.is_kept or choice.target or choice.by_state or choice.review_at)
 
-    def _why_stock(self, route: str, problem: Problem) -> str | None:
-        if route == STOCK:
-            return "the table chooses stock"
-        if spec := self._routes(problem.op).get(route):
-            return self._stock.why_ineligible(spec, problem)
-        return f"neither this release nor a plug-in has a route {route}"
+    def _why_not(self, spec: RouteSpec | None, route: str, problem: Problem, index: int) -> str | None:
+        if spec is None:
+            return f"neither this release nor a plug-in has a route {route}"
+        if (route, index, problem) in self._too_large:
+            return _PAST_THE_CARD.format(route)
+        return self._stock.why_ineligible(spec, problem)
 
-    def _table(self, index: int) -> Table | None:
+    def _layers_of(self, index: int) -> Layers | None:
         """The first call on a device is when CUDA can say which card that is."""
-        if index not in self._tables and self._candidates:
-            here = self._backend.describe(index)
+        if index not in self._layers and self._candidates:
+            selection, here = self._selection, self._backend.describe(index)
             judged = [(each, each.differences(here)) for each in self._candidates]
-            candidate, differences = min(judged, key=lambda pair: len(pair[1].serious))
-            fits = self._selection.force or not differences.serious
-            self._tables[index] = candidate.table if fits else None
-            if not fits:
+            fitting = [pair for pair in judged if selection.accepts(pair[1])]
+            tables = [candidate.table for candidate, _ in fitting]
+            has_lessons = selection.recalls and any(table.for_any_card for table in tables)
+            learner = Learner(self._backend, index, tables) if has_lessons else None
+            self._layers[index] = Layers(tables, learner, may_learn=selection.learn) if tables else None
+            candidate, differences = fitting[0] if fitting else min(judged, key=lambda p: len(p[1].serious))
+            if not fitting:
                 self.warn_once(
                     index, f"GPU {index} stays on stock. {candidate.refusal(differences)} {HOW_TO_MAKE_ONE}"
                 )
-            elif differences.slight and not (self._selection.force or self._selection.warnings):
+            elif differences.slight and not (selection.force or selection.warnings):
                 self.warn_once("versions", candidate.caution(differences.slight))
-        return self._tables.get(index)
+        return self._layers.get(index)

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 Override = Callable[..., Any]
+COMPOSITE = "CompositeImplicitAutograd"
 _COMPOSITES = ("CompositeExplicitAutogradNonFunctional", "CompositeExplicitAutograd")
 
 
@@ -19,8 +20,24 @@ def is_supported() -> bool:
 
 
 def arguments_of(name: str) -> list[Any]:
-    """As the operator's schema describes them."""
-    return list(getattr(torch.ops.aten, name).default._schema.arguments)
+    """As the operator's schema describes them. The name may end in an overload's, such as `.out`."""
+    operator, _, overload = name.partition(".")
+    return list(torch._C._get_schema(f"aten::{operator}", overload).arguments)
+
+
+def linalg_operators() -> list[str]:
+    """Every overload behind `torch.linalg` in this release."""
+    names = (name.removeprefix("aten::") for name in torch._C._dispatch_get_all_op_names())
+    return sorted(name for name in names if name.startswith(("linalg_", "_linalg_")))
+
+
+def is_composite(name: str) -> bool:
+    """Whether one kernel serves all devices and autograd, by calling other operators."""
+    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", COMPOSITE))
+
+
+def has_kernel(name: str, key: str) -> bool:
+    return bool(torch._C._dispatch_has_computed_kernel_for_dispatch_key(f"aten::{name}", key))
 
 
 def stock_holding_gil(name: str, key: str) -> Override:

@@ -10,8 +10,9 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NoReturn
@@ -32,6 +33,18 @@ class Orders:
     tracing: bool = False  # count the ops that no table has, too
     tally: str | None = None
     plugins: Sequence[str] = ()
+    timing: bool = False  # time every call of `torch.linalg`
+    ops: Sequence[str] | None = None
+    learn: bool = True
+    is_named: bool = True
+
+
+@dataclass(frozen=True)
+class CountedRun:
+    status: int  # negative for a signal
+    wall_s: float
+    calls: Counter[tally.Line]
+    seconds: Mapping[tally.Line, float]
 
 
 def command_for(program: Sequence[str], *, module: bool) -> list[str]:
@@ -64,8 +77,8 @@ def become(command: Sequence[str], orders: Orders) -> NoReturn:
     os.execve(command[0], list(command), _environment(orders))
 
 
-def count(command: Sequence[str], orders: Orders) -> tuple[int, Counter[tally.Line]]:
-    """The program's status, negative for a signal, and its calls."""
+def count(command: Sequence[str], orders: Orders) -> CountedRun:
+    started = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="autotune-", ignore_cleanup_errors=True) as folder:
         child = subprocess.Popen(command, env=_environment(replace(orders, tally=folder)), close_fds=False)
 
@@ -73,9 +86,13 @@ def count(command: Sequence[str], orders: Orders) -> tuple[int, Counter[tally.Li
             if number != signal.SIGINT or not _has_terminal():  # which sends Ctrl-C to the program as well
                 child.send_signal(number)
 
-        for number in (*_FORWARDED, signal.SIGINT):
-            signal.signal(number, forward)
-        return child.wait(), tally.read(Path(folder))
+        handlers = {number: signal.signal(number, forward) for number in (*_FORWARDED, signal.SIGINT)}
+        status, wall_s = child.wait(), time.monotonic() - started
+        run = CountedRun(status, wall_s, tally.read(Path(folder)), tally.read_seconds(Path(folder)))
+    if not status:  # a program that was stopped may get more signals, which must not cost its tally
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    return run
 
 
 def _has_terminal() -> bool:
@@ -101,7 +118,7 @@ def join() -> None:
     from autotune.runtime.switch import process
 
     orders = Orders(**json.loads(os.environ[_VARIABLE]))
-    process.tally, process.tracing = tally.Tally(orders.tally), orders.tracing
+    process.tally, process.tracing, process.timing = tally.Tally(orders.tally), orders.tracing, orders.timing
     process.said.update(orders.said)
     try:
         candidates = tuple(map(selection.load, orders.tables))
@@ -109,5 +126,13 @@ def join() -> None:
         candidates = ()
         process.say_once(f"This process stays on stock. {error}")
     process.switch_to(
-        selection.Selection(candidates, tuple(orders.said), orders.force, tuple(orders.plugins))
+        selection.Selection(
+            candidates,
+            tuple(orders.said),
+            orders.force,
+            tuple(orders.plugins),
+            selection.ops_named(orders.ops),
+            orders.learn,
+            orders.is_named,
+        )
     )

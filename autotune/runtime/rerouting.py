@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -16,12 +17,11 @@ from autotune.ops.declaration import HiddenWait
 from autotune.ops.registry import OPS
 from autotune.runtime import backends, dispatcher
 from autotune.runtime.attempts import Attempts
+from autotune.runtime.call_timer import CHECK, CallTimer
 from autotune.runtime.choices import Chooser
 from autotune.runtime.router import Router
 from autotune.runtime.selection import Selection
 from autotune.runtime.tally import Line, Tally
-
-_CHECK = "_linalg_check_errors"
 
 
 class _DeviceRerouting:
@@ -42,7 +42,7 @@ class _HiddenWaits:
 
     def __init__(self, device: str, tally: Tally) -> None:
         self._device, self._tally = device, tally
-        self._check = dispatcher.stock_releasing_gil(_CHECK)
+        self._check = dispatcher.stock_releasing_gil(CHECK)
         self._latest: dict[int, tuple[HiddenWait, Problem | str]] = {}  # by thread
 
     def noting(self, router: Router, wait: HiddenWait) -> dispatcher.Override:
@@ -57,16 +57,22 @@ class _HiddenWaits:
     def check(self, info: Tensor, caller: str, **keywords: Any) -> None:
         wait, problem = self._latest.pop(threading.get_ident(), (None, ""))
         if wait and caller == wait.function and isinstance(problem, Problem):
-            frame = sys._getframe().f_back
+            frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+            frame = next((each for each in frames if each.f_globals.get("__package__") != __package__), None)
             site = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "outside Python"
             self._tally.count_of(Line(problem.op, self._device, problem, site=site))[0] += 1
         self._check(info, caller, **keywords)
 
 
 class Rerouting:
-    def __init__(self, selection: Selection, tally: Tally | None = None, *, tracing: bool = False) -> None:
-        """With `tracing`, every op on every device is counted, whether a table has it or not."""
-        self._tally, self._tracing = tally or Tally(), tracing
+    def __init__(
+        self, selection: Selection, tally: Tally | None = None, *, tracing: bool = False, timing: bool = False
+    ) -> None:
+        """With `tracing`, every op on every device is counted, whether a table has it or not.
+
+        With `timing` as well, every call of `torch.linalg` is timed.
+        """
+        self._tally, self._tracing, self._timing = tally or Tally(), tracing, timing
         self.devices = {
             device: _DeviceRerouting(device, selection, self._tally, tracing=tracing)
             for device in ((CPU, CUDA) if torch.version.cuda else (CPU,))
@@ -80,10 +86,12 @@ class Rerouting:
             overrides |= {(OPS[op].aten, key): router.override for op, router in own.routers.items()}
             if self._tracing:
                 waits = _HiddenWaits(device, self._tally)
-                overrides[_CHECK, key] = waits.check
+                overrides[CHECK, key] = waits.check
                 for op in OPS.values():
                     if op.hidden_wait:
                         overrides[op.aten, key] = waits.noting(own.routers[op.name], op.hidden_wait)
+        if self._timing:
+            overrides = CallTimer(self.devices, self._tally).around(overrides)
         self._undo = dispatcher.override(overrides)
 
     def stop(self) -> None:

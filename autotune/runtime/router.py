@@ -1,19 +1,20 @@
 """What stands in for one of PyTorch's kernels: it sends each call to a route, or on to stock.
 
-A call's signature is the shapes of its matrices and its dtype. Each kind of call is decided once. Where the
-signature alone settles it, later calls take a fast path, which skips all else. That matters because stock
-pushes this code out of the processor's caches between calls, so that each look at a tensor costs up to a
-microsecond.
+A call's signature is the shapes of its matrices, its dtype and its positional options. Each kind of call is
+decided once. Where the signature alone settles it, later calls take a fast path, which skips all else. That
+matters because stock pushes this code out of the processor's caches between calls, so that each look at a
+tensor costs up to a microsecond.
 """
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Hashable
 from typing import Any
 
 from torch import Tensor
 
-from autotune.core.axes import Value
+from autotune.core.problem import Problem
 from autotune.ops.declaration import Op
 from autotune.runtime import dispatcher
 from autotune.runtime.attempts import Attempts
@@ -50,8 +51,8 @@ class Router:
         self._fast_paths.clear()
 
     def _call(self, *arguments: Any, **keywords: Any) -> Any:
-        first, last_at = arguments[0], self._last_matrix_at
-        signature = first.shape, first.dtype, last_at and arguments[last_at].shape
+        first, last_at, options = arguments[0], self._last_matrix_at, arguments[self._tensor_count :]
+        signature = first.shape, first.dtype, last_at and arguments[last_at].shape, options
         if not keywords and (fast_path := self._fast_paths.get(signature)):
             return fast_path(*arguments)
         return self._route(signature, arguments, keywords)
@@ -71,12 +72,12 @@ class Router:
         for at in self._later_tensors_at:
             tensor = arguments[at]
             key = key, at != self._last_matrix_at and tensor.shape, tensor.dtype, tensor.get_device()
-        if len(arguments) > count:
-            key = key, arguments[count:]
         for keyword in keywords:
             key = key, keyword, keywords[keyword]
-        choice = self._choices.get(key) or self._decide(key, signature, arguments, keywords)
-        may_go_fast = not (choice.by_state or keywords)
+        choice = self._choices.get(key)
+        if choice is None or (choice.review_at and time.monotonic() >= choice.review_at):
+            choice = self._decide(key, signature, arguments, keywords)
+        may_go_fast = not (choice.by_state or choice.review_at or keywords)
         if choice.by_state:
             choice = choice.by_state[self._backend.state(device)]
 
@@ -94,9 +95,7 @@ class Router:
         route = choice.target.route
         if may_go_fast and route and route.specialised and signature not in self._fast_paths:
             call = self._backend.run(device, route.specialised, given)
-            self._fast_paths[signature] = self._fast_path_to(
-                call, signature, arguments[count:], device, choice.count
-            )
+            self._fast_paths[signature] = self._fast_path_to(call, signature, device, choice.count)
         return result
 
     def _decide(self, key: Hashable, signature: Hashable, arguments: Arguments, keywords: Keywords) -> Choice:
@@ -107,28 +106,45 @@ class Router:
             if isinstance(problem, str):
                 choice = self._chooser.counted(Line(self._op.name, self._backend.name, reason=problem))
             else:
-                choice = self._chooser.choose(problem, arguments[0].get_device())
-                if not keywords and all(
-                    self._chooser.may_pass_uncounted(problem.with_values(each)) for each in self._op.settings
-                ):
-                    stock = self._stock_holding_gil if choice.may_hold_gil else self._stock_releasing_gil
-                    self._fast_paths[signature] = stock
+                device = arguments[0].get_device()
+                choice = self._choose(problem, device)
+                if not keywords and self._chooser.may_pass_uncounted(choice):
+                    self._fast_paths[signature] = self._fast_path_to_stock(problem, signature, device)
             self._choices[key] = choice
             return choice
 
+    def _choose(self, problem: Problem, device: int) -> Choice:
+        stock = self._stock_for(problem)
+
+        def stock_as_a_route(*given: Any) -> Any:
+            arguments, keywords = self.reader.as_call(given)
+            return stock(*arguments, **keywords)
+
+        self._thread.in_route = True  # for the calls that learning makes
+        try:
+            return self._chooser.choose(problem, device, stock_as_a_route)
+        finally:
+            self._thread.in_route = False
+
+    def _stock_for(self, problem: Problem) -> dispatcher.Override:
+        return self._stock_holding_gil if self._chooser.may_hold_gil(problem) else self._stock_releasing_gil
+
+    def _fast_path_to_stock(self, problem: Problem, signature: Hashable, device: int) -> dispatcher.Override:
+        stock = self._stock_for(problem)
+
+        def on_this_device(*arguments: Any) -> Any:
+            is_here = arguments[0].get_device() == device
+            return stock(*arguments) if is_here else self._route(signature, arguments, {})
+
+        return stock if self._backend.has_one_device() else on_this_device
+
     def _fast_path_to(
-        self,
-        call: Callable[[Tensor], Any],
-        signature: Hashable,
-        own_options: Arguments,
-        device: int,
-        count: Count,
+        self, call: Callable[[Tensor], Any], signature: Hashable, device: int, count: Count
     ) -> dispatcher.Override:
-        """It serves only the positional options that `call` was made for."""
         is_ready, thread = self._backend.is_ready_for(device), self._thread
 
-        def fast_path(tensor: Tensor, *options: Value) -> Any:
-            if options == own_options and not thread.in_route and is_ready(tensor):
+        def fast_path(tensor: Tensor, *options: Any) -> Any:
+            if not thread.in_route and is_ready(tensor):
                 try:
                     result = call(tensor)
                 except Exception:  # `_route` meets it again, and knows what to do

@@ -1,24 +1,27 @@
-"""Which table this machine gets, decided without torch or CUDA (docs/getting-started.md)."""
+"""Which tables this machine gets, decided without torch or CUDA (docs/getting-started.md)."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from autotune.core.fingerprint import device_of, has_own_magma
 from autotune.core.measurements import MEASURED
-from autotune.core.names import CPU, CUDA, DISPATCH
+from autotune.core.names import ALL_OPS, CPU, CUDA, DISPATCH
 from autotune.core.table import Table
 from autotune.errors import AutotuneError, FileError, UsageError
 from autotune.gpu import outside
+from autotune.ops.registry import OPS
 from autotune.storage import run_folder, shipped
 from autotune.storage.table_file import load_table
 
 HOW_TO_MAKE_ONE = "`autotune sweep --gpu 0` makes a table for this machine in five minutes."
 _LIBRARIES = ("torch", "cuda", "cublas", "cusolver")  # MAGMA comes with torch
+MAX_SWEEPS = 20  # the latest so many that fit are layers
 
 Fingerprint = Mapping[str, str]
 Asked = Table | str | os.PathLike[str] | None
@@ -65,6 +68,8 @@ class Candidate:
 
     def differences(self, here: Fingerprint) -> Differences:
         """From the nearest of the table's machines."""
+        if self.table.for_any_card:
+            return Differences()
         described = [machine.fingerprint for machine in self.table.machines] or [{}]
         return min(
             (_compare(each, here) for each in described), key=lambda d: (len(d.serious), len(d.slight))
@@ -83,12 +88,36 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Selection:
-    """At most one table for each kind of card. With none, PyTorch stays on stock."""
+    """Tables in order of rank. Each device takes those that fit it, and with none it stays on stock."""
 
     candidates: tuple[Candidate, ...] = ()
     warnings: tuple[str, ...] = ()
     force: bool = False
     plugins: tuple[str, ...] = ()  # to import, beside those that are installed
+    ops: tuple[str, ...] | None = None  # that may be rerouted, if not all
+    learn: bool = True
+    is_named: bool = True  # the user has named the one table
+
+    @property
+    def recalls(self) -> bool:
+        """Whether earlier lessons count. A portable table that is named with `learn=False` stands alone."""
+        return self.learn or not self.is_named
+
+    def accepts(self, differences: Differences) -> bool:
+        """Force takes another card's table only if it is named."""
+        return not differences.serious or (self.force and (self.is_named or not differences.is_other_card))
+
+
+def ops_named(asked: str | Iterable[str] | None) -> tuple[str, ...] | None:
+    """From a list of names, or one text with commas. None stands for all."""
+    if asked is None:
+        return None
+    listed = asked.split(",") if isinstance(asked, str) else asked if isinstance(asked, Iterable) else [asked]
+    names = [name.strip().lower() if isinstance(name, str) else name for name in listed]
+    for name in names:
+        if not isinstance(name, str) or name not in (*OPS, ALL_OPS):
+            raise UsageError(f"There is no op {name!r:.60} to reroute.", f"Choose from {', '.join(OPS)}.")
+    return None if ALL_OPS in names else tuple(dict.fromkeys(names))
 
 
 def load(asked: Table | str | os.PathLike[str]) -> Candidate:
@@ -97,8 +126,7 @@ def load(asked: Table | str | os.PathLike[str]) -> Candidate:
     elif not isinstance(asked, str | os.PathLike):
         raise UsageError(f"{asked!r:.40} is no table.", "Give a path, or what `load_table` returns.")
     else:
-        path = Path(asked).expanduser()
-        path = path if path.exists() else shipped.tables().get(str(asked).lower(), path)
+        path = shipped.table_at(asked)
         candidate = Candidate(load_table(path), str(path.absolute()))
     if candidate.table.kind != DISPATCH:
         raise UsageError(
@@ -108,9 +136,8 @@ def load(asked: Table | str | os.PathLike[str]) -> Candidate:
     return candidate
 
 
-def _stored(warnings: list[str]) -> Iterator[Candidate]:
-    """This user's sweeps from the latest back, and then the shipped tables."""
-    for path in (*run_folder.latest_tables(), *shipped.tables().values()):
+def _stored(paths: Iterable[Path], warnings: list[str]) -> Iterator[Candidate]:
+    for path in paths:
         try:
             candidate = load(path)
         except (FileError, UsageError) as error:
@@ -129,29 +156,35 @@ def _seen_from_outside(card: Fingerprint, candidate: Candidate) -> Differences:
 
 
 def _by_default(cards: Sequence[Fingerprint], force: bool) -> Selection:
-    chosen: list[Candidate] = []
+    """This user's sweeps from the latest back, the shipped tables of these cards, and the portable one."""
+    layered = Selection(force=force, is_named=False)
     warnings: list[str] = []
-    waiting, near_misses = list(cards), []
-    for candidate in _stored(warnings):
-        for card in list(waiting):
-            differences = _seen_from_outside(card, candidate)
-            if differences.is_other_card:
-                continue
-            if differences.serious and not force:
-                near_misses.append(candidate.refusal(differences))
-                continue
-            chosen.append(candidate)
-            warnings += candidate.doubts
-            if "gpu" in card:  # or else CUDA will say which of them fits
-                waiting.remove(card)
-                changed = (*differences.serious, *differences.slight)
-                warnings += [candidate.caution(changed)] if changed else []
-        if not waiting:
-            break
+    outdated: list[str] = []
+
+    def nearest(candidate: Candidate) -> Differences:
+        every = (_seen_from_outside(card, candidate) for card in cards)
+        return min(every, key=lambda differences: (differences.is_other_card, len(differences.serious)))
+
+    def fitting_sweeps() -> Iterator[Candidate]:
+        for candidate in _stored(run_folder.latest_tables(), warnings):
+            if layered.accepts(differences := nearest(candidate)):
+                yield candidate
+            elif not differences.is_other_card:
+                outdated.append(f"{candidate.refusal(differences)} It is passed over. {HOW_TO_MAKE_ONE}")
+
+    sweeps = list(islice(fitting_sweeps(), MAX_SWEEPS))
+    chosen = [
+        *sweeps,
+        *(c for c in _stored(shipped.tables().values(), warnings) if layered.accepts(nearest(c))),
+    ]
+    warnings += [] if sweeps else outdated[:1]
+    warnings += [doubt for candidate in chosen for doubt in candidate.doubts]
     if not chosen:
-        why = near_misses[0] if near_misses else f"There is no table for {cards[0].get('gpu', 'this card')}."
-        warnings.append(f"PyTorch stays on stock. {why} {HOW_TO_MAKE_ONE}")
-    return Selection(tuple(chosen), tuple(warnings), force)
+        warnings.append(f"PyTorch stays on stock, since there is no table. {HOW_TO_MAKE_ONE}")
+    elif "gpu" in cards[0]:  # or else CUDA will say which of them fit
+        first = nearest(chosen[0])
+        warnings += [chosen[0].caution(changed)] if (changed := (*first.serious, *first.slight)) else []
+    return replace(layered, candidates=tuple(chosen), warnings=tuple(warnings))
 
 
 def select(asked: Asked, force: bool = False, cards: Sequence[Fingerprint] | None = None) -> Selection:
@@ -169,7 +202,7 @@ def select(asked: Asked, force: bool = False, cards: Sequence[Fingerprint] | Non
             )
         meant = (
             "".join(f", and the table is for {m.name}" for m in candidate.table.machines[:1])
-            if candidate
+            if candidate and not candidate.table.for_any_card
             else ""
         )
         text = f"PyTorch stays on stock: it has no NVIDIA GPU here{meant}. With one, {HOW_TO_MAKE_ONE}"

@@ -1,13 +1,11 @@
-"""What a tally comes to: where calls went, the problems they posed, and the waits that they hid."""
+"""What a tally comes to: where calls went, what was learnt, and the waits that they hid."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from autotune.core.names import CUDA
-from autotune.core.problem import Problem
-from autotune.core.workload import WorkloadItem
 from autotune.gpu import outside
 from autotune.ops import stock
 from autotune.ops.registry import OPS
@@ -21,7 +19,7 @@ def outcomes(counts: Counter[Line]) -> list[tuple[str, str, int, str]]:
     calls: Counter[tuple[str, str]] = Counter()
     commonest: dict[tuple[str, str], str] = {}
     for line, count in counts.most_common():
-        if not line.site:
+        if line.is_outcome:
             key = line.op, f"rerouted to {line.route}" if line.route else f"passed on: {line.reason}"
             calls[key] += count
             commonest.setdefault(key, line.problem.without_op if line.problem else "")
@@ -33,21 +31,12 @@ def _by_op(calls: Counter[tuple[str, str]]) -> list[tuple[tuple[str, str], int]]
     return sorted(calls.items(), key=lambda item: (item[0][0], -item[1]))
 
 
-def workload(counts: Counter[Line]) -> list[WorkloadItem]:
-    calls: Counter[tuple[Problem, str]] = Counter()
-    for line, count in counts.items():
-        if line.problem and not line.site:
-            calls[line.problem, line.device] += count
-    found = [WorkloadItem(problem, count, device) for (problem, device), count in calls.items()]
-    return sorted(found, key=lambda item: (-item.calls, item.problem, item.device))
-
-
-def left_out(counts: Counter[Line]) -> list[str]:
-    calls: Counter[tuple[str, str]] = Counter()
-    for line, count in counts.items():
-        if line.problem is None:
-            calls[line.op, line.reason] += count
-    return [f"Left out: {count} calls of {op} ({reason})." for (op, reason), count in _by_op(calls)]
+def learning(counts: Counter[Line], seconds: Mapping[Line, float]) -> str | None:
+    lessons = [line for line in counts if line.is_lesson]
+    if not lessons:
+        return None
+    total_s = sum(seconds[line] for line in lessons)
+    return f"Learning took {total_s:.2f} s, compiling included. Classes learnt: {len(lessons)}."
 
 
 def hidden_waits(counts: Counter[Line]) -> Iterator[str]:

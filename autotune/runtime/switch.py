@@ -1,17 +1,19 @@
-"""`enable`, `disable` and `cure`: the one table that is on in this process."""
+"""`enable`, `disable` and `cure`: the tables that are on in this process."""
 
 from __future__ import annotations
 
 import os
 import threading
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 from autotune.errors import AutotuneWarning, UsageError
 from autotune.runtime.tally import Tally
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     import torch
 
     from autotune.runtime.rerouting import Rerouting
@@ -23,7 +25,7 @@ class _Process:
         self.lock = threading.RLock()
         self.selection: Selection | None = None
         self.rerouting: Rerouting | None = None
-        self.tally, self.tracing = Tally(), False
+        self.tally, self.tracing, self.timing = Tally(), False, False
         self.said: set[str] = set()
 
     def switch_to(self, selection: Selection | None) -> None:
@@ -40,7 +42,9 @@ class _Process:
                 self.selection = None
                 self.say_once("PyTorch stays on stock: rerouting needs torch 2.9 or later. Upgrade it.")
                 return
-            self.rerouting = rerouting.Rerouting(selection or Selection(), self.tally, tracing=self.tracing)
+            self.rerouting = rerouting.Rerouting(
+                selection or Selection(), self.tally, tracing=self.tracing, timing=self.timing
+            )
             self.rerouting.start()
 
     def say_once(self, text: str) -> None:
@@ -64,7 +68,7 @@ if hasattr(os, "register_at_fork"):
 class Enabled:
     """What `enable` returns. A `with` block ends by going back to what was on before."""
 
-    tables: tuple[str, ...]  # where each came from; none if PyTorch stays on stock
+    tables: tuple[str, ...]  # where each came from, in order of rank; none if PyTorch stays on stock
     _before: Selection | None
 
     def __enter__(self) -> Self:
@@ -77,16 +81,21 @@ class Enabled:
         return f"Enabled(tables={self.tables})"
 
 
-def enable(table: Asked = None, *, force: bool = False) -> Enabled:
-    """Reroute PyTorch's CUDA inverse, LU and Cholesky ops by a table. Does not initialise CUDA.
+def enable(
+    table: Asked = None, *, force: bool = False, ops: str | Iterable[str] | None = None, learn: bool = True
+) -> Enabled:
+    """Reroute PyTorch's CUDA inverse, LU and Cholesky ops to faster routes. Does not initialise CUDA.
 
-    `table` is a dispatch.json, its run folder, a shipped table's name or a `Table`. By default it is this
-    machine's latest sweep, or else the shipped table for this card. A table for another card or another
-    release of a library raises AutotuneError, unless `force` is set.
+    By default each call is looked up in what this machine has learnt, its sweeps, the shipped table for its
+    card, and the portable default. Where only the last has a say, the first call checks and times a few
+    routes, unless `learn` is False. `ops` names the ops to reroute, if not all.
+
+    A `table` stands alone. It is a dispatch.json, its run folder, a shipped table's name or a `Table`. One
+    for another card or another release of a library raises AutotuneError, unless `force` is set.
     """
-    from autotune.runtime.selection import select
+    from autotune.runtime.selection import ops_named, select
 
-    selection = select(table, force)
+    selection = replace(select(table, force), ops=ops_named(ops), learn=bool(learn))
     for text in selection.warnings:
         process.say_once(text)
     with process.lock:

@@ -8,8 +8,8 @@ import mmap
 import os
 import tempfile
 import threading
-from collections import Counter
-from collections.abc import MutableSequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, MutableSequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -18,14 +18,18 @@ from autotune.core.problem import Problem
 from autotune.storage.records import decode_problem
 
 MAX_LINES = 100_000  # for each process; the calls of any further ones share the last
-_LINE_BYTES, _COUNT_BYTES = 1024, 8
+_LINE_BYTES, _COUNT_BYTES = 1024, 16
 
-Count = MutableSequence[int]  # one number, to add to in place
+Count = MutableSequence[int]  # the calls, and the nanoseconds of those that were timed; to add to in place
+Inputs = tuple[tuple[str, tuple[int, ...]], ...]  # the name and shape of each tensor
 
 
 @dataclass(frozen=True)
 class Line:
-    """What became of a kind of call. It has a `route`, a `reason`, or the `site` of a hidden wait."""
+    """A kind of event. Most say what became of a call, by a `route` or by the `reason` for stock.
+
+    The others have the `site` of a hidden wait, the `inputs` of a call that was timed, or are a lesson.
+    """
 
     op: str
     device: str
@@ -33,6 +37,18 @@ class Line:
     route: str = ""
     reason: str = ""
     site: str = ""
+    dtype: str = ""
+    inputs: Inputs = ()
+    is_lesson: bool = False
+
+    @property
+    def is_outcome(self) -> bool:
+        return not (self.site or self.inputs or self.is_lesson)
+
+
+def add_call(count: Count, seconds: float) -> None:
+    count[0] += 1
+    count[1] += round(seconds * 1e9)
 
 
 class Tally:
@@ -50,12 +66,12 @@ class Tally:
 
     def count_of(self, line: Line) -> Count:
         if self._folder is None:
-            return [0]
+            return [0, 0]
         with self._lock:
             if line not in self._counts and len(self._counts) >= MAX_LINES:
                 line = Line("any op", line.device, reason=f"not told apart, after {MAX_LINES} kinds of call")
             if line not in self._counts:
-                self._counts[line] = [0]
+                self._counts[line] = [0, 0]
                 with contextlib.suppress(OSError):  # a full disk, or a worker that has outlived the command
                     self._counts[line] = self._append(line, len(self._counts) - 1)
             return self._counts[line]
@@ -81,16 +97,27 @@ class Tally:
         return cast(Count, memory[start : start + _COUNT_BYTES].cast("q"))
 
 
-def read(folder: Path) -> Counter[Line]:
-    """The sum over all processes."""
-    counts: Counter[Line] = Counter()
+def _lines(folder: Path) -> Iterator[tuple[Line, Count]]:
     for path in folder.iterdir():
         with path.open("rb") as file:
             while text := (stored := file.read(_LINE_BYTES))[_COUNT_BYTES:].rstrip(b"\0"):
                 with contextlib.suppress(ValueError):
                     fields = json.loads(text)
-                    line = Line(
-                        **fields | {"problem": fields["problem"] and decode_problem(fields["problem"])}
-                    )
-                    counts[line] += memoryview(stored[:_COUNT_BYTES]).cast("q")[0]
+                    fields["problem"] = fields["problem"] and decode_problem(fields["problem"])
+                    fields["inputs"] = tuple((name, tuple(shape)) for name, shape in fields["inputs"])
+                    yield Line(**fields), memoryview(stored[:_COUNT_BYTES]).cast("q").tolist()
+
+
+def read(folder: Path) -> Counter[Line]:
+    """The calls, summed over all processes."""
+    counts: Counter[Line] = Counter()
+    for line, (calls, _) in _lines(folder):
+        counts[line] += calls
     return +counts
+
+
+def read_seconds(folder: Path) -> dict[Line, float]:
+    seconds: dict[Line, float] = defaultdict(float)
+    for line, (_, nanoseconds) in _lines(folder):
+        seconds[line] += nanoseconds / 1e9
+    return seconds

@@ -123,8 +123,11 @@ def check_writable(path: Path) -> None:
                 draft.touch()
 
 
-def replace(path: Path, content: bytes) -> None:
-    """Write a file so that a reader sees the old one or the new one, never a part. A link stays a link."""
+def replace(path: Path, content: bytes, *, is_durable: bool = True) -> None:
+    """Write a file so that a reader sees the old one or the new one, never a part. A link stays a link.
+
+    Unless it `is_durable`, a power cut could leave the new name on an empty file.
+    """
     with writing(path):
         if is_stream(path):
             path.write_bytes(content)
@@ -133,7 +136,8 @@ def replace(path: Path, content: bytes) -> None:
             with draft.open("wb") as file:
                 file.write(content)
                 file.flush()
-                os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
+                if is_durable:
+                    os.fsync(file.fileno())
             with suppress(OSError):  # it may be new, or on a disk that has no modes
                 shutil.copymode(target, draft)
             draft.replace(target)

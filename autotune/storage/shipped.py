@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import gzip
 import json
+import os
 from collections.abc import Collection
 from itertools import product
 from pathlib import Path
 
-from autotune.core.names import DEFAULT_OP, REAL_DTYPES
+from autotune.core.names import DEFAULT_OP, PORTABLE, REAL_DTYPES
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds data/ and models/ inside the package; a checkout has them beside it.
@@ -21,9 +22,18 @@ def sweeps() -> dict[str, Path]:
 
 
 def tables() -> dict[str, Path]:
-    """Each card's own dispatch.json. The folders with longer names are for a patch, or for several cards."""
+    """Each card's own dispatch.json, and last the portable one. The longer names are not for programs."""
     paths = sorted((ROOT / "models").glob("*/dispatch.json"))
-    return {path.parent.name: path for path in paths if "-" not in path.parent.name}
+    named = {path.parent.name: path for path in paths if "-" not in path.parent.name}
+    return dict(sorted(named.items(), key=lambda item: item[0] == PORTABLE))
+
+
+def table_at(name: str | os.PathLike[str]) -> Path:
+    """The path as it is, unless it holds no table and is the name of a shipped one."""
+    path = Path(name).expanduser()
+    return (
+        path if path.is_file() or (path / "dispatch.json").exists() else tables().get(str(name).lower(), path)
+    )
 
 
 def _ops_and_dtypes(path: Path) -> set[tuple[str, str]]:

@@ -17,13 +17,14 @@ from autotune.core.boxes import Box, bounded_axes
 from autotune.core.names import ANY, STATES, STOCK
 from autotune.core.table import Entry, Range, Rule, Table, products_for
 from autotune.ops import registry
-from autotune.storage import files
+from autotune.storage import files, shipped
 from autotune.storage.files import text, whole_number
 from autotune.storage.measurements_file import decode_machine
 from autotune.storage.records import box_axes, decode_box, encode_box, refuse_unknown_axes
 
 FORMAT = "autotune-table"
 VERSION = 2  # version 1 is the same without nrhs and upper
+NEWEST_VERSION = 3  # it adds `for_any_card`. Other tables stay at 2, so that earlier releases open them
 SCHEMA = Path(__file__).with_name("table.schema.json")
 _MAX_BYTES = 16 << 20
 _MAX_RULES, _MAX_ENTRIES = 1000, 1000
@@ -59,8 +60,9 @@ def _encode_entry(entry: Entry) -> dict[str, Any]:
 def to_document(table: Table) -> dict[str, Any]:
     return {
         "format": FORMAT,
-        "version": VERSION,
+        "version": NEWEST_VERSION if table.for_any_card else VERSION,
         "kind": table.kind,
+        **({"for_any_card": True} if table.for_any_card else {}),
         "how_to_read": _HOW_TO_READ,
         "notes": list(table.notes),
         "entries": [_encode_entry(entry) for entry in table.entries.values()],
@@ -170,8 +172,11 @@ def _decode_entry(record: dict[str, Any], place: str) -> Entry:
 
 
 def load_table(path: str | os.PathLike[str]) -> Table:
-    """Read a table file, or the dispatch.json of a run folder. Raises AutotuneError if it is not sound."""
-    path = Path(path)
+    """Read a table file, a run folder's dispatch.json, or the shipped table of that name, such as "portable".
+
+    Raises AutotuneError if it is not sound.
+    """
+    path = shipped.table_at(path)
     if path.is_dir():
         path /= "dispatch.json"
     content = files.read_bytes(path, _MAX_BYTES)
@@ -179,7 +184,7 @@ def load_table(path: str | os.PathLike[str]) -> Table:
         f"{path} is not a sound table", "Give a thresholds.json or dispatch.json, or mend it."
     ):
         document = files.parse_json(content)
-    files.check_format(document, FORMAT, VERSION, path, "Give a thresholds.json or dispatch.json.")
+    files.check_format(document, FORMAT, NEWEST_VERSION, path, "Give a thresholds.json or dispatch.json.")
     with files.decoding(str(path), _HINT):
         entries: dict[tuple[str, str], Entry] = {}
         if len(document["entries"]) > _MAX_ENTRIES:
@@ -196,4 +201,5 @@ def load_table(path: str | os.PathLike[str]) -> Table:
             machines=tuple(map(decode_machine, document["machines"])),
             notes=tuple(map(str, document["notes"])),
             fit_options=dict(document["fit_options"]),
+            for_any_card=files.flag(document.get("for_any_card", False), "for_any_card"),
         )

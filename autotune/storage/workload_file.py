@@ -6,12 +6,23 @@ import csv
 import io
 from collections.abc import Iterable
 
-from autotune.core.axes import COMMON_AXES, Value, in_order
+from autotune.core.axes import COMMON_AXES, M, Value, in_order
 from autotune.core.workload import WorkloadItem
 
-VERSION = 1
+VERSION = 2  # version 1 ends at the version's column, and has only the ops that we tune
 MAX_ROWS = 100_000
 VERSION_COLUMN = "workload_version"  # a column and not a header line, so that any CSV reader opens the file
+STOCK_COLUMN = "stays_on_stock"
+FIRST_COLUMNS = (
+    "op",
+    "dtype",
+    "n",
+    "batch",
+    *(a.name for a in COMMON_AXES),
+    "calls",
+    "device",
+    VERSION_COLUMN,
+)
 
 
 def _cell(value: Value | None) -> Value | None:
@@ -19,17 +30,20 @@ def _cell(value: Value | None) -> Value | None:
 
 
 def encode(items: Iterable[WorkloadItem]) -> bytes:
-    """The common axes always have a column. Any others follow the version."""
+    """The common axes and m always have a column. Any others come last."""
     items = list(items)
-    own_axes = in_order(axis for item in items for axis, _ in item.problem.others if axis not in COMMON_AXES)
+    own_axes = in_order({axis for item in items for axis, _ in item.problem.others} - {*COMMON_AXES, M})
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    common, own = ([axis.name for axis in axes] for axes in (COMMON_AXES, own_axes))
-    writer.writerow(("op", "dtype", "n", "batch", *common, "calls", "device", VERSION_COLUMN, *own))
-    for item in items:
-        problem = item.problem
-        on_common, on_own = ([_cell(problem.get(axis)) for axis in axes] for axes in (COMMON_AXES, own_axes))
-        writer.writerow(
-            (*problem.op_and_dtype, *problem.shape, *on_common, item.calls, item.device, VERSION, *on_own)
-        )
+    columns = (*FIRST_COLUMNS, M.name, "seconds", STOCK_COLUMN, *(axis.name for axis in own_axes))
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(
+        {name: _cell(value) for name, value in item.problem.record.items()}
+        | {"calls": item.calls, "device": item.device, VERSION_COLUMN: VERSION}
+        | {
+            "seconds": "" if item.seconds is None else f"{item.seconds:.6f}",
+            STOCK_COLUMN: item.stays_on_stock,
+        }
+        for item in items
+    )
     return text.getvalue().encode()

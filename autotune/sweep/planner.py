@@ -11,7 +11,7 @@ from itertools import chain, islice, product, zip_longest
 from autotune.analysis import timings
 from autotune.analysis.effect import Sentinels
 from autotune.core.measurements import FIT, PINNED, SCORE, SENTINEL, handles_in
-from autotune.core.names import CPU, CUDA, MAGMA, PREFERENCES, SLOW, STOCK
+from autotune.core.names import CPU, CUDA, MAGMA, PORTABLE, PREFERENCES, SLOW, STOCK
 from autotune.core.problem import Problem
 from autotune.core.table import Range
 from autotune.core.workload import WorkloadItem
@@ -20,7 +20,9 @@ from autotune.ops.registry import OPS
 from autotune.plan.grid import Grid
 from autotune.plan.job import Job
 from autotune.plan.plan import DEFAULT_HISTORIES, cpu_seconds, fits_in_limit
-from autotune.sweep import refine
+from autotune.storage import shipped
+from autotune.storage.table_file import load_table
+from autotune.sweep import doubt, refine
 from autotune.sweep.schedule import Schedule
 
 MORE_HANDLES = ("handles:5", "handles:8", "handles:12", "handles:20")  # until one leaves the slow state
@@ -78,7 +80,8 @@ class Planner:
             self._grid_under_histories()
             return
         if self._on_gpu and self._runs_magma():
-            self._named_histories()
+            if self._plugged or not self._plan.is_short:
+                self._named_histories()
             self._pinned_sentinels()
         elif self._on_gpu and self._plugged:  # only a timing can show whether a plug-in feels the state
             self._pinned_sentinels()
@@ -89,11 +92,25 @@ class Planner:
         self._time_each(first, 1.0)
         self._time_each(self._within_plug_ins(first), self._coarse_end)
         dense = [problem for problem in self._grid.dense() if self._also_slow.get(problem.op)]
-        self._time_each(chain(finer[0], self._grid.longest(), dense, *finer[1:]), self._coarse_end)
+        rest = [*finer[0], *self._grid.longest(), *dense, *chain(*finer[1:])]
+        lacks_time = self._on_gpu and self._plan.search == "small"
+        self._time_each(self._least_sure_first(rest, first) if lacks_time else rest, self._coarse_end)
         self._refine()
         self._announce("shapes for scoring")
-        self._pool.end_processes()
+        self._pool.settle()
+        if not self._plan.is_short:
+            self._pool.end_processes()
         self._time_each(self._scoring_shapes(), 1.0, use=SCORE)
+
+    def _least_sure_first(self, problems: Sequence[Problem], timed: Sequence[Problem]) -> Iterator[Problem]:
+        portable = load_table(shipped.tables()[PORTABLE]).entries
+        return _alternate(
+            doubt.least_sure_first(
+                portable.get(pair),
+                *([p for p in each if p.op_and_dtype == pair] for each in (problems, timed)),
+            )
+            for pair in self._grid.ops_and_dtypes
+        )
 
     def _runs_magma(self) -> bool:
         """No other library has been seen to feel the state."""

@@ -9,7 +9,7 @@ from autotune.core.problem import Problem
 from autotune.core.spans import Span
 from autotune.storage import shipped
 from tests.commands import autotune
-from tests.runtime.tables import forcing, saved
+from tests.runtime.tables import forcing, portable, saved
 from tests.values import range_of
 
 
@@ -33,6 +33,7 @@ def row(n, gain, *again):
         "dtype": "float32",
         "n": n,
         "batch": 1,
+        "route": "fused_thread",
         "floor_us": 10,
         "peers_us": {"jax": 50 * n},
     }
@@ -46,6 +47,35 @@ def test_a_loss_counts_only_when_it_is_seen_again():
     single = found["modes"]["single"]
     assert (single["confirmed_under_0.9"], single["worst"], single["gain"]) == (1, 0.8, pytest.approx(1))
     assert found["peers"]["jax"] == {"shapes": 3, "gain": pytest.approx(1), "ahead_on": 1}
+
+
+def test_five_further_rounds_confirm_a_loss_and_a_call_that_is_passed_on_is_judged_by_its_time():
+    rows = [
+        row(2, 0.5, 0.5, 0.5, 1, 1, 1),
+        row(3, 0.9, *[0.9] * 5),
+        row(4, 0.9, *[0.9] * 5) | {"route": "stock"},
+    ]
+    found = figures.of({"shapes": [], "other_ops": rows, "workload": [], "peers": {}, "passed_on": []})["ops"]
+    assert [found["inv"][key] for key in ("rerouted", "confirmed_under_0.95", "most_added_us")] == [2, 1, 10]
+
+
+def test_the_other_ops_shapes_are_mostly_small():
+    drawn = shapes.drawn_for("cholesky_solve", 240, 0, "cuda")
+    small, large = drawn[:240], drawn[240:]
+    assert all(2 <= p.n <= 128 and p.largest_input <= 2**24 for p in small)
+    assert (len(large), min(p.n for p in large) > 128) == (30, True)
+    assert 60 < sum(p.values_by_name["nrhs"] == 1 for p in small) < 110
+
+
+@pytest.mark.slow
+def test_other_ops_and_learning(tmp_path, capsys):
+    table = saved(portable("cholesky", {"lapack_loop": Span(1, 64)}), tmp_path)
+    words = "bench", "--cpu", "--table", table, "--ops", "cholesky", "--shapes", 8, "--json"
+    first, second = (json.loads(autotune(*words).stdout) for _ in range(2))
+    assert (first["figures"]["ops"]["cholesky"]["shapes"], bool(first["lessons"])) == (9, True)
+    assert second["lessons"] == []
+    print_bench(first)
+    assert f"Learning {len(first['lessons'])} classes" in capsys.readouterr().out
 
 
 @pytest.mark.slow
@@ -85,8 +115,11 @@ def test_wrong_calls():
     assert "no table to time" in autotune("bench", "--cpu", expect=1).stderr
 
 
-def test_the_recorded_bench_gives_its_figures_again():
-    document = json.loads(gzip.decompress((shipped.ROOT / "data/bench/h100.json.gz").read_bytes()))
+@pytest.mark.parametrize("name", ["data/bench/h100.json.gz", "tests/samples/bench-version-1.json.gz"])
+def test_a_recorded_bench_gives_its_figures_again(name, capsys):
+    document = json.loads(gzip.decompress((shipped.ROOT / name).read_bytes()))
+    print_bench(document)
+    assert "forward and backward" in capsys.readouterr().out
     assert figures.of(document)["modes"] == {
         mode: pytest.approx(own) for mode, own in document["figures"]["modes"].items()
     }

@@ -9,6 +9,7 @@ import torch
 from autotune import load_table
 from autotune.cli import values
 from autotune.core.axes import NRHS, UPPER
+from autotune.ops.registry import OPS
 from autotune.storage import measurements_file, run_folder
 from tests.commands import autotune, contents
 
@@ -189,3 +190,7 @@ def test_the_inverses_summary_ends_with_the_command_for_a_patch(small_folder, tm
 )
 def test_a_wrong_sweep_of_the_other_ops_is_refused(words, message):
     assert message in autotune("sweep", *words, expect=2).stderr
+
+
+def test_ops_all_names_every_op():
+    assert values.ops(["cholesky", "All"]) == ("cholesky", *(op for op in OPS if op != "cholesky"))

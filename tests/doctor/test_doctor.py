@@ -69,10 +69,11 @@ def test_what_it_says_of_a_machine_with_the_effect(examined):
     } <= set(lines)
 
 
-def test_without_magma_a_trace_or_a_table(examined):
+def test_without_magma_a_trace_or_a_table_of_its_own(examined):
     text = "\n".join(examined(Machine("made-up", {"gpu": "Made-up GPU"}, unavailable={"magma": "not built"})))
     assert all(
-        said in text for said in ("No kernel trace", "did not run", "No table fits", "magma: not built")
+        said in text
+        for said in ("No kernel trace", "did not run", "portable/dispatch.json fits", "magma: not built")
     )
 
 

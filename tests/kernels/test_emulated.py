@@ -136,3 +136,22 @@ class TestAwkward:
 def test_every_size_has_a_build_and_they_are_few(spec):
     sizes = [n for n in range(1, 300) if spec.takes(problem(spec.op, n))]
     assert len({builds.for_problem(spec.name, spec.op, "float32", n) for n in sizes}) <= 9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("op", OPS)
+def test_complex128_needs_no_more_shared_memory_at_n_96_than_at_112(compiled, op):
+    at_96, at_112 = (
+        (ctypes.c_int * 3).in_dll(
+            compiled(builds.for_problem("fused_block", op, "complex128", n)), builds.BLOCK_SHAPE
+        )[2]
+        for n in (96, 112)
+    )
+    assert at_96 <= min(at_112, 99 << 10)
+
+
+def test_a_card_that_nvrtc_does_not_know_gets_ptx():
+    from autotune.gpu.nvrtc import Architecture
+
+    chosen = [str(Architecture.for_card(card, [75, 80, 90])) for card in (80, 86, 130, 70)]
+    assert chosen == ["sm_80", "compute_80", "compute_90", "sm_70"]

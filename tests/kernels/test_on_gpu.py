@@ -11,10 +11,12 @@ import torch
 
 import autotune
 from autotune.core.names import DTYPES, FUSED
+from autotune.errors import PastLimitError
 from autotune.gpu import nvrtc
 from autotune.ops.checking import as_tuple, reference, why_wrong
 from autotune.ops.registry import timed_route
 from autotune.ops.running import fused, routes
+from tests import card
 from tests.ops.inputs import arguments_for, problem
 from tests.runtime.calls import assert_same
 from tests.runtime.conftest import outcomes  # noqa: F401
@@ -30,9 +32,15 @@ def test_every_size(spec, dtype):
     call = routes.load(spec).call
     for n in range(1, 256):
         shape = problem(spec.op, n, 1 + 1000 // n, dtype, upper=bool(n % 3))
-        if spec.takes(shape):
-            given = arguments_for(shape, "cuda")
+        if not spec.takes(shape):
+            continue
+        given = arguments_for(shape, "cuda")
+        if card.fits(spec, shape):
             assert why_wrong(spec.op, given, as_tuple(call(*given))) is None, shape
+        else:
+            assert n > 64  # which every card has room for
+            with pytest.raises(PastLimitError):
+                call(*given)
 
 
 @each_fused

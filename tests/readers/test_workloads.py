@@ -24,8 +24,27 @@ def read(tmp_path):
 
 def test_version_1_opens_whole():
     items, notes = workloads.read(VERSION_1, "cuda")
-    written = workload_file.encode(WorkloadItem(d.problem, d.calls, "cuda") for d in items)
-    assert (written, notes) == (VERSION_1.read_bytes(), [])
+    written = workload_file.encode(WorkloadItem(d.problem, d.calls, "cuda") for d in items).decode()
+    stored = VERSION_1.read_text().splitlines()
+    assert ([line.split(",")[:8] for line in written.splitlines()], notes) == (
+        [s.split(",")[:8] for s in stored],
+        [],
+    )
+
+
+def test_version_2_opens_and_skips_what_is_not_tuned():
+    items, notes = workloads.read(VERSION_1.with_name("workload-version-2.csv"), "cpu")
+    assert [(str(item.problem), item.calls) for item in items] == [
+        ("cholesky float32, n 6, batch 50, lower", 20),
+        ("inv float32, n 6, batch 50", 20),
+    ]
+    assert notes[0].endswith("left out: det, eigh, multi_dot, norm, qr, solve, solve_triangular, svdvals.")
+    assert all(said in notes[1] for said in ("inv (empty)", "lu_solve (adjoint is True)", "(not square"))
+
+
+def test_a_typed_row_of_an_op_that_is_not_tuned_is_skipped(read):
+    items, (note,) = read(CLEAN + "torch.linalg.eigh,half,4,1,1\nQR,float32,0,1,1\n")
+    assert (items, note.endswith(": eigh, qr.")) == (read(CLEAN)[0], True)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +86,8 @@ def test_rows_of_another_device_count_only_if_there_are_no_others(read):
     [
         ("", "holds no workload"),
         ("op,n,batch\n", "no rows"),
-        ("op,n,batch\neigh,4,1", "line 2: the op is 'eigh'"),
+        ("op,n,batch\neigh,4,1", "no row that can be tuned.*eigh"),
+        ("op,n,batch\ncholeski,4,1", "line 2: the op is 'choleski'"),
         ("op,dtype,n,batch\ninv,half,4,1", "line 2: the dtype is 'half'"),
         ("op,n,batch\n\ninv,0,1", "line 3: n must be a whole number"),
         ("op,n,batch\ninv,4,", "line 2: .* not a number, as"),
@@ -75,7 +95,7 @@ def test_rows_of_another_device_count_only_if_there_are_no_others(read):
         ("op,n,batch\ninv,4,1,500", "line 2: there are 4 cells"),
         ("op,n,batch\ninv,1e99,1", "line 2: n must be from"),
         ("op,n,size\ninv,4,4", "two columns"),
-        ("op,n,workload_version\ninv,4,2", "version 2.*Upgrade"),
+        ("op,n,workload_version\ninv,4,3", "version 3.*Upgrade"),
     ],
 )
 def test_a_bad_file_gets_its_cause(text, said, read):

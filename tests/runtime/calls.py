@@ -6,6 +6,7 @@ import torch
 from autotune.ops import stock
 from autotune.ops.checking import as_tuple, reference
 from autotune.ops.registry import OPS
+from tests import card
 from tests.ops.inputs import arguments_for, problem
 
 PUBLIC_CALLS = {op: reference(op).stock for op in OPS}  # looked up here, where torch.compile does not trace
@@ -15,7 +16,7 @@ SHAPES = [(5, 6), (3, 6), (24, 18), (130, 6)]
 def problems(spec, shapes=SHAPES, dtype="float32", upper=False):
     nrhs = 1 if spec.name == "cusolver_batched" else 3
     every = (problem(spec.op, n, batch, dtype, nrhs, upper) for n, batch in shapes)
-    return [p for p in every if not stock.installed().why_ineligible(spec, p)]
+    return [p for p in every if not stock.installed().why_ineligible(spec, p) and card.fits(spec, p)]
 
 
 def arguments(spec, dtype="float32", seed=1):

@@ -11,7 +11,8 @@ from autotune.runtime import switch, tally
 def outcomes_in(folder):
     counts = Counter()
     for line, count in tally.read(folder).items():
-        counts[line.route or line.reason] += count
+        if line.is_outcome:
+            counts[line.route or line.reason] += count
     return counts
 
 

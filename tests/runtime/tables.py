@@ -26,6 +26,13 @@ def forcing(op, route, fingerprint=ON_CPU, slow=None, covered=EVERYTHING, **mach
     return Table("dispatch", entries, (Machine("made-up", fingerprint, **machine),))
 
 
+def portable(op, sizes, fingerprint=ON_CPU):
+    """A default for any card. `sizes` has the span of n for each route."""
+    rules = dict.fromkeys((*STATES, ANY), tuple(Rule(Box(n), route) for route, n in sizes.items()))
+    entries = {(op, dtype): Entry(op, dtype, (*sizes,), STOCK, EVERYTHING, rules, STOCK) for dtype in DTYPES}
+    return Table("dispatch", entries, (Machine("made-up", fingerprint),), for_any_card=True)
+
+
 def for_spec(spec):
     return forcing(spec.op, spec.name, ON_CPU if spec.device == "cpu" else {"gpu": "Made-up GPU"})
 

@@ -9,9 +9,10 @@ import textwrap
 
 import pytest
 
+from autotune.core.spans import Span
 from autotune.runtime import tally
 from tests.commands import autotune
-from tests.runtime.tables import forcing, saved
+from tests.runtime.tables import forcing, portable, saved
 
 COMMAND = [sys.executable, "-m", "autotune"]
 
@@ -80,6 +81,18 @@ def test_children_are_reached_and_counted_however_they_end(table, script):
     assert "inv rerouted to lapack_solve 6 float32, n 2, batch 1" in lines
     assert "inv passed on: empty 1" in lines
     assert any(line.startswith("cholesky passed on: no rules for float32 1") for line in lines)
+
+
+@pytest.mark.slow
+def test_ops_and_learning_reach_the_program(script, tmp_path):
+    default = saved(portable("inv", {"lapack_solve": Span(1, 8)}), tmp_path / "default")
+    program = script("import torch; torch.eye(3).inverse()")
+    said = [
+        autotune("run", "--summary", "--table", default, *flags, program).stderr
+        for flags in (["--ops", "cholesky"], ["--no-learn"], ["--ops", "all"], [])
+    ]
+    assert ("not among the ops" in said[0], "1 of 1 calls rerouted" in said[1]) == (True, True)
+    assert ["Classes learnt: 1." in each for each in said] == [False, False, True, False]
 
 
 @pytest.mark.slow
@@ -162,10 +175,11 @@ def test_a_trace_is_a_workload_and_points_out_hidden_waits(script, tmp_path):
         ["inv", "float32", "4", "6", "", "", "7"],
         ["cholesky", "float64", "4", "1", "", "true", "1"],
         ["cholesky_solve", "float64", "4", "7", "2", "true", "1"],
+        ["lu_factor", "float32", "3", "1", "", "", "1"],
     ]
     assert f"{program}:5: 5 calls of inv wait" in done.stderr
     assert f"{program}:6" not in done.stderr
-    assert "Left out: 1 calls of lu_factor (not square matrices)" in done.stderr
+    assert "none: not square matrices" in done.stderr
     before = out.read_text()
     autotune("trace", "--out", out, script("raise SystemExit(4)"), expect=4)
     assert out.read_text() == before

@@ -16,6 +16,7 @@ from autotune.core.names import DTYPES, FUSED
 from autotune.gpu import states
 from autotune.ops import stock
 from autotune.ops.registry import OPS, timed_route
+from tests import card
 from tests.ops.inputs import arguments_for, problem
 from tests.runtime.calls import arguments, assert_same, call, changed, problems
 from tests.runtime.tables import each_route, for_spec, forcing, saved
@@ -97,6 +98,7 @@ def test_nan_infinity_and_zeros(spec, dtype, both):
 @pytest.mark.parametrize("upper", [False, True])
 def test_a_failed_cholesky_leaves_stocks_nan(spec, upper, both):
     n = spec.limits.n.nearest(140)
+    n = n if card.fits(spec, problem("cholesky", n, 3, "complex64")) else 90
     matrices = arguments_for(problem("cholesky", n, 3, "complex64"), "cuda")[0]
     matrices[1, n // 2, n // 2], matrices[2, 3, 3] = -1, math.nan
     (got, info), expected = both(lambda: torch.linalg.cholesky_ex(matrices, upper=upper))
@@ -294,7 +296,7 @@ def test_a_script_may_fork_after_enable_and_a_thread_may_come_first(own_table):
     code = """
         import ctypes, os, threading
         outcomes = start_counting()
-        assert autotune.enable().tables == (sys.argv[1],)
+        assert autotune.enable().tables[0] == sys.argv[1]
         NOT_INITIALISED, count = 3, ctypes.c_int()
         assert ctypes.CDLL("libcuda.so.1").cuDeviceGetCount(ctypes.byref(count)) == NOT_INITIALISED
         if child := os.fork():

@@ -12,7 +12,7 @@ import autotune
 from autotune import AutotuneWarning
 from autotune.core.problem import Problem
 from autotune.core.spans import Span
-from autotune.errors import CapturingError, PastLimitError
+from autotune.errors import CAPTURING, LeftToStockError, PastLimitError
 from autotune.gpu import states
 from autotune.ops.cholesky.routes import cpu as cholesky_routes
 from autotune.ops.lu.routes import cpu
@@ -162,7 +162,7 @@ def test_a_route_that_cannot_load_warns_once(monkeypatch, clock, outcomes):
             0,
             "lapack_solve would wait, and the sync debug mode forbids it",
         ),
-        (CapturingError(), 0, "a CUDA graph is being captured"),
+        (LeftToStockError(CAPTURING), 0, "a CUDA graph is being captured"),
         (PastLimitError(), 0, "past the limits of lapack_solve on this card"),
     ],
 )

@@ -1,7 +1,9 @@
 from collections import Counter
+from statistics import mean
 
 import pytest
 
+from autotune import load_table
 from autotune.analysis.effect import Sentinels
 from autotune.analysis.options import FitOptions
 from autotune.core.axes import NRHS, UPPER
@@ -14,6 +16,7 @@ from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
 from autotune.report import handles
 from autotune.storage import measurements_file
+from autotune.sweep.doubt import doubt
 from tests import made_up
 
 
@@ -168,3 +171,14 @@ def test_given_nrhs_and_the_routes_of_pytorch_are_kept_to(tmp_path):
 def test_solves_are_traced_only_where_magma_has_kernels_of_its_own():
     traced = Grid(Plan(ops=("lu_solve",))).traced()
     assert {p.get(NRHS) for p in traced if p.n == 1025} == {1, 1024}
+
+
+def test_a_short_sweep_spends_its_time_where_the_portable_default_is_least_sure(tmp_path):
+    runner = made_up.Runner()
+    made_up.sweep(tmp_path, runner, budget_s=60, dtypes=("float32",))
+    assert {job.history for job in runner.jobs} == {"pinned"}
+    entry = load_table("portable").entries["inv", "float32"]
+    first, *finer = Grid(Plan(dtypes=("float32",))).levels()
+    timed = [job.problem for job in runner.jobs if job.use == "fit" and job.problem not in first]
+    early, whole = (mean(doubt(entry, p) for p in each) for each in (timed[:30], [*finer[0], *finer[1]]))
+    assert early > whole + 0.15

@@ -15,6 +15,7 @@ Neither `make_input` nor `check` may call cuSOLVER, which would add a handle.
 
 import functools
 import importlib
+import math
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
@@ -22,8 +23,10 @@ from typing import Any
 import torch
 
 from autotune.core.problem import Problem
-from autotune.ops.checking import checks
+from autotune.ops.checking import checks, precise
 from autotune.ops.registry import OPS
+
+_SAMPLE_MATRICES, _SAMPLE_ELEMENTS = 256, 2**18
 
 
 @functools.cache
@@ -43,3 +46,27 @@ def why_wrong(op: str, arguments: Sequence[Any], answer: Any) -> str | None:
     """What is wrong with an answer to these arguments, or None."""
     results = as_tuple(answer)
     return checks.layout(OPS[op], arguments, results) or reference(op).check(*arguments, *results)
+
+
+def why_a_sample_is_wrong(op: str, arguments: Sequence[Any], answer: Any) -> str | None:
+    """As `why_wrong`, inside a program. Of a long batch it checks some matrices, the last among them."""
+    results = as_tuple(answer)
+    if wrong := checks.layout(OPS[op], arguments, results):
+        return wrong
+    batch, largest = len(results[0]), max(each[0].numel() for each in arguments[: len(OPS[op].inputs)])
+    step = math.ceil(batch / max(1, min(_SAMPLE_MATRICES, _SAMPLE_ELEMENTS // largest)))
+    sample = [
+        each[(batch - 1) % step :: step] if isinstance(each, torch.Tensor) else each
+        for each in (*arguments, *results)
+    ]
+    if reference(op).check(*sample) is None:
+        return None
+    with precise.WidenedProducts():  # the program may have allowed TF32, which would fail any answer
+        still_wrong: str | None = reference(op).check(*sample)
+    return still_wrong
+
+
+def poison(answer: Any) -> None:
+    """The next route may be handed this memory, and must not find a right answer in it."""
+    for result in as_tuple(answer):
+        result.fill_(math.nan if result.is_floating_point() or result.is_complex() else -1)

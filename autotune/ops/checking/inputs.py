@@ -28,6 +28,5 @@ class Draw:
 
     def for_each_row(self) -> Tensor:
         """A number from 0 to 1."""
-        return torch.rand(
-            self._problem.batch, self._problem.n, device=self._device, generator=self._generator
-        )
+        shape = self._problem.batch, self._problem.n
+        return torch.rand(shape, dtype=torch.float32, device=self._device, generator=self._generator)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -12,6 +15,17 @@ norm = torch.linalg.matrix_norm
 
 def widened(matrices: Tensor) -> Tensor:
     return matrices.to(torch.promote_types(matrices.dtype, torch.float64))
+
+
+class WidenedProducts(torch.overrides.TorchFunctionMode):
+    """In this thread, `@` multiplies in double precision. Turning TF32 off would reach the other threads."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
+        if function in (Tensor.__matmul__, Tensor.matmul):
+            return function(*map(widened, arguments)).to(arguments[0].dtype)
+        return function(*arguments, **keywords or {})
 
 
 def _leading(matrices: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from autotune.ops.declaration import INFO, FusedKernels, Op, column_major, row_m
 KERNELS = Path(__file__).with_name("kernels")
 _family = Family(__name__)
 _SOURCES = KERNELS / "thread_cholesky.cu", KERNELS / "fused_cholesky.cu"
-_LONG_LOOP = Span(65)  # in batch
+_LONG_LOOP = Span(stock.LONGEST_LOOP + 1)
 
 CHOLESKY = Op(
     "cholesky",

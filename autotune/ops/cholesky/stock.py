@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from autotune.core.axes import UPPER
+from autotune.core.axes import NRHS, UPPER
 from autotune.core.names import FUSED, REAL_DTYPES
 from autotune.core.problem import Problem
 from autotune.ops.releases import StockBehaviour, TorchBuild
 from autotune.ops.route_spec import RouteSpec
 
 CUSOLVER_BATCHED = "cusolver_batched"
+LONGEST_LOOP = 64  # in batch. No route is as slow as a longer loop over cuSOLVER
 _ON_NAN = "treats NaN or infinity otherwise than stock"
 
 
@@ -34,6 +35,11 @@ class Solving(StockBehaviour):
     def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
         could = build.has_magma and problem.batch > 1
         return {could and release.solves_cholesky_in_magma for release in build.releases}
+
+    def is_hopeless(self, build: TorchBuild, problem: Problem) -> bool:
+        """A release that counts on MAGMA, but was built without it, solves one matrix at a time."""
+        loops = not build.has_magma and all(release.solves_cholesky_in_magma for release in build.releases)
+        return loops and problem.batch > LONGEST_LOOP and (problem.get(NRHS) or problem.n) != 1
 
     def difference(self, build: TorchBuild, spec: RouteSpec, problem: Problem) -> str | None:
         return _ON_NAN if spec.name == CUSOLVER_BATCHED and problem.dtype not in REAL_DTYPES else None

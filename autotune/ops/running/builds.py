@@ -36,6 +36,8 @@ _TILES = {
     },
 }
 _TIGHT = 16, 16
+# By dtype and size. With four groups most of this tile would spill, past an A100's shared memory.
+_WIDER_TEAMS = {("complex128", 96): (32, 8)}
 
 
 def _build(source: Path, dtype: str, *macros: str) -> Build:
@@ -66,5 +68,6 @@ def for_problem(route: str, op: str, dtype: str, n: int) -> Build:
         return _build(kernels.for_a_thread, dtype, f"OP={kernels.macro}", f"SIZE={n}")
     size = min(size for size in _TILES[route] if size >= n)
     largest = routes_of(op, CUDA)[route].limits_for(dtype).n.nearest(size)
+    team = _WIDER_TEAMS.get((dtype, size), _TILES[route][size])
     # Where the dtype ends a size early, there is no room for padding.
-    return tiled(op, dtype, largest, *(_TILES[route][size] if largest == size else _TIGHT))
+    return tiled(op, dtype, largest, *(team if largest == size else _TIGHT))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -13,10 +12,9 @@ from torch import Tensor
 from autotune.core.axes import Value
 from autotune.core.problem import Problem
 from autotune.errors import PastLimitError
-from autotune.gpu import tensors
+from autotune.gpu import nvrtc, tensors
 from autotune.gpu.build import Build
 from autotune.gpu.driver import setting_up
-from autotune.gpu.nvrtc import Module, cached_cubin
 from autotune.gpu.tensors import empty, readable
 from autotune.ops.route_spec import RouteSpec
 from autotune.ops.running import builds
@@ -27,7 +25,7 @@ class Kernel:
     """One build, loaded on the current device."""
 
     def __init__(self, build: Build) -> None:
-        self._module = Module(build)
+        self._module = nvrtc.Module(build)
         with setting_up(torch.cuda.current_device()):  # the driver loads each part when it is first named
             self._threads, self._matrices, self._shared = self._module.integers(builds.BLOCK_SHAPE)
             self._fits = self._module.allow_shared_memory(builds.KERNEL, self._shared)
@@ -94,11 +92,6 @@ def fused_route(spec: RouteSpec, prepare: Callable[..., Callable[[Tensor], Any]]
         return call_for(matrices.shape, matrices.dtype, matrices.get_device(), *options)(matrices)
 
     def compile_ahead(problems: Sequence[Problem]) -> None:
-        import joblib  # it counts the cores that a container may use
-
-        needed = {builds.for_problem(spec.name, spec.op, problem.dtype, problem.n) for problem in problems}
-        capability = torch.cuda.get_device_capability()
-        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            list(pool.map(lambda build: cached_cubin(build, capability), needed))
+        nvrtc.compile_ahead({builds.for_problem(spec.name, spec.op, p.dtype, p.n) for p in problems})
 
     return Route(call, specialised=specialised, compile_ahead=compile_ahead)

@@ -1,0 +1,117 @@
+"""The portable default: rules that may be tried on any card and any PyTorch (docs/method.md)."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from autotune.analysis.eligibility import Eligibility
+from autotune.analysis.timings import Shape, routes_in, shapes_of
+from autotune.core.axes import BATCH, Axis, N, Size, every_axis
+from autotune.core.boxes import Box
+from autotune.core.classes import rounded_up
+from autotune.core.measurements import Measurements
+from autotune.core.names import ANY, CUDA, DISPATCH, FAST, FUSED, STATES, STOCK
+from autotune.core.problem import Problem
+from autotune.core.spans import Span
+from autotune.core.table import NO_LIMIT, Entry, Range, Rule, Table, products_for
+from autotune.fit import cuts, dataset
+from autotune.fit.classifier import COMMON_COLUMNS, RuleClassifier
+from autotune.fit.workload import OVERHEAD_US
+from autotune.ops.registry import OPS, routes_of
+from autotune.ops.route_spec import RouteSpec
+
+CLEAR_WIN = 1.1  # over stock, after the cost of rerouting
+MAX_RULES, RULE_COST = 48, 3e-4
+MIN_WINS = 4  # recorded shapes in a rule. Fewer may be a matter of noise
+_NOTE = (
+    "The default for any card and any PyTorch. Where it has no rule it has no opinion. Its routes beat stock "
+    "clearly on every recorded shape in their rules, on the cards below."
+)
+
+
+def _stocks_time(shape: Shape) -> float | None:
+    """In the fast state, where stock is at its best."""
+    return shape.times.get(FAST, {}).get(STOCK)
+
+
+def _wins(shape: Shape, routes: Sequence[str]) -> dict[str, float]:
+    """The times of the routes that beat stock clearly, with the cost of rerouting."""
+    costs = {route: time + OVERHEAD_US for route, time in shape.among(FAST, routes).items()}
+    return {route: cost for route, cost in costs.items() if cost * CLEAR_WIN <= (_stocks_time(shape) or 0)}
+
+
+def _regrets(shape: Shape, specs: Sequence[RouteSpec]) -> list[float]:
+    """Stock's, and then each route's. Where a route did not win clearly it must not be chosen."""
+    stock, wins = _stocks_time(shape) or math.inf, _wins(shape, [spec.name for spec in specs])
+    best = min([stock, *wins.values()])
+
+    def time_of(spec: RouteSpec) -> float:
+        was_tried = spec.name in {*shape.times[FAST], *shape.unusable, *shape.ineligible}
+        # A card that has not recorded a route says nothing for it or against it.
+        is_open = not was_tried and spec.is_worth_timing(shape.problem)
+        return wins.get(spec.name, stock if is_open else math.inf)
+
+    return [round(math.log(time / best), 5) for time in (stock, *map(time_of, specs))]
+
+
+def _as_far_as_it_won(box: Box, spec: RouteSpec, won: Sequence[Problem]) -> Box:
+    """A leaf reaches to infinity. A library is trusted only up to the classes in which it was seen to win.
+
+    Our kernels take the same time for each further matrix, and less for each smaller one.
+    """
+    for axis in () if spec.library == FUSED else (N, BATCH, *OPS[spec.op].sizes):
+        sizes = [rounded_up(axis.code(problem)) for problem in won]
+        box = box.with_span(axis, box.span(axis) & Span(min(sizes) // 2 + 1, max(sizes)))
+    return box & spec.limits_for(won[0].dtype)
+
+
+def _rules(shapes: Sequence[Shape], specs: Sequence[RouteSpec]) -> tuple[Rule, ...]:
+    problems = [shape.problem for shape in shapes]
+    op, dtype = problems[0].op_and_dtype
+    axes = every_axis(OPS[op].axes)
+    columns = (*COMMON_COLUMNS, *(axis for axis in axes if axis not in COMMON_COLUMNS))
+    limits = [Box(), *(spec.limits_for(dtype) for spec in specs)]
+    model = RuleClassifier(
+        routes=[STOCK, *(spec.name for spec in specs)],
+        limits=limits,
+        rule_cost=RULE_COST,
+        most_rules=MAX_RULES,
+        axes=axes,
+        cuts=cuts.at_round_values(columns, limits),
+        columns=columns,
+    ).fit(
+        dataset.in_both_states(np.array([problem.point(columns) for problem in problems])),
+        regret=np.repeat([_regrets(shape, specs) for shape in shapes], len(STATES), axis=0),
+    )
+    spec_of, rules = {spec.name: spec for spec in specs}, []
+    for box, route in model.rules(ANY):
+        won = [shape.problem for shape in shapes if shape.problem in box and _wins(shape, [route])]
+        if len(won) >= MIN_WINS:
+            rules.append(Rule(_as_far_as_it_won(box, spec_of[route], won), route))
+    return tuple(rules)
+
+
+def _entry(shapes: Sequence[Shape], eligibility: Eligibility) -> Entry:
+    op, dtype = shapes[0].problem.op_and_dtype
+    timed = routes_in(shapes)
+    specs = [spec for name, spec in routes_of(op, CUDA).items() if spec.is_portable and name in timed]
+    names = [spec.name for spec in specs]
+    rules = _rules(eligibility.marked(shapes, names), specs)
+    whole: dict[Axis, Span] = {axis: Span() for axis in OPS[op].axes if isinstance(axis, Size)}
+    box, own_axes = Box.of(whole), Range.of(shape.problem for shape in shapes).own_axes
+    everything = Range(box, dict.fromkeys(products_for(box).values(), NO_LIMIT), own_axes)
+    return Entry(op, dtype, (*names, STOCK), STOCK, everything, dict.fromkeys((*STATES, ANY), rules), STOCK)
+
+
+def portable_table(run: Measurements) -> Table:
+    """From every shape of these recordings. It is judged on other cards, and so holds none out."""
+    groups = defaultdict(list)
+    for shape in filter(_stocks_time, shapes_of(run.cells)):
+        groups[shape.problem.op_and_dtype].append(shape)
+    eligibility = Eligibility(run.machines)
+    entries = {pair: _entry(shapes, eligibility) for pair, shapes in groups.items()}
+    return Table(DISPATCH, entries, run.machines, (_NOTE,), for_any_card=True)

@@ -1,0 +1,114 @@
+"""For `autotune trace`: timing every call of `torch.linalg`, whether it can be rerouted or not.
+
+It stands in for PyTorch's operators and not for the Python functions, so it sees backward passes too.
+"""
+
+from __future__ import annotations
+
+import re
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor
+from torch.nn import Parameter
+
+from autotune.core.names import CPU
+from autotune.gpu.tensors import name_of
+from autotune.ops.registry import OPS
+from autotune.runtime import backends, dispatcher
+from autotune.runtime.calls import CallReader
+from autotune.runtime.tally import Line, Tally, add_call
+
+Overrides = Mapping[tuple[str, str], dispatcher.Override]  # by operator and dispatch key
+CHECK = "_linalg_check_errors"  # a part of other calls
+_MAX_INPUTS = 4  # that a line names
+_AROUND_A_NAME = re.compile(r"^_?linalg_|(_ex)?(\..*)?$")
+
+
+class _Thread(threading.local):
+    """One call gets one line: the outermost, unless an op that we tune does the work inside it."""
+
+    in_a_call = in_a_tuned_op = met_a_tuned_op = False
+
+
+class CallTimer:
+    """Make it while stock is in the dispatcher."""
+
+    def __init__(self, devices: Iterable[str], tally: Tally) -> None:
+        self._backends = {device: backends.named(device) for device in devices}
+        self._tally, self._thread = tally, _Thread()
+        self._tuned = {op.aten: op for op in OPS.values()}
+
+    def around(self, overrides: Overrides) -> dict[tuple[str, str], dispatcher.Override]:
+        """These overrides, which have the ops that we tune, and all the other operators."""
+        kernels = dict(overrides)
+        for name in set(dispatcher.linalg_operators()) - {CHECK, *self._tuned}:
+            if dispatcher.is_composite(name):
+                kernels[name, dispatcher.COMPOSITE] = dispatcher.stock_holding_gil(name, CPU.upper())
+            for key in (device.upper() for device in self._backends):
+                if not dispatcher.is_composite(name) and dispatcher.has_kernel(name, key):
+                    kernels[name, key] = dispatcher.stock_holding_gil(name, key)
+        return {
+            (name, key): kernel if name == CHECK else self._timing(name, kernel)
+            for (name, key), kernel in kernels.items()
+        }
+
+    def _timing(self, operator: str, kernel: dispatcher.Override) -> dispatcher.Override:
+        thread, op = self._thread, self._tuned.get(operator)
+        name, reader = (op.name, CallReader(op)) if op else (_AROUND_A_NAME.sub("", operator), None)
+        argument_names = [argument.name for argument in dispatcher.arguments_of(operator)]
+
+        def line_for(tensors: list[tuple[str, Tensor]], arguments: Any, keywords: Any) -> Line:
+            first = tensors[0][1]
+            inputs = tuple((own, tuple(tensor.shape)) for own, tensor in tensors[:_MAX_INPUTS])
+            line = Line(name, first.device.type, dtype=name_of(first.dtype), inputs=inputs)
+            if reader is None:
+                return replace(line, reason="it has out=") if name in OPS else line
+            problem = reader.problem_of(arguments, keywords)
+            return (
+                replace(line, reason=problem) if isinstance(problem, str) else replace(line, problem=problem)
+            )
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            tensors = _tensors_in(zip(argument_names, arguments, strict=False))
+            is_nested = thread.in_a_tuned_op or (thread.in_a_call and not op)
+            if is_nested or not tensors or not all(self._has_values(tensor) for _, tensor in tensors):
+                return kernel(*arguments, **keywords)
+            line, was_in_a_call = line_for(tensors, arguments, keywords), thread.in_a_call
+            thread.in_a_call, thread.in_a_tuned_op, thread.met_a_tuned_op = True, bool(op), bool(op)
+            started = self._now(tensors[0][1])
+            try:
+                return kernel(*arguments, **keywords)
+            finally:
+                thread.in_a_call, thread.in_a_tuned_op = was_in_a_call, False
+                if op or not thread.met_a_tuned_op:
+                    add_call(self._tally.count_of(line), self._now(tensors[0][1]) - started)
+
+        return call
+
+    def _has_values(self, tensor: Tensor) -> bool:
+        """A compiler's stand-ins have none, and their sizes may be symbols."""
+        return (
+            type(tensor) in (Tensor, Parameter)
+            and tensor.device.type in self._backends
+            and not tensor.is_nested
+        )
+
+    def _now(self, tensor: Tensor) -> float:
+        """Once the tensor's device has done its work. Under a graph capture there is none to wait for."""
+        backend, index = self._backends[tensor.device.type], tensor.get_device()
+        if not backend.is_capturing():
+            backend.run(index, backend.wait, (index,))
+        return time.perf_counter()
+
+
+def _tensors_in(arguments: Iterable[tuple[str, Any]]) -> list[tuple[str, Tensor]]:
+    return [
+        (name, each)
+        for name, value in arguments
+        for each in (value if isinstance(value, list | tuple) else [value])
+        if isinstance(each, Tensor)
+    ]

@@ -1,0 +1,77 @@
+"""The layers in which one device looks a problem up: its lessons, its tables, and the portable default."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from autotune.core.names import ANY, STATES, STOCK
+from autotune.core.problem import Problem
+from autotune.core.table import Entry, Table
+from autotune.ops.route_spec import RouteSpec
+from autotune.runtime.learning import Learner, Taught, likeliest_routes
+
+EVERY_STATE = (*STATES, ANY)
+Usable = Callable[[str], RouteSpec | None]  # from a route's name, if it may take the problem on this device
+
+
+@dataclass(frozen=True)
+class Opinion:
+    routes: Mapping[str, str]  # by state
+    why_stock: str  # for a summary, where that is the route
+    review_at: float = math.inf  # by `time.monotonic`: when learning, which had to wait, may be tried again
+    taught: Taught | None = None  # if that has just happened
+
+
+def _always(route: str, why_stock: str, **rest: Any) -> Opinion:
+    return Opinion(dict.fromkeys(EVERY_STATE, route), why_stock, **rest)
+
+
+class Layers:
+    def __init__(self, tables: Sequence[Table], learner: Learner | None, *, may_learn: bool) -> None:
+        """The tables come in order of rank. A learner needs a portable one among them."""
+        self._tables = [table for table in tables if not table.for_any_card]
+        self._portable = next((table for table in tables if table.for_any_card), None)
+        self._learner, self._may_learn = learner, may_learn
+
+    def opinion(self, problem: Problem, usable: Usable, stocks_call: Callable[..., Any] | None) -> Opinion:
+        """Nothing is learnt without `stocks_call`, which takes a route's arguments."""
+        pair = problem.op_and_dtype
+        portable = self._portable.entries.get(pair) if self._portable else None
+        if portable and (learnt := self._learnt(portable, problem, usable)):
+            return learnt
+        entries = [table.entries[pair] for table in self._tables if pair in table.entries]
+        if entry := next((entry for entry in entries if problem in entry.range), None):
+            return Opinion({s: entry.choose(problem, s) for s in EVERY_STATE}, "the table chooses stock")
+        if portable:
+            return self._on_first_use(portable, problem, usable, stocks_call)
+        return _always(STOCK, "outside the table's range" if entries else f"no rules for {problem.dtype}")
+
+    def _is_trusted(self, route: str, problem: Problem) -> bool:
+        return not (self._learner and self._learner.was_wrong(route, problem))
+
+    def _learnt(self, portable: Entry, problem: Problem, usable: Usable, **rest: Any) -> Opinion | None:
+        lesson = self._learner.recall(problem) if self._learner else None
+        route = lesson and lesson.choose(
+            problem, portable.choose(problem, ANY), lambda r: bool(usable(r)) and self._is_trusted(r, problem)
+        )
+        return _always(route, "no route beat stock on first use", **rest) if route else None
+
+    def _on_first_use(
+        self, portable: Entry, problem: Problem, usable: Usable, stocks_call: Callable[..., Any] | None
+    ) -> Opinion:
+        learner, review_at = self._learner, math.inf
+        if learner and self._may_learn and stocks_call and not learner.recall(problem):
+            routes = (r for r in likeliest_routes(portable, problem) if self._is_trusted(r, problem))
+            specs = [spec for spec in map(usable, routes) if spec and spec.is_worth_timing(problem)]
+            result = learner.learn(problem, specs, stocks_call) if specs else math.inf
+            if not isinstance(result, Taught):
+                review_at = result
+            elif learnt := self._learnt(portable, problem, usable, taught=result):
+                return learnt
+        route = portable.choose(problem, ANY)
+        if not self._is_trusted(route, problem):
+            return _always(STOCK, f"{route} has given a wrong answer here", review_at=review_at)
+        return _always(route, "no table has a route for it", review_at=review_at)

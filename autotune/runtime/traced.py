@@ -1,0 +1,59 @@
+"""What the timed calls of a trace come to: a row for each kind of call, and a workload."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from autotune.core.axes import NRHS, Axis, M
+from autotune.core.problem import Problem
+from autotune.core.workload import WorkloadItem
+from autotune.runtime.tally import Line
+
+_RIGHT_HAND_SIDES = ("B", "b")  # as PyTorch names that argument
+
+
+@dataclass(frozen=True)
+class Traced:
+    line: Line
+    calls: int
+    seconds: float
+
+    @property
+    def shapes(self) -> str:
+        return ", ".join("×".join(map(str, shape)) or "a scalar" for _, shape in self.line.inputs)
+
+    @property
+    def problem(self) -> Problem:
+        """For a call that poses none to a table, the sizes of its first tensor stand in."""
+        line = self.line
+        if line.problem:
+            return line.problem
+        first = line.inputs[0][1]
+        *batch, rows, columns = (1, 1, *first)
+        sizes: dict[Axis, int] = {M: rows}
+        for name, shape in line.inputs[1:]:
+            if name in _RIGHT_HAND_SIDES and shape:
+                sizes[NRHS] = 1 if len(shape) == 1 or shape == first[:-1] else shape[-1]
+        return Problem(line.op, line.dtype, columns, math.prod(batch), sizes)
+
+
+def longest_first(calls: Counter[Line], seconds: Mapping[Line, float]) -> list[Traced]:
+    found = (Traced(line, count, seconds[line]) for line, count in calls.items() if line.inputs)
+    return sorted(found, key=lambda each: -each.seconds)
+
+
+def workload(traced: Iterable[Traced]) -> list[WorkloadItem]:
+    """The commonest first. Calls whose batch dimensions differ only in how they are nested add up."""
+    alike: dict[WorkloadItem, list[Traced]] = defaultdict(list)
+    for each in traced:
+        alike[WorkloadItem(each.problem, device=each.line.device, stays_on_stock=each.line.reason)].append(
+            each
+        )
+    items = (
+        replace(item, calls=sum(each.calls for each in own), seconds=sum(each.seconds for each in own))
+        for item, own in alike.items()
+    )
+    return sorted(items, key=lambda item: (-item.calls, item.problem, item.device))

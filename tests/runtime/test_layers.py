@@ -1,0 +1,90 @@
+"""Which table has the say, where several fit."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+import autotune
+from autotune.core.problem import Problem
+from autotune.core.spans import Span
+from autotune.ops.registry import OPS
+from autotune.runtime import backends, selection, tally
+from autotune.runtime.choices import Chooser
+from autotune.storage import shipped
+from tests.runtime.tables import forcing, saved
+from tests.values import range_of
+
+H100 = dict(autotune.load_table("h100").machines[0].fingerprint)
+SMALL = range_of(Span(2, 16), Span(1, 100), 10**6, 10**8)
+
+
+def choices_on(card, **asked):
+    class Card(backends.Cpu):
+        name = "cuda"
+
+        def describe(self, index):
+            return card
+
+    chosen = replace(selection.select(asked.pop("table", None), cards=[card]), **asked)
+    chooser = Chooser(Card(), chosen, tally.Tally())
+
+    def choose(op, n, batch, dtype="float32"):
+        line = chooser.choose(OPS[op].problem(dtype, n, batch), 0).line
+        return line.route or line.reason
+
+    return choose
+
+
+@pytest.fixture
+def runs(tmp_path):
+    return tmp_path / "data/linalg-autotune/runs"
+
+
+def test_a_sweep_of_the_inverse_leaves_cholesky_rerouted(runs):
+    saved(forcing("inv", "cublas_getri", H100, covered=SMALL), runs / "own")
+    choose = choices_on(H100)
+    assert choose("inv", 12, 50) == "cublas_getri"
+    assert choose("inv", 12, 5000) == choose("cholesky", 12, 50) == "fused_warp"
+
+
+def test_choosing_stock_is_an_opinion(runs):
+    saved(forcing("inv", "stock", H100, covered=SMALL), runs / "own")
+    choose = choices_on(H100)
+    assert (choose("inv", 12, 50), choose("inv", 12, 101)) == ("the table chooses stock", "fused_warp")
+
+
+def test_a_named_table_stands_alone():
+    choose = choices_on(H100, table=forcing("inv", "cublas_getri", H100, covered=SMALL))
+    assert choose("inv", 12, 5000) == "outside the table's range"
+    assert choose("cholesky", 12, 50) == "no rules for float32"
+
+
+@pytest.mark.parametrize("card", [H100, H100 | {"torch": "2.16.0"}, {"gpu": "NVIDIA L4", "torch": "2.13.0"}])
+@pytest.mark.parametrize("op", ["inv", "cholesky", "cholesky_inverse"])
+def test_our_kernels_serve_n_1_and_any_batch_on_any_card(card, op):
+    choose = choices_on(card)
+    assert {choose(op, 1, 1), choose(op, 1, 10**6), choose(op, 3, 2**30, "complex64")} == {"fused_thread"}
+
+
+def test_only_the_ops_that_are_asked_for_are_rerouted(outcomes):
+    both = forcing("inv", "lapack_solve")
+    both = replace(both, entries={**both.entries, **forcing("cholesky", "lapack_loop").entries})
+    for ops in (["cholesky"], "Cholesky, lu_solve", "all", ()):
+        with autotune.enable(both, ops=ops):
+            torch.linalg.cholesky(torch.linalg.inv(torch.eye(3)))
+    assert outcomes() == {"lapack_loop": 3, "lapack_solve": 1}
+    for wrong in ("eigh", ["inv", 3], 3):
+        with pytest.raises(autotune.AutotuneError, match=r"no op .* Choose from inv"):
+            autotune.enable(both, ops=wrong)
+
+
+def test_the_portable_default_has_a_name_and_fits_any_card(tmp_path, monkeypatch):
+    (tmp_path / "portable").mkdir()
+    monkeypatch.chdir(tmp_path)
+    table = autotune.load_table("Portable")
+    assert table == autotune.load_table(shipped.tables()["portable"])
+    assert table.choose("inv", "float32", 3, 10**9) == "fused_thread"
+    assert table.choose("inv", "float32", 10**4, 1) == "stock"
+    assert choices_on({"gpu": "NVIDIA L4"}, table=table)("inv", 12, 50) == "fused_warp"
+    assert Problem("inv", "float32", 1, 2**40) in table.entries["inv", "float32"].range
