@@ -11,20 +11,17 @@ import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
-from pathlib import Path
 
 import joblib
 
-from autotune import ops
 from autotune.core.names import DTYPES, FUSED
 from autotune.gpu import nvrtc
 from autotune.gpu.build import Build
-from autotune.ops.registry import ROUTES
+from autotune.ops.registry import OPS, ROUTES
 from autotune.ops.running import builds
 
 CAPABILITIES = (75, 80, 86, 89, 90, 100, 120)
 SHARED_KIB = (64, 99, 163, 227)  # a T4, the consumer cards, an A100, an H100
-_JOB = re.compile(r"__device__ void (\w+)\(const Staging<T>& s\)")
 
 
 def one_launch_builds() -> dict[tuple[str, str, int], Build]:
@@ -39,10 +36,9 @@ def one_launch_builds() -> dict[tuple[str, str, int], Build]:
     return {served: build for build, served in largest.items()}
 
 
-def job_builds() -> list[Build]:
-    sources = sorted(Path(ops.__file__).parent.rglob("*.cu"))
-    jobs = [(source, job) for source in sources for job in _JOB.findall(source.read_text())]
-    return [builds.for_job(source, job, dtype) for (source, job), dtype in product(jobs, DTYPES)]
+def job_builds() -> set[Build]:
+    jobs = (job for op in OPS.values() for job in op.jobs)
+    return {builds.for_job(source, job, dtype) for (source, job), dtype in product(jobs, DTYPES)}
 
 
 def shared_kib(build: Build) -> float:

@@ -10,7 +10,7 @@ from autotune.core.axes import Size
 from autotune.core.names import STOCK
 from autotune.core.problem import Problem
 
-REROUTING_US, MARGIN = 8.0, 1.05  # a route must beat stock after the first is added, by the second
+REROUTING_US, MARGIN = 12.0, 1.05  # a route must beat stock after the first is added, by the second
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from autotune.ops import stock
 from autotune.ops.checking import accuracy, as_tuple, families, reference
 from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
+from autotune.ops.running import builds
 from autotune.plan.grid import Grid
 
 _INFO_SHAPES = ((8, 3), (32, 4), (130, 3))
@@ -123,9 +124,7 @@ def _fault(bench: Bench, spec: RouteSpec, avoided: int | None, notes: list[str])
     grid, is_plugged = Grid(bench.plan), not spec.is_own
     dtypes = [dtype for op, dtype in grid.ops_and_dtypes if op == spec.op]
     bench.problem = None
-    if compile_ahead := bench.load(spec.op, spec.name).compile_ahead:
-        every = (grid.at(spec.op, dtype, n, 1) for dtype, n in product(dtypes, grid.sizes(spec.op)))
-        compile_ahead(list(filter(spec.takes, every)))
+    bench.load(spec.op, spec.name)
     shapes = _PLUG_IN_SHAPES if is_plugged else _INFO_SHAPES
     problems = [grid.at(spec.op, dtype, *shape) for dtype, shape in product(dtypes, shapes)]
     within = [problem for problem in problems if problem.n in spec.limits.n]
@@ -144,6 +143,23 @@ def _fault(bench: Bench, spec: RouteSpec, avoided: int | None, notes: list[str])
     # Whether to take their own route or PyTorch's preference all the same is the user's choice.
     notes.append(f"{spec.label} is less accurate than stock, and may still be chosen: {inaccuracy}.")
     return None
+
+
+def _compile_ahead(bench: Bench, skip: Collection[str]) -> None:
+    """All at once, so that every core is used. A build that fails shows when its route is checked."""
+    grid = Grid(bench.plan)
+    needed = {
+        build
+        for spec, (op, dtype) in product(bench.plan.specs(without=skip), grid.ops_and_dtypes)
+        if op == spec.op
+        for build in builds.needed_by(spec, dtype, grid.sizes(op))
+    }
+    bench.problem = None
+    bench.announce(None)
+    with contextlib.suppress(Exception):
+        from autotune.gpu import nvrtc
+
+        nvrtc.compile_ahead(needed)
 
 
 def _unavailable(
@@ -224,6 +240,8 @@ def survey(bench: Bench, skip: Collection[str], avoided: Mapping[str, int] | Non
     on_gpu = bench.device.type == "cuda"
     machine = identify(bench)
     notes: list[str] = []
+    if on_gpu:
+        _compile_ahead(bench, skip)
     unavailable = _unavailable(bench, skip, avoided, notes)
     bench.announce(None)
     traces = []

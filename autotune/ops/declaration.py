@@ -109,6 +109,7 @@ class Op:
     magma_routine: str | None = None  # what the MAGMA preference must have to mean anything
     shape_on_magma: tuple[int, int] | None = None  # an n and a batch at which stock has run MAGMA
     fused: FusedKernels | None = None
+    jobs: tuple[tuple[Path, str], ...] = ()  # the CUDA functions that stage and repair, each after its source
 
     # For a default GPU sweep.
     largest_n: int = 2048

@@ -36,6 +36,7 @@ CHOLESKY = Op(
     stock=stock.Factoring(),
     repair=f"{__name__}.routes.nonfinite:repaired_cholesky",
     fused=FusedKernels("kCholesky", *_SOURCES),
+    jobs=tuple((KERNELS / "nonfinite.cu", job) for job in ("mend_lower", "mend_upper")),
 )
 
 CHOLESKY_SOLVE = Op(

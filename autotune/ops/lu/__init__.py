@@ -33,6 +33,8 @@ _family = Family(__name__)
 _PIVOTS = Operand((N,), "int32")
 # MAGMA's batched LU solve starts a thread for each right-hand side, and a block holds 1024.
 _MAGMA_INVERSE, _MAGMA_SOLVE = Box(Span(1, 1024)), Box(others={NRHS: Span(0, 1024)})
+_STAGING = KERNELS / "staging.cu"
+_REPAIRS = tuple((_STAGING, f"mend_lu_by_{team}") for team in ("thread", "warp", "block"))
 
 INV = Op(
     "inv",
@@ -68,6 +70,7 @@ INV = Op(
     magma_routine="getrf",
     shape_on_magma=(96, 32),
     fused=FusedKernels("kInv", KERNELS / "thread_inverse.cu", KERNELS / "fused_inverse.cu"),
+    jobs=(*_REPAIRS, *((_STAGING, job) for job in ("stage", "stage_for_matinv", "clamp_pivots"))),
     # So that the range takes in a matrix for each pixel. Each is about 512 MiB, like the largest inputs.
     longest_shapes={
         "float32": (3, 2**24),
@@ -104,6 +107,7 @@ LU_FACTOR = Op(
     ],
     stock=stock.FACTORING,
     repair=f"{__name__}.routes.nonfinite:repaired_lu_factor",
+    jobs=_REPAIRS,
     magma_routine="getrf",
     shape_on_magma=(96, 32),
     largest_n=8192,

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterable
 from pathlib import Path
 
-from autotune.core.names import CUDA
+from autotune.core.names import CUDA, FUSED, LIBRARIES
 from autotune.gpu.build import Build
 from autotune.ops.declaration import FusedKernels
 from autotune.ops.registry import OPS, routes_of
+from autotune.ops.route_spec import RouteSpec
 
 HEADERS = Path(__file__).with_name("headers")
 KERNEL, BLOCK_SHAPE = "autotune_fused", "autotune_block"
@@ -71,3 +73,11 @@ def for_problem(route: str, op: str, dtype: str, n: int) -> Build:
     team = _WIDER_TEAMS.get((dtype, size), _TILES[route][size])
     # Where the dtype ends a size early, there is no room for padding.
     return tiled(op, dtype, largest, *(team if largest == size else _TIGHT))
+
+
+def needed_by(spec: RouteSpec, dtype: str, sizes: Iterable[int]) -> set[Build]:
+    """All that a route on a GPU may compile for these values of n."""
+    if spec.library != FUSED:
+        return {for_job(source, job, dtype) for source, job in OPS[spec.op].jobs if spec.library in LIBRARIES}
+    taken = spec.limits_for(dtype).n
+    return {for_problem(spec.name, spec.op, dtype, n) for n in sizes if n in taken}

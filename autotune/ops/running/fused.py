@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from autotune.core.axes import Value
-from autotune.core.problem import Problem
 from autotune.errors import PastLimitError
 from autotune.gpu import nvrtc, tensors
 from autotune.gpu.build import Build
@@ -91,7 +90,4 @@ def fused_route(spec: RouteSpec, prepare: Callable[..., Callable[[Tensor], Any]]
     def call(matrices: Tensor, *options: Value) -> Any:
         return call_for(matrices.shape, matrices.dtype, matrices.get_device(), *options)(matrices)
 
-    def compile_ahead(problems: Sequence[Problem]) -> None:
-        nvrtc.compile_ahead({builds.for_problem(spec.name, spec.op, p.dtype, p.n) for p in problems})
-
-    return Route(call, specialised=specialised, compile_ahead=compile_ahead)
+    return Route(call, specialised=specialised)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from autotune.core.names import DTYPES, LIBRARIES
-from autotune.core.problem import Problem
 from autotune.errors import LeftToStockError
 from autotune.ops import stock
 from autotune.ops.registry import OPS
@@ -37,7 +36,6 @@ class Route:
     # For an op with one input. From a call's arguments, it gives a function of that input alone, which serves
     # the same shape, dtype, device and options in less time. That function calls no op of PyTorch's.
     specialised: Callable[..., Callable[[Tensor], Any]] | None = None
-    compile_ahead: Callable[[Sequence[Problem]], None] | None = None
 
 
 def load(spec: RouteSpec, magma_path: str | None = None) -> Route:
