@@ -14,7 +14,7 @@ from sklearn.base import clone
 from autotune.analysis.timings import CLEAR, Shape
 from autotune.core.axes import Axis, Size, in_order
 from autotune.core.names import DISPATCH, THRESHOLDS, UPSTREAM
-from autotune.fit import dataset, parallel
+from autotune.fit import dataset, parallel, prior
 from autotune.fit.classifier import STATE_CODES, TIE, RuleClassifier
 from autotune.fit.dataset import Dataset, Floats
 from autotune.fit.flips import Flip
@@ -168,15 +168,16 @@ def _space(task: FitTask, size: str) -> Mapping[str, list[float]]:
     return SURROGATE_SPACES[size if size == "small" else "more" if task.has_variants else "two"]
 
 
-def _estimating(task: FitTask, seed: int) -> Callable[[Dataset], Dataset]:
+def _estimating(task: FitTask, size: str, seed: int) -> Callable[[Dataset], Dataset]:
+    with_prior = prior.adding_rows(task) if size == "small" else lambda data: data
     if not task.uses_surrogate:
-        return lambda data: data
+        return with_prior
     surrogate, every = Surrogate(task, seed), {shape.problem.shape for shape in task.training}
-    return lambda data: surrogate.fill(data, every - {(n, batch) for n, batch in data.X[:, :2].tolist()})
+    return lambda data: surrogate.fill(with_prior(data), every - {(n, b) for n, b in data.X[:, :2].tolist()})
 
 
 def _fallback(
-    task: FitTask, shapes: Sequence[Shape], template: RuleClassifier, seed: int
+    task: FitTask, shapes: Sequence[Shape], template: RuleClassifier, size: str, seed: int
 ) -> RuleClassifier | None:
     routes = tuple(
         route for route in task.routes if route not in task.failure_regions or route == task.otherwise
@@ -184,7 +185,7 @@ def _fallback(
     if routes in (task.routes, (task.otherwise,), ()):
         return None
     sound = replace(task, routes=routes, other_dtypes=())
-    data = _estimating(sound, seed)(dataset.build(sound, shapes))
+    data = _estimating(sound, size, seed)(dataset.build(sound, shapes))
     limits = [task.limits[route] for route in routes]
     return _fit(clone(template).set_params(routes=routes, limits=limits), data, data.weight)
 
@@ -205,7 +206,7 @@ def tune(task: FitTask, shapes: Sequence[Shape], size: str, seed: int, jobs: int
         cuts=cuts_for(task) if task.has_variants else None,
         columns=task.columns,
     )
-    fill = _estimating(task, seed)
+    fill = _estimating(task, size, seed)
     trials, chosen = _search(template, data, fill, _space(task, size), seed, jobs)
     template.set_params(**chosen.settings if chosen else {})
     filled = fill(data)
@@ -222,5 +223,5 @@ def tune(task: FitTask, shapes: Sequence[Shape], size: str, seed: int, jobs: int
             for left_out in in_order(axis.declared for axis in task.axes[2:])
             for kept in [tuple(axis for axis in task.axes if axis.declared != left_out)]
         },
-        fallback=_fallback(task, shapes, template, seed),
+        fallback=_fallback(task, shapes, template, size, seed),
     )

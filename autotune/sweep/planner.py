@@ -88,13 +88,7 @@ class Planner:
             if self._also_slow:
                 self._named_histories()
         self._announce("coarse grid")
-        first, *finer = self._grid.levels()
-        self._time_each(first, 1.0)
-        self._time_each(self._within_plug_ins(first), self._coarse_end)
-        dense = [problem for problem in self._grid.dense() if self._also_slow.get(problem.op)]
-        rest = [*finer[0], *self._grid.longest(), *dense, *chain(*finer[1:])]
-        lacks_time = self._on_gpu and self._plan.search == "small"
-        self._time_each(self._least_sure_first(rest, first) if lacks_time else rest, self._coarse_end)
+        self._coarse_grid()
         self._refine()
         self._announce("shapes for scoring")
         self._pool.settle()
@@ -102,15 +96,27 @@ class Planner:
             self._pool.end_processes()
         self._time_each(self._scoring_shapes(), 1.0, use=SCORE)
 
-    def _least_sure_first(self, problems: Sequence[Problem], timed: Sequence[Problem]) -> Iterator[Problem]:
+    def _coarse_grid(self) -> None:
+        plan, (first, *finer) = self._plan, self._grid.levels()
+        # The portable default knows nothing of a plug-in, and shapes that were asked for are all due.
+        is_own_grid = not (self._plugged or plan.sizes or plan.batches or plan.nrhs)
+        lacks_time = self._on_gpu and plan.search == "small" and is_own_grid
+        if not lacks_time:
+            self._time_each(first, 1.0)
+        self._time_each(self._within_plug_ins(first), self._coarse_end)
+        dense = [problem for problem in self._grid.dense() if self._also_slow.get(problem.op)]
+        rest = [*finer[0], *self._grid.longest(), *dense, *chain(*finer[1:])]
+        self._time_each(self._least_sure_first(first, rest) if lacks_time else rest, self._coarse_end)
+
+    def _least_sure_first(self, *levels: Sequence[Problem]) -> Iterator[Problem]:
         portable = load_table(shipped.tables()[PORTABLE]).entries
-        return _alternate(
+        streams = (
             doubt.least_sure_first(
-                portable.get(pair),
-                *([p for p in each if p.op_and_dtype == pair] for each in (problems, timed)),
+                portable.get(pair), *([p for p in each if p.op_and_dtype == pair] for each in levels)
             )
             for pair in self._grid.ops_and_dtypes
         )
+        return _alternate(streams)
 
     def _runs_magma(self) -> bool:
         """No other library has been seen to feel the state."""
@@ -244,7 +250,9 @@ class Planner:
             and len(self._progress.shapes) < MAX_SHAPES[self._plan.device]
         ):
             fresh = _alternate((self._boundaries(), *(self._contested(*item) for item in draws.items())))
-            wave = [*self._repeats(), *fresh, *islice(at_random, WAVE_RANDOM)]
+            # With little time, a new shape tells more than a second timing of an old one.
+            both = (fresh, self._repeats()) if self._plan.is_short else (self._repeats(), fresh)
+            wave = [*chain(*both), *islice(at_random, WAVE_RANDOM)]
             if not wave:
                 return
             for problem in dict.fromkeys(wave):

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from statistics import mean
 
 import pytest
@@ -10,7 +11,7 @@ from autotune.core.axes import NRHS, UPPER
 from autotune.core.names import PREFERENCES, REAL_DTYPES
 from autotune.core.table import Range
 from autotune.errors import UsageError
-from autotune.fit.tables import fit
+from autotune.fit.tables import fit, table_alone
 from autotune.ops.registry import routes_of, timed_route
 from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
@@ -179,6 +180,20 @@ def test_a_short_sweep_spends_its_time_where_the_portable_default_is_least_sure(
     assert {job.history for job in runner.jobs} == {"pinned"}
     entry = load_table("portable").entries["inv", "float32"]
     first, *finer = Grid(Plan(dtypes=("float32",))).levels()
-    timed = [job.problem for job in runner.jobs if job.use == "fit" and job.problem not in first]
-    early, whole = (mean(doubt(entry, p) for p in each) for each in (timed[:30], [*finer[0], *finer[1]]))
+    timed = [job.problem for job in runner.jobs if job.use == "fit"]
+    assert Range.of(timed[:6]) == Range.of(first)
+    early, whole = (mean(doubt(entry, p) for p in each) for each in (timed[12:42], [*finer[0], *finer[1]]))
     assert early > whole + 0.15
+
+
+@pytest.mark.parametrize(("last_win", "expected"), [(240, "fused_block"), (100, "stock")])
+def test_a_short_sweeps_fit_follows_the_portable_default_where_its_timings_confirm_it(last_win, expected):
+    def times(n, batch, state):
+        return {"stock": 100} | ({"fused_block": 30 if n <= last_win else 200} if 17 <= n <= 240 else {})
+
+    run = made_up.imported(times, sizes=(32, 64, 128, 300))
+    measured = replace(run, machines=(replace(run.machines[0], origin="measured"),))
+    short, long = (
+        table_alone(replace(measured, search=s), FitOptions(), "dispatch") for s in ("small", "full")
+    )
+    assert [table.choose("inv", "float32", 230, 16) for table in (short, long)] == [expected, "stock"]
