@@ -18,6 +18,7 @@ from autotune.storage import files, table_file
 
 HERE = Path(__file__).parent
 EVERYTHING = FitOptions(ops=tuple(OPS), dtypes=DTYPES)
+ON_THE_H200 = FitOptions(ops=("inv", "lu_factor", "cholesky", "cholesky_inverse"))
 # It lacks the MAGMA preference on its largest shapes, which would mislead thresholds.json.
 MORE_LU_SOLVE = str(HERE.parent / "data/more/h100-lu-solve.jsonl.gz")
 # Batches of 2^24, which the H100's default sweeps did not reach.
@@ -27,11 +28,11 @@ MORE_CHOLESKY_INVERSE = str(HERE.parent / "data/more/h100-cholesky-inverse.jsonl
 H100 = ["h100", MORE_LU_SOLVE, MORE_LONG, MORE_CHOLESKY_INVERSE]
 # For each table, its sources and what `autotune fit` is given.
 SOURCES = {
-    f"{PORTABLE}/dispatch.json": (H100, EVERYTHING),
+    f"{PORTABLE}/dispatch.json": (["h200", *H100], EVERYTHING),
     "h100/dispatch.json": (H100, EVERYTHING),
     "h100/thresholds.json": (["h100"], EVERYTHING),
     "h100-patch/dispatch.json": (["h100-lu"], FitOptions(routes=(IN_PYTORCH,))),
-    **{f"h200/{kind}.json": (["h200"], FitOptions(ops=("inv", "lu_factor"))) for kind in TABLE_KINDS},
+    **{f"h200/{kind}.json": (["h200"], ON_THE_H200) for kind in TABLE_KINDS},
     **{f"h100-h200/{kind}.json": (["h100", "h200"], FitOptions()) for kind in TABLE_KINDS},
 }
 

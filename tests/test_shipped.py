@@ -74,7 +74,8 @@ def test_a_shipped_sweep_was_measured_on_the_card_it_is_named_for(name):
         ("h100", (), ("complex64",), ["h100-complex"]),
         ("h100", ("inv", "lu_solve"), (), ["h100", "h100-lu"]),
         ("h100-lu", (), (), ["h100-lu"]),
-        ("h200", ("cholesky",), (), ["h200"]),
+        ("h200", ("cholesky",), (), ["h200-cholesky"]),
+        ("h200", ("lu_solve",), (), ["h200"]),
     ],
 )
 def test_a_cards_name_stands_for_the_sweeps_that_have_the_ops(name, ops, dtypes, expected):

@@ -47,15 +47,14 @@ def _wins(shape: Shape, routes: Sequence[str]) -> dict[str, float]:
 def _regrets(shape: Shape, specs: Sequence[RouteSpec]) -> list[float]:
     """Stock's, and then each route's. Where a route did not win clearly it must not be chosen."""
     stock, wins = _stocks_time(shape) or math.inf, _wins(shape, [spec.name for spec in specs])
-    best = min([stock, *wins.values()])
-
-    def time_of(spec: RouteSpec) -> float:
-        was_tried = spec.name in {*shape.times[FAST], *shape.unusable, *shape.ineligible}
-        # A card that has not recorded a route says nothing for it or against it.
-        is_open = not was_tried and spec.is_worth_timing(shape.problem)
-        return wins.get(spec.name, stock if is_open else math.inf)
-
-    return [round(math.log(time / best), 5) for time in (stock, *map(time_of, specs))]
+    tried = {*shape.times[FAST], *shape.unusable, *shape.ineligible}
+    unrecorded = {
+        spec.name for spec in specs if spec.name not in tried and spec.is_worth_timing(shape.problem)
+    }
+    if unrecorded:  # such a card can speak against the routes that it has, but cannot rank them all
+        wins = dict.fromkeys((*wins, *unrecorded), stock)
+    times = [stock, *(wins.get(spec.name, math.inf) for spec in specs)]
+    return [round(math.log(time / min(times)), 5) for time in times]
 
 
 def _as_far_as_it_won(box: Box, spec: RouteSpec, won: Sequence[Problem]) -> Box:

@@ -6,44 +6,41 @@ that stand for that rule are added. They guide the fit only: every figure comes 
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from itertools import product
 
 import numpy as np
 
-from autotune.core.axes import Axis, Size, Value
+from autotune.core.axes import BATCH, N
 from autotune.core.boxes import Box
-from autotune.core.names import ANY, DISPATCH, FUSED, PORTABLE
+from autotune.core.names import ANY, DISPATCH, FUSED
 from autotune.core.problem import Problem, nearest_to
 from autotune.core.table import Range, Rule
 from autotune.fit import dataset
 from autotune.fit.dataset import Dataset
 from autotune.fit.tasks import FitTask
-from autotune.ops.registry import OPS, timed_route
-from autotune.storage import shipped
-from autotune.storage.table_file import load_table
+from autotune.ops.registry import timed_route
+from autotune.storage.table_file import portable_default
 
 CONFIRMS_UP_TO = 0.2  # the route's log regret on the nearest timed shape in its rule
 OTHERS_REGRET, WEIGHT = 0.4, 0.3  # of an added row, beside a timed one
 _STEPS = 4  # values on each size
 
 
-def _spread_over(box: Box, task: FitTask) -> Iterator[Problem]:
-    """With its corners."""
-    op, values = OPS[task.op], dict[Axis, list[Value]]()
-    for axis in (each for each in task.training[0].problem.values if isinstance(each, Size)):
-        span = box.span(axis)
-        values[axis] = sorted({round(size) for size in np.geomspace(span.low, span.high or span.low, _STEPS)})
-    for sizes, setting in product(product(*values.values()), op.settings):
-        yield task.training[0].problem.with_values({**dict(zip(values, sizes, strict=True)), **setting})
+def _spread_over(box: Box, problem: Problem) -> Iterator[Problem]:
+    """That problem at other shapes, the box's corners among them."""
+    sizes = (np.geomspace(span.low, span.high or span.low, _STEPS).round() for span in (box.n, box.batch))
+    for n, batch in product(*map(np.unique, sizes)):
+        yield problem.with_values({N: int(n), BATCH: int(batch)})
 
 
 def _rules_for(task: FitTask) -> list[Rule]:
     has_plug_in = not all(timed_route(task.op, route).is_own for route in task.routes)
     if task.kind != DISPATCH or task.imported or has_plug_in:
         return []
-    entry = load_table(shipped.tables()[PORTABLE]).entries.get((task.op, task.dtype))
+    entry = portable_default().entries.get((task.op, task.dtype))
     rules = entry.rules[ANY] if entry else ()
     return [r for r in rules if r.route in task.routes and timed_route(task.op, r.route).library == FUSED]
 
@@ -52,6 +49,7 @@ def adding_rows(task: FitTask) -> Callable[[Dataset], Dataset]:
     rules, covered = _rules_for(task), Range.of(shape.problem for shape in task.training)
     problem_at = {shape.problem.point(task.columns): shape.problem for shape in task.training}
 
+    @functools.cache
     def may_take(route: str, problem: Problem) -> bool:
         return problem in task.limits[route] and task.eligibility.allows(route, problem)
 
@@ -62,7 +60,7 @@ def adding_rows(task: FitTask) -> Callable[[Dataset], Dataset]:
         for rule in rules:
             column, box = task.routes.index(rule.route), rule.box & covered.box
             rows = [row for row, problem in enumerate(timed) if problem in box]
-            for problem in filter(box.__contains__, _spread_over(box, task)) if rows else ():
+            for problem in filter(box.__contains__, _spread_over(box, timed[0])) if rows else ():
                 row = rows[nearest_to(problem, [timed[row] for row in rows])[1]]
                 if data.regret[2 * row, column] <= CONFIRMS_UP_TO and may_take(rule.route, problem):
                     points.append(problem.point(task.columns))

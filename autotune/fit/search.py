@@ -169,11 +169,11 @@ def _space(task: FitTask, size: str) -> Mapping[str, list[float]]:
 
 
 def _estimating(task: FitTask, size: str, seed: int) -> Callable[[Dataset], Dataset]:
-    with_prior = prior.adding_rows(task) if size == "small" else lambda data: data
+    """The prior is for n and batch alone. Where there is a forest, its rows would only mislead that."""
     if not task.uses_surrogate:
-        return with_prior
+        return prior.adding_rows(task) if size == "small" else lambda data: data
     surrogate, every = Surrogate(task, seed), {shape.problem.shape for shape in task.training}
-    return lambda data: surrogate.fill(with_prior(data), every - {(n, b) for n, b in data.X[:, :2].tolist()})
+    return lambda data: surrogate.fill(data, every - {(n, batch) for n, batch in data.X[:, :2].tolist()})
 
 
 def _fallback(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 import os
@@ -14,7 +15,7 @@ from typing import Any
 
 from autotune.core.axes import COMMON_AXES
 from autotune.core.boxes import Box, bounded_axes
-from autotune.core.names import ANY, STATES, STOCK
+from autotune.core.names import ANY, PORTABLE, STATES, STOCK
 from autotune.core.table import Entry, Range, Rule, Table, products_for
 from autotune.ops import registry
 from autotune.storage import files, shipped
@@ -203,3 +204,9 @@ def load_table(path: str | os.PathLike[str]) -> Table:
             fit_options=dict(document["fit_options"]),
             for_any_card=files.flag(document.get("for_any_card", False), "for_any_card"),
         )
+
+
+@functools.cache
+def portable_default() -> Table:
+    """The shipped one, whatever files lie in the current folder."""
+    return load_table(shipped.tables()[PORTABLE])

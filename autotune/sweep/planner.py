@@ -11,7 +11,7 @@ from itertools import chain, islice, product, zip_longest
 from autotune.analysis import timings
 from autotune.analysis.effect import Sentinels
 from autotune.core.measurements import FIT, PINNED, SCORE, SENTINEL, handles_in
-from autotune.core.names import CPU, CUDA, MAGMA, PORTABLE, PREFERENCES, SLOW, STOCK
+from autotune.core.names import CPU, CUDA, MAGMA, PREFERENCES, SLOW, STOCK
 from autotune.core.problem import Problem
 from autotune.core.table import Range
 from autotune.core.workload import WorkloadItem
@@ -20,8 +20,7 @@ from autotune.ops.registry import OPS
 from autotune.plan.grid import Grid
 from autotune.plan.job import Job
 from autotune.plan.plan import DEFAULT_HISTORIES, cpu_seconds, fits_in_limit
-from autotune.storage import shipped
-from autotune.storage.table_file import load_table
+from autotune.storage.table_file import portable_default
 from autotune.sweep import doubt, refine
 from autotune.sweep.schedule import Schedule
 
@@ -31,6 +30,7 @@ MAX_TRIES = 5  # at one shape, disturbed ones included
 # Shares of the time left after the survey at which each stage must end.
 HISTORIES_END, COARSE_END, REFINE_END = 0.15, 0.68, 0.87
 WIDE_COARSE_END, WIDE_REFINE_END = 0.5, 0.77  # a wide plan has more to score, and gains more by refining
+SHORT_REFINE_END = 0.72  # or too few shapes would be left for scoring
 WORKLOAD_END, WORKLOAD_REPEATS_END = 0.8, 0.5  # the other stages then share what is left
 ONE_PROBLEM_SHARE, MIN_FOR_ONE_PROBLEM_S = 1 / 3, 10.0  # a workload's problem is given up after that
 # What one wave of refinement times.
@@ -67,6 +67,8 @@ class Planner:
         self._coarse_end, self._refine_end = (
             (WIDE_COARSE_END, WIDE_REFINE_END) if plan.is_wide else (COARSE_END, REFINE_END)
         )
+        if plan.is_short:
+            self._refine_end = SHORT_REFINE_END
 
     def run(self) -> None:
         with closing(self._pool):
@@ -109,7 +111,7 @@ class Planner:
         self._time_each(self._least_sure_first(first, rest) if lacks_time else rest, self._coarse_end)
 
     def _least_sure_first(self, *levels: Sequence[Problem]) -> Iterator[Problem]:
-        portable = load_table(shipped.tables()[PORTABLE]).entries
+        portable = portable_default().entries
         streams = (
             doubt.least_sure_first(
                 portable.get(pair), *([p for p in each if p.op_and_dtype == pair] for each in levels)
