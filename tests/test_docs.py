@@ -34,6 +34,7 @@ def test_python_examples_hold(code, monkeypatch):
 # For each command that the docs show, what its output must have.
 PRINTED_BY = {
     "autotune show": r"(?m)^inv float32\. Covers n 2–2048(.|\n)*^fast +\d+–\d+ +\d+–\d+ +magma",
+    "autotune show portable": r"(?m)^inv float32\. It has no opinion(.|\n)*^both +1–\d +any +fused_thread",
     "autotune score": r"(?m)^inv float32 +fast +\d{3} +1\.\d{3}×(.|\n)*The worst misses",
     "autotune report": r"^# Routes for inv on NVIDIA H100(.|\n)*## Held-out regret",
     "autotune compare": r"Changed: gpu was NVIDIA H200(.|\n)*thresholds +inv float32 +fast +\d+ +1\.\d{3}×",
@@ -48,7 +49,7 @@ def test_console_examples_print_what_the_docs_promise(line):
     program, *words = shlex.split(line)
     command = [sys.executable, *(["-m", "autotune"] if program == "autotune" else []), *words]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
-    assert re.search(PRINTED_BY[f"{program} {words[0]}"], done.stdout), done.stdout[:3000]
+    assert re.search(PRINTED_BY.get(line) or PRINTED_BY[f"{program} {words[0]}"], done.stdout), done.stdout[:3000]
 
 
 @pytest.mark.parametrize("content", blocks("csv|markdown|text", [ROOT / "docs/timing-files.md"]))

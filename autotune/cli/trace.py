@@ -86,11 +86,12 @@ def trace(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The workload, as CSV.")],
     module: values.Module = False,
     table: values.TableToUse = None,
+    force: values.Force = False,
 ) -> None:
     """Time a program's calls of torch.linalg, say what could be saved, and write them as a workload."""
     command = launch.command_for(program, module=module)
     _check_out(out)
-    chosen = selection.select(table)
+    chosen = selection.select(table, force)
     run = launch.count(command, launch.Orders(tracing=True, timing=True))
     calls = traced.longest_first(run.calls, run.seconds)
     items = traced.workload(calls)[: workload_file.MAX_ROWS]
