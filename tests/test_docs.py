@@ -49,7 +49,9 @@ def test_console_examples_print_what_the_docs_promise(line):
     program, *words = shlex.split(line)
     command = [sys.executable, *(["-m", "autotune"] if program == "autotune" else []), *words]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
-    assert re.search(PRINTED_BY.get(line) or PRINTED_BY[f"{program} {words[0]}"], done.stdout), done.stdout[:3000]
+    assert re.search(PRINTED_BY.get(line) or PRINTED_BY[f"{program} {words[0]}"], done.stdout), done.stdout[
+        :3000
+    ]
 
 
 @pytest.mark.parametrize("content", blocks("csv|markdown|text", [ROOT / "docs/timing-files.md"]))

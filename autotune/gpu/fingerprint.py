@@ -42,6 +42,17 @@ def of_libraries() -> dict[str, str]:
     return {name: _or_unknown(partial(version, name)) for name in ("cublas", "cusolver")}
 
 
+def of_driver() -> dict[str, str]:
+    """The newest CUDA that the driver runs. Its own version would take NVML, which is slow to start."""
+
+    def version() -> str:
+        from autotune.gpu import driver
+
+        return str(driver.version())
+
+    return {"driver_cuda": _or_unknown(version)}
+
+
 def of_gpu(magma_path: str | None) -> dict[str, str]:
     def driver() -> str:
         import pynvml

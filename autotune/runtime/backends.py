@@ -189,7 +189,7 @@ class Cuda:
         return torch.device(CUDA, index)
 
     def fingerprint(self, index: int) -> dict[str, str]:
-        return {**self.describe(index), "driver_cuda": str(_driver().version()), **fingerprint.of_host()}
+        return {**self.describe(index), **fingerprint.of_driver(), **fingerprint.of_host()}
 
     def is_capturing(self) -> bool:
         return torch.cuda.is_current_stream_capturing()

@@ -58,7 +58,8 @@ class CallTimer:
 
     def _timing(self, operator: str, kernel: dispatcher.Override) -> dispatcher.Override:
         thread, op = self._thread, self._tuned.get(operator)
-        name, reader = (op.name, CallReader(op)) if op else (_AROUND_A_NAME.sub("", operator), None)
+        reader, overloaded = op and CallReader(op), self._tuned.get(operator.partition(".")[0])
+        name = overloaded.name if overloaded else _AROUND_A_NAME.sub("", operator)
         argument_names = [argument.name for argument in dispatcher.arguments_of(operator)]
 
         def line_for(tensors: list[tuple[str, Tensor]], arguments: Any, keywords: Any) -> Line:

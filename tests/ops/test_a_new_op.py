@@ -144,7 +144,9 @@ def test_a_program_is_rerouted_and_gets_stocks_answer(run, tmp_path):
 def test_a_trace_of_it_is_a_workload(tmp_path):
     (tmp_path / "program.py").write_text(textwrap.dedent(PROGRAM))
     succeeding("trace", "--out", tmp_path / "calls.csv", tmp_path / "program.py")
-    rows = csv.DictReader((tmp_path / "calls.csv").read_text().splitlines())
+    every_row = list(csv.DictReader((tmp_path / "calls.csv").read_text().splitlines()))
+    assert {row["stays_on_stock"] for row in every_row if row["op"] == OP} == {"", "mode is r", "it has out="}
+    rows = [row for row in every_row if not row["stays_on_stock"]]
     assert sorted((int(r["n"]), int(r["batch"]), int(r["m"]), r["mode"]) for r in rows) == sorted(CALLS)
     read = printed_by(f"""
         import json, pathlib

@@ -1,5 +1,6 @@
 """Which table has the say, where several fit."""
 
+import sys
 from dataclasses import replace
 
 import pytest
@@ -88,3 +89,10 @@ def test_the_portable_default_has_a_name_and_fits_any_card(tmp_path, monkeypatch
     assert table.choose("inv", "float32", 10**4, 1) == "stock"
     assert choices_on({"gpu": "NVIDIA L4"}, table=table)("inv", 12, 50) == "fused_warp"
     assert Problem("inv", "float32", 1, 2**40) in table.entries["inv", "float32"].range
+
+
+def test_without_the_drivers_bindings_a_fingerprint_is_still_made(monkeypatch):
+    monkeypatch.setitem(sys.modules, "autotune.gpu.driver", None)
+    monkeypatch.delattr(autotune.gpu, "driver", raising=False)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "Made-up GPU")
+    assert backends.Cuda().fingerprint(0)["driver_cuda"] == "unknown"
