@@ -58,7 +58,8 @@ class CallTimer:
 
     def _timing(self, operator: str, kernel: dispatcher.Override) -> dispatcher.Override:
         thread, op = self._thread, self._tuned.get(operator)
-        reader, overloaded = op and CallReader(op), self._tuned.get(operator.partition(".")[0])
+        reader = CallReader(op) if op else None
+        overloaded = self._tuned.get(operator.partition(".")[0])
         name = overloaded.name if overloaded else _AROUND_A_NAME.sub("", operator)
         argument_names = [argument.name for argument in dispatcher.arguments_of(operator)]
 
