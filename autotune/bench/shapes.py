@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 
-from autotune.core.axes import NRHS, Axis, Value
+from autotune.core.axes import NRHS, Axis, M, Value
 from autotune.core.names import CPU, CUDA, DEFAULT_OP, REAL_DTYPES
 from autotune.core.problem import Problem
 from autotune.ops.registry import OPS
@@ -15,6 +15,9 @@ _BOUNDS = {CUDA: (2048, 2**17, 2**26, 2**35), CPU: (64, 256, 2**14, 2**18)}
 
 # For the other ops: the largest n, batch and other size, and the most elements in one tensor.
 _SMALL_BOUNDS = {CUDA: (128, 2**17, 4096, 2**24), CPU: (32, 256, 64, 2**14)}
+# For the orthogonal factorisations: the largest shorter side, stretch and batch, and the batch past a long side.
+_RECTANGULAR_BOUNDS = {CUDA: (128, 32, 4096, 256), CPU: (16, 4, 64, 16)}
+_LONG_SIDE = 33
 LARGE_SHARE = 8  # for so many of their small shapes, they get one of the inverse's large ones
 
 SINGLE, CHECKED, BACK_TO_BACK, WITH_BACKWARD = MODES = ("single", "checked", "back_to_back", "with_backward")
@@ -36,8 +39,33 @@ def drawn(count: int, seed: int, device: str) -> list[Problem]:
     return list(problems)
 
 
+def _rectangular(op: str, count: int, seed: int, device: str) -> list[Problem]:
+    """Half are square. A quarter of the others are wide, unless the op is a solve."""
+    largest_side, stretch, largest_batch, batch_if_long = _RECTANGULAR_BOUNDS[device]
+    *_, largest_size, elements = _SMALL_BOUNDS[device]
+    generator, declared = random.Random(f"bench {seed} {op}"), OPS[op]
+
+    problems: dict[Problem, None] = {}
+    while len(problems) < count:
+        m = n = log_uniform(generator, 2, largest_side)
+        if M in declared.sizes and generator.random() < 0.5:
+            m = round(2 * n * (stretch / 2) ** generator.random())
+        batch = log_uniform(generator, 1, batch_if_long if m >= _LONG_SIDE else largest_batch)
+        if NRHS not in declared.sizes and generator.random() < 0.25:
+            m, n = n, m
+        nrhs = generator.choice((1, n, log_uniform(generator, 1, largest_size)))
+        values: dict[Axis, Value] = {M: m, NRHS: nrhs}
+        values.update((declared.bench_setting or {}).items())
+        problem = declared.problem(REAL_DTYPES[len(problems) % 2], n, batch, values)
+        if problem.largest_input <= elements:
+            problems[problem] = None
+    return list(problems)
+
+
 def drawn_for(op: str, count: int, seed: int, device: str) -> list[Problem]:
     """For an op other than the default: `count` small shapes, and then a few with a larger n."""
+    if OPS[op].bench_setting is not None:
+        return _rectangular(op, count, seed, device)
     small_n, largest_batch, largest_size, small_elements = _SMALL_BOUNDS[device]
     large_n, _, large_elements, work = _BOUNDS[device]
     generator, declared = random.Random(f"bench {seed} {op}"), OPS[op]

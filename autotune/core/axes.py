@@ -135,11 +135,16 @@ class SameAsN(Axis):
 
 @dataclass(frozen=True, eq=False)
 class Option(Axis):
-    """An argument of the op that takes one of a few values. The first is PyTorch's default."""
+    """An argument of the op that takes one of a few values."""
 
     values: tuple[Value, ...]
     value_names: tuple[str, ...] = ()  # for a report, where the values do not speak for themselves
     noun: str = ""  # what those names describe
+    default_at: int = 0  # among the values, for PyTorch's default
+
+    @property
+    def default(self) -> Value:
+        return self.values[self.default_at]
 
     @property
     def order(self) -> tuple[int, str]:
@@ -155,7 +160,7 @@ class Option(Axis):
 
     def code(self, problem: Problem) -> int:
         value = problem.get(self)
-        return 0 if value is None else self.values.index(value)
+        return self.default_at if value is None else self.values.index(value)
 
     def values_in(self, span: Span) -> list[Value]:
         return [value for code, value in enumerate(self.values) if code in span]

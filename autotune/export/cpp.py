@@ -53,11 +53,11 @@ def _untimed_arguments(op: str) -> tuple[UntimedArgument, ...]:
 def _type_of(axis: Axis) -> str:
     if is_flag(axis):
         return "bool"
-    return "std::string_view" if isinstance(axis, Option) and isinstance(axis.values[0], str) else "int64_t"
+    return "std::string_view" if isinstance(axis, Option) and isinstance(axis.default, str) else "int64_t"
 
 
 def _default_of(axis: Axis) -> str:
-    return json.dumps(axis.values[0]) if isinstance(axis, Option) else "0"
+    return json.dumps(axis.default) if isinstance(axis, Option) else "0"
 
 
 def _parameters_of(op: str, entries: Sequence[Entry]) -> dict[str, str]:

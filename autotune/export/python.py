@@ -14,7 +14,7 @@ _SYNTAX = Syntax(both=" and ", either=" or ", negation="not ", divided_by=" // "
 
 
 def _default(axis: Axis) -> str:
-    return repr(axis.values[0]) if isinstance(axis, Option) else "None"
+    return repr(axis.default) if isinstance(axis, Option) else "None"
 
 
 def _argument(axis: Axis) -> str:

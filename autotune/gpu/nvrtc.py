@@ -54,10 +54,17 @@ def current_architecture() -> Architecture:
     return Architecture.for_card(10 * major + minor, known_capabilities())
 
 
+def _of_current_device(attribute: Any) -> int:
+    return int(checked(driver.cuDeviceGetAttribute(attribute, checked(driver.cuCtxGetDevice()))))
+
+
 def shared_memory_limit() -> int:
     """In bytes, for one block on the current device."""
-    most = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
-    return int(checked(driver.cuDeviceGetAttribute(most, checked(driver.cuCtxGetDevice()))))
+    return _of_current_device(driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+
+
+def multiprocessors() -> int:
+    return _of_current_device(driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
 
 
 def compile_image(build: Build, architecture: Architecture) -> bytes:

@@ -15,8 +15,8 @@ def readable(matrices: Tensor) -> tuple[Tensor, tuple[int, ...]]:
         return readable(matrices.resolve_conj().resolve_neg())
     if len(strides) <= 3:
         return matrices, strides if len(strides) == 3 else (0, *strides)
-    n = matrices.size(-1)
-    return (matrices, (n * n, n, 1)) if matrices.is_contiguous() else readable(matrices.reshape(-1, n, n))
+    m, n = matrices.shape[-2:]
+    return (matrices, (m * n, n, 1)) if matrices.is_contiguous() else readable(matrices.reshape(-1, m, n))
 
 
 def _empty_by_dispatcher(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype) -> Tensor:
@@ -27,16 +27,16 @@ def _empty_by_dispatcher(shape: tuple[int, ...], strides: tuple[int, ...], dtype
 empty = getattr(getattr(torch._C._dynamo, "guards", None), "_empty_strided_cuda", _empty_by_dispatcher)
 
 
-def _dense(sizes: torch.Size) -> tuple[int, ...]:
+def dense(sizes: torch.Size) -> tuple[int, ...]:
     return tuple(sizes[axis + 1 :].numel() for axis in range(len(sizes)))
 
 
 def column_major(shape: torch.Size, dtype: torch.dtype) -> Allocation:
-    return tuple(shape), (*_dense(shape)[:-2], 1, shape[-2]), dtype
+    return tuple(shape), (*dense(shape)[:-2], 1, shape[-2]), dtype
 
 
 def info_for(shape: torch.Size) -> Allocation:
-    return tuple(shape[:-2]), _dense(shape[:-2]), torch.int32
+    return tuple(shape[:-2]), dense(shape[:-2]), torch.int32
 
 
 def name_of(dtype: torch.dtype) -> str:

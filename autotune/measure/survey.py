@@ -80,12 +80,12 @@ def _accuracy_problems(spec: RouteSpec, problems: Sequence[Problem]) -> list[Pro
 
 
 def _inaccuracy(bench: Bench, spec: RouteSpec, problems: Sequence[Problem]) -> str | None:
-    """How this route falls short of stock on ill-conditioned matrices, or None."""
+    """How this route falls short of stock on hard matrices, or None."""
 
     def call_of(name: str) -> Callable[..., Any]:
         return lambda *arguments: bench.select(spec.op, arguments, name)()
 
-    for problem, family in product(_accuracy_problems(spec, problems), families.NAMES):
+    for problem, family in product(_accuracy_problems(spec, problems), OPS[spec.op].families):
         bench.problem = problem
         bench.announce(None)
         trial = accuracy.Trial(problem, family, bench.device, call_of(STOCK), reference(spec.op).stock)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from autotune.core.axes import M
 from autotune.core.boxes import Box
-from autotune.core.names import CPU, CUSOLVER, FUSED, MAGMA, STOCK
+from autotune.core.names import CPU, CUSOLVER, DTYPES, FUSED, MAGMA, STOCK
 from autotune.core.spans import Span
 from autotune.ops.route_spec import RouteSpec
 
@@ -15,8 +17,43 @@ _RUNNING = "autotune.ops.running"
 CUSOLVER_LOOP, MAGMA_BATCHED = "cusolver_loop", "magma_batched"
 WORTH_STREAMS = Box(Span(64), Span(2, 64))  # where a loop gains by spreading over several streams
 
+FUSED_THREAD, FUSED_BLOCK, FUSED_WIDE = (f"{FUSED}_{team}" for team in ("thread", "block", "wide"))
+LARGEST_FOR_A_THREAD = {"float32": 6, "float64": 6, "complex64": 6, "complex128": 4}  # rows and columns
+_LONGEST_COLUMN = {"float32": 32768, "float64": 16384, "complex64": 16384, "complex128": 8192}  # of a block
+
+GPU_STOCK = RouteSpec(
+    STOCK, f"{_RUNNING}.pytorch:stock", in_pytorch=True
+)  # for an op that MAGMA has no part in
 CPU_STOCK = RouteSpec(STOCK, f"{_RUNNING}.pytorch:stock", device=CPU, in_pytorch=True)
 CPU_LOOP = RouteSpec("lapack_loop", f"{_RUNNING}.cpu:loop", Box(batch=Span(1, 8)), device=CPU)
+
+
+def sides(rows: Span, columns: Span, batch: Span | None = None) -> Box:
+    return Box(columns, batch or Span(), {M: rows})
+
+
+def orthogonal_route(name: str, limits: Mapping[str, Box]) -> RouteSpec:
+    """A route to an op's `OrthogonalKernels`, with its limits by dtype."""
+    spans = {axis: [box.span(axis) for box in limits.values()] for axis in limits[DTYPES[0]].bounds}
+    widest = Box.of(
+        {a: Span(min(s.low for s in own), max(s.high or 0 for s in own)) for a, own in spans.items()}
+    )
+    return RouteSpec(
+        name, f"{_RUNNING}.orthogonal:load", widest, library=FUSED, limits_by_dtype=(*limits.items(),)
+    )
+
+
+def rectangular_routes(largest_shorter_side: Mapping[str, int]) -> list[RouteSpec]:
+    """The last two run one kernel. A route's limits are one box, and cannot speak of the shorter side."""
+    small = {dtype: Span(1, largest) for dtype, largest in LARGEST_FOR_A_THREAD.items()}
+    ends = [(dtype, largest_shorter_side[dtype], _LONGEST_COLUMN[dtype]) for dtype in DTYPES]
+    return [
+        orthogonal_route(FUSED_THREAD, {dtype: sides(span, span) for dtype, span in small.items()}),
+        orthogonal_route(FUSED_BLOCK, {d: sides(Span(1, long), Span(1, short)) for d, short, long in ends}),
+        orthogonal_route(
+            FUSED_WIDE, {d: sides(Span(1, short), Span(short + 1, long)) for d, short, long in ends}
+        ),
+    ]
 
 
 def preferences(

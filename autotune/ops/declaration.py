@@ -7,13 +7,32 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from typing import Any
 
-from autotune.core.axes import Axis, N, Option, Size, Value, in_order
+from autotune.core.axes import Axis, M, N, Option, Size, Value, in_order
 from autotune.core.problem import Problem
 from autotune.ops.releases import StockBehaviour
 from autotune.ops.route_spec import RouteSpec
 
 Dimension = Size | Callable[[Problem], int]  # only an output's may be a function
+REAL = "real"  # as a dtype: that of the problem's real parts
+_REAL_PARTS = {"complex64": "float32", "complex128": "float64"}
+# The families of hard matrices on which routes are judged (`checking/families.py`).
+ILL_CONDITIONED = ("kernel", "Hilbert", "graded")
+OF_FULL_RANK = (*ILL_CONDITIONED, "identity", "clustered", "tiny", "huge")
+OF_ANY_RANK = (*OF_FULL_RANK, "zero", "rank-deficient")
+
+
+def _size(dimension: Dimension, problem: Problem) -> int:
+    return dimension.code(problem) if isinstance(dimension, Size) else dimension(problem)
+
+
+def shorter_side(problem: Problem) -> int:
+    return min(M.code(problem) or problem.n, problem.n)
+
+
+def longer_side(problem: Problem) -> int:
+    return max(M.code(problem), problem.n)
 
 
 @dataclass(frozen=True)
@@ -23,23 +42,39 @@ class Operand:
     dimensions: tuple[Dimension, ...]
     dtype: str | None = None  # by default the problem's
     column_major: bool = False  # as PyTorch returns it, or as a plug-in is given it
+    may_be_vector: bool = (
+        False  # an input of one column may lack that dimension, and so does the first output
+    )
+    # The rest is for outputs.
+    is_wanted: Callable[[Problem], bool] = lambda problem: True  # or else it has the shape (0,)
+    cut_from: Dimension | None = None  # its columns are the tops of columns of this length
+    is_adjoint_on_gpu: bool = False  # there it is the `mH` of a column-major matrix
 
     @property
     def is_matrix(self) -> bool:
         return len(self.dimensions) == 2
 
     def shape_for(self, problem: Problem) -> tuple[int, ...]:
-        return tuple(
-            each.code(problem) if isinstance(each, Size) else each(problem) for each in self.dimensions
+        return tuple(_size(each, problem) for each in self.dimensions)
+
+    def dtype_for(self, problem: Problem) -> str:
+        return (
+            _REAL_PARTS.get(problem.dtype, problem.dtype)
+            if self.dtype == REAL
+            else self.dtype or problem.dtype
         )
+
+    def column_pitch(self, problem: Problem) -> int:
+        """From one column to the next, if it is column-major."""
+        return _size(self.cut_from or self.dimensions[0], problem)
 
 
 def row_major(rows: Dimension, columns: Dimension) -> Operand:
     return Operand((rows, columns))
 
 
-def column_major(rows: Dimension, columns: Dimension) -> Operand:
-    return Operand((rows, columns), column_major=True)
+def column_major(rows: Dimension, columns: Dimension, **facts: Any) -> Operand:
+    return Operand((rows, columns), column_major=True, **facts)
 
 
 INFO = Operand((), "int32")  # for each matrix 0, or where its factorisation failed
@@ -52,6 +87,24 @@ class FusedKernels:
     macro: str  # the value of OP in them
     for_a_thread: Path
     for_a_team: Path
+
+
+@dataclass(frozen=True)
+class OrthogonalKernels:
+    """The one-launch kernels of an op that works by reflections or rotations (docs/kernels.md)."""
+
+    for_a_thread: Path
+    for_a_block: Path
+    launch: str  # "module:function"; the function says how to launch them (`running/launches.py`)
+    holds_columns: bool = True  # in registers, so that the block's kernel has a build for each length
+
+
+@dataclass(frozen=True)
+class Function:
+    """A function of `torch.linalg` that does its work in an op, and has another name."""
+
+    name: str
+    setting: Mapping[Option, Value]  # with which it calls the op
 
 
 @dataclass(frozen=True)
@@ -100,7 +153,16 @@ class Op:
     routes: Sequence[RouteSpec]
     # Named as the operator's arguments. A call stays on stock unless all others are at their defaults.
     options: tuple[Option, ...] = ()
-    is_positive_definite: bool = False  # what its matrices must be
+    # Where that is not the rule: from a device, an argument's name and its value, whether routes serve it.
+    serves_argument: Callable[[str, str, Any], bool] | None = None
+    functions: tuple[Function, ...] = ()
+    is_hermitian: bool = False  # what its matrices must be
+    families: tuple[str, ...] = ILL_CONDITIONED
+    # Where this flag is true, the op returns vectors that are unique only up to sign or phase.
+    returns_vectors: Option | None = None
+    signs_cancel_in: tuple[str, ...] = ()  # the operators that ask it for vectors, and hand none on
+    # Rounding can flip a sign, and activation checkpointing needs the same answer twice.
+    keeps_one_route: bool = False
 
     # What stock does, and what it takes for another route to do the same.
     stock: StockBehaviour = field(default_factory=StockBehaviour)
@@ -108,12 +170,18 @@ class Op:
     hidden_wait: HiddenWait | None = None
     magma_routine: str | None = None  # what the MAGMA preference must have to mean anything
     shape_on_magma: tuple[int, int] | None = None  # an n and a batch at which stock has run MAGMA
-    fused: FusedKernels | None = None
+    fused: FusedKernels | OrthogonalKernels | None = None
     jobs: tuple[tuple[Path, str], ...] = ()  # the CUDA functions that stage and repair, each after its source
 
     # For a default GPU sweep.
     largest_n: int = 2048
     longest_shapes: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # n and batch, by dtype
+
+    # For a bench.
+    bench_setting: Mapping[Option, Value] | None = (
+        None  # with one, it gets tall and wide shapes, and no other
+    )
+    peers: str | None = None  # the module with the op in other array libraries
 
     # For the report and for a patch to PyTorch.
     known_rules: tuple[KnownRule, ...] = ()
@@ -141,10 +209,11 @@ class Op:
     @cached_property
     def settings(self) -> list[dict[Option, Value]]:
         """Every combination of its options' values, the defaults first."""
-        return [
-            dict(zip(self.options, values, strict=True))
-            for values in product(*(o.values for o in self.options))
-        ]
+        each = (dict.fromkeys((option.default, *option.values)) for option in self.options)
+        return [dict(zip(self.options, values, strict=True)) for values in product(*each)]
+
+    def shows_signs(self, problem: Problem) -> bool:
+        return bool(self.returns_vectors and self.returns_vectors.code(problem))
 
     @cached_property
     def info_at(self) -> int | None:
@@ -155,7 +224,7 @@ class Op:
         """Sizes are n and options have their defaults, unless `values` has them. It may have further axes."""
         defaults: dict[Axis, Value] = {
             **dict.fromkeys(self.sizes, n),
-            **{option: option.values[0] for option in self.options},
+            **{option: option.default for option in self.options},
         }
         given = values or {}
         return Problem(self.name, dtype, n, batch, {a: given.get(a, value) for a, value in defaults.items()})

@@ -9,10 +9,10 @@ from functools import cache
 
 from autotune.core.axes import COMMON_AXES, Axis, in_order
 from autotune.core.names import CPU, CUDA, IN_PYTORCH, PLUGGED
-from autotune.ops.declaration import Op
+from autotune.ops.declaration import Function, Op
 from autotune.ops.route_spec import RouteSpec
 
-_FAMILIES = ("autotune.ops.lu", "autotune.ops.cholesky")
+_FAMILIES = tuple(f"autotune.ops.{family}" for family in ("lu", "cholesky", "qr", "svd", "eigh"))
 # Further modules with an OPS, to try an op outside the package. Only the environment reaches every worker.
 MORE_FAMILIES = "AUTOTUNE_MORE_OPS"
 
@@ -20,6 +20,9 @@ OPS: dict[str, Op] = {
     op.name: op
     for family in (*_FAMILIES, *os.environ.get(MORE_FAMILIES, "").split())
     for op in importlib.import_module(family).OPS
+}
+FUNCTIONS: dict[str, tuple[Op, Function]] = {
+    function.name: (op, function) for op in OPS.values() for function in op.functions
 }
 ROUTES = tuple(
     spec for device in (CUDA, CPU) for op in OPS.values() for spec in op.routes if spec.device == device

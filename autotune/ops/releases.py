@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autotune.core.problem import Problem
 from autotune.ops.route_spec import RouteSpec
@@ -18,12 +19,14 @@ class Release:
     factors_in_magma: bool = False
     has_lu_thresholds: bool = False  # those of pytorch/pytorch#185344
     has_own_lu: bool = False
+    loops_over_eigenproblems: bool = False  # above n 32. From 2.12 it calls XsyevBatched there too
 
 
+_OF_2_11 = Release(solves_cholesky_in_magma=True, factors_in_magma=True, loops_over_eigenproblems=True)
 _RELEASES = {
-    (2, 9): Release(inverts_by_transpose=True, solves_cholesky_in_magma=True, factors_in_magma=True),
-    (2, 10): Release(inverts_by_transpose=True, solves_cholesky_in_magma=True, factors_in_magma=True),
-    (2, 11): Release(solves_cholesky_in_magma=True, factors_in_magma=True),
+    (2, 9): replace(_OF_2_11, inverts_by_transpose=True),
+    (2, 10): replace(_OF_2_11, inverts_by_transpose=True),
+    (2, 11): _OF_2_11,
     (2, 12): Release(factors_in_magma=True),
     (2, 13): Release(factors_in_magma=True, has_lu_thresholds=True),
     (2, 14): Release(factors_in_magma=True, has_lu_thresholds=True),
@@ -75,8 +78,20 @@ class StockBehaviour:
         return False
 
     def is_hopeless(self, build: TorchBuild, problem: Problem) -> bool:
-        """Whether it fails on size alone, or is so slow that a program must not wait to time it."""
+        """Whether it is so slow that a program must not wait to time it."""
         return False
+
+    def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
+        """Whether it raises or is wrong on these sizes, whatever the values and the free memory."""
+        return False
+
+    def is_greedy_for_memory(self, build: TorchBuild, problem: Problem) -> bool:
+        """Whether its workspace is far larger than its results, so that it may run out where we do not."""
+        return False
+
+    def longest_batch_to_time(self, problem: Problem) -> float:
+        """For a sweep's own shapes of these sizes, if stock loops over the batch. It may be 0."""
+        return math.inf
 
     def loops_under_magma(self, build: TorchBuild, problem: Problem) -> bool:
         """Whether, with MAGMA preferred, it takes one matrix at a time for minutes."""

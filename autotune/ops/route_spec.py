@@ -29,6 +29,7 @@ class RouteSpec:
     limits_by_dtype: tuple[tuple[str, Box], ...] = ()  # in addition to `limits`
     withdrawn: Box | None = None  # past its limits, where older runs have timings that no longer count
     survives_capture: bool = True
+    takes_batch_in_chunks: bool = False  # so that what it wins at one batch, it wins at any longer one
     calls_stock: bool = False  # for a part of its work, in another op of `torch.linalg`
     source: str = ""  # the file or module of a plug-in
 

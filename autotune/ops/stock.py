@@ -24,7 +24,15 @@ class Stock:
         return any(OPS[problem.op].stock.waits(self.build, problem))
 
     def is_hopeless(self, problem: Problem) -> bool:
-        return OPS[problem.op].stock.is_hopeless(self.build, problem)
+        """Whether a program must not time it."""
+        is_too_slow = OPS[problem.op].stock.is_hopeless(self.build, problem)
+        return is_too_slow or self.fails_on_size(problem) or self.is_greedy_for_memory(problem)
+
+    def fails_on_size(self, problem: Problem) -> bool:
+        return OPS[problem.op].stock.fails_on_size(self.build, problem)
+
+    def is_greedy_for_memory(self, problem: Problem) -> bool:
+        return OPS[problem.op].stock.is_greedy_for_memory(self.build, problem)
 
     def loops_under_magma(self, problem: Problem) -> bool:
         return OPS[problem.op].stock.loops_under_magma(self.build, problem)

@@ -11,6 +11,7 @@ from itertools import product
 from autotune.core.axes import SAME_AS_N, Axis, Option, Size, Value
 from autotune.core.names import CPU, REAL_DTYPES
 from autotune.core.problem import Problem
+from autotune.ops.declaration import shorter_side
 from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
 from autotune.plan.plan import Plan, fits_in_limit
@@ -77,8 +78,16 @@ class _OpGrid:
         return self._op.problem(self._dtype, n, batch, values)
 
     def _largest_batch(self, problem: Problem) -> int:
-        bounds, elements = self._bounds, problem.largest_input // problem.batch
-        return max(1, min(bounds.batch, bounds.elements // elements, bounds.work // (problem.n * elements)))
+        bounds = self._bounds
+        outputs = (each.shape_for(problem) for each in self._op.outputs.values() if each.is_wanted(problem))
+        elements = max(problem.largest_input // problem.batch, *map(math.prod, outputs))
+        work = shorter_side(problem) * elements
+        fitting = max(1, min(bounds.batch, bounds.elements // elements, bounds.work // work))
+        return (
+            fitting
+            if self._plan.device == CPU
+            else int(min(fitting, self._op.stock.longest_batch_to_time(problem)))
+        )
 
     def holds(self, problem: Problem) -> bool:
         plan, (n, batch), sizes = self._plan, problem.shape, problem.other_sizes

@@ -113,7 +113,7 @@ def _value_on(axis: Axis, row: _Row, n: int, numerals: Numerals, notes: list[str
         by_name = {str(value).lower(): value for value in axis.values}
         if stated not in (*by_name, *NOT_TIMED):
             raise ValueError(f"{axis.name} is '{stated:.40}', and must be one of {', '.join(by_name)}")
-        return by_name.get(stated, axis.values[0])
+        return by_name.get(stated, axis.default)
     if axis == NRHS and not (stated := stated or next(iter(_NRHS_IN_A_NOTE.findall(row["notes"])), "")):
         notes.append("A solve that gives no nrhs is taken to have one right-hand side.")
         return 1

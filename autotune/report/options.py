@@ -27,7 +27,7 @@ def _pairs(fitted: Fitted, option: Option) -> list[_Pair]:
     }
     pairs = []
     for (machine, problem), other in times.items():
-        with_default = problem.with_values({option: option.values[0]})
+        with_default = problem.with_values({option: option.default})
         default = times.get((machine, with_default), {}) if problem != with_default else {}
         if routes := sorted(default.keys() & other.keys()):
             pairs.append(
@@ -59,7 +59,8 @@ def _section(fit: Fit, option: Option) -> Section:
         for default, other in pairs if fitted.task.kind == DISPATCH else ():
             for route in default:
                 slowdowns[entry.op, route].append(other[route] / default[route])
-    noun, (first, *others) = option.title, map(option.name_of, option.values)
+    noun, first = option.title, option.name_of(option.default)
+    others = [option.name_of(value) for value in option.values if value != option.default]
     method = (
         f"Every {noun} is checked on every route. A pair is one shape timed with the {first} {noun} and with "
         f"another; its winners differ if each loses 3% or more with the other {noun}. The regrets are held "

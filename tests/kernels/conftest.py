@@ -15,12 +15,14 @@ def compiled(tmp_path_factory):
         path = tmp_path_factory.mktemp("kernel") / "emulated.so"
         macros = [f"-D{macro}" for macro in (*build.macros, f'SOURCE="{build.source}"')]
         emulator = Path(__file__).with_name("emulator.h")
-        options = ["-std=c++17", "-O1", "-w", "-shared", "-fPIC", "-xc++"]
+        options = ["-std=c++17", "-O1", "-w", "-fno-strict-aliasing", "-shared", "-fPIC", "-xc++"]
         subprocess.run(
             ["g++", *options, *macros, f"-I{build.shared_headers}", emulator, "-o", path], check=True
         )
         loaded = ctypes.CDLL(str(path))
-        loaded.launch.restype = ctypes.c_bool
+        for name in ("launch", "launch_blocks"):
+            if hasattr(loaded, name):
+                getattr(loaded, name).restype = ctypes.c_bool
         return loaded
 
     return library

@@ -14,9 +14,10 @@
 #define __shared__
 #define __align__(bytes)
 #define __launch_bounds__(...)
-using std::fabs, std::fmax, std::isfinite, std::isinf, std::isnan, std::max, std::min, std::sqrt;
+#define __grid_constant__
+using std::copysign, std::fabs, std::fmax, std::isfinite, std::isinf, std::isnan, std::max, std::min, std::sqrt;
 
-static struct { unsigned x; } threadIdx, blockIdx, blockDim;
+static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 static ucontext_t scheduler;
 static std::vector<ucontext_t> contexts;
 struct Barrier { unsigned arrived, round; };
@@ -52,11 +53,17 @@ static bool all_offer(bool holds, unsigned count, void (*sync)()) {
   return sync(), holds;
 }
 static bool __all_sync(unsigned, bool holds) { return all_offer(holds, 32, [] { __syncwarp(); }); }
+static bool __any_sync(unsigned mask, bool holds) { return !__all_sync(mask, !holds); }
 static bool __syncthreads_and(bool holds) { return all_offer(holds, blockDim.x, __syncthreads); }
 static bool __syncthreads_or(bool holds) { return !__syncthreads_and(!holds); }
 static float __int_as_float(int value) { return __builtin_bit_cast(float, value); }
 static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 static int __double2hiint(double value) { return __builtin_bit_cast(long long, value) >> 32; }
+static double __hiloint2double(int high, int low) { return __builtin_bit_cast(double, (long long)high << 32 | low); }
+static int __ffs(int value) { return __builtin_ffs(value); }
+static float __fdividef(float one, float other) { return one / other; }
+static double rsqrt(double value) { return 1 / sqrt(value); }
+static float rsqrt(float value) { return std::nextafter(1 / sqrt(value), 0.f); }  // a GPU's is not exact either
 
 #include SOURCE
 
@@ -92,14 +99,21 @@ alignas(16) char shared_memory[1 << 18];
 static Call current;
 
 // Returns whether the kernel kept within the shared memory that it asks for.
-extern "C" bool launch(const Call* call, bool backwards) {
+extern "C" bool launch_blocks(const Call* call, unsigned blocks, unsigned threads, unsigned shared_bytes, bool backwards) {
   current = *call, kernel = [] { autotune_fused(current); };
-  for (blockIdx.x = 0; blockIdx.x * autotune_block.matrices < call->batch; ++blockIdx.x) {
+  for (blockIdx.x = 0, gridDim.x = blocks; blockIdx.x < blocks; ++blockIdx.x) {
     std::memset(shared_memory, 0xff, sizeof shared_memory);  // NaN
-    run_block(autotune_block.threads, backwards);
+    run_block(threads, backwards);
     const auto is_written = [](char byte) { return byte != char(0xff); };
-    if (std::any_of(shared_memory + autotune_block.shared_bytes, std::end(shared_memory), is_written)) return false;
+    if (std::any_of(shared_memory + shared_bytes, std::end(shared_memory), is_written)) return false;
   }
   return true;
 }
+
+#ifdef OP  // such a build says itself how it is launched
+extern "C" bool launch(const Call* call, bool backwards) {
+  const auto [threads, matrices, shared_bytes] = autotune_block;
+  return launch_blocks(call, (call->batch + matrices - 1) / matrices, threads, shared_bytes, backwards);
+}
+#endif
 #endif

@@ -9,6 +9,16 @@ def problem(op, n=9, batch=5, dtype="float32", nrhs=3, upper=False):
     return OPS[op].problem(dtype, n, batch, {NRHS: nrhs, UPPER: upper})
 
 
+def rectangular(op, m, n, batch=3, dtype="float32", **others):
+    """The other axes are given by name. An op whose matrices are square takes no notice of m."""
+    given = {"m": m, "nrhs": 3, **others}
+    return OPS[op].problem(dtype, n, batch, {a: given[a.name] for a in OPS[op].axes if a.name in given})
+
+
+def in_every_setting(problem):
+    return [problem.with_values(setting) for setting in OPS[problem.op].settings]
+
+
 def arguments_for(problem, device="cpu", seed=1):
     return checking.make_input(problem, torch.device(device), seed)
 

@@ -4,9 +4,9 @@ Each op names a reference module. A route's arguments are the op's input tensors
 the declared order. As in torch, one tensor stands alone and several come as a tuple. The module has:
 
     stock(*arguments)                          PyTorch's own call
-    make_input(problem, device, seed)          well-conditioned arguments, to time
+    make_input(problem, device, seed)          arguments to time
     check(*arguments, *results)                what is wrong with the values, or None
-    input_from(matrices, problem)              arguments made from these ill-conditioned matrices, on the CPU
+    input_from(matrices, problem)              arguments made from these hard matrices, on the CPU
     residuals(matrices, *arguments, *results)  by name, LAPACK's scaled residuals for each matrix
     awkward_inputs(*arguments)                 only with an `info`: arguments on which that must be stock's
 
@@ -53,10 +53,11 @@ def why_a_sample_is_wrong(op: str, arguments: Sequence[Any], answer: Any) -> str
     results = as_tuple(answer)
     if wrong := checks.layout(OPS[op], arguments, results):
         return wrong
-    batch, largest = len(results[0]), max(each[0].numel() for each in arguments[: len(OPS[op].inputs)])
+    tensors = [each for each in (*arguments[: len(OPS[op].inputs)], *results) if each.numel()]
+    batch, largest = len(tensors[0]), max(each[0].numel() for each in tensors)
     step = math.ceil(batch / max(1, min(_SAMPLE_MATRICES, _SAMPLE_ELEMENTS // largest)))
     sample = [
-        each[(batch - 1) % step :: step] if isinstance(each, torch.Tensor) else each
+        each[(batch - 1) % step :: step] if isinstance(each, torch.Tensor) and each.numel() else each
         for each in (*arguments, *results)
     ]
     if reference(op).check(*sample) is None:

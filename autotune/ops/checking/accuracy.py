@@ -1,8 +1,10 @@
-"""Whether a route is as accurate as stock on ill-conditioned matrices (docs/guarantees.md)."""
+"""Whether a route is as accurate as stock on hard matrices (docs/guarantees.md)."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -33,8 +35,9 @@ class Trial:
         dtype = getattr(torch, problem.dtype)
         rows, columns = M.code(problem) or problem.n, problem.n
         shorter, longer = sorted((rows, columns))
-        is_hermitian = OPS[problem.op].is_positive_definite
-        matrices = families.matrices(family, longer, dtype, is_hermitian=is_hermitian)[:, :rows, :columns]
+        matrices = families.matrices(
+            family, columns, dtype, is_hermitian=OPS[problem.op].is_hermitian, rows=rows
+        )
         self._arguments = as_tuple(self._op.input_from(matrices, problem))
         self._matrices = matrices.to(device)
         self._least_bound = ROUNDINGS_A_ROW * max(shorter, longer**0.5) * torch.finfo(dtype).eps
@@ -53,11 +56,12 @@ class Trial:
 
     @functools.cached_property
     def bounds(self) -> dict[str, float]:
-        references = self._worst(self._stock, self._device), self._worst(self._on_cpu, torch.device("cpu"))
-        return {
-            name: max(self._least_bound, *(TIMES_STOCKS * each[name] for each in references))
-            for name in references[0]
-        }
+        """Where stock itself overflows or gives up, it excuses nothing."""
+        references = [self._worst(self._on_cpu, torch.device("cpu"))]
+        with contextlib.suppress(torch.linalg.LinAlgError):
+            references.append(self._worst(self._stock, self._device))
+        allowed = {name: [TIMES_STOCKS * each[name] for each in references] for name in references[0]}
+        return {name: max([self._least_bound, *filter(math.isfinite, own)]) for name, own in allowed.items()}
 
     def failure(self, call: Call) -> str | None:
         """Stock is asked only where its own residual could matter."""

@@ -1,4 +1,4 @@
-"""Families of ill-conditioned matrices, on which a route's accuracy is judged (docs/guarantees.md).
+"""Families of hard matrices, on which a route's accuracy is judged (docs/guarantees.md).
 
 They are made on the CPU, so that no cuSOLVER handle comes of it.
 """
@@ -11,8 +11,8 @@ import math
 import torch
 from torch import Tensor
 
-NAMES = ("kernel", "Hilbert", "graded")
 COUNT = 64
+_EXTREME_SCALES = {32: 1e25, 64: 1e250}  # by the bits of a real number. Their squares are out of range
 
 
 def _jitter(n: int, dtype: torch.dtype) -> float:
@@ -35,32 +35,68 @@ def _hilbert(n: int) -> Tensor:
     return shifts / (indices[:, None] + indices + shifts)
 
 
-def _graded(n: int, dtype: torch.dtype, is_hermitian: bool, generator: torch.Generator) -> Tensor:
-    """The singular values fall geometrically. Two bases serve all, in another order for each matrix."""
+def _bases(count: int, rows: int, columns: int, dtype: torch.dtype, generator: torch.Generator) -> Tensor:
     wide = torch.promote_types(dtype, torch.float64)
-    left, right = torch.linalg.qr(torch.randn(2, n, n, dtype=wide, generator=generator)).Q
-    values = torch.logspace(0, math.log10(_jitter(n, dtype)), n, dtype=torch.float64)
+    bases: Tensor = torch.linalg.qr(torch.randn(count, rows, columns, dtype=wide, generator=generator)).Q
+    return bases
+
+
+def _spectrum(family: str, n: int, dtype: torch.dtype) -> Tensor:
+    indices, precision = torch.arange(n, dtype=torch.float64), torch.finfo(dtype)
+    if family == "graded":
+        return torch.logspace(0, math.log10(_jitter(n, dtype)), n, dtype=torch.float64)
+    if family == "clustered":  # at 1 and at -1/2, and a rounding apart within each cluster
+        return (1 - 1.5 * (indices % 2)) * (1 + precision.eps * indices)
+    if family == "rank-deficient":
+        return (indices < n / 3) * (1 + indices / n)
+    return (1 + indices / n) * _EXTREME_SCALES[precision.bits] ** (1 if family == "huge" else -1)
+
+
+def _with_spectrum(
+    values: Tensor, dtype: torch.dtype, is_hermitian: bool, generator: torch.Generator
+) -> Tensor:
+    """Two bases serve all, in another order for each matrix."""
+    n = len(values)
+    left, right = _bases(2, n, n, dtype, generator)
     shuffled = values[torch.rand(COUNT, 1, n, generator=generator).argsort()]
     matrices: Tensor = (left * shuffled) @ (left if is_hermitian else right).mH
     return matrices
 
 
-@functools.lru_cache(maxsize=36)
-def matrices(family: str, n: int, dtype: torch.dtype, *, is_hermitian: bool) -> Tensor:
-    """With `is_hermitian` they are positive definite too. Do not write to them."""
-    generator = torch.Generator().manual_seed(n)
-    if family == "graded":
-        made = _graded(n, dtype, is_hermitian, generator)
-    else:
+def _square(
+    family: str, n: int, dtype: torch.dtype, is_hermitian: bool, generator: torch.Generator
+) -> Tensor:
+    if family in ("kernel", "Hilbert"):
         made = _kernel(n, generator) if family == "kernel" else _hilbert(n)
         made.diagonal(0, 1, 2).add_(_jitter(n, dtype))
         if dtype.is_complex:
             phases = torch.randn(COUNT, n, 1, dtype=torch.complex128, generator=generator).sgn()
             made = phases * made * phases.mH
-    return ((made + made.mH) / 2 if is_hermitian else made).to(dtype)
+    else:
+        made = _with_spectrum(_spectrum(family, n, dtype), dtype, is_hermitian, generator)
+    if family == "rank-deficient":  # some have columns that are exactly equal, or exactly zero
+        made[0], made[1] = 1, made[1].diagonal().real.round().diag()
+        made[2:4, ::2], made[2:4, :, ::2] = 0, 0
+    return (made + made.mH) / 2 if is_hermitian else made
+
+
+@functools.lru_cache(maxsize=128)
+def matrices(
+    family: str, n: int, dtype: torch.dtype, *, is_hermitian: bool, rows: int | None = None
+) -> Tensor:
+    """With `is_hermitian`, the ill-conditioned families are positive definite. Do not write to them."""
+    rows, generator = rows or n, torch.Generator().manual_seed(n)
+    if family in ("identity", "zero"):
+        return (torch.eye(rows, n, dtype=dtype) * (family == "identity")).repeat(COUNT, 1, 1)
+    made = _square(family, min(rows, n), dtype, is_hermitian, generator)
+    if rows != n:  # with the same singular values
+        stretched = _bases(1, max(rows, n), min(rows, n), dtype, generator) @ made
+        made = stretched if rows > n else stretched.mT.contiguous()
+    return made.to(dtype)
 
 
 def right_hand_sides(matrices: Tensor, count: int) -> Tensor:
     """Made from solutions near 1 in size, since beside a huge solution any residual is small."""
     generator = torch.Generator().manual_seed(count)
-    return matrices @ torch.randn(*matrices.shape[:-1], count, dtype=matrices.dtype, generator=generator)
+    shape = len(matrices), matrices.shape[-1], count
+    return matrices @ torch.randn(shape, dtype=matrices.dtype, generator=generator)

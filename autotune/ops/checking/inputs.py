@@ -1,11 +1,11 @@
-"""Well-conditioned matrices, all different, made without factoring any."""
+"""Matrices to time, all different, made without factoring any."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor
 
-from autotune.core.axes import NRHS
+from autotune.core.axes import NRHS, M
 from autotune.core.problem import Problem
 
 
@@ -23,8 +23,18 @@ class Draw:
         """Square, with a norm under 2."""
         return self.uniform(self._problem.n, self._problem.n, self._problem.n**-0.5)
 
+    def with_varied_spectra(self) -> Tensor:
+        """Of m rows. A Jacobi method's time depends on the spectrum, so each matrix has its own.
+
+        Between two random factors, the singular values fall by up to a further 10⁴.
+        """
+        rows, columns = M.code(self._problem) or self._problem.n, self._problem.n
+        size = min(rows, columns)
+        decades = 4 * self.for_each_row()[:, :1, None] * torch.linspace(0, 1, size, device=self._device)
+        return (self.uniform(rows, size) * 10**-decades) @ self.uniform(size, columns, size**-0.5)
+
     def right_hand_sides(self) -> Tensor:
-        return self.uniform(self._problem.n, NRHS.code(self._problem) or 1)
+        return self.uniform(M.code(self._problem) or self._problem.n, NRHS.code(self._problem) or 1)
 
     def for_each_row(self) -> Tensor:
         """A number from 0 to 1."""

@@ -59,3 +59,34 @@ def of_solution(left: Tensor, right: Tensor, target: Tensor) -> Tensor:
     """For each matrix, how far the product is from the target, over the norms of both factors."""
     scaled: Tensor = norm(difference(left, right, target)) / (norm(widened(left)) * norm(widened(right)))
     return scaled
+
+
+def unit_of(matrices: Tensor) -> Tensor:
+    """For each matrix, a power of two near its largest entry. It is NaN where any entry is not finite."""
+    largest = matrices.abs().amax((-2, -1), keepdim=True).clamp_(min=torch.finfo(matrices.dtype).tiny)
+    return largest / (2 * torch.frexp(largest).mantissa)
+
+
+def _over_norm(size: Tensor, matrices: Tensor) -> Tensor:
+    """Of matrices in their units. Any error at all in a zero matrix is far too large."""
+    scaled: Tensor = size / norm(widened(matrices)).clamp(min=1e-100)
+    return scaled
+
+
+def of_decomposition(basis: Tensor, rest: Tensor, matrices: Tensor) -> Tensor:
+    """As `of_factors`, for orthonormal columns and a factor that has the matrices' scale, however extreme."""
+    unit = unit_of(matrices)
+    return _over_norm(norm(difference(basis, rest / unit, matrices / unit)), matrices / unit)
+
+
+def of_values(values: Tensor, matrices: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+    """How far singular values or eigenvalues are from those that LAPACK finds in double precision."""
+    unit = unit_of(matrices)
+    exact = function(widened(matrices / unit).cpu()).to(values.device)
+    return _over_norm(torch.linalg.vector_norm(values / unit[..., 0] - exact, dim=-1), matrices / unit)
+
+
+def of_basis(basis: Tensor) -> Tensor:
+    """How far the columns are from orthonormal."""
+    size: Tensor = norm(difference(basis.mH, basis, identity_like(basis)))
+    return size

@@ -78,6 +78,7 @@ INV = Op(
         "complex64": (2, 2**24),
         "complex128": (2, 2**23),
     },
+    peers=f"{__name__}.peers",
     known_rules=(known_rules.OF_2021,),
     patch_through=("lu_factor", "lu_solve"),
 )

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 
 from autotune.core.names import CUDA, FUSED, LIBRARIES
 from autotune.gpu.build import Build
-from autotune.ops.declaration import FusedKernels
+from autotune.ops.common_routes import FUSED_THREAD, LARGEST_FOR_A_THREAD
+from autotune.ops.declaration import FusedKernels, OrthogonalKernels
 from autotune.ops.registry import OPS, routes_of
 from autotune.ops.route_spec import RouteSpec
 
@@ -37,6 +39,7 @@ _TILES = {
         240: (32, 8),
     },
 }
+CHUNKS = (2, 4, 8, 16)  # the packs of 16 bytes that a thread may hold of a column (householder.cuh)
 _TIGHT = 16, 16
 # By dtype and size. With four groups most of this tile would spill, past an A100's shared memory.
 _WIDER_TEAMS = {("complex128", 96): (32, 8)}
@@ -53,8 +56,8 @@ def for_job(source: Path, job: str, dtype: str) -> Build:
 
 def _kernels_of(op: str) -> FusedKernels:
     kernels = OPS[op].fused
-    if kernels is None:
-        raise ValueError(f"{op} declares no one-launch kernels")
+    if not isinstance(kernels, FusedKernels):
+        raise ValueError(f"{op} declares no tiled kernels")
     return kernels
 
 
@@ -75,9 +78,26 @@ def for_problem(route: str, op: str, dtype: str, n: int) -> Build:
     return tiled(op, dtype, largest, *(team if largest == size else _TIGHT))
 
 
+def for_a_thread(kernels: OrthogonalKernels, dtype: str, size: int) -> Build:
+    return _build(kernels.for_a_thread, dtype, f"SIZE={size}")
+
+
+def for_a_block(kernels: OrthogonalKernels, dtype: str, chunks: int, *, spills: bool) -> Build:
+    return _build(kernels.for_a_block, dtype, f"CHUNKS={chunks}", f"SPILLS={spills:d}")
+
+
+def _orthogonal(kernels: OrthogonalKernels, spec: RouteSpec, dtype: str) -> set[Build]:
+    if spec.name == FUSED_THREAD:
+        return {for_a_thread(kernels, dtype, size) for size in range(1, LARGEST_FOR_A_THREAD[dtype] + 1)}
+    every = product(CHUNKS if kernels.holds_columns else (0,), (False, True))
+    return {for_a_block(kernels, dtype, chunks, spills=spills) for chunks, spills in every}
+
+
 def needed_by(spec: RouteSpec, dtype: str, sizes: Iterable[int]) -> set[Build]:
     """All that a route on a GPU may compile for these values of n."""
     if spec.library != FUSED:
         return {for_job(source, job, dtype) for source, job in OPS[spec.op].jobs if spec.library in LIBRARIES}
+    if isinstance(kernels := OPS[spec.op].fused, OrthogonalKernels):
+        return _orthogonal(kernels, spec, dtype)
     taken = spec.limits_for(dtype).n
     return {for_problem(spec.name, spec.op, dtype, n) for n in sizes if n in taken}

@@ -56,7 +56,12 @@ def _sizes(op: Op, tensors: Sequence[Tensor]) -> dict[Any, Value] | str:
 
 def problem_of(op: Op, arguments: Sequence[Any]) -> Problem | str:
     """From a route's arguments. A wrong call gets a reason instead, so that stock raises its error."""
-    tensors, options = arguments[: len(op.inputs)], arguments[len(op.inputs) :]
+    tensors, options = list(arguments[: len(op.inputs)]), arguments[len(op.inputs) :]
+    for at, operand in enumerate(op.inputs.values()):
+        if operand.may_be_vector and tensors[at].dim() != tensors[0].dim():
+            if tensors[at].shape != tensors[0].shape[:-1]:
+                return "the arguments differ in their number of dimensions"
+            tensors[at] = tensors[at].unsqueeze(-1)
     dtype = name_of(tensors[0].dtype)
     if dtype not in DTYPES:
         return f"the dtype is {dtype}"

@@ -6,34 +6,28 @@ from itertools import product
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from autotune.ops.checking import reference
+from autotune.ops.checking import as_tuple, reference
 from autotune.ops.registry import OPS
+from autotune.ops.running import layouts
 from autotune.ops.running.routes import Route, Setup
 
 
 def loop(setup: Setup) -> Route:
     """Stock on one matrix at a time."""
-    function, inputs = reference(setup.spec.op).stock, OPS[setup.spec.op].inputs.values()
-
-    def joined(parts: Any, batch: torch.Size) -> Tensor:
-        if parts[0].dim() == 2:
-            return torch.stack([part.mT for part in parts]).reshape(*batch, *parts[0].mT.shape).mT
-        return torch.stack(parts).reshape((*batch, *parts[0].shape))
+    function, op = reference(setup.spec.op).stock, OPS[setup.spec.op]
 
     def call(*arguments: Any) -> Any:
         pairs = [
-            (tensor, len(operand.dimensions)) for tensor, operand in zip(arguments, inputs, strict=False)
+            (t, len(operand.dimensions)) for t, operand in zip(arguments, op.inputs.values(), strict=False)
         ]
         batch = torch.broadcast_shapes(*(tensor.shape[:-axes] for tensor, axes in pairs))
         whole = [tensor.expand(*batch, *tensor.shape[-axes:]) for tensor, axes in pairs]
         answers = [
-            function(*(tensor[index] for tensor in whole), *arguments[len(pairs) :])
+            as_tuple(function(*(tensor[index] for tensor in whole), *arguments[len(pairs) :]))
             for index in product(*map(range, batch))
         ]
-        if isinstance(answers[0], Tensor):
-            return joined(answers, batch)
-        return tuple(joined(parts, batch) for parts in zip(*answers, strict=True))
+        results = layouts.as_stock_returns(op, arguments, [*map(torch.stack, zip(*answers, strict=True))])
+        return results if len(results) > 1 else results[0]
 
     return Route(call)

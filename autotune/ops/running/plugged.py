@@ -11,6 +11,7 @@ from autotune.gpu import buffers
 from autotune.ops import plugins
 from autotune.ops.declaration import Operand
 from autotune.ops.registry import OPS
+from autotune.ops.running import layouts
 from autotune.ops.running.routes import Route, Setup
 
 
@@ -27,23 +28,9 @@ def _with_one_batch_axis(tensor: Tensor, operand: Operand, batch: torch.Size) ->
     )
 
 
-def _column_major(result: Tensor, batch: torch.Size) -> Tensor:
-    """With stock's strides even on an axis of size 1, which a compiled program checks."""
-    rows, columns = result.shape[1:]
-    if len(batch) == 1 and result.stride() == (rows * columns, 1, rows):
-        return buffers.borrowed(result)
-    return buffers.borrowed(result).mT.view(-1).view(*batch, columns, rows).mT
-
-
-def _as_stock_returns(result: Tensor, operand: Operand, batch: torch.Size) -> Tensor:
-    if operand.column_major:
-        return _column_major(result, batch)
-    return result.contiguous().view((*batch, *result.shape[1:]))
-
-
 def load(setup: Setup) -> Route:
     function, op = plugins.function_of(setup.spec), OPS[setup.spec.op]
-    inputs, outputs = tuple(op.inputs.values()), tuple(op.outputs.values())
+    inputs = tuple(op.inputs.values())
 
     def call(*arguments: Any) -> Any:
         pairs = list(zip(arguments, inputs, strict=False))  # the options follow the tensors
@@ -52,11 +39,9 @@ def load(setup: Setup) -> Route:
             batch = torch.broadcast_shapes(batch, *others)
         answer = function(*(_with_one_batch_axis(*pair, batch) for pair in pairs), *arguments[len(pairs) :])
         parts = answer if isinstance(answer, tuple | list) else (answer,)
-        if len(parts) != len(outputs) or not all(isinstance(part, Tensor) for part in parts):
+        if len(parts) != len(op.outputs) or not all(isinstance(part, Tensor) for part in parts):
             raise TypeError(f"a route for {op.name} must return tensors: {', '.join(op.outputs)}")
-        results = [
-            _as_stock_returns(part, operand, batch) for part, operand in zip(parts, outputs, strict=True)
-        ]
-        return tuple(results) if len(results) > 1 else results[0]
+        results = layouts.as_stock_returns(op, arguments, parts)
+        return results if len(results) > 1 else results[0]
 
     return Route(call)

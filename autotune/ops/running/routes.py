@@ -57,9 +57,23 @@ def _only_where_layout_is_harmless(spec: RouteSpec, plug_in: Route) -> Route:
     return replace(plug_in, call=call) if affected else plug_in
 
 
+def _also_for_a_vector(route: Route) -> Route:
+    """Where the second input may be one."""
+
+    def call(matrices: Tensor, rhs: Tensor, *options: Any) -> Any:
+        if rhs.dim() == matrices.dim():
+            return route.call(matrices, rhs, *options)
+        solution, *others = route.call(matrices, rhs.unsqueeze(-1), *options)
+        return solution.squeeze(-1), *others
+
+    return replace(route, call=call)
+
+
 def load_for_a_program(spec: RouteSpec) -> Route:
     """A library's route is timed as a patch would run it. A program must also get stock's NaN and `info`."""
     route, repair = load(spec), OPS[spec.op].repair
+    if any(operand.may_be_vector for operand in OPS[spec.op].inputs.values()):
+        route = _also_for_a_vector(route)
     if not spec.is_own:
         return _only_where_layout_is_harmless(spec, route)
     if repair is None or spec.library not in LIBRARIES:

@@ -12,6 +12,8 @@ struct alignas(2 * sizeof(R)) Complex {
   __device__ bool operator==(Complex o) const { return re == o.re && im == o.im; }
   __device__ bool operator!=(Complex o) const { return !(*this == o); }
   __device__ Complex operator-() const { return {-re, -im}; }
+  __device__ Complex operator+(Complex o) const { return {re + o.re, im + o.im}; }
+  __device__ Complex operator-(Complex o) const { return {re - o.re, im - o.im}; }
   __device__ Complex operator*(Complex o) const { return {re * o.re - im * o.im, re * o.im + im * o.re}; }
   __device__ Complex operator/(Complex o) const {
     const R scale = fmax(fabs(o.re), fabs(o.im));  // or the squares would overflow
@@ -32,6 +34,17 @@ template <typename R>
 __device__ R real_part(R value) { return value; }
 template <typename R>
 __device__ R real_part(Complex<R> value) { return value.re; }
+
+template <typename R>
+__device__ R imaginary_part(R value) { return 0; }
+template <typename R>
+__device__ R imaginary_part(Complex<R> value) { return value.im; }
+
+// The square of the absolute value.
+template <typename R>
+__device__ R squared(R value) { return value * value; }
+template <typename R>
+__device__ R squared(Complex<R> value) { return value.re * value.re + value.im * value.im; }
 
 template <typename R>
 __device__ R conjugate(R value) { return value; }
@@ -64,6 +77,12 @@ template <typename R>
 __device__ Complex<R> less_product(Complex<R> value, Complex<R> one, Complex<R> other) {
   return {value.re - one.re * other.re + one.im * other.im, value.im - one.re * other.im - one.im * other.re};
 }
+
+template <typename T>
+__device__ T plus_product(T value, T one, T other) { return less_product(value, -one, other); }
+
+template <typename T>
+__device__ T not_a_number() { return T(__int_as_float(0x7fc00000)) * T(1); }  // the product spreads it to both parts
 
 template <typename T>
 __device__ void exchange(T& one, T& other) { const T held = one; one = other; other = held; }

@@ -2,9 +2,6 @@
 #pragma once
 #include "scalars.cuh"
 
-template <typename T>
-__device__ T not_a_number() { return T(__int_as_float(0x7fc00000)) * T(1); }  // the product spreads it to both parts
-
 __device__ i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 template <typename T>

@@ -1,0 +1,83 @@
+"""The eigenvalues and eigenvectors of Hermitian matrices."""
+
+from pathlib import Path
+
+from autotune.core.axes import N, Option
+from autotune.core.boxes import Box
+from autotune.core.names import CUSOLVER, DTYPES
+from autotune.core.problem import Problem
+from autotune.core.spans import Span
+from autotune.ops.common_routes import (
+    CPU_LOOP,
+    CPU_STOCK,
+    FUSED_BLOCK,
+    FUSED_THREAD,
+    GPU_STOCK,
+    LARGEST_FOR_A_THREAD,
+    Family,
+    orthogonal_route,
+)
+from autotune.ops.declaration import (
+    OF_ANY_RANK,
+    REAL,
+    Function,
+    Op,
+    Operand,
+    OrthogonalKernels,
+    column_major,
+    row_major,
+)
+from autotune.ops.eigh import stock
+
+KERNELS = Path(__file__).with_name("kernels")
+UPLO = Option("UPLO", ("L", "U"), ("lower", "upper"), "triangle")
+COMPUTE_V = Option("compute_v", (False, True), ("values", "vectors"), "result", default_at=1)
+_family = Family(__name__)
+
+
+def has_vectors(problem: Problem) -> bool:
+    return bool(COMPUTE_V.code(problem))
+
+
+EIGH = Op(
+    "eigh",
+    aten="_linalg_eigh",
+    inputs={"matrices": row_major(N, N)},
+    options=(UPLO, COMPUTE_V),
+    outputs={"eigenvalues": Operand((N,), REAL), "eigenvectors": column_major(N, N, is_wanted=has_vectors)},
+    reference=f"{__name__}.reference",
+    routes=[
+        GPU_STOCK,
+        orthogonal_route(FUSED_THREAD, {dtype: Box(Span(1, n)) for dtype, n in LARGEST_FOR_A_THREAD.items()}),
+        orthogonal_route(FUSED_BLOCK, dict.fromkeys(DTYPES, Box(Span(1, 128)))),
+        _family.on(CUSOLVER, "cusolver_batched", "batched", in_pytorch=True, takes_batch_in_chunks=True),
+        _family.on(
+            CUSOLVER,
+            "cusolver_8_streams",
+            "streams",
+            Box(Span(128), Span(2, 64)),
+            in_pytorch=True,
+            waits=True,
+        ),
+        CPU_STOCK,
+        CPU_LOOP,
+    ],
+    functions=(Function("eigvalsh", {COMPUTE_V: False}),),
+    is_hermitian=True,
+    families=OF_ANY_RANK,
+    returns_vectors=COMPUTE_V,
+    signs_cancel_in=("linalg_pinv.atol_rtol_tensor",),
+    keeps_one_route=True,
+    stock=stock.Diagonalising(),
+    fused=OrthogonalKernels(
+        KERNELS / "thread_eigh.cu",
+        KERNELS / "block_eigh.cu",
+        f"{__name__}.routes.fused:eigh",
+        holds_columns=False,
+    ),
+    largest_n=512,
+    bench_setting={},
+    peers=f"{__name__}.peers",
+)
+
+OPS = (EIGH,)

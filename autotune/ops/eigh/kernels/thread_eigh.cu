@@ -1,0 +1,53 @@
+// The eigenvalues and eigenvectors of a Hermitian matrix that fits in one thread's registers, by two-sided Jacobi.
+#include "hermitian.cuh"
+#include "small.cuh"
+
+// Only the entries above the diagonal are kept up. Returns whether it converged.
+__device__ __forceinline__ bool diagonalise(Square& matrix, Real (&values)[N], Square& vectors) {
+  Real squares = 0;
+  below(N, [&](int column) { below(N, [&](int row) { squares += squared(matrix[column][row]); }); });
+  const TwoSided method(squares, N);
+  for (int sweeps = 0; sweeps < kMaxSweeps; ++sweeps) {
+    bool is_diagonal = true;
+    below(N, [&](int second) {
+      below(second, [&](int first) {
+        if (!method.is_worth_rotating(values[first], values[second], matrix[second][first])) return;
+        Real shift;
+        const Rotation rotation = Rotation::of(values[first], values[second], matrix[second][first], shift);
+        values[first] -= shift, values[second] += shift, matrix[second][first] = T(0);
+        below(N, [&](int row) {
+          rotation.apply(vectors[first][row], vectors[second][row]);
+          if (row == first || row == second) return;
+          T &one = row < first ? matrix[first][row] : matrix[row][first];
+          T &other = row < second ? matrix[second][row] : matrix[row][second];
+          const auto mirror = [&] {
+            if (row > first) one = conjugate(one);
+            if (row > second) other = conjugate(other);
+          };
+          mirror(), rotation.apply(one, other), mirror();
+        });
+      });
+    });
+    below(N, [&](int column) { below(column, [&](int row) { is_diagonal &= !method.is_large(matrix[column][row]); }); });
+    if (is_diagonal) return true;
+  }
+  return false;
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) autotune_fused(Call call) {
+  const Item item(call.batch);
+  Square matrix, vectors;
+  set(matrix, N, N, Hermitian{call.factored(item.index)});
+  const Real largest = largest_of(matrix);
+  const Scaling scaling(largest);
+  set(matrix, N, N, [&](int row, int column) { return isnan(largest) ? T(0) : scaling.applied(matrix[column][row]); });
+  set(vectors, N, N, [](int row, int column) { return T(row == column); });
+  Real values[N];
+  below(N, [&](int index) { values[index] = real_part(matrix[index][index]); });
+  const Real one_if_sound = diagonalise(matrix, values, vectors) && !isnan(largest) ? 1 : not_a_number<Real>();
+
+  sort_columns(values, N, true, vectors);
+  item.store(call.output<Real>(0), N, 1, [&](int row, int) { return scaling.undone(values[row]) * one_if_sound; });
+  if (call.count)
+    item.store(call.output<T>(1), N, N, [&](int row, int column) { return times_real(vectors[column][row], one_if_sound); });
+}

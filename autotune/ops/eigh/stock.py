@@ -1,0 +1,31 @@
+"""Where stock PyTorch loops, waits and fails in `eigh`."""
+
+from __future__ import annotations
+
+from autotune.core.problem import Problem
+from autotune.ops.loops import LARGEST_BATCHED, Looping
+from autotune.ops.releases import TorchBuild
+
+# Stock gives cuSOLVER a whole batch at once, which takes a quarter of a MiB or more for each matrix.
+_LONGEST_BATCH, _LONGEST_MODEST_BATCH = 65535, 8192
+
+
+class Diagonalising(Looping):
+    def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
+        return {True}
+
+    def loops(self, build: TorchBuild | None, problem: Problem) -> bool:
+        in_this_build = build is None or all(release.loops_over_eigenproblems for release in build.releases)
+        return in_this_build and problem.n > LARGEST_BATCHED
+
+    def each_matrix_us(self, shorter: int, longer: int) -> float:
+        return 200 + 10 * shorter
+
+    def longest_batch_to_time(self, problem: Problem) -> float:
+        return min(super().longest_batch_to_time(problem), _LONGEST_MODEST_BATCH)
+
+    def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
+        return problem.batch > _LONGEST_BATCH and not self.loops(build, problem)
+
+    def is_greedy_for_memory(self, build: TorchBuild, problem: Problem) -> bool:
+        return problem.batch > _LONGEST_MODEST_BATCH // 8 and not self.loops(build, problem)

@@ -1,0 +1,36 @@
+"""For the ops in which stock takes a batch one matrix at a time: how long a sweep or a program may wait for it."""
+
+from __future__ import annotations
+
+import math
+
+from autotune.core.problem import Problem
+from autotune.ops.declaration import longer_side, shorter_side
+from autotune.ops.releases import StockBehaviour, TorchBuild
+
+LARGEST_BATCHED = 32  # cuSOLVER's batched Jacobi routines end at this side
+_LONGEST_CALL_US, _FEWEST_MATRICES = 25_000, 8  # in a sweep
+_LARGEST_SHORTER_SIDE = 512
+_LONGEST_LOOP = 64  # that a program waits for. No route is as slow as a longer one
+
+
+class Looping(StockBehaviour):
+    def loops(self, build: TorchBuild | None, problem: Problem) -> bool:
+        """Without a build: whether any release does."""
+        raise NotImplementedError
+
+    def each_matrix_us(self, shorter: int, longer: int) -> float:
+        """In that loop, very roughly. It only bounds the shapes of a sweep."""
+        raise NotImplementedError
+
+    def is_hopeless(self, build: TorchBuild, problem: Problem) -> bool:
+        is_small = shorter_side(problem) <= _LARGEST_SHORTER_SIDE // 2
+        return is_small and problem.batch > _LONGEST_LOOP and self.loops(build, problem)
+
+    def longest_batch_to_time(self, problem: Problem) -> float:
+        shorter, longer = shorter_side(problem), longer_side(problem)
+        if shorter > _LARGEST_SHORTER_SIDE:
+            return 0
+        if not self.loops(None, problem):
+            return math.inf
+        return max(_FEWEST_MATRICES, _LONGEST_CALL_US / self.each_matrix_us(shorter, longer))

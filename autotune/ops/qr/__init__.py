@@ -1,0 +1,110 @@
+"""The QR factorisation, and least squares by it."""
+
+from pathlib import Path
+from typing import Any
+
+from autotune.core.axes import NRHS, M, N, Option
+from autotune.core.boxes import Box
+from autotune.core.names import CUDA, CUSOLVER, DTYPES
+from autotune.core.problem import Problem
+from autotune.core.spans import Span
+from autotune.ops.common_routes import (
+    CPU_LOOP,
+    CPU_STOCK,
+    GPU_STOCK,
+    Family,
+    rectangular_routes,
+)
+from autotune.ops.declaration import (
+    OF_ANY_RANK,
+    OF_FULL_RANK,
+    REAL,
+    Op,
+    Operand,
+    OrthogonalKernels,
+    column_major,
+    longer_side,
+    row_major,
+    shorter_side,
+)
+from autotune.ops.qr import stock
+
+KERNELS = Path(__file__).with_name("kernels")
+MODE = Option("mode", ("reduced", "complete", "r"))
+DRIVER = "gels"  # of `lstsq`. It is the only one on a GPU
+_family = Family(__name__)
+_LARGEST_N = 4096
+_FUSED_ROUTES = rectangular_routes(dict.fromkeys(DTYPES, 512))
+
+
+def basis_size(problem: Problem) -> int:
+    return M.code(problem) if problem.get(MODE) == "complete" else shorter_side(problem)
+
+
+def has_basis(problem: Problem) -> bool:
+    return problem.get(MODE) != "r"
+
+
+def _kernels(op: str) -> OrthogonalKernels:
+    return OrthogonalKernels(
+        KERNELS / f"thread_{op}.cu", KERNELS / f"block_{op}.cu", f"{__name__}.routes.fused:{op}"
+    )
+
+
+QR = Op(
+    "qr",
+    aten="linalg_qr",
+    inputs={"matrices": row_major(M, N)},
+    options=(MODE,),
+    outputs={
+        "basis": column_major(M, basis_size, is_wanted=has_basis),
+        "triangle": column_major(basis_size, N),
+    },
+    reference=f"{__name__}.reference.qr",
+    routes=[
+        GPU_STOCK,
+        *_FUSED_ROUTES,
+        _family.on(CUSOLVER, "cusolver_8_streams", "streams", Box(batch=Span(2, 256)), in_pytorch=True),
+        CPU_STOCK,
+        CPU_LOOP,
+    ],
+    families=OF_ANY_RANK,
+    keeps_one_route=True,
+    stock=stock.Factoring(),
+    fused=_kernels("qr"),
+    largest_n=_LARGEST_N,
+    bench_setting={},
+    peers=f"{__name__}.peers",
+)
+
+
+def _serves(device: str, name: str, value: Any) -> bool:
+    """That driver assumes full rank, and so has no use for `rcond`."""
+    return name == "rcond" or value == DRIVER or (value is None and device == CUDA)
+
+
+def _never(problem: Problem) -> bool:
+    return False
+
+
+LSTSQ = Op(
+    "lstsq",
+    aten="linalg_lstsq",
+    inputs={"matrices": row_major(M, N), "rhs": Operand((M, NRHS), may_be_vector=True)},
+    outputs={
+        "solution": column_major(N, NRHS, cut_from=longer_side),
+        "residuals": Operand((NRHS,), REAL, is_wanted=lambda problem: M.code(problem) > problem.n),
+        "rank": Operand((), "int64", is_wanted=_never),
+        "singular values": Operand((shorter_side,), REAL, is_wanted=_never),
+    },
+    reference=f"{__name__}.reference.lstsq",
+    routes=[GPU_STOCK, *_FUSED_ROUTES, CPU_STOCK, CPU_LOOP],
+    serves_argument=_serves,
+    families=OF_FULL_RANK,
+    stock=stock.LeastSquares(),
+    fused=_kernels("lstsq"),
+    largest_n=_LARGEST_N,
+    bench_setting={},
+)
+
+OPS = (QR, LSTSQ)

@@ -1,0 +1,133 @@
+"""How an orthogonal kernel is launched on a problem: its build, its threads and its memory."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from autotune.core.axes import M
+from autotune.core.classes import rounded_up
+from autotune.core.problem import Problem
+from autotune.gpu.build import Build
+from autotune.ops.declaration import OrthogonalKernels
+from autotune.ops.registry import OPS
+from autotune.ops.running import builds
+
+# The struct Call in orthogonal.cuh: what differs from call to call, and then the rest.
+ADDRESSES, CONSTANTS = struct.Struct("4P" + "P3q8x" * 2), struct.Struct("2q14i")
+PACK_BYTES, WARP, MAX_THREADS = 16, 32, 512
+_ITEM_BYTES = {"float32": 4, "float64": 8, "complex64": 8, "complex128": 16}
+_THREADS_OF_SMALL, _REGIONS, _SUMS_AT_ONCE = 64, 6, 3  # as in small.cuh, orthogonal.cuh and groups.cuh
+_MAX_BLOCKS = 2**30
+_CACHED_BYTES = 24 << 20  # about what the workspaces of all blocks may take, and stay in the L2 cache
+
+
+def divided_up(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+@dataclass(frozen=True)
+class Card:
+    shared_bytes: int  # for one block
+    multiprocessors: int
+
+
+@dataclass(frozen=True)
+class Launch:
+    build: Build
+    blocks: int
+    threads: int
+    shared_bytes: int
+    workspace_bytes: int  # in all
+    constants: bytes
+
+
+@dataclass(frozen=True)
+class Team:
+    """A block's threads, and the fields of the kernel's argument that depend on them."""
+
+    threads: int
+    chunks: int = 0
+    lanes: int = 1
+    rotating_lanes: int = 1
+    rotating_pitch: int = 0
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a kernel is to do. The fields from `rows` on are those of its argument."""
+
+    problem: Problem
+    rows: int
+    columns: int
+    of_adjoint: bool
+    count: int
+
+    @classmethod
+    def upright(cls, problem: Problem, count: int) -> Self:
+        """A wide matrix is factored as its adjoint."""
+        rows, columns = M.code(problem), problem.n
+        return cls(problem, max(rows, columns), min(rows, columns), rows < columns, count)
+
+    @property
+    def item_bytes(self) -> int:
+        return _ITEM_BYTES[self.problem.dtype]
+
+    def packs_of(self, items: int) -> int:
+        return divided_up(items * self.item_bytes, PACK_BYTES)
+
+    @property
+    def vector_bytes(self) -> int:
+        """For all of its reflections."""
+        return min(self.rows, self.columns) * self.packs_of(self.rows) * PACK_BYTES
+
+    def _kernels(self) -> OrthogonalKernels:
+        kernels = OPS[self.problem.op].fused
+        assert isinstance(kernels, OrthogonalKernels)
+        return kernels
+
+    def _constants(self, team: Team, parts: int = 1, workspace: int = 0, starts: Sequence[int] = ()) -> bytes:
+        return CONSTANTS.pack(
+            self.problem.batch, workspace, self.rows, self.columns, self.of_adjoint, self.count, team.lanes,
+            team.rotating_lanes, parts, team.rotating_pitch, *starts, *[0] * (_REGIONS - len(starts)),
+        )  # fmt: skip
+
+    def by_threads(self, items: int) -> Launch:
+        size, team = max(self.rows, self.columns), Team(_THREADS_OF_SMALL)
+        staging = team.threads // WARP * (WARP + 1) * size**2 * self.item_bytes
+        build = builds.for_a_thread(self._kernels(), self.problem.dtype, size)
+        return Launch(build, divided_up(items, team.threads), team.threads, staging, 0, self._constants(team))
+
+    def team_for_columns(self, columns: int, least_threads: int = WARP) -> Team:
+        """Few packs to a thread make each step short. Many let more columns be held at once."""
+        for chunks in builds.CHUNKS:
+            lanes = rounded_up(divided_up(self.packs_of(self.rows), chunks))
+            if lanes * columns <= MAX_THREADS and (lanes <= WARP or chunks >= 8):
+                break
+            if lanes == 1:
+                break
+        unit = max(lanes, WARP)
+        return Team(
+            min(MAX_THREADS, divided_up(max(least_threads, lanes * columns), unit) * unit), chunks, lanes
+        )
+
+    def by_blocks(self, card: Card, team: Team, regions: Sequence[int], shared_columns: int = 0) -> Launch:
+        """`regions` has the bytes of each, the most used first. Blocks may share out so many columns."""
+        shared, workspace, starts = 2 * _SUMS_AT_ONCE * team.threads // WARP * self.item_bytes, 0, []
+        shared = divided_up(shared, PACK_BYTES) * PACK_BYTES
+        for size in (divided_up(each, PACK_BYTES) * PACK_BYTES for each in regions):
+            if shared + size <= card.shared_bytes:
+                starts.append(shared)
+                shared += size
+            else:
+                starts.append(-1 - workspace)
+                workspace += size
+        batch, rounds = self.problem.batch, divided_up(shared_columns, team.threads // team.lanes)
+        idle = min(card.multiprocessors, _CACHED_BYTES // max(1, workspace)) // batch
+        parts = max(1, min(rounds, idle))
+        blocks = min(batch, 2 * card.multiprocessors if workspace else _MAX_BLOCKS) * parts
+        build = builds.for_a_block(self._kernels(), self.problem.dtype, team.chunks, spills=workspace > 0)
+        constants = self._constants(team, parts, workspace, starts)
+        return Launch(build, blocks, team.threads, shared, blocks * workspace, constants)

@@ -1,0 +1,97 @@
+"""How stock lays out each result of a call, worked out from the op's declaration."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from autotune.core.problem import Problem
+from autotune.gpu import tensors
+from autotune.ops.declaration import Op, Operand
+from autotune.ops.registry import OPS
+from autotune.ops.running import calls
+
+
+@dataclass(frozen=True)
+class Layout:
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # stock's even on an axis of size 1, which a compiled program checks
+    dtype: torch.dtype
+    order: str = ""  # for a matrix, in words
+    is_conjugated: bool = False  # lazily, as by `mH`
+
+    def __str__(self) -> str:
+        return f"{self.order} {tensors.name_of(self.dtype)} of shape {self.shape}".strip()
+
+    def describes(self, result: Tensor) -> bool:
+        if (result.shape, result.dtype) != (self.shape, self.dtype):
+            return False
+        steps = zip(self.shape, self.strides, result.stride(), strict=True)
+        return not self.order or all(size < 2 or own == theirs for size, own, theirs in steps)
+
+    def empty(self, device: torch.device) -> Tensor:
+        result = torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=device)
+        torch._C._set_conj(result, self.is_conjugated)
+        return result
+
+    def given_to(self, result: Tensor) -> Tensor:
+        """The values of a result that may have any strides, and one batch axis in place of the call's."""
+        if self.shape == (0,):
+            return self.empty(result.device)
+        if (result.shape, result.stride()) != (self.shape, self.strides):
+            own = self.shape[len(self.shape) - result.dim() + 1 :]
+            if result.shape[1:] != own or result.numel() != torch.Size(self.shape).numel():
+                return result  # for a check to refuse
+            result = result.reshape(self.shape)
+        is_laid_out = self.describes(result) if self.order else result.is_contiguous()
+        if is_laid_out and result.is_conj() == self.is_conjugated and not result.is_neg():
+            return result if result.stride() == self.strides else result.as_strided(self.shape, self.strides)
+        return self.empty(result.device).copy_(result) if result.dtype == self.dtype else result
+
+
+def _of_output(operand: Operand, problem: Problem, batch: torch.Size, on_gpu: bool) -> Layout:
+    dtype = getattr(torch, operand.dtype_for(problem))
+    if not operand.is_wanted(problem):
+        return Layout((0,), (1,), dtype)
+    shape = torch.Size((*batch, *operand.shape_for(problem)))
+    if operand.is_adjoint_on_gpu and on_gpu:
+        return Layout(tuple(shape), tensors.dense(shape), dtype, "row-major", dtype.is_complex)
+    if not operand.column_major:
+        return Layout(tuple(shape), tensors.dense(shape), dtype)
+    whole = torch.Size((*batch, operand.column_pitch(problem), shape[-1]))
+    return Layout(tuple(shape), tensors.column_major(whole, dtype)[1], dtype, "column-major")
+
+
+def of_problem(problem: Problem, batch: torch.Size, *, on_gpu: bool) -> tuple[Layout, ...]:
+    return tuple(_of_output(each, problem, batch, on_gpu) for each in OPS[problem.op].outputs.values())
+
+
+def problem_and_batch(op: Op, arguments: Sequence[Any]) -> tuple[Problem, torch.Size]:
+    problem, batch = calls.problem_of(op, arguments), calls.batch_shape(op, arguments)
+    if isinstance(problem, str) or batch is None:
+        raise ValueError(f"these are no arguments for {op.name}: {problem}")
+    return problem, batch
+
+
+_of_signature: dict[tuple[Any, ...], tuple[Layout, ...]] = {}
+_MAX_SIGNATURES = 1024
+
+
+def of_call(op: Op, arguments: Sequence[Any]) -> tuple[Layout, ...]:
+    """From a route's arguments. Reading them takes longer than a small kernel, so it is done once."""
+    first = arguments[0]
+    signature = op.name, first.dtype, first.is_cuda, *(getattr(each, "shape", each) for each in arguments)
+    if (found := _of_signature.get(signature)) is None:
+        if len(_of_signature) >= _MAX_SIGNATURES:
+            _of_signature.clear()
+        found = _of_signature[signature] = of_problem(*problem_and_batch(op, arguments), on_gpu=first.is_cuda)
+    return found
+
+
+def as_stock_returns(op: Op, arguments: Sequence[Any], results: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """From results that have one batch axis. One that the call does not want may be any tensor."""
+    return tuple(each.given_to(result) for each, result in zip(of_call(op, arguments), results, strict=True))

@@ -1,0 +1,102 @@
+"""The singular value decomposition."""
+
+from pathlib import Path
+
+from autotune.core.axes import M, N, Option
+from autotune.core.names import CUSOLVER
+from autotune.core.problem import Problem
+from autotune.core.spans import Span
+from autotune.ops.common_routes import (
+    CPU_LOOP,
+    CPU_STOCK,
+    GPU_STOCK,
+    Family,
+    rectangular_routes,
+    sides,
+)
+from autotune.ops.declaration import (
+    OF_ANY_RANK,
+    REAL,
+    Function,
+    Op,
+    Operand,
+    OrthogonalKernels,
+    column_major,
+    row_major,
+    shorter_side,
+)
+from autotune.ops.svd import stock
+
+KERNELS = Path(__file__).with_name("kernels")
+FULL_MATRICES = Option("full_matrices", (False, True), ("reduced", "full"), "basis", default_at=1)
+COMPUTE_UV = Option("compute_uv", (False, True), ("values", "vectors"), "result", default_at=1)
+REDUCED, VALUES_ALONE = {FULL_MATRICES: False, COMPUTE_UV: True}, {FULL_MATRICES: False, COMPUTE_UV: False}
+_family = Family(__name__)
+_LARGEST_ROTATED = {"float32": 256, "float64": 256, "complex64": 256, "complex128": 128}
+
+
+def has_vectors(problem: Problem) -> bool:
+    return bool(COMPUTE_UV.code(problem))
+
+
+def left_count(problem: Problem) -> int:
+    return M.code(problem) if FULL_MATRICES.code(problem) else shorter_side(problem)
+
+
+def right_count(problem: Problem) -> int:
+    return problem.n if FULL_MATRICES.code(problem) else shorter_side(problem)
+
+
+SVD = Op(
+    "svd",
+    aten="_linalg_svd",
+    inputs={"matrices": row_major(M, N)},
+    options=(FULL_MATRICES, COMPUTE_UV),
+    outputs={
+        "U": column_major(M, left_count, is_wanted=has_vectors),
+        "S": Operand((shorter_side,), REAL),
+        "Vh": column_major(right_count, N, is_wanted=has_vectors, is_adjoint_on_gpu=True),
+    },
+    reference=f"{__name__}.reference",
+    routes=[
+        GPU_STOCK,
+        *rectangular_routes(_LARGEST_ROTATED),
+        _family.on(
+            CUSOLVER,
+            "cusolver_polar",
+            "polar",
+            sides(Span(96), Span(96), Span(1, 64)),
+            waits=True,
+            in_pytorch=True,
+        ),
+        _family.on(
+            CUSOLVER,
+            "cusolver_qr_first",
+            "qr_first",
+            sides(Span(33), Span(1, 32), Span(2, 256)),
+            waits=True,
+            in_pytorch=True,
+            calls_stock=True,
+        ),
+        CPU_STOCK,
+        CPU_LOOP,
+    ],
+    functions=(
+        Function("pinv", REDUCED),
+        Function("svdvals", VALUES_ALONE),
+        Function("matrix_rank", VALUES_ALONE),
+    ),
+    families=OF_ANY_RANK,
+    returns_vectors=COMPUTE_UV,
+    signs_cancel_in=("linalg_pinv.atol_rtol_tensor",),
+    keeps_one_route=True,
+    stock=stock.Decomposing(),
+    fused=OrthogonalKernels(
+        KERNELS / "thread_svd.cu", KERNELS / "block_svd.cu", f"{__name__}.routes.fused:svd"
+    ),
+    largest_n=4096,
+    bench_setting=REDUCED,
+    peers=f"{__name__}.peers",
+)
+
+OPS = (SVD,)

@@ -1,0 +1,182 @@
+// The SVD of a matrix by a block. It factors A = QR, and one-sided Jacobi then finds rotations J that make the
+// columns of RᴴJ orthogonal. Those columns are VΣ, and U is QJ. Rᴴ is square, and needs fewer sweeps than A.
+#include "householder.cuh"
+#include "rotations.cuh"
+
+enum Region { kTaus, kNorms, kOrder, kRotated, kRotations, kVectors };
+
+// A group takes a pair of columns, kChunks packs of each to a thread. Returns whether it converged.
+template <int kChunks>
+__device__ __forceinline__ bool orthogonalise(const Call& call, Pack* rotated, Pack* rotations) {
+  const Group group(call.rotating_lanes);
+  const int size = call.columns, pairs = size / 2, pitch = call.rotating_pitch / kPack;
+  const Tournament tournament(size);
+  for (int sweeps = 0; sweeps < kMaxSweeps; ++sweeps) {
+    OneSidedSweep sweep;
+    for (int round = 0; round < tournament.rounds; ++round) {
+      for (int own = group.index; own - threadIdx.x % 32 / group.lanes < pairs; own += group.count) {
+        const int pair = own + size % 2;
+        const int starts[2] = {tournament.first(round, pair) * pitch + group.lane,
+                               tournament.second(round, pair) * pitch + group.lane};
+        Pack held[2][kChunks];
+        const auto each_pack = [&](auto visit) {
+#pragma unroll
+          for (int index = 0; index < 2 * kChunks; ++index)
+            visit(held[index % 2][index / 2], starts[index % 2] + index / 2 * group.lanes);
+        };
+        const auto each_row = [&](auto visit) {
+#pragma unroll
+          for (int row = 0; row < kChunks * kPack; ++row)
+            visit(held[0][row / kPack].at[row % kPack], held[1][row / kPack].at[row % kPack]);
+        };
+        each_pack([&](Pack& pack, int place) { pack = own < pairs ? rotated[place] : Pack{}; });
+        Real first = 0, second = 0;
+        T between = T(0);
+        each_row([&](T one, T other) {
+          first += squared(one), second += squared(other), between = plus_product(between, conjugate(one), other);
+        });
+        group.sum_within_warp(first, second, between);
+        Rotation rotation;
+        if (!sweep.rotation_for(first, second, between, rotation)) continue;
+        const auto rotate_into = [&](Pack* columns) {
+          each_row([&](T& one, T& other) { rotation.apply(one, other); });
+          each_pack([&](Pack& pack, int place) { columns[place] = pack; });
+        };
+        rotate_into(rotated);
+        if (!call.count) continue;
+        each_pack([&](Pack& pack, int place) { pack = rotations[place]; });
+        rotate_into(rotations);
+      }
+      __syncthreads();
+    }
+    if (!__syncthreads_or(sweep.met_oblique) || !__syncthreads_or(sweep.turned_far)) return true;
+  }
+  return false;
+}
+
+struct Decomposition {
+  const Call& call;
+  Group& group;
+  const i64 matrix;
+  const int part, rows = call.rows, size = call.columns, pitch = call.rotating_pitch;
+  T *const rotated = region<T>(call, kRotated), *const rotations = region<T>(call, kRotations);
+  Real* const norms = region<Real>(call, kNorms);
+  int* const order = region<int>(call, kOrder);
+  Real* const values = call.output<Real>(1) + matrix * size;
+  T* const left = call.output<T>(call.of_adjoint ? 2 : 0) + matrix * rows * call.count;
+  T* const right = call.output<T>(call.of_adjoint ? 0 : 2) + matrix * size * size;
+
+  __device__ Householder householder(int of_rows) const {
+    return Householder(group, region<Pack>(call, kVectors), region<T>(call, kTaus), of_rows, size);
+  }
+
+  // Infinite if any entry is not finite.
+  __device__ __forceinline__ Real largest_entry(Strided entry) const {
+    int across = size;
+    if (entry.row_stride < entry.column_stride) entry = entry.adjoint(), across = rows;
+    Real largest = 0;
+#pragma unroll 4
+    for (unsigned index = threadIdx.x; index < rows * size; index += blockDim.x) {
+      const Real own = magnitude(entry(index / across, index % across));
+      largest = fmax(largest, isnan(own) ? Real(__int_as_float(0x7f800000)) : own);
+    }
+    return group.largest_in_block(largest);
+  }
+
+  __device__ __forceinline__ bool rotate() const {
+    Pack *columns = reinterpret_cast<Pack*>(rotated), *gathered = reinterpret_cast<Pack*>(rotations);
+    switch ((size - 1) / (call.rotating_lanes * kPack)) {
+      case 0: return orthogonalise<1>(call, columns, gathered);
+      case 1: return orthogonalise<2>(call, columns, gathered);
+      case 2: return orthogonalise<3>(call, columns, gathered);
+      default: return orthogonalise<4>(call, columns, gathered);
+    }
+  }
+
+  __device__ __forceinline__ void find_norms() const {
+    const Group sharing(call.rotating_lanes);
+    for (int first = 0; first < size; first += sharing.count) {
+      const int own = first + sharing.index, end = own < size ? size : 0;
+      Real total = 0, squares = 0;
+      for (int row = sharing.lane; row < end; row += sharing.lanes) total += magnitude(rotated[own * pitch + row]);
+      sharing.sum_within_warp(total);
+      const Unit unit(total);
+      for (int row = sharing.lane; row < end; row += sharing.lanes)
+        squares += squared(times_real(rotated[own * pitch + row], unit.reciprocal));
+      sharing.sum_within_warp(squares);
+      if (own < size && sharing.lane == 0) norms[own] = sqrt(squares) * unit.size;
+    }
+  }
+
+  __device__ __forceinline__ void store_left(Householder& qr) const {
+    qr.for_each_column(call.count, part, call.parts, [&](int index, bool is_wanted) {
+      const T* own = rotations + order[min(index, size - 1)] * pitch;
+      Column column;
+      column.set(group, rows, [&](int row) { return index < size && row < size ? own[row] : T(row == index); });
+      qr.reflect_backwards(column, size);
+      if (is_wanted) column.store(group, rows, left + i64(index) * rows);
+    });
+  }
+
+  __device__ __forceinline__ void store_right() const {
+    const auto entry = [&](int row, int index) {
+      const Real norm = norms[order[index]];
+      return OneSidedSweep::is_lost(norm) ? T(0) : over_real(rotated[order[index] * pitch + row], norm);
+    };
+    if (!OneSidedSweep::is_lost(norms[order[size - 1]])) {
+      for (unsigned place = threadIdx.x; place < size * size; place += blockDim.x) right[place] = entry(place % size, place / size);
+      return;
+    }
+    // The rank is short. A QR of the vectors that there are gives them back up to sign, and completes the basis.
+    __syncthreads();
+    Householder completion = householder(size);
+    T* diagonal = rotations;  // which U no longer needs
+    completion.factor(size, entry, [&](Column& column, int index) {
+      column.each(group, size, [&](T value, int row) { if (row == index) diagonal[index] = value; });
+    });
+    __syncthreads();
+    completion.for_each_column(size, 0, 1, [&](int index, bool is_wanted) {
+      Column column = completion.of_basis(index, is_wanted && real_part(diagonal[index]) < 0 ? -1 : 1);
+      if (is_wanted) column.store(group, size, right + index * size);
+    });
+  }
+
+  // Returns whether it has stored an answer.
+  __device__ __forceinline__ bool compute() const {
+    const Strided entry = call.factored(matrix);
+    const Real largest = largest_entry(entry);
+    if (isinf(largest)) return false;
+    const Scaling scaling(largest);
+    for (unsigned place = threadIdx.x; place < size * pitch; place += blockDim.x) {
+      rotated[place] = T(0);
+      if (call.count) rotations[place] = T(place % (pitch + 1) == 0);
+    }
+    __syncthreads();
+    Householder qr = householder(rows);
+    qr.factor(size, [&](int row, int index) { return scaling.applied(entry(row, index)); }, [&](Column& column, int index) {
+      column.each(group, size, [&](T value, int row) { rotated[row * pitch + index] = conjugate(value); });
+    });
+    __syncthreads();
+    if (!rotate()) return false;
+    find_norms();
+    __syncthreads();
+    sort_indices(norms, size, false, order);
+    __syncthreads();
+    if (call.count) store_left(qr);
+    if (part) return true;
+    for (int index = threadIdx.x; index < size; index += blockDim.x) values[index] = scaling.undone(norms[order[index]]);
+    if (call.count) store_right();
+    return true;
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(kMaxThreads) autotune_fused(const __grid_constant__ Call call) {
+  Group group(call.lanes);
+  for_each_matrix(call, [&](i64 matrix, int part) {
+    const Decomposition svd{call, group, matrix, part};
+    if (svd.compute() || part) return;
+    fill(svd.values, svd.size, not_a_number<Real>());
+    fill(svd.left, i64(svd.rows) * call.count, not_a_number<T>());
+    fill(svd.right, call.count ? svd.size * svd.size : 0, not_a_number<T>());
+  });
+}

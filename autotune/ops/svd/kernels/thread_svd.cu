@@ -1,0 +1,62 @@
+// The SVD of a matrix that fits in one thread's registers, by one-sided Jacobi.
+// Rotations V make the columns of AV orthogonal. U comes from their QR, so it is a whole basis whatever the rank.
+#include "rotations.cuh"
+#include "small.cuh"
+
+// Returns whether it converged.
+__device__ __forceinline__ bool orthogonalise(Square& matrix, Square& right, int columns) {
+  for (int sweeps = 0; sweeps < kMaxSweeps; ++sweeps) {
+    OneSidedSweep sweep;
+    below(columns, [&](int second) {
+      below(second, [&](int first) {
+        Real squares[2] = {0, 0};
+        T between = T(0);
+        below(N, [&](int row) {
+          squares[0] += squared(matrix[first][row]), squares[1] += squared(matrix[second][row]);
+          between = plus_product(between, conjugate(matrix[first][row]), matrix[second][row]);
+        });
+        if (Rotation rotation; sweep.rotation_for(squares[0], squares[1], between, rotation))
+          below(N, [&](int row) {
+            rotation.apply(matrix[first][row], matrix[second][row]), rotation.apply(right[first][row], right[second][row]);
+          });
+      });
+    });
+    if (!sweep.met_oblique || !sweep.turned_far) return true;
+  }
+  return false;
+}
+
+__device__ __forceinline__ Real norm_of(const T (&column)[N]) {
+  Real size = 0, squares = 0;
+  below(N, [&](int row) { size += magnitude(column[row]); });
+  const Unit unit(size);
+  below(N, [&](int row) { squares += squared(times_real(column[row], unit.reciprocal)); });
+  return sqrt(squares) * unit.size;
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) autotune_fused(Call call) {
+  const Item item(call.batch);
+  const int rows = call.rows, columns = call.columns;
+  Square matrix, right;
+  set(matrix, rows, columns, call.factored(item.index));
+  const Real largest = largest_of(matrix);
+  const Scaling scaling(largest);
+  set(matrix, N, N, [&](int row, int column) { return isnan(largest) ? T(0) : scaling.applied(matrix[column][row]); });
+  set(right, N, N, [](int row, int column) { return T(row == column); });
+  const Real one_if_sound = orthogonalise(matrix, right, columns) && !isnan(largest) ? 1 : not_a_number<Real>();
+
+  Real values[N];
+  below(N, [&](int column) { values[column] = norm_of(matrix[column]); });
+  sort_columns(values, columns, false, matrix, right);
+  item.store(call.output<Real>(1), columns, 1, [&](int row, int) { return scaling.undone(values[row]) * one_if_sound; });
+  if (!call.count) return;
+
+  item.store(call.output<T>(call.of_adjoint ? 0 : 2), columns, columns,
+             [&](int row, int column) { return times_real(right[column][row], one_if_sound); });
+  const SmallHouseholder qr(matrix, rows, columns);
+  Square left;
+  qr.form_basis(left, call.count);
+  item.store(call.output<T>(call.of_adjoint ? 2 : 0), rows, call.count, [&](int row, int column) {
+    return times_real(left[column][row], real_part(matrix[column][column]) < 0 ? -one_if_sound : one_if_sound);
+  });
+}

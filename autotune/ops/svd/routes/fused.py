@@ -1,0 +1,33 @@
+"""How the SVD launches its kernels."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from autotune.core.classes import rounded_up
+from autotune.core.problem import Problem
+from autotune.ops.common_routes import FUSED_THREAD
+from autotune.ops.running.launches import PACK_BYTES, Card, Launch, Task, divided_up
+from autotune.ops.svd import has_vectors, left_count, right_count
+
+_MAX_ROTATING_CHUNKS = 4  # as in block_svd.cu
+_PACKS_IN_THE_BANKS = 8
+
+
+def rotating_chunks(task: Task, card: Card) -> int:
+    return _MAX_ROTATING_CHUNKS if task.columns > 32 else 2
+
+
+def svd(route: str, problem: Problem, card: Card) -> Launch:
+    task = Task.upright(problem, max(left_count(problem), right_count(problem)) * has_vectors(problem))
+    if route == FUSED_THREAD:
+        return task.by_threads(problem.batch)
+    size, packs = task.columns, task.packs_of(task.columns)
+    lanes = min(32, rounded_up(divided_up(packs, rotating_chunks(task, card))))
+    # Where several groups share the banks, an odd pitch keeps them apart.
+    pitch_bytes = (divided_up(packs, lanes) | (lanes < _PACKS_IN_THE_BANKS)) * lanes * PACK_BYTES
+    team = task.team_for_columns(size, least_threads=lanes * (size // 2))
+    team = replace(team, rotating_lanes=lanes, rotating_pitch=pitch_bytes // task.item_bytes)
+    for_each_column, square = size * task.item_bytes, size * pitch_bytes
+    regions = *[for_each_column] * 3, square, square * bool(task.count), task.vector_bytes
+    return task.by_blocks(card, team, regions, shared_columns=task.count)
