@@ -21,8 +21,11 @@ _KERNELS = {
     "magma": re.compile(
         r"(getrf|getf2|potrf|potf2|laswp|trsm_template|trsv|pivinfo|ipiv).*_batched|^[sdcz](laswp_|transpose_)"
     ),
-    "cusolver": re.compile(r"getrf_(wo_)?pivot|create_pivot|^ipiv_|xxtrf|laswp_kernel2|copy_info|potr[fs]"),
-    "cublas": re.compile(r"^getr[fi]_|^matinv_|^laswp_kernel$|trs[mv]"),
+    "cusolver": re.compile(
+        r"getrf_(wo_)?pivot|create_pivot|^ipiv_|xxtrf|laswp_kernel2|copy_info|potr[fs]"
+        r"|^geqr2_smem|^orgqr_|gesvd|_svd_|^sytrd|^steqr_"
+    ),
+    "cublas": re.compile(r"^getr[fi]_|^geqr(2|Solve)_batch_|^matinv_|^laswp_kernel$|trs[mv]"),
 }
 
 

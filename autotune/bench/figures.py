@@ -9,7 +9,7 @@ from typing import Any
 
 from autotune.analysis.timings import CLEAR, geometric_mean
 from autotune.bench.shapes import MODES, SINGLE
-from autotune.core.names import STOCK
+from autotune.core.names import DEFAULT_OP, STOCK
 from autotune.storage.records import decode_problem
 
 CONFIRMING_ROUNDS = 5
@@ -93,8 +93,8 @@ def _of_peer(rows: Sequence[Row], name: str) -> dict[str, Any]:
 
 def of(document: Mapping[str, Any]) -> dict[str, Any]:
     rows, by_op = document["shapes"], defaultdict(list)
-    for row in (*rows, *document.get("other_ops", ())):
-        by_op[row["op"]].append(row)
+    for row in (*rows, *document.get("other_ops", ()), *document.get("functions", ())):
+        by_op[row.get("through", row["op"])].append(row)
     parts = {
         "float32": [row for row in rows if row["dtype"] == "float32"],
         "float64": [row for row in rows if row["dtype"] == "float64"],
@@ -107,6 +107,11 @@ def of(document: Mapping[str, Any]) -> dict[str, Any]:
         "modes": {mode: _of_mode(rows, mode) for mode in MODES if rows},
         "ops": {op: _of_op(own) for op, own in by_op.items()},
         "learning": _of_lessons(document["lessons"]) if document.get("lessons") else None,
+        "peers_by_op": {
+            op: {name: _of_peer(own, name) for name in document["peers"]}
+            for op, own in by_op.items()
+            if op != DEFAULT_OP and any(row["peers_us"] for row in own)
+        },
         "parts": {name: {"shapes": len(own), **_of_mode(own, SINGLE)} for name, own in parts.items() if own},
         "peers": {name: _of_peer(rows, name) for name in document["peers"]},
         "over_the_floor": {

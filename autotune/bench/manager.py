@@ -6,14 +6,18 @@ import importlib.util
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 from autotune.bench import figures, shapes
-from autotune.core.names import CPU, CUDA, DEFAULT_OP
+from autotune.core.names import ANY, CPU, CUDA, DEFAULT_OP, STOCK
 from autotune.core.problem import Problem
 from autotune.core.workload import WorkloadItem
 from autotune.errors import AutotuneError
-from autotune.ops.registry import OPS
+from autotune.gpu import outside
+from autotune.ops import stock
+from autotune.ops.declaration import Function
+from autotune.ops.registry import FUNCTIONS, OPS
 from autotune.plan.plan import Plan, fits_in_limit
 from autotune.runtime.selection import Selection
 from autotune.workers.processes import Worker, WorkerLostError
@@ -21,10 +25,18 @@ from autotune.workers.processes import Worker, WorkerLostError
 FORMAT, VERSION = "autotune-bench", 2  # version 1 lacks "other_ops" and "lessons"
 PEERS = {CUDA: ("cupy", "jax"), CPU: ("numpy",)}
 MAX_SHAPES = 1000  # drawn, and again from a workload
+PEER_SHAPES = 40  # of an op other than the default. JAX compiles anew for each
 _TIMEOUT_S = 180.0
 _MAX_RESTARTS = 3
 
 Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    problem: Problem
+    has_peers: bool = False
+    through: str | None = None  # a function of `torch.linalg` that is timed in place of the op's own
 
 
 class _Peer:
@@ -85,11 +97,22 @@ class Team:
                 "Free the device, or check it with `autotune doctor`.",
             ) from None
 
-    def row(self, problem: Problem) -> Row:
-        is_default_op = problem.op == DEFAULT_OP
-        row = self.ask("measure", problem, shapes.MODES if is_default_op else (shapes.SINGLE,))
-        peers = {peer.name: peer.measure(problem) for peer in self.peers if is_default_op}
-        return {**problem.record, **row, "peers_us": peers}
+    def row(self, case: Case) -> Row:
+        problem = case.problem
+        row = self.ask(
+            "measure", problem, shapes.MODES if problem.op == DEFAULT_OP else (shapes.SINGLE,), case.through
+        )
+        peers = {peer.name: peer.measure(problem) for peer in self.peers if case.has_peers}
+        return {**problem.record, **row, "peers_us": peers} | (
+            {"through": case.through} if case.through else {}
+        )
+
+
+def _drawn_cases(op: str, count: int, plan: Plan, through: Function | None = None) -> list[Case]:
+    problems = shapes.drawn_for(op, count, plan.seed, plan.device)
+    if through:
+        return [Case(problem.with_values(through.setting), through=through.name) for problem in problems]
+    return [Case(p, bool(OPS[op].peers) and index < PEER_SHAPES) for index, p in enumerate(problems)]
 
 
 def run(
@@ -98,21 +121,28 @@ def run(
     count: int,
     items: Sequence[WorkloadItem],
     announce: Callable[[str], None],
+    functions: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """A document with every median, and the figures that they come to."""
+    """A document with every median, and the figures that they come to. `functions` are timed beside the ops."""
     notes = list(selection.warnings)
     drawn = shapes.drawn(count, plan.seed, plan.device) if DEFAULT_OP in plan.ops else []
-    others = [
-        p for op in plan.ops if op != DEFAULT_OP for p in shapes.drawn_for(op, count, plan.seed, plan.device)
+    others = [case for op in plan.ops if op != DEFAULT_OP for case in _drawn_cases(op, count, plan)]
+    through = [
+        case
+        for op, own in map(FUNCTIONS.__getitem__, functions)
+        for case in _drawn_cases(op.name, count, plan, own)
     ]
+    installed_stock = stock.on_machine(outside.torch_build())
     by_weight = sorted((d for d in items if not d.part_of), key=lambda item: -item.likely_us)
-    asked = [item.problem for item in by_weight if fits_in_limit(item.problem)][:MAX_SHAPES]
+    within = (item.problem for item in by_weight if fits_in_limit(item.problem))
+    asked = [p for p in within if plan.device == CPU or not installed_stock.fails_on_size(p)][:MAX_SHAPES]
     if len(asked) < len(items):
         left_out = len(items) - len(asked)
         notes.append(
-            f"{left_out} of the workload's problems are left out: parts of `solve`, or past a limit."
+            f"{left_out} of the workload's problems are left out: parts of `solve`, past a limit, or too large for stock."
         )
-    wanted = PEERS[plan.device] if any(problem.op == DEFAULT_OP for problem in (*drawn, *asked)) else ()
+    cases = [*(Case(problem, problem.op == DEFAULT_OP) for problem in (*drawn, *asked)), *others, *through]
+    wanted = PEERS[plan.device] if any(case.has_peers for case in cases) else ()
     installed = [name for name in wanted if importlib.util.find_spec(name)]
     notes += [f"{name} is not installed." for name in wanted if name not in installed]
     with closing(Team([_Peer(name, plan.gpu, notes) for name in installed])) as team:
@@ -120,16 +150,18 @@ def run(
         fingerprint = team.ask("open", plan, selection)
         for peer in team.peers:
             peer.open()
-        problems, rows = [*drawn, *asked, *others], []
-        for done, problem in enumerate(problems):
+        rows = []
+        for done, case in enumerate(cases):
             if done % 20 == 0:
-                announce(f"shape {done + 1} of {len(problems)}")
-            rows.append(team.row(problem))
+                announce(f"shape {done + 1} of {len(cases)}")
+            rows.append(team.row(case))
         announce("apparent losses again, and the cost of passing a call on")
         for _ in range(figures.CONFIRMING_ROUNDS):
-            for problem, row in zip(problems, rows, strict=True):
+            for case, row in zip(cases, rows, strict=True):
                 if modes := figures.apparent_losses(row):
-                    row.setdefault("again_us", []).append(team.ask("measure_again", problem, modes))
+                    row.setdefault("again_us", []).append(
+                        team.ask("measure_again", case.problem, modes, case.through)
+                    )
         passing = [cost for op in OPS for cost in team.ask("passing_costs", op)]
         notes += team.ask("faults")
         lessons = team.ask("lessons")
@@ -142,6 +174,8 @@ def run(
         "tables": [os.path.relpath(each.source) for each in selection.candidates],
         "peers": {peer.name: peer.version for peer in team.peers if peer.version}, "notes": notes,
         "shapes": rows[: len(drawn)], "workload": rows[len(drawn) : len(drawn) + len(asked)],
-        "other_ops": rows[len(drawn) + len(asked) :], "passed_on": passing, "lessons": lessons,
+        "other_ops": rows[len(drawn) + len(asked) : len(rows) - len(through)],
+        "functions": rows[len(rows) - len(through) :], "signs": ANY if selection.any_signs else STOCK,
+        "passed_on": passing, "lessons": lessons,
     }  # fmt: skip
     return {**document, "figures": figures.of(document)}

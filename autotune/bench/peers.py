@@ -1,7 +1,8 @@
-"""The process that times another library's inverse. It never loads torch."""
+"""The process that times another library. It never loads torch."""
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,16 +12,19 @@ import numpy as np
 
 from autotune.core.problem import Problem
 from autotune.measure.timer import Timer
-from autotune.ops.lu import peers
+from autotune.ops.registry import OPS
 from autotune.workers import serving
+
+Function = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
 class _Peer:
     version: str
-    send: Callable[[Any], Any]
-    invert: Callable[[Any], Any]  # and wait
-    fetch: Callable[[Any], Any] = np.asarray
+    linalg: Any  # a module like NumPy's
+    send: Function
+    waiting: Callable[[Function], Function]  # makes a function of that module ready to be timed
+    fetch: Function = np.asarray
     tidy: Callable[[], object] = lambda: None
 
 
@@ -29,15 +33,12 @@ def _cupy(gpu: int) -> _Peer:
 
     device = cupy.cuda.Device(gpu)
     device.use()
-    function = peers.function_in(cupy.linalg)
 
-    def invert(matrices: Any) -> Any:
-        inverse = function(matrices)
-        device.synchronize()
-        return inverse
+    def waiting(function: Function) -> Function:
+        return lambda matrices: (function(matrices), device.synchronize())[0]
 
     pool = cupy.get_default_memory_pool()
-    return _Peer(cupy.__version__, cupy.asarray, invert, cupy.asnumpy, pool.free_all_blocks)
+    return _Peer(cupy.__version__, cupy.linalg, cupy.asarray, waiting, cupy.asnumpy, pool.free_all_blocks)
 
 
 def _jax(gpu: int) -> _Peer:
@@ -45,16 +46,25 @@ def _jax(gpu: int) -> _Peer:
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    device, jitted = jax.devices("gpu")[gpu], jax.jit(peers.function_in(jax.numpy.linalg))
+    device = jax.devices("gpu")[gpu]
+
+    def waiting(function: Function) -> Function:
+        jitted = jax.jit(lambda matrices: tuple(function(matrices)))
+
+        def call(matrices: Any) -> Any:
+            results = jitted(matrices)
+            results[0].block_until_ready()  # they all come of one computation
+            return results
+
+        return call
+
     return _Peer(
-        jax.__version__,
-        lambda matrices: jax.device_put(matrices, device),
-        lambda matrices: jitted(matrices).block_until_ready(),
+        jax.__version__, jax.numpy.linalg, lambda matrices: jax.device_put(matrices, device), waiting
     )
 
 
 def _numpy(gpu: int) -> _Peer:
-    return _Peer(np.__version__, np.asarray, peers.function_in(np.linalg))
+    return _Peer(np.__version__, np.linalg, np.asarray, lambda function: function)
 
 
 class _Requests:
@@ -66,12 +76,12 @@ class _Requests:
         return self._peer.version
 
     def measure(self, problem: Problem) -> float:
-        peer, on_host = self._peer, peers.make_input(problem)
+        peer, op = self._peer, importlib.import_module(str(OPS[problem.op].peers))
+        call, on_host = peer.waiting(op.function_in(peer.linalg)), op.make_input(problem)
         matrices = peer.send(on_host)
-        last = peer.fetch(peer.invert(matrices)[-1])
-        if not peers.is_right(on_host[-1], last):
+        if not op.is_right(on_host[-1], *(peer.fetch(result)[-1] for result in call(matrices))):
             raise RuntimeError("its answer is wrong")
-        times = self._timer.medians(["peer"], lambda name: lambda: peer.invert(matrices))
+        times = self._timer.medians(["peer"], lambda name: lambda: call(matrices))
         peer.tidy()
         return times["peer"]
 

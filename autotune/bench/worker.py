@@ -31,12 +31,16 @@ from autotune.workers import serving
 ENABLED = "enabled"
 _PASSING_TURNS = 100
 _WARM_UPS, _LONGEST_WARM_UP_S = 8, 5e-4
+_LONG_CALL_S = 0.02
 _MATMUL_N = {"cuda": 4096, "cpu": 256}
 
 Call = Callable[[], Any]
 
 
-def _call(mode: str, op: str, arguments: tuple[Any, ...]) -> Call:
+def _call(mode: str, op: str, arguments: tuple[Any, ...], through: str | None = None) -> Call:
+    """`through` names a function of `torch.linalg` that is to call the op."""
+    if through:
+        return functools.partial(getattr(torch.linalg, through), arguments[0])
     function = reference(op).stock
     single = functools.partial(function, *arguments)
     if mode == CHECKED and (wait := OPS[op].hidden_wait):
@@ -65,22 +69,27 @@ class _Requests:
         gc.freeze()
         return fingerprint.of_gpu(None) if self._bench.state else fingerprint.of_host()
 
-    def _select(self, call: Call, name: str) -> Call:
-        """Switching empties the caches, so both sides switch, and then call a few times if that is cheap."""
+    def _select(self, call: Call, name: str, long: set[str] | None = None) -> Call:
+        """Switching empties the caches, so both sides switch, and then call a few times if that is cheap.
+
+        `long` gathers the sides whose calls are so long that one warm-up serves all their turns.
+        """
         self._rerouting.stop()
         self._rerouting.start()
         if name != ENABLED:
             self._rerouting.stop()
         started = time.perf_counter()
-        for _ in range(_WARM_UPS):
+        for _ in range(0 if long and name in long else _WARM_UPS):
             call()
             self._bench.timer.wait()
-            if time.perf_counter() - started > _LONGEST_WARM_UP_S:
+            if (took_s := time.perf_counter() - started) > _LONGEST_WARM_UP_S:
+                if long is not None and name == STOCK and took_s > _LONG_CALL_S:
+                    long.add(name)
                 break
         return call
 
     def _medians(self, call: Call, *names: str) -> dict[str, float]:
-        return self._bench.timer.medians(names, functools.partial(self._select, call))
+        return self._bench.timer.medians(names, functools.partial(self._select, call, long=set()))
 
     def _floor_us(self, problem: Problem, matrices: torch.Tensor) -> float:
         """The larger of a copy, and of 2n³·batch operations at the speed of a large product."""
@@ -90,34 +99,43 @@ class _Requests:
             self._rates[matrices.dtype] = n**3 / self._medians(lambda: square @ square, STOCK)[STOCK]
         return max(self._medians(matrices.clone, STOCK)[STOCK], problem.work / self._rates[matrices.dtype])
 
-    def _route(self, problem: Problem) -> str:
-        choice = self._chooser.choose(problem, self._index)
+    def _route(self, problem: Problem, through: str | None) -> str:
+        choice = self._chooser.choose(problem, self._index, signs_cancel=bool(through))
         return (choice.by_state[FAST] if choice.by_state else choice).line.route or STOCK
 
     def _time(
-        self, problem: Problem, arguments: tuple[Any, ...], modes: tuple[str, ...]
+        self, problem: Problem, arguments: tuple[Any, ...], modes: tuple[str, ...], through: str | None
     ) -> tuple[bool, dict[str, dict[str, float]]]:
         """Whether that was in the fast state. In the slow one, stock would lose more than the table wins."""
         is_fast = self._bench.state is None or states.cure(self._index) is None
-        times = {mode: self._medians(_call(mode, problem.op, arguments), STOCK, ENABLED) for mode in modes}
+        times = {
+            mode: self._medians(_call(mode, problem.op, arguments, through), STOCK, ENABLED) for mode in modes
+        }
         if BACK_TO_BACK in times:
             times[BACK_TO_BACK] = {name: us / IN_A_ROW for name, us in times[BACK_TO_BACK].items()}
         return is_fast, times
 
-    def measure_again(self, problem: Problem, modes: tuple[str, ...]) -> dict[str, dict[str, float]]:
-        return self._time(problem, self._bench.make_input(problem), modes)[1]
+    def measure_again(
+        self, problem: Problem, modes: tuple[str, ...], through: str | None = None
+    ) -> dict[str, dict[str, float]]:
+        return self._time(problem, self._bench.make_input(problem), modes, through)[1]
 
-    def measure(self, problem: Problem, modes: tuple[str, ...]) -> dict[str, Any]:
+    def measure(self, problem: Problem, modes: tuple[str, ...], through: str | None = None) -> dict[str, Any]:
         arguments = self._bench.make_input(problem)
         answer = as_tuple(self._select(_call(SINGLE, problem.op, arguments), ENABLED)())
         if wrong := checking.why_wrong(problem.op, arguments, answer):
             raise AutotuneError(f"With the table on, {problem} is wrong: {wrong}.", "Do not use this table.")
         del answer
-        is_fast, times = self._time(problem, arguments, modes)
+        is_fast, times = self._time(problem, arguments, modes, through)
         floor = self._floor_us(problem, arguments[0]) if problem.op == DEFAULT_OP and len(modes) > 1 else None
         if self._bench.state and torch.cuda.memory_reserved() > 8 << 30:
             torch.cuda.empty_cache()  # the peers need room too
-        return {"route": self._route(problem), "fast_state": is_fast, "times_us": times, "floor_us": floor}
+        return {
+            "route": self._route(problem, through),
+            "fast_state": is_fast,
+            "times_us": times,
+            "floor_us": floor,
+        }
 
     def _is_passed_on(self, problem: Problem) -> bool:
         choice = self._chooser.choose(problem, self._index)

@@ -12,8 +12,9 @@ import typer
 from autotune.bench import figures, manager, shapes
 from autotune.cli import values
 from autotune.cli.printing import print_grid, print_json, say, stages
-from autotune.core.names import CPU, CUDA, DEFAULT_OP
+from autotune.core.names import CPU, CUDA, DEFAULT_OP, STOCK
 from autotune.errors import AutotuneError, UsageError
+from autotune.ops.registry import FUNCTIONS, OPS
 from autotune.plan.plan import Plan
 from autotune.report.document import TextTable, microseconds, ratio
 from autotune.runtime import selection
@@ -52,6 +53,14 @@ def _print_ops(by_op: Mapping[str, Any]) -> None:
     print_grid(TextTable(("op", "gain", "shapes", "rerouted", "of those, under 0.95×", "worst", "at"), rows))
 
 
+def _print_peers(opening: str, peers: Mapping[str, Any], versions: Mapping[str, str]) -> None:
+    for name, peer in peers.items():
+        say(
+            f"{opening} {name} {versions[name]}: {ratio(peer['gain'])}, "
+            f"and ahead on {peer['ahead_on']} of {peer['shapes']} shapes."
+        )
+
+
 def _print_default_op(document: Mapping[str, Any]) -> None:
     found = document["figures"]
     say(f"The speed with the table on over stock's, as a geometric mean over {found['shapes']} shapes:")
@@ -70,11 +79,7 @@ def _print_default_op(document: Mapping[str, Any]) -> None:
     ]
     print_grid(TextTable(("call", "gain", "losses", "under 0.9×", "worst", "at"), rows))
     say("A loss is one of over 3% that further timings confirm.")
-    for name, peer in found["peers"].items():
-        say(
-            f"Over {name} {document['peers'][name]}: {ratio(peer['gain'])}, "
-            f"and ahead on {peer['ahead_on']} of {peer['shapes']} shapes."
-        )
+    _print_peers("Over", found["peers"], document["peers"])
     floor = found["over_the_floor"]
     say(f"Stock takes {ratio(floor['stock'], 1)} the floor, and with the table {ratio(floor['enabled'], 1)}.")
 
@@ -85,9 +90,15 @@ def print_bench(document: Mapping[str, Any]) -> None:
     say(f"{machine}, torch {described['torch']}, {', '.join(document['tables'])}")
     if document["shapes"]:
         _print_default_op(document)
-    if document.get("other_ops"):
+    if document.get("other_ops") or document.get("functions"):
         say()
         _print_ops(found["ops"])
+    for op, peers in found.get("peers_by_op", {}).items():
+        _print_peers(f"{op} over", peers, document["peers"])
+    if document.get("signs") == STOCK and any(
+        OPS[row["op"]].returns_vectors for row in document["other_ops"]
+    ):
+        say("A call that returns eigenvectors or singular vectors stays on stock without --signs any.")
     if learnt := found.get("learning"):
         say(
             f"Learning {learnt['classes']} classes took {learnt['cost_s']:.2f} s, or "
@@ -117,19 +128,30 @@ def bench(
     plugin: values.Plugins = None,
     ops: Annotated[
         list[str] | None,
-        typer.Option(metavar="A,B", help=f"Draw shapes of these ops, or all. By default {DEFAULT_OP}."),
+        typer.Option(
+            metavar="A,B", help=f"Draw shapes of these ops or functions, or all ops. By default {DEFAULT_OP}."
+        ),
     ] = None,
     no_learn: values.NoLearn = False,
+    signs: values.Signs = STOCK,
 ) -> None:
     """Time PyTorch's public calls with a table on, beside stock, CuPy, JAX and the floor."""
     if (gpu is not None) == cpu:
         raise UsageError("Say what to time.", "Give exactly one of --gpu N and --cpu.")
-    plan = Plan(device=CPU if cpu else CUDA, gpu=gpu or 0, seed=seed, ops=values.ops(ops) or Plan.ops)
+    named = values.ops(ops) or Plan.ops
+    functions, own = [n for n in named if n in FUNCTIONS], tuple(n for n in named if n not in FUNCTIONS)
+    plan = Plan(device=CPU if cpu else CUDA, gpu=gpu or 0, seed=seed, ops=own)
+    any_signs = selection.accepts_any_signs(signs)
     items = values.workload_items(workload, plan.device)
-    chosen = replace(selection.select(table, force), plugins=values.plug_ins(plugin), learn=not no_learn)
+    chosen = replace(
+        selection.select(table, force),
+        plugins=values.plug_ins(plugin),
+        learn=not no_learn,
+        any_signs=any_signs,
+    )
     if not any(each.device == plan.device for each in chosen.candidates):
         hint = "Give --table the folder of a sweep with --cpu." if cpu else " ".join(chosen.warnings)
         raise AutotuneError("There is no table to time on this device.", hint or selection.HOW_TO_MAKE_ONE)
     with stages() as announce:
-        document = manager.run(plan, chosen, count, items, announce)
+        document = manager.run(plan, chosen, count, items, announce, functions)
     (print_json if as_json else print_bench)(document)

@@ -2,15 +2,41 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
+from autotune.bench import savings
 from autotune.cli import values
 from autotune.cli.printing import complain, print_grid
+from autotune.core.names import STOCK
 from autotune.report.document import TextTable
 from autotune.runtime import launch, selection
 from autotune.runtime import summary as summaries
+from autotune.runtime.tally import FOR_ITS_SIGNS
+from autotune.runtime.traced import Traced
+
+
+def _say_what_any_signs_would_save(counted: launch.CountedRun, chosen: selection.Selection) -> None:
+    held = [
+        Traced(line, calls, math.inf) for line, calls in counted.calls.items() if line.reason == FOR_ITS_SIGNS
+    ]
+    if not held:
+        return
+    held.sort(key=lambda each: -each.calls * each.problem.largest_input)
+    saved_s = savings.measure(held[: savings.MAX_TIMED], chosen, complain)
+    saving_s = min(sum(saved_s.values()), counted.wall_s)
+    if saved_s:
+        complain(
+            f"With --signs any, the {sum(each.calls for each in held)} calls that return vectors are expected to "
+            + (
+                f"take {saving_s:.2f} s less, of the run's {counted.wall_s:.2f} s."
+                if saving_s > 0
+                else "gain nothing."
+            )
+        )
 
 
 def run(
@@ -24,9 +50,11 @@ def run(
     plugin: values.Plugins = None,
     ops: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Reroute only these ops.")] = None,
     no_learn: values.NoLearn = False,
+    signs: values.Signs = STOCK,
 ) -> None:
     """Run an unchanged program with a table on, in its child processes too."""
     command = launch.command_for(program, module=module)
+    any_signs = selection.accepts_any_signs(signs)
     chosen = selection.select(table, force)
     for warning in chosen.warnings:
         complain(f"autotune: {warning}")
@@ -39,6 +67,7 @@ def run(
         ops=selection.ops_named(values.ops(ops) or None),
         learn=not no_learn,
         is_named=chosen.is_named,
+        any_signs=any_signs,
     )
     if not summary:
         launch.become(command, orders)
@@ -54,4 +83,8 @@ def run(
         print_grid(TextTable(("op", "outcome", "calls", "most often"), rows), stderr=True)
     if learnt := summaries.learning(counts, counted.seconds):
         complain(learnt)
+    if not counted.status:
+        _say_what_any_signs_would_save(
+            counted, replace(chosen, plugins=tuple(orders.plugins), learn=orders.learn)
+        )
     launch.exit_as(counted.status)

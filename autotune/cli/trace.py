@@ -11,7 +11,7 @@ from autotune.bench import savings
 from autotune.cli import values
 from autotune.cli.printing import complain, print_grid
 from autotune.core.names import CUDA
-from autotune.errors import AutotuneError, UsageError
+from autotune.errors import UsageError
 from autotune.ops.registry import OPS
 from autotune.report.document import TextTable
 from autotune.runtime import launch, selection, traced
@@ -20,7 +20,7 @@ from autotune.runtime.tally import Line
 from autotune.runtime.traced import Traced
 from autotune.storage import files, workload_file
 
-MAX_ROWS = 20  # in the table
+MAX_ROWS = savings.MAX_TIMED  # in the table
 
 
 def _check_out(out: Path) -> None:
@@ -44,18 +44,14 @@ def _saving_text(each: Traced, saved_s: Mapping[Line, float], devices: set[str],
         return "none: no table for this GPU" if line.device == CUDA else "none: it ran on the CPU"
     if line not in saved_s:
         return "not timed"
-    return f"{saved_s[line]:.3f} s ({saved_s[line] / wall_s:.1%})"
+    return f"{saved_s[line]:.3f} s ({saved_s[line] / wall_s:.1%})" + " with --signs any" * line.shows_signs
 
 
 def _print_table(calls: Sequence[Traced], wall_s: float, chosen: selection.Selection | None) -> None:
     """Without a selection, nothing is timed."""
     shown, rest = calls[:MAX_ROWS], calls[MAX_ROWS:]
     devices = {each.device for each in chosen.candidates} if chosen else {each.line.device for each in shown}
-    try:
-        saved_s = savings.measure(shown, chosen, complain) if chosen else {}
-    except AutotuneError as error:
-        saved_s = {}
-        complain(f"Note: the savings could not be timed. {error}")
+    saved_s = savings.measure(shown, chosen, complain) if chosen else {}
     rows: list[Sequence[object]] = [
         (
             each.line.op,
@@ -74,10 +70,13 @@ def _print_table(calls: Sequence[Traced], wall_s: float, chosen: selection.Selec
         )
     columns = ("op", "shapes", "calls", "seconds", "share of the run", "expected saving")
     print_grid(TextTable(columns, rows), stderr=True)
-    total_s, saving_s = sum(each.seconds for each in calls), sum(saved_s.values())
+    total_s = sum(each.seconds for each in calls)
+    saving_s = sum(seconds for line, seconds in saved_s.items() if not line.shows_signs)
+    with_any_s, needs_signs = sum(saved_s.values()), any(line.shows_signs for line in saved_s)
     complain(
         f"torch.linalg took {total_s:.2f} s of the run's {wall_s:.2f} s ({total_s / wall_s:.1%})."
         + f" `autotune run` is expected to save {saving_s:.2f} s ({saving_s / wall_s:.1%})." * bool(saved_s)
+        + f" With --signs any it is {with_any_s:.2f} s ({with_any_s / wall_s:.1%})." * needs_signs
     )
 
 

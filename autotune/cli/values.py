@@ -51,6 +51,13 @@ TableToUse = Annotated[
     ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Take a table that was made on another machine.")]
+Signs = Annotated[
+    str,
+    typer.Option(
+        metavar="stock|any",
+        help="With any, calls that return eigenvectors or singular vectors are rerouted too.",
+    ),
+]
 NoLearn = Annotated[bool, typer.Option("--no-learn", help="Time no routes at a first call.")]
 Plugins = Annotated[
     list[str] | None,

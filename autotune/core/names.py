@@ -31,6 +31,9 @@ STOCK = "stock"
 PREFERENCES = (STOCK, CUSOLVER, MAGMA)
 IN_PYTORCH = "pytorch"  # in --routes, it names all that a patch can call without a new kernel
 
+# Which signs a program accepts in eigenvectors and singular vectors.
+SIGNS = (STOCK, ANY)
+
 THRESHOLDS, DISPATCH = TABLE_KINDS = ("thresholds", "dispatch")
 PORTABLE = "portable"  # the name of the shipped table that is for any card
 UPSTREAM = "upstream"  # a third set of rules, which only the report shows

@@ -10,7 +10,7 @@ import numpy as np
 
 from autotune.analysis.eligibility import Eligibility
 from autotune.analysis.timings import Shape, routes_in, shapes_of
-from autotune.core.axes import BATCH, Axis, N, Size, every_axis
+from autotune.core.axes import BATCH, Axis, M, N, Size, every_axis
 from autotune.core.boxes import Box
 from autotune.core.classes import rounded_up
 from autotune.core.measurements import Measurements
@@ -60,11 +60,14 @@ def _regrets(shape: Shape, specs: Sequence[RouteSpec]) -> list[float]:
 def _as_far_as_it_won(box: Box, spec: RouteSpec, won: Sequence[Problem]) -> Box:
     """A leaf reaches to infinity. A library is trusted only up to the classes in which it was seen to win.
 
-    Our kernels take the same time for each further matrix, and less for each smaller one.
+    Our kernels take the same time for each further matrix, and less for each smaller one. Those for tall and
+    wide matrices take far larger ones than they win on.
     """
-    for axis in () if spec.library == FUSED else (N, BATCH, *OPS[spec.op].sizes):
+    sizes_of_op, is_fused = OPS[spec.op].sizes, spec.library == FUSED
+    of_a_library = (N, *sizes_of_op, *[BATCH] * (not spec.takes_batch_in_chunks))
+    for axis in (N, M) * (M in sizes_of_op) if is_fused else of_a_library:
         sizes = [rounded_up(axis.code(problem)) for problem in won]
-        box = box.with_span(axis, box.span(axis) & Span(min(sizes) // 2 + 1, max(sizes)))
+        box = box.with_span(axis, box.span(axis) & Span(1 if is_fused else min(sizes) // 2 + 1, max(sizes)))
     return box & spec.limits_for(won[0].dtype)
 
 

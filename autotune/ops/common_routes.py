@@ -19,7 +19,7 @@ WORTH_STREAMS = Box(Span(64), Span(2, 64))  # where a loop gains by spreading ov
 
 FUSED_THREAD, FUSED_BLOCK, FUSED_WIDE = (f"{FUSED}_{team}" for team in ("thread", "block", "wide"))
 LARGEST_FOR_A_THREAD = {"float32": 6, "float64": 6, "complex64": 6, "complex128": 4}  # rows and columns
-_LONGEST_COLUMN = {"float32": 32768, "float64": 16384, "complex64": 16384, "complex128": 8192}  # of a block
+_LONGEST_COLUMN = {"float32": 16384, "float64": 8192, "complex64": 8192, "complex128": 4096}  # of a block
 
 GPU_STOCK = RouteSpec(
     STOCK, f"{_RUNNING}.pytorch:stock", in_pytorch=True

@@ -9,6 +9,7 @@ from functools import cache
 
 from autotune.core.axes import COMMON_AXES, Axis, in_order
 from autotune.core.names import CPU, CUDA, IN_PYTORCH, PLUGGED
+from autotune.errors import UsageError
 from autotune.ops.declaration import Function, Op
 from autotune.ops.route_spec import RouteSpec
 
@@ -28,6 +29,13 @@ ROUTES = tuple(
     spec for device in (CUDA, CPU) for op in OPS.values() for spec in op.routes if spec.device == device
 )
 OWN_NAMES = frozenset({IN_PYTORCH, *(spec.name for spec in ROUTES)})  # no plug-in has one of these
+
+
+def refuse_functions(names: Iterable[str]) -> None:
+    """Where ops are asked for."""
+    for name in filter(FUNCTIONS.__contains__, names):
+        op = FUNCTIONS[name][0].name
+        raise UsageError(f"{name} is no op of its own: it does its work in {op}.", f"Name {op} instead.")
 
 
 def stored_axes(op: str) -> tuple[Axis, ...]:

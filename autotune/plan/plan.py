@@ -16,7 +16,7 @@ from autotune.core.problem import Problem
 from autotune.core.workload import WorkloadItem
 from autotune.errors import UsageError
 from autotune.ops import contests
-from autotune.ops.registry import OPS, routes_of
+from autotune.ops.registry import OPS, refuse_functions, routes_of
 from autotune.ops.route_spec import RouteSpec
 
 DEFAULT_BUDGET_S, SHORT_BUDGET_S = 300.0, 150.0
@@ -66,6 +66,7 @@ class Plan:
     plugged: tuple[RouteSpec, ...] = ()
 
     def __post_init__(self) -> None:
+        refuse_functions(self.ops)
         _check_names("op", self.ops, OPS)
         _check_names("dtype", self.dtypes, DTYPES)
         known = dict.fromkeys(name for op in self.ops for name in routes_of(op, self.device, self.plugged))

@@ -31,7 +31,8 @@ _AROUND_A_NAME = re.compile(r"^_?linalg_|(_ex)?(\..*)?$")
 class _Thread(threading.local):
     """One call gets one line: the outermost, unless an op that we tune does the work inside it."""
 
-    in_a_call = in_a_tuned_op = met_a_tuned_op = False
+    outermost = ""  # the operator of the call that is running, if any
+    in_a_tuned_op = met_a_tuned_op = False
 
 
 class CallTimer:
@@ -67,25 +68,31 @@ class CallTimer:
             first = tensors[0][1]
             inputs = tuple((own, tuple(tensor.shape)) for own, tensor in tensors[:_MAX_INPUTS])
             line = Line(name, first.device.type, dtype=name_of(first.dtype), inputs=inputs)
-            if reader is None:
+            if op is None or reader is None:
                 return replace(line, reason="it has out=") if name in OPS else line
             problem = reader.problem_of(arguments, keywords)
-            return (
-                replace(line, reason=problem) if isinstance(problem, str) else replace(line, problem=problem)
-            )
+            if isinstance(problem, str):
+                return replace(line, reason=problem)
+            hiding = {each.partition(".")[0] for each in op.signs_cancel_in}
+            shows_signs = op.shows_signs(problem) and thread.outermost.partition(".")[0] not in hiding
+            return replace(line, problem=problem, shows_signs=shows_signs)
 
         def call(*arguments: Any, **keywords: Any) -> Any:
             tensors = _tensors_in(zip(argument_names, arguments, strict=False))
-            is_nested = thread.in_a_tuned_op or (thread.in_a_call and not op)
+            is_nested = thread.in_a_tuned_op or (thread.outermost and not op)
             if is_nested or not tensors or not all(self._has_values(tensor) for _, tensor in tensors):
                 return kernel(*arguments, **keywords)
-            line, was_in_a_call = line_for(tensors, arguments, keywords), thread.in_a_call
-            thread.in_a_call, thread.in_a_tuned_op, thread.met_a_tuned_op = True, bool(op), bool(op)
+            line, outer = line_for(tensors, arguments, keywords), thread.outermost
+            thread.outermost, thread.in_a_tuned_op, thread.met_a_tuned_op = (
+                outer or operator,
+                bool(op),
+                bool(op),
+            )
             started = self._now(tensors[0][1])
             try:
                 return kernel(*arguments, **keywords)
             finally:
-                thread.in_a_call, thread.in_a_tuned_op = was_in_a_call, False
+                thread.outermost, thread.in_a_tuned_op = outer, False
                 if op or not thread.met_a_tuned_op:
                     add_call(self._tally.count_of(line), self._now(tensors[0][1]) - started)
 

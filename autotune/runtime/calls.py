@@ -36,6 +36,10 @@ class CallReader:
         given = self._defaults | dict(zip(self._positional, arguments[count:], strict=False)) | dict(keywords)
         options = [given.pop(option.name) for option in self._op.options]
         for name, value in given.items():
-            if name != CHECK_ERRORS and value != self._defaults[name]:
+            serves = self._op.serves_argument
+            is_served = (
+                serves(arguments[0].device.type, name, value) if serves else value == self._defaults[name]
+            )
+            if name != CHECK_ERRORS and not is_served:
                 return f"{name} is {value}"
         return calls.problem_of(self._op, (*arguments[:count], *options))

@@ -20,7 +20,7 @@ from autotune.runtime.backends import Backend
 from autotune.runtime.layers import Layers
 from autotune.runtime.learning import Learner, Taught
 from autotune.runtime.selection import HOW_TO_MAKE_ONE, Selection
-from autotune.runtime.tally import Count, Line, Tally, add_call
+from autotune.runtime.tally import FOR_ITS_SIGNS, Count, Line, Tally, add_call
 
 _HOLDS_GIL_UP_TO = 128  # in n
 _PAST_THE_CARD = "past the limits of {} on this card"
@@ -46,6 +46,7 @@ class Choice:
     may_hold_gil: bool = False  # stock only launches a few kernels, and so may hold the GIL
     options: tuple[Any, ...] = ()  # the problem's, as a route takes them
     review_at: float | None = None  # by `time.monotonic`; from then on it is to be decided again
+    may_run_out: bool = False  # it goes to a stock that may need far more memory than a route would
 
 
 class Chooser:
@@ -92,7 +93,15 @@ class Chooser:
         options = tuple(map(problem.get, OPS[line.op].options)) if problem else ()
         return Choice(line, self._tally.count_of(line), target, may_hold_gil=may_hold_gil, options=options)
 
-    def choose(self, problem: Problem, index: int, stocks_call: Callable[..., Any] | None = None) -> Choice:
+    def choose(
+        self,
+        problem: Problem,
+        index: int,
+        stocks_call: Callable[..., Any] | None = None,
+        *,
+        signs_cancel: bool = False,
+        stock_ran_out: bool = False,
+    ) -> Choice:
         """With `stocks_call`, which takes a route's arguments, it may first learn what is best."""
         device = self._backend.name
         line = functools.partial(Line, problem.op, device, problem)
@@ -100,7 +109,17 @@ class Chooser:
             return self.counted(line(reason="not among the ops that were asked for"))
         if (layers := self._layers_of(index)) is None:
             return self.counted(line(reason=f"no table for {'this GPU' if device == CUDA else 'the CPU'}"))
-        specs = self._routes(problem.op)
+        specs, on_gpu = self._routes(problem.op), device == CUDA
+        stock_fails = stock_ran_out or (on_gpu and self._stock.fails_on_size(problem))
+
+        def on_stock(reason: str) -> Choice:
+            may_run_out = on_gpu and not stock_fails and self._stock.is_greedy_for_memory(problem)
+            return replace(self.counted(line(reason=reason)), may_run_out=may_run_out)
+
+        if OPS[problem.op].shows_signs(problem) and not (
+            self._selection.any_signs or signs_cancel or stock_fails
+        ):
+            return on_stock(FOR_ITS_SIGNS)
 
         def usable(route: str) -> RouteSpec | None:
             return None if self._why_not(specs.get(route), route, problem, index) else specs[route]
@@ -110,8 +129,13 @@ class Chooser:
             self._note(opinion.taught)
 
         def take(route: str) -> Choice:
+            if stock_fails and (route == STOCK or not usable(route)):
+                # An op declares the routes for the least matrices first.
+                route = next(
+                    (name for name, spec in specs.items() if spec.is_portable and usable(name)), route
+                )
             if route == STOCK:
-                return self.counted(line(reason=opinion.why_stock))
+                return on_stock(opinion.why_stock)
             if route not in specs:
                 self.warn_once(
                     (route, "missing"),
@@ -148,7 +172,9 @@ class Chooser:
 
     def may_pass_uncounted(self, choice: Choice) -> bool:
         """Whether nobody counts the calls, and this one goes to stock for good, whatever the state."""
-        return not (self._tally.is_kept or choice.target or choice.by_state or choice.review_at)
+        return not (
+            self._tally.is_kept or choice.target or choice.by_state or choice.review_at or choice.may_run_out
+        )
 
     def _why_not(self, spec: RouteSpec | None, route: str, problem: Problem, index: int) -> str | None:
         if spec is None:

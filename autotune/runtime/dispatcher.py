@@ -51,10 +51,11 @@ def stock_holding_gil(name: str, key: str) -> Override:
 
 def stock_releasing_gil(name: str) -> Override:
     """The same stock code by way of the overload with `out`, which lets other threads run."""
-    op = getattr(torch.ops.aten, name)
+    operator, _, overload = name.partition(".")
+    op = getattr(getattr(torch.ops.aten, operator), overload or "default")
     for key in _COMPOSITES:
         if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", key):
-            return functools.partial(op.default._op_dk, getattr(torch._C.DispatchKey, key))
+            return functools.partial(op._op_dk, getattr(torch._C.DispatchKey, key))
     function = getattr(torch, name)
     return lambda first, *rest: function(first, *rest, out=first.new_empty(0))
 

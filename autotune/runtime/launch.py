@@ -37,6 +37,7 @@ class Orders:
     ops: Sequence[str] | None = None
     learn: bool = True
     is_named: bool = True
+    any_signs: bool = False
 
 
 @dataclass(frozen=True)
@@ -134,5 +135,6 @@ def join() -> None:
             selection.ops_named(orders.ops),
             orders.learn,
             orders.is_named,
+            orders.any_signs,
         )
     )

@@ -10,6 +10,7 @@ from typing import Any
 from autotune.core.names import ANY, STATES, STOCK
 from autotune.core.problem import Problem
 from autotune.core.table import Entry, Table
+from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
 from autotune.runtime.learning import Learner, Taught, likeliest_routes
 
@@ -37,7 +38,21 @@ class Layers:
         self._learner, self._may_learn = learner, may_learn
 
     def opinion(self, problem: Problem, usable: Usable, stocks_call: Callable[..., Any] | None) -> Opinion:
-        """Nothing is learnt without `stocks_call`, which takes a route's arguments."""
+        """Nothing is learnt or settled without `stocks_call`, which takes a route's arguments."""
+        if not OPS[problem.op].keeps_one_route:
+            return self._of_the_moment(problem, usable, stocks_call)
+        learner = self._learner  # without one, the tables always say the same
+        settled = learner and learner.settled(problem)
+        if settled and self._is_trusted(settled, problem):
+            return _always(settled, "it was settled on stock at its first call")
+        found = self._of_the_moment(problem, usable, stocks_call)
+        if learner and stocks_call:
+            learner.settle(problem, found.routes[ANY])
+        return _always(found.routes[ANY], found.why_stock, taught=found.taught)
+
+    def _of_the_moment(
+        self, problem: Problem, usable: Usable, stocks_call: Callable[..., Any] | None
+    ) -> Opinion:
         pair = problem.op_and_dtype
         portable = self._portable.entries.get(pair) if self._portable else None
         if portable and (learnt := self._learnt(portable, problem, usable)):

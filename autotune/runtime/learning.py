@@ -60,6 +60,7 @@ class Memory:
     taught: list[Taught] = field(default_factory=list)
     postponed: dict[Path, tuple[int, float]] = field(default_factory=dict)  # the tries, and when the next is
     wrong: set[tuple[Path, str, str, str]] = field(default_factory=set)  # folder, op, dtype and route
+    settled: dict[tuple[Path, Problem], str] = field(default_factory=dict)  # the routes that must not change
     paid_off_at: float = -math.inf  # when the time spent so far will be within its share
     seeds: itertools.count[int] = field(default_factory=itertools.count)
 
@@ -104,6 +105,13 @@ class Learner:
         if path not in memory.lessons and (lesson := lesson_file.read(path, problem)):
             self._keep(path, lesson)
         return memory.lessons.get(path)
+
+    def settled(self, problem: Problem) -> str | None:
+        return memory.settled.get((self._path(problem), problem))
+
+    def settle(self, problem: Problem, route: str) -> None:
+        """For the rest of the process, whatever is learnt later of the problem's class."""
+        memory.settled[self._path(problem), problem] = route
 
     def was_wrong(self, route: str, problem: Problem) -> bool:
         """In any class of this op and dtype that the process has met."""

@@ -24,6 +24,29 @@ from autotune.runtime.selection import Selection
 from autotune.runtime.tally import Line, Tally
 
 
+class _WhereSignsCancel(threading.local):
+    """Whether this thread is inside an operator, such as the pseudo-inverse, that hands no vectors on."""
+
+    is_inside = False
+
+    def around(self, operator: str) -> dispatcher.Override:
+        stock = dispatcher.stock_releasing_gil(operator)
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            before, self.is_inside = self.is_inside, True
+            try:
+                return stock(*arguments, **keywords)
+            finally:
+                self.is_inside = before
+
+        return call
+
+    def choosing(self, inside: dispatcher.Override, otherwise: dispatcher.Override) -> dispatcher.Override:
+        return lambda *arguments, **keywords: (inside if self.is_inside else otherwise)(
+            *arguments, **keywords
+        )
+
+
 class _DeviceRerouting:
     """All that belongs to one kind of device."""
 
@@ -35,6 +58,21 @@ class _DeviceRerouting:
             op: Router(OPS[op], backend, self.chooser, self.attempts)
             for op in (OPS if tracing else self.chooser.ops)
         }
+        self.routers_where_signs_cancel = {
+            op: Router(OPS[op], backend, self.chooser, self.attempts, signs_cancel=True)
+            for op in self.chooser.ops
+            if OPS[op].signs_cancel_in and not selection.any_signs
+        }
+
+    def overrides(self) -> dict[str, dispatcher.Override]:
+        """By operator."""
+        found = {OPS[op].aten: router.override for op, router in self.routers.items()}
+        inside = _WhereSignsCancel()
+        for name, router in self.routers_where_signs_cancel.items():
+            op = OPS[name]
+            found[op.aten] = inside.choosing(router.override, otherwise=found[op.aten])
+            found |= {operator: inside.around(operator) for operator in op.signs_cancel_in}
+        return found
 
 
 class _HiddenWaits:
@@ -83,7 +121,7 @@ class Rerouting:
         overrides: dict[tuple[str, str], dispatcher.Override] = {}
         for device, own in self.devices.items():
             key = device.upper()
-            overrides |= {(OPS[op].aten, key): router.override for op, router in own.routers.items()}
+            overrides |= {(operator, key): override for operator, override in own.overrides().items()}
             if self._tracing:
                 waits = _HiddenWaits(device, self._tally)
                 overrides[CHECK, key] = waits.check
@@ -103,5 +141,5 @@ class Rerouting:
         """Another thread may have held a lock, and the counts are the parent's."""
         for own in self.devices.values():
             own.attempts.lock = threading.RLock()
-            for router in own.routers.values():
+            for router in (*own.routers.values(), *own.routers_where_signs_cancel.values()):
                 router.forget()

@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from torch import Tensor
+from torch.cuda import OutOfMemoryError
 
 from autotune.core.problem import Problem
 from autotune.ops.declaration import Op
@@ -31,7 +32,11 @@ Keywords = dict[str, Any]
 class Router:
     """For one op on one kind of device. Make it while stock is in the dispatcher."""
 
-    def __init__(self, op: Op, backend: Backend, chooser: Chooser, attempts: Attempts) -> None:
+    def __init__(
+        self, op: Op, backend: Backend, chooser: Chooser, attempts: Attempts, *, signs_cancel: bool = False
+    ) -> None:
+        """With `signs_cancel`, it is for calls whose vectors the program will never see."""
+        self._signs_cancel = signs_cancel
         self._op, self._backend, self._chooser, self._attempts = op, backend, chooser, attempts
         self._thread = attempts.thread
         self.reader = CallReader(op)
@@ -82,6 +87,8 @@ class Router:
             choice = choice.by_state[self._backend.state(device)]
 
         if choice.target is None:
+            if choice.may_run_out:
+                return self._on_stock_while_memory_lasts(choice, key, signature, arguments, keywords)
             choice.count[0] += 1
             if choice.may_hold_gil and CHECK_ERRORS not in keywords:
                 return self._stock_holding_gil(*arguments, **keywords)
@@ -97,6 +104,21 @@ class Router:
             call = self._backend.run(device, route.specialised, given)
             self._fast_paths[signature] = self._fast_path_to(call, signature, device, choice.count)
         return result
+
+    def _on_stock_while_memory_lasts(
+        self, choice: Choice, key: Hashable, signature: Hashable, arguments: Arguments, keywords: Keywords
+    ) -> Any:
+        try:
+            result = self._stock_releasing_gil(*arguments, **keywords)
+        except OutOfMemoryError:
+            assert choice.line.problem
+            with self._attempts.lock:
+                device = arguments[0].get_device()
+                self._choices[key] = self._chooser.choose(choice.line.problem, device, stock_ran_out=True)
+        else:
+            choice.count[0] += 1
+            return result
+        return self._route(signature, arguments, keywords)
 
     def _decide(self, key: Hashable, signature: Hashable, arguments: Arguments, keywords: Keywords) -> Choice:
         with self._attempts.lock:
@@ -122,7 +144,7 @@ class Router:
 
         self._thread.in_route = True  # for the calls that learning makes
         try:
-            return self._chooser.choose(problem, device, stock_as_a_route)
+            return self._chooser.choose(problem, device, stock_as_a_route, signs_cancel=self._signs_cancel)
         finally:
             self._thread.in_route = False
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from autotune.core.fingerprint import device_of, has_own_magma
 from autotune.core.measurements import MEASURED
-from autotune.core.names import ALL_OPS, CPU, CUDA, DISPATCH
+from autotune.core.names import ALL_OPS, ANY, CPU, CUDA, DISPATCH, SIGNS
 from autotune.core.table import Table
 from autotune.errors import AutotuneError, FileError, UsageError
 from autotune.gpu import outside
-from autotune.ops.registry import OPS
+from autotune.ops.registry import OPS, refuse_functions
 from autotune.storage import run_folder, shipped
 from autotune.storage.table_file import load_table
 
@@ -97,6 +97,7 @@ class Selection:
     ops: tuple[str, ...] | None = None  # that may be rerouted, if not all
     learn: bool = True
     is_named: bool = True  # the user has named the one table
+    any_signs: bool = False  # a call that returns eigenvectors or singular vectors may be rerouted
 
     @property
     def recalls(self) -> bool:
@@ -114,10 +115,21 @@ def ops_named(asked: str | Iterable[str] | None) -> tuple[str, ...] | None:
         return None
     listed = asked.split(",") if isinstance(asked, str) else asked if isinstance(asked, Iterable) else [asked]
     names = [name.strip().lower() if isinstance(name, str) else name for name in listed]
+    refuse_functions(name for name in names if isinstance(name, str))
     for name in names:
         if not isinstance(name, str) or name not in (*OPS, ALL_OPS):
             raise UsageError(f"There is no op {name!r:.60} to reroute.", f"Choose from {', '.join(OPS)}.")
     return None if ALL_OPS in names else tuple(dict.fromkeys(names))
+
+
+def accepts_any_signs(asked: object) -> bool:
+    name = asked.strip().lower() if isinstance(asked, str) else asked
+    if not isinstance(name, str) or name not in SIGNS:
+        raise UsageError(
+            f"signs cannot be {asked!r:.40}.",
+            "Give 'stock' to keep PyTorch's signs in eigenvectors and singular vectors, or 'any'.",
+        )
+    return name == ANY
 
 
 def load(asked: Table | str | os.PathLike[str]) -> Candidate:

@@ -82,20 +82,30 @@ class Enabled:
 
 
 def enable(
-    table: Asked = None, *, force: bool = False, ops: str | Iterable[str] | None = None, learn: bool = True
+    table: Asked = None,
+    *,
+    force: bool = False,
+    signs: str = "stock",
+    ops: str | Iterable[str] | None = None,
+    learn: bool = True,
 ) -> Enabled:
-    """Reroute PyTorch's CUDA inverse, LU and Cholesky ops to faster routes. Does not initialise CUDA.
+    """Reroute PyTorch's linear algebra on CUDA to faster routes. Does not initialise CUDA.
 
     By default each call is looked up in what this machine has learnt, its sweeps, the shipped table for its
     card, and the portable default. Where only the last has a say, the first call checks and times a few
     routes, unless `learn` is False. `ops` names the ops to reroute, if not all.
 
+    Eigenvectors and singular vectors are unique only up to sign. A call that returns them stays on stock,
+    unless `signs` is "any".
+
     A `table` stands alone. It is a dispatch.json, its run folder, a shipped table's name or a `Table`. One
     for another card or another release of a library raises AutotuneError, unless `force` is set.
     """
-    from autotune.runtime.selection import ops_named, select
+    from autotune.runtime.selection import accepts_any_signs, ops_named, select
 
-    selection = replace(select(table, force), ops=ops_named(ops), learn=bool(learn))
+    selection = replace(
+        select(table, force), ops=ops_named(ops), learn=bool(learn), any_signs=accepts_any_signs(signs)
+    )
     for text in selection.warnings:
         process.say_once(text)
     with process.lock:

@@ -18,6 +18,7 @@ from autotune.core.problem import Problem
 from autotune.storage.records import decode_problem
 
 MAX_LINES = 100_000  # for each process; the calls of any further ones share the last
+FOR_ITS_SIGNS = "it returns vectors, and signs is stock"  # as a reason
 _LINE_BYTES, _COUNT_BYTES = 1024, 16
 
 Count = MutableSequence[int]  # the calls, and the nanoseconds of those that were timed; to add to in place
@@ -40,6 +41,7 @@ class Line:
     dtype: str = ""
     inputs: Inputs = ()
     is_lesson: bool = False
+    shows_signs: bool = False  # such a timed call would be rerouted only with any signs
 
     @property
     def is_outcome(self) -> bool:

@@ -15,7 +15,7 @@
 #define __align__(bytes)
 #define __launch_bounds__(...)
 #define __grid_constant__
-using std::copysign, std::fabs, std::fmax, std::isfinite, std::isinf, std::isnan, std::max, std::min, std::sqrt;
+using std::copysign, std::fabs, std::fma, std::fmax, std::isfinite, std::isinf, std::isnan, std::max, std::min, std::sqrt;
 
 static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 static ucontext_t scheduler;

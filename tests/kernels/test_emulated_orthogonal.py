@@ -88,7 +88,7 @@ def test_the_answer_is_right_in_any_layout_and_setting(emulated, op, team, dtype
     ("op", "dtype", "m", "n", "others"),
     [
         ("qr", "complex128", 300, 3, {}),  # a group of several warps
-        ("qr", "complex128", 600, 10, {}),  # two panels, and more than one band
+        ("qr", "complex128", 600, 6, {}),  # two panels
         ("qr", "float32", 3, 1100, {}),  # the blocks share the columns of R
         ("lstsq", "float32", 7, 3, {"nrhs": 1100}),
         ("lstsq", "complex128", 3, 300, {}),

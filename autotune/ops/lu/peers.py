@@ -8,20 +8,17 @@ from typing import Any
 import numpy as np
 
 from autotune.core.problem import Problem
-
-_MAX_DRAWN = 2**21  # elements; a larger batch repeats them
+from autotune.ops.peer_inputs import MAX_DRAWN
 
 
 def function_in(linalg: Any) -> Callable[[Any], Any]:
-    """`linalg` is a module like NumPy's."""
-    invert: Callable[[Any], Any] = linalg.inv
-    return invert
+    return lambda matrices: (linalg.inv(matrices),)
 
 
 def make_input(problem: Problem) -> Any:
     """Like those that PyTorch gets: a heavy diagonal, with the rows shuffled."""
     n, generator = problem.n, np.random.default_rng(problem.n)
-    count = min(problem.batch, max(1, _MAX_DRAWN // n**2))
+    count = min(problem.batch, max(1, MAX_DRAWN // n**2))
     drawn = (generator.uniform(-1, 1, (count, n, n)) * n**-0.5 + 3 * np.eye(n)).astype(problem.dtype)
     shuffled = np.take_along_axis(drawn, generator.random((count, n, 1)).argsort(axis=1), axis=1)
     return np.resize(shuffled, (problem.batch, n, n))

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.axes import NRHS, M, N, Option
-from autotune.core.boxes import Box
 from autotune.core.names import CUDA, CUSOLVER, DTYPES
 from autotune.core.problem import Problem
 from autotune.core.spans import Span
@@ -14,6 +13,7 @@ from autotune.ops.common_routes import (
     GPU_STOCK,
     Family,
     rectangular_routes,
+    sides,
 )
 from autotune.ops.declaration import (
     OF_ANY_RANK,
@@ -64,7 +64,13 @@ QR = Op(
     routes=[
         GPU_STOCK,
         *_FUSED_ROUTES,
-        _family.on(CUSOLVER, "cusolver_8_streams", "streams", Box(batch=Span(2, 256)), in_pytorch=True),
+        _family.on(
+            CUSOLVER,
+            "cusolver_8_streams",
+            "streams",
+            sides(Span(129), Span(16), Span(2, 256)),
+            in_pytorch=True,
+        ),
         CPU_STOCK,
         CPU_LOOP,
     ],

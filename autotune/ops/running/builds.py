@@ -39,7 +39,7 @@ _TILES = {
         240: (32, 8),
     },
 }
-CHUNKS = (2, 4, 8, 16)  # the packs of 16 bytes that a thread may hold of a column (householder.cuh)
+CHUNKS = (1, 2, 3, 4, 6, 8)  # the packs of 16 bytes that a thread may hold of a column (householder.cuh)
 _TIGHT = 16, 16
 # By dtype and size. With four groups most of this tile would spill, past an A100's shared memory.
 _WIDER_TEAMS = {("complex128", 96): (32, 8)}

@@ -19,7 +19,7 @@ from autotune.ops.running import builds
 ADDRESSES, CONSTANTS = struct.Struct("4P" + "P3q8x" * 2), struct.Struct("2q14i")
 PACK_BYTES, WARP, MAX_THREADS = 16, 32, 512
 _ITEM_BYTES = {"float32": 4, "float64": 8, "complex64": 8, "complex128": 16}
-_THREADS_OF_SMALL, _REGIONS, _SUMS_AT_ONCE = 64, 6, 3  # as in small.cuh, orthogonal.cuh and groups.cuh
+_THREADS_OF_SMALL, _REGIONS, _SUMS_AT_ONCE = 64, 6, 2  # as in small.cuh, orthogonal.cuh and groups.cuh
 _MAX_BLOCKS = 2**30
 _CACHED_BYTES = 24 << 20  # about what the workspaces of all blocks may take, and stay in the L2 cache
 
@@ -78,10 +78,9 @@ class Task:
     def packs_of(self, items: int) -> int:
         return divided_up(items * self.item_bytes, PACK_BYTES)
 
-    @property
-    def vector_bytes(self) -> int:
+    def vector_bytes(self, team: Team) -> int:
         """For all of its reflections."""
-        return min(self.rows, self.columns) * self.packs_of(self.rows) * PACK_BYTES
+        return divided_up(min(self.rows, self.columns) * team.lanes, WARP) * WARP * team.chunks * PACK_BYTES
 
     def _kernels(self) -> OrthogonalKernels:
         kernels = OPS[self.problem.op].fused
@@ -100,14 +99,15 @@ class Task:
         build = builds.for_a_thread(self._kernels(), self.problem.dtype, size)
         return Launch(build, divided_up(items, team.threads), team.threads, staging, 0, self._constants(team))
 
-    def team_for_columns(self, columns: int, least_threads: int = WARP) -> Team:
-        """Few packs to a thread make each step short. Many let more columns be held at once."""
-        for chunks in builds.CHUNKS:
-            lanes = rounded_up(divided_up(self.packs_of(self.rows), chunks))
-            if lanes * columns <= MAX_THREADS and (lanes <= WARP or chunks >= 8):
-                break
-            if lanes == 1:
-                break
+    def lanes_for_a_column(self, columns: int, card: Card) -> int:
+        packs = self.packs_of(self.rows)
+        return min(
+            rounded_up(divided_up(packs, 2)), max(WARP, rounded_up(divided_up(packs, builds.CHUNKS[-1])))
+        )
+
+    def team_for_columns(self, columns: int, card: Card, least_threads: int = WARP) -> Team:
+        lanes = self.lanes_for_a_column(columns, card)
+        chunks = next(count for count in builds.CHUNKS if count * lanes >= self.packs_of(self.rows))
         unit = max(lanes, WARP)
         return Team(
             min(MAX_THREADS, divided_up(max(least_threads, lanes * columns), unit) * unit), chunks, lanes

@@ -63,14 +63,6 @@ SVD = Op(
         *rectangular_routes(_LARGEST_ROTATED),
         _family.on(
             CUSOLVER,
-            "cusolver_polar",
-            "polar",
-            sides(Span(96), Span(96), Span(1, 64)),
-            waits=True,
-            in_pytorch=True,
-        ),
-        _family.on(
-            CUSOLVER,
             "cusolver_qr_first",
             "qr_first",
             sides(Span(33), Span(1, 32), Span(2, 256)),

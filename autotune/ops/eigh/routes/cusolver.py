@@ -13,18 +13,19 @@ from torch import Tensor
 from autotune.gpu import buffers, handles
 from autotune.ops.eigh import EIGH
 from autotune.ops.running import layouts
-from autotune.ops.running.cusolver import data_types, on_cusolver, tamed, untamed
+from autotune.ops.running.cusolver import on_cusolver
 from autotune.ops.running.routes import Route, Setup
 
 MAX_WORKSPACE_BYTES = 512 << 20  # unless one matrix needs more
 _LONGEST_CHUNK = 4096
+_DATA_TYPES = {torch.float32: 0, torch.float64: 1, torch.complex64: 4, torch.complex128: 5}  # CUDA's names
 
 Solve = Callable[[Tensor, Tensor, Tensor, bool, bool], None]
 
 
 def _described(matrices: Tensor, own: int, values: int, is_upper: bool, compute_v: bool) -> tuple[int, ...]:
     """The arguments that follow the handle, with the addresses of a matrix and of its values."""
-    (dtype, real), n = data_types(matrices), matrices.shape[-1]
+    dtype, real, n = _DATA_TYPES[matrices.dtype], _DATA_TYPES[matrices.dtype.to_real()], matrices.shape[-1]
     return 0, compute_v, is_upper, n, dtype, own, n, real, values, dtype
 
 
@@ -68,14 +69,20 @@ def _solve_on_streams(
 
 
 def _eigh(solve: Solve, matrices: Tensor, triangle: str, compute_v: bool) -> tuple[Tensor, ...]:
-    is_upper = triangle == "U"
-    read = matrices.triu() if is_upper else matrices.tril()
-    if read.is_complex():
-        read.diagonal(0, -2, -1).imag.zero_()
-    vectors, unit = tamed(read)
-    values, info = unit.new_empty(vectors.shape[:-1]), buffers.new_info(vectors)
+    """cuSOLVER sees only finite numbers. A matrix that had others, or that has failed, gets NaN afterwards."""
+    is_upper, flat = triangle == "U", matrices.reshape(-1, *matrices.shape[-2:])
+    vectors = torch.nan_to_num(flat, 0, 0, 0, out=flat.new_empty(flat.shape).mT)
+    values, info = flat.new_empty(flat.shape[:-1], dtype=flat.dtype.to_real()), buffers.new_info(flat)
+    if flat.is_complex():
+        vectors.diagonal(0, 1, 2).imag.zero_()
     solve(vectors, values, info, is_upper, compute_v)
-    untamed(values, unit, info, *[vectors] * compute_v)
+    read = flat.triu() if is_upper else flat.tril()
+    if read.is_complex():
+        read.diagonal(0, 1, 2).imag.zero_()
+    is_spoilt = read.mul_(0).sum((1, 2)).isnan().logical_or_(info)  # only a finite number times 0 is 0
+    values.masked_fill_(is_spoilt[:, None], torch.nan)
+    if compute_v:
+        vectors.masked_fill_(is_spoilt[:, None, None], torch.nan)
     return layouts.as_stock_returns(EIGH, (matrices, triangle, compute_v), (values, vectors))
 
 

@@ -1,35 +1,53 @@
 // Least squares by a block: it factors the matrix, and then each group solves for one right-hand side at a time.
 #include "householder.cuh"
 
-enum Region { kTaus, kTriangle, kVectors };
+enum Region { kTaus, kReciprocals, kTriangle, kVectors };
 
-// R, by columns. Its diagonal is real.
+// R, as the reciprocals of its real diagonal and the columns above that, each filled up with zeros.
 struct Triangle {
-  T* const entries;
-  const int size;
+  Group& group;
+  Real* const reciprocals;
+  Pack* const columns;
+  const int size, pitch = (size + kPack - 1) / kPack;
 
-  __device__ __forceinline__ void solve(Group& group, Column& column) const {
-    for (int step = size - 1; step >= 0; --step) {
-      const T* own = entries + step * size;
-      T solved = T(0);
-      column.each(group, step + 1, [&](T entry, int row) { if (row == step) solved = entry; });
-      group.sum(solved);
-      solved = over_real(solved, real_part(own[step]));
-      column.each(group, step + 1, [&](T& entry, int row) {
-        entry = row == step ? solved : less_product(entry, own[row], solved);
-      });
+  __device__ __forceinline__ void keep(Column& column, int index) const {
+    column.around(group, index, [&](T& entry, int at, int on_diagonal) {
+      if (at == on_diagonal) reciprocals[index] = 1 / real_part(entry), entry = T(0);
+    });
+    column.store(group, pitch * kPack, columns[index * pitch].at);
+  }
+
+  // Calls visit(entry, that of R, whether it is the diagonal's) for the packs that reach down to a step's row.
+  template <typename Visit>
+  __device__ __forceinline__ void down_to(int step, Column& column, Visit visit) const {
+#pragma unroll
+    for (int chunk = 0; chunk < CHUNKS; ++chunk) {
+      if (chunk * group.lanes * kPack > step) break;
+      const int pack = chunk * group.lanes + group.lane, on_diagonal = step - pack * kPack;
+      const Pack own = on_diagonal > 0 ? columns[step * pitch + pack] : Pack{};
+#pragma unroll
+      for (int at = 0; at < kPack; ++at) visit(column.packs[chunk].at[at], own.at[at], at == on_diagonal);
     }
   }
-  __device__ __forceinline__ void solve_with_adjoint(Group& group, Column& column) const {
-    for (int step = 0; step < size; ++step) {
-      const T* own = entries + step * size;
+
+  __device__ __forceinline__ void solve(Column& column) const {
+    for (int step = size - 1; step >= 0; --step) {
       T solved = T(0);
-      column.each(group, step + 1, [&](T entry, int row) {
-        solved = row == step ? solved + entry : less_product(solved, conjugate(own[row]), entry);
+      down_to(step, column, [&](T entry, T, bool is_own) { solved = is_own ? entry : solved; });
+      group.sum(solved);
+      solved = times_real(solved, reciprocals[step]);
+      down_to(step, column, [&](T& entry, T above, bool is_own) { entry = is_own ? solved : less_product(entry, above, solved); });
+    }
+  }
+  __device__ __forceinline__ void solve_with_adjoint(Column& column) const {
+    for (int step = 0; step < size; ++step) {
+      T solved = T(0);
+      down_to(step, column, [&](T entry, T above, bool is_own) {
+        solved = less_product(solved, is_own ? T(-1) : conjugate(above), entry);
       });
       group.sum(solved);
-      solved = over_real(solved, real_part(own[step]));
-      column.each(group, step + 1, [&](T& entry, int row) { if (row == step) entry = solved; });
+      solved = times_real(solved, reciprocals[step]);
+      down_to(step, column, [&](T& entry, T, bool is_own) { entry = is_own ? solved : entry; });
     }
   }
 };
@@ -38,11 +56,9 @@ extern "C" __global__ void __launch_bounds__(kMaxThreads) autotune_fused(Call ca
   Group group(call.lanes);
   const int rows = call.rows, size = call.columns;
   Householder qr(group, region<Pack>(call, kVectors), region<T>(call, kTaus), rows, size);
-  const Triangle triangle{region<T>(call, kTriangle), size};
+  const Triangle triangle{group, region<Real>(call, kReciprocals), region<Pack>(call, kTriangle), size};
   for_each_matrix(call, [&](i64 matrix, int part) {
-    qr.factor(size, call.factored(matrix), [&](Column& column, int index) {
-      column.store(group, size, triangle.entries + index * size);
-    });
+    qr.factor(size, call.factored(matrix), [&](Column& column, int index) { triangle.keep(column, index); });
     __syncthreads();
     const Strided rhs = call.b.matrix(matrix);
     qr.for_each_column(call.count, part, call.parts, [&](int index, bool is_wanted) {
@@ -50,7 +66,7 @@ extern "C" __global__ void __launch_bounds__(kMaxThreads) autotune_fused(Call ca
       Column column;
       column.set(group, !is_wanted ? 0 : call.of_adjoint ? size : rows, [&](int row) { return rhs(row, index); });
       if (call.of_adjoint) {  // a wide matrix is RᴴQᴴ, and the shortest solution lies in the span of Q
-        triangle.solve_with_adjoint(group, column);
+        triangle.solve_with_adjoint(column);
         qr.reflect_backwards(column, size);
       } else {
         qr.reflect_forwards(column, size);
@@ -60,7 +76,7 @@ extern "C" __global__ void __launch_bounds__(kMaxThreads) autotune_fused(Call ca
           group.sum(residual);
           if (is_wanted && group.lane == 0) call.output<Real>(1)[place] = residual;
         }
-        triangle.solve(group, column);
+        triangle.solve(column);
       }
       // As in stock, the solution is the top of a column as long as the longer side.
       T* solution = call.output<T>(0) + place * rows;

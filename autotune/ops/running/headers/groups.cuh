@@ -23,7 +23,7 @@ __device__ Complex<R> from_lane_at(Complex<R> value, int distance) {
 
 // Whole warps call these functions together. So does the whole block, if a group has more than one warp.
 struct Group {
-  static constexpr int kMostAtOnce = 3;
+  static constexpr int kMostAtOnce = 2;
   const int lanes, lane, index, count;
   int turn = 0;  // warps exchange through the start of shared memory, in two places by turns
 

@@ -4,12 +4,22 @@
 #include "groups.cuh"
 
 constexpr int kMaxThreads = 512;
-// Loads in a band are in flight together. A vector of one band stays in registers between its two uses.
-constexpr int kBand = CHUNKS <= 8 ? CHUNKS : 4;
 
 struct Column {
   Pack packs[CHUNKS];
 
+  __device__ __forceinline__ T& operator[](int index) { return packs[index / kPack].at[index % kPack]; }
+
+  // Calls visit(entry, at, other) for all of this thread's entries. `at` compares with `other` as the entry's row does
+  // with `row`, and is a constant.
+  template <typename Visit>
+  __device__ __forceinline__ void around(const Group& group, int row, Visit visit) {
+    int other = row - group.lane * kPack;
+#pragma unroll
+    for (int chunk = 0; chunk < CHUNKS; ++chunk, other -= group.lanes * kPack)
+#pragma unroll
+      for (int at = 0; at < kPack; ++at) visit(packs[chunk].at[at], at, other);
+  }
   // Calls visit(entry, row) for this thread's entries in the first rows.
   template <typename Visit>
   __device__ __forceinline__ void each(const Group& group, int rows, Visit visit) {
@@ -43,50 +53,36 @@ struct Column {
 
 struct Householder {
   Group& group;
-  Pack* const vectors;  // each has zeros above its 1. Packs of only those zeros are neither written nor read
+  Pack* const vectors;  // whole, with zeros above the 1 and past the last row, so that no load needs a test
   T* const taus;
-  const int rows, count, pitch;  // the count of reflections, and the packs of a vector
+  const int rows, count;  // the count of reflections
 
   __device__ Householder(Group& group, Pack* vectors, T* taus, int rows, int columns)
-      : group(group), vectors(vectors), taus(taus), rows(rows), count(min(rows, columns)),
-        pitch((rows + kPack - 1) / kPack) {}
+      : group(group), vectors(vectors), taus(taus), rows(rows), count(min(rows, columns)) {}
+
+  // A thread's packs of a vector lie 32 apart, whatever the lanes. Its loads then have constant offsets.
+  __device__ Pack* first_pack(int step) const {
+    const unsigned place = step * group.lanes + group.lane;
+    return vectors + (place / 32 * 32 * CHUNKS + place % 32);
+  }
 
   // column -= tau v vᴴ column
   __device__ __forceinline__ void reflect(Column& column, int step, T tau, bool is_wanted = true) {
-    const Pack* vector = vectors + step * pitch + group.lane;
-    const int from = step / kPack - group.lane, to = pitch - group.lane;
-    Pack band[kBand];
-    const auto load_band = [&](int first) {
-      if (kBand < CHUNKS && ((first + kBand) * group.lanes <= step / kPack || first * group.lanes >= pitch)) return false;
-#pragma unroll
-      for (int chunk = 0; chunk < kBand; ++chunk) {
-        const int pack = (first + chunk) * group.lanes;
-        band[chunk] = pack >= from && pack < to ? vector[pack] : Pack{};
-      }
-      return true;
-    };
+    const Pack* stored = first_pack(step);
+    Pack vector[CHUNKS];
     T partial[2] = {T(0), T(0)};
 #pragma unroll
-    for (int first = 0; first < CHUNKS; first += kBand)
-      if (load_band(first))
+    for (int chunk = 0; chunk < CHUNKS; ++chunk) vector[chunk] = stored[32 * chunk];
 #pragma unroll
-        for (int index = 0; index < kBand * kPack; ++index) {
-          const int chunk = index / kPack, at = index % kPack;
-          partial[index % 2] =
-              plus_product(partial[index % 2], conjugate(band[chunk].at[at]), column.packs[first + chunk].at[at]);
-        }
+    for (int index = 0; index < CHUNKS * kPack; ++index)
+      partial[index % 2] = plus_product(partial[index % 2], conjugate(vector[index / kPack].at[index % kPack]), column[index]);
     T weight = partial[0] + partial[1];
     group.sum(weight);
     weight = weight * tau;
     if (!is_wanted) return;
 #pragma unroll
-    for (int first = 0; first < CHUNKS; first += kBand)
-      if (kBand == CHUNKS || load_band(first))
-#pragma unroll
-        for (int index = 0; index < kBand * kPack; ++index) {
-          T& entry = column.packs[first + index / kPack].at[index % kPack];
-          entry = less_product(entry, band[index / kPack].at[index % kPack], weight);
-        }
+    for (int index = 0; index < CHUNKS * kPack; ++index)
+      column[index] = less_product(column[index], vector[index / kPack].at[index % kPack], weight);
   }
 
   // By Qᴴ, as far as it is known after so many steps.
@@ -98,51 +94,41 @@ struct Householder {
     for (int step = steps - 1; step >= 0; --step) reflect(column, step, taus[step]);
   }
 
-  // Stores the reflection of the owner's column, and leaves that a column of R.
-  __device__ __forceinline__ void make_reflection(Column& column, int step, bool is_owner) {
+  // Stores the reflection of the owner's column, and gives it the entry on R's diagonal. The others wait for this.
+  __device__ __forceinline__ void make_reflection(Column& column, int step, bool is_owner, Real& diagonal) {
     T alpha = T(0);
-    Real below = 0, squares = 0;
-    const int diagonal = step - group.lane * kPack, span = group.lanes * kPack;
-    const auto from_diagonal = [&](auto visit) {  // with each entry's distance below it. Rows past the end are zero
-#pragma unroll
-      for (int chunk = 0; chunk < CHUNKS; ++chunk)
-        if (CHUNKS <= 2 || ((chunk + 1) * span > step && chunk * span < rows))
-#pragma unroll
-          for (int at = 0; at < kPack; ++at) visit(column.packs[chunk].at[at], chunk * span + at - diagonal);
-    };
-    from_diagonal([&](T entry, int down) {
-      if (down == 0) alpha = entry;
-      if (down > 0) below += magnitude(entry), squares += squared(entry);
+    Real below = 0, size = 1;
+    column.around(group, step, [&](T entry, int at, int on_diagonal) {
+      alpha = at == on_diagonal ? entry : alpha;
+      below += at > on_diagonal ? squared(entry) : 0;
     });
-    group.sum(alpha, below, squares);
-    squares += squared(alpha);
+    group.sum(alpha, below);
 
-    Unit unit(Real(1));
     constexpr Real kSafe = kIsSingle ? 0x1p80 : 0x1p900;
-    if (group.any_beside(is_owner && !(squares > 1 / kSafe && squares < kSafe))) {
-      unit = Unit(below + magnitude(alpha));
-      alpha = times_real(alpha, unit.reciprocal), squares = 0;
-      from_diagonal([&](T entry, int down) { if (down >= 0) squares += squared(times_real(entry, unit.reciprocal)); });
-      group.sum(squares);
+    bool is_zero_below = false;
+    if (group.any_beside(is_owner && !(below > 1 / kSafe && below + squared(alpha) < kSafe))) {
+      Real total = below = 0;
+      column.around(group, step, [&](T entry, int at, int on_diagonal) { total += at > on_diagonal ? magnitude(entry) : 0; });
+      group.sum(total);
+      const Unit unit(total + magnitude(alpha));
+      column.around(group, step, [&](T& entry, int at, int on_diagonal) {
+        if (is_owner && at > on_diagonal) entry = times_real(entry, unit.reciprocal), below += squared(entry);
+      });
+      group.sum(below);
+      alpha = times_real(alpha, unit.reciprocal), size = unit.size, is_zero_below = total == 0;
     }
     if (!is_owner) return;
 
-    const Reflection reflection(alpha, squares, below == 0);
+    const Reflection reflection(alpha, below + squared(alpha), is_zero_below);
+    Column vector = column;
+    vector.around(group, step, [&](T& entry, int at, int on_diagonal) {
+      entry = at > on_diagonal ? entry * reflection.to_vector : T(at == on_diagonal);
+    });
+    Pack* stored = first_pack(step);
+#pragma unroll
+    for (int chunk = 0; chunk < CHUNKS; ++chunk) stored[32 * chunk] = vector.packs[chunk];
     if (group.lane == 0) taus[step] = reflection.tau;
-#pragma unroll
-    for (int chunk = 0; chunk < CHUNKS; ++chunk) {
-      const int pack = chunk * group.lanes + group.lane;
-      if (pack < step / kPack || pack >= pitch) continue;
-      Pack vector;
-#pragma unroll
-      for (int at = 0; at < kPack; ++at) {
-        T& entry = column.packs[chunk].at[at];
-        const int down = pack * kPack + at - step;
-        vector.at[at] = down > 0 ? times_real(entry, unit.reciprocal) * reflection.to_vector : T(down == 0);
-        if (down >= 0) entry = T(down ? 0 : reflection.beta * unit.size);
-      }
-      vectors[step * pitch + pack] = vector;
-    }
+    diagonal = reflection.beta * size;
   }
 
   // Factors the matrix entry(row, column), and hands each column of R to keep(column, its index).
@@ -154,13 +140,17 @@ struct Householder {
       if (first >= count && !is_own_panel) continue;
       const int own = first + group.index;
       Column column;
+      Real diagonal = 0;
       column.set(group, own < columns ? rows : 0, [&](int row) { return entry(row, own); });
       if (group.must_join(own < columns)) reflect_forwards(column, min(first, count));
       for (int step = first; step < min(first + group.count, count); ++step) {
-        if (group.must_join(own == step)) make_reflection(column, step, own == step);
+        if (group.must_join(own == step)) make_reflection(column, step, own == step, diagonal);
         __syncthreads();
         if (group.must_join(own > step && own < columns)) reflect(column, step, conjugate(taus[step]), own > step);
       }
+      column.around(group, own, [&](T& entry, int at, int on_diagonal) {
+        if (own < count && at >= on_diagonal) entry = T(at == on_diagonal ? diagonal : 0);
+      });
       if (own < columns && is_own_panel) keep(column, own);
     }
   }

@@ -65,8 +65,11 @@ struct Reflection {
   // `alpha` is the scaled entry on the diagonal, and `squares` sums it with those below.
   __device__ Reflection(T alpha, Real squares, bool is_zero_below) : beta(real_part(alpha)) {
     if (is_zero_below && imaginary_part(alpha) == 0) return;
-    beta = -copysign(sqrt(squares), beta);
+    // The scaling keeps all this in range, so a step of Newton's method does for a square root and a division.
+    const Real rough = rsqrt(squares), root = squares * rough;
+    const Real norm = fma(fma(-root, root, squares), rough / 2, root), over_norm = fma(fma(-norm, rough, Real(1)), rough, rough);
+    beta = -copysign(norm, beta);
     const T gap = alpha - T(beta);
-    tau = over_real(-gap, beta), to_vector = reciprocal(gap);
+    tau = times_real(gap, copysign(over_norm, -beta)), to_vector = reciprocal(gap);
   }
 };

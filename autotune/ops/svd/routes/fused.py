@@ -26,8 +26,8 @@ def svd(route: str, problem: Problem, card: Card) -> Launch:
     lanes = min(32, rounded_up(divided_up(packs, rotating_chunks(task, card))))
     # Where several groups share the banks, an odd pitch keeps them apart.
     pitch_bytes = (divided_up(packs, lanes) | (lanes < _PACKS_IN_THE_BANKS)) * lanes * PACK_BYTES
-    team = task.team_for_columns(size, least_threads=lanes * (size // 2))
+    team = task.team_for_columns(size, card, least_threads=lanes * (size // 2))
     team = replace(team, rotating_lanes=lanes, rotating_pitch=pitch_bytes // task.item_bytes)
     for_each_column, square = size * task.item_bytes, size * pitch_bytes
-    regions = *[for_each_column] * 3, square, square * bool(task.count), task.vector_bytes
+    regions = *[for_each_column] * 3, square, square * bool(task.count), task.vector_bytes(team)
     return task.by_blocks(card, team, regions, shared_columns=task.count)
