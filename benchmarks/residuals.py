@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 
-from autotune.core.axes import NRHS, UPPER
+from autotune.core.axes import NRHS, UPPER, M
 from autotune.core.names import CPU, CUDA, DTYPES, PREFERENCES
 from autotune.core.problem import Problem
 from autotune.ops.checking import accuracy, families, reference
@@ -28,14 +28,18 @@ FEW_FROM = 300  # in n; from there only the kernel family, the hardest, and one 
 
 
 def _variants(op: str, dtype: str, n: int) -> list[Problem]:
-    both = [OPS[op].problem(dtype, n, families.COUNT, values) for values in (None, {NRHS: 1, UPPER: True})]
-    return list(dict.fromkeys(both[: 1 if n >= FEW_FROM else 2]))
+    tall, wide = ({M: rows, **(OPS[op].bench_setting or {})} for rows in (5 * n, (n + 1) // 2))
+    every = None, {NRHS: 1, UPPER: True}, *[tall, wide] * (M in OPS[op].axes), OPS[op].settings[-1]
+    problems = (OPS[op].problem(dtype, n, families.COUNT, values) for values in every)  # type: ignore[arg-type]
+    return list(dict.fromkeys(problems))[: 1 if n >= FEW_FROM else None]
 
 
 def measure(device: str, sizes: Sequence[int], dtypes: Sequence[str]) -> Iterator[dict[str, Any]]:
     load = functools.cache(lambda spec: routes.load(spec).call)
     for dtype, n, op in product(dtypes, sizes, OPS):
-        for shape, family in product(_variants(op, dtype, n), families.NAMES[: 1 if n >= FEW_FROM else None]):
+        for shape, family in product(
+            _variants(op, dtype, n), OPS[op].families[: 1 if n >= FEW_FROM else None]
+        ):
             trials: dict[Problem, accuracy.Trial] = {}
             for spec in routes_of(op, device).values():
                 problem = spec.limits.nearest(shape)

@@ -3,6 +3,8 @@
 import pytest
 
 from autotune.core.names import FUSED
+from autotune.ops.declaration import FusedKernels
+from autotune.ops.registry import OPS
 from autotune.ops.running import builds
 
 
@@ -17,7 +19,7 @@ def stand_in(card, patch):
 
 def fits(spec, problem):
     """Whether this card has the shared memory for a problem that the route takes."""
-    if spec.library != FUSED:
+    if spec.library != FUSED or not isinstance(OPS[spec.op].fused, FusedKernels):  # the others spill
         return True
     import torch
 

@@ -85,6 +85,8 @@ def naming_an_op(paths):
 def test_outside_ops_only_the_default_and_the_readers_of_foreign_files_name_an_op():
     assert naming_an_op(path for path in SOURCES if part_of(path) != "ops") == {
         "core/names.py",  # DEFAULT_OP
+        "measure/histories.py",  # one history makes its handles by calling qr
+        "cli/doctor.py",  # which says so
         "readers/mentions.py",
         "readers/vocabulary.py",
         "readers/workloads.py",

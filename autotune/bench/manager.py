@@ -123,7 +123,7 @@ def run(
     announce: Callable[[str], None],
     functions: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """A document with every median, and the figures that they come to. `functions` are timed beside the ops."""
+    """A document with every median, and the figures that they come to. `functions` are timed too."""
     notes = list(selection.warnings)
     drawn = shapes.drawn(count, plan.seed, plan.device) if DEFAULT_OP in plan.ops else []
     others = [case for op in plan.ops if op != DEFAULT_OP for case in _drawn_cases(op, count, plan)]
@@ -139,7 +139,8 @@ def run(
     if len(asked) < len(items):
         left_out = len(items) - len(asked)
         notes.append(
-            f"{left_out} of the workload's problems are left out: parts of `solve`, past a limit, or too large for stock."
+            f"{left_out} of the workload's problems are left out: parts of `solve`, past a limit, "
+            "or too large for stock."
         )
     cases = [*(Case(problem, problem.op == DEFAULT_OP) for problem in (*drawn, *asked)), *others, *through]
     wanted = PEERS[plan.device] if any(case.has_peers for case in cases) else ()

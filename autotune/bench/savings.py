@@ -30,7 +30,7 @@ def _on_device(calls: Sequence[Traced], device: str, selection: Selection) -> It
 def measure(
     calls: Sequence[Traced], selection: Selection, announce: Callable[[str], None]
 ) -> dict[Line, float]:
-    """In seconds, for the calls that a table could take with any signs. Passing a call on saves less than 0."""
+    """In seconds, for the calls that a table could take with any signs. Passing one on saves less than 0."""
     saved_s: dict[Line, float] = {}
     for device in {candidate.device for candidate in selection.candidates}:
         own = [c for c in calls if c.line.problem and c.line.device == device and fits_in_limit(c.problem)]

@@ -15,7 +15,7 @@ _BOUNDS = {CUDA: (2048, 2**17, 2**26, 2**35), CPU: (64, 256, 2**14, 2**18)}
 
 # For the other ops: the largest n, batch and other size, and the most elements in one tensor.
 _SMALL_BOUNDS = {CUDA: (128, 2**17, 4096, 2**24), CPU: (32, 256, 64, 2**14)}
-# For the orthogonal factorisations: the largest shorter side, stretch and batch, and the batch past a long side.
+# For tall and wide matrices: the largest shorter side, stretch and batch, and the batch if a side is long.
 _RECTANGULAR_BOUNDS = {CUDA: (128, 32, 4096, 256), CPU: (16, 4, 64, 16)}
 _LONG_SIDE = 33
 LARGE_SHARE = 8  # for so many of their small shapes, they get one of the inverse's large ones

@@ -30,7 +30,7 @@ def _say_what_any_signs_would_save(counted: launch.CountedRun, chosen: selection
     saving_s = min(sum(saved_s.values()), counted.wall_s)
     if saved_s:
         complain(
-            f"With --signs any, the {sum(each.calls for each in held)} calls that return vectors are expected to "
+            f"With --signs any, the {sum(e.calls for e in held)} calls that return vectors are expected to "
             + (
                 f"take {saving_s:.2f} s less, of the run's {counted.wall_s:.2f} s."
                 if saving_s > 0

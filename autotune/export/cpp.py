@@ -62,7 +62,10 @@ def _default_of(axis: Axis) -> str:
 
 def _parameters_of(op: str, entries: Sequence[Entry]) -> dict[str, str]:
     """The type of each, by name. As in LAPACK, the rows come before n."""
-    axes = in_order((N, BATCH, *(OPS[op].axes if op in OPS else ()), *(a for e in entries for a in e.axes)))
+    declared = OPS[op].axes if op in OPS else ()
+    # A table may be older than its op. It then keeps the function that it had.
+    is_older = bool(set(declared) - set(COMMON_AXES)) and not any(e.range.own_axes for e in entries)
+    axes = in_order((N, BATCH, *(() if is_older else declared), *(a for e in entries for a in e.axes)))
     types = {axis.name: _type_of(axis) for axis in axes}
     types |= {argument.name: argument.type for argument in _untimed_arguments(op)}
     return {

@@ -1,4 +1,4 @@
-"""For the ops in which stock takes a batch one matrix at a time: how long a sweep or a program may wait for it."""
+"""How long a sweep or a program may wait for an op in which stock takes one matrix at a time."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from autotune.ops.declaration import longer_side, shorter_side
 from autotune.ops.releases import StockBehaviour, TorchBuild
 
 LARGEST_BATCHED = 32  # cuSOLVER's batched Jacobi routines end at this side
-_LONGEST_CALL_US, _FEWEST_MATRICES = 25_000, 8  # in a sweep
+_LONGEST_CALL_US, _FEWEST_MATRICES = 15_000, 16  # in a sweep
 _LARGEST_SHORTER_SIDE = 512
 _LONGEST_LOOP = 64  # that a program waits for. No route is as slow as a longer one
 

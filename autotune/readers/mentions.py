@@ -30,6 +30,8 @@ _OP_WORDS = {
 }
 # These may be ordinary words, or a step of another op. They count where nothing else does.
 _LOOSE_OP_WORDS = {"lu_factor": "lu", "solve": "solves?|solving", "matmul": "matmul|bmm|[sdcz]?gemm"}
+# In a title they hint at an op. As a row's op they stand for themselves, since one file may compare several.
+_OWN_ROUTINE = re.compile(r"svdvals|eigvalsh|symeig|[sdcz]?(?:ges(?:vd[ja]?|dd)|geqrf|(?:sy|he)ev[dj]?)")
 _AS_A_METHOD = re.compile(r"\b(?:via|by|using|through|with) (?:an? |the )?$")
 _IN_LINALG = re.compile(r"\blinalg\.([a-z]\w{1,39})")
 # What people shorten an op's name to.
@@ -82,7 +84,7 @@ def ops_in(text: str, *, loosely: bool = True) -> set[str]:
 def op_named_in_words(cell: str) -> str:
     """For a cell that holds nothing but an op, such as `LU factorization` or `dgetrf`."""
     match = _OP.fullmatch(_words(name := op_named(cell)))
-    return match.lastgroup if match and match.lastgroup in OPS else name
+    return match.lastgroup if match and match.lastgroup in OPS and not _OWN_ROUTINE.fullmatch(name) else name
 
 
 def without_op(name: str) -> str:

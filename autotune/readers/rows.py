@@ -194,11 +194,6 @@ class RowReader:
             raise ValueError("n is missing")
         shape = vocabulary.shape_in(label)
         n, batch, words = shape or (self._numerals.count(label, "n"), None, "")
-        rows = row[roles.get("m")].lstrip("'")
-        if rows not in NOT_TIMED and self._numerals.count(rows, "m") != n:
-            raise ValueError(
-                f"the matrix has {rows} rows and {n} columns, and only square ones can be fitted"
-            )
         if "batch" in roles:
             stated = self._numerals.count(row[roles["batch"]].lstrip("'"), "batch")
             if batch not in (None, stated):
@@ -218,6 +213,16 @@ class RowReader:
             raise ValueError(f"n must be from 1 to {LARGEST_N}, and batch from 1 to {LARGEST_BATCH}")
         return n, batch, words
 
+    def _rows(self, cell: str, in_label: int | None, n: int, *, must_be_square: bool) -> int:
+        rows = (in_label or n) if cell in NOT_TIMED else self._numerals.count(cell, "m")
+        if must_be_square and rows != n:
+            raise ValueError(
+                f"the matrix has {rows} rows and {n} columns, and only square ones can be fitted"
+            )
+        if in_label not in (None, rows) or rows > LARGEST_N:
+            raise ValueError(f"m must be from 1 to {LARGEST_N}, and agree with the shape")
+        return rows
+
     def _nrhs(self, cell: str, n: int) -> int | None:
         if cell in NOT_TIMED:
             return None
@@ -234,7 +239,9 @@ class RowReader:
         try:
             if NRHS in axes and (sides := vocabulary.right_hand_sides_in(label[:200])):
                 label, settings["nrhs"] = sides[0].strip(" ,"), str(sides[1])
+            label, in_label = vocabulary.rows_in(label) if M in axes else (label, None)
             n, batch, words = self._shape(table, row, label)
+            rows = self._rows(row[roles.get("m")].lstrip("'"), in_label, n, must_be_square=M not in axes)
         except ValueError as error:
             raise ValueError(f"{error}{'' if op in OPS else f' (the op is {op:.40})'}") from None
         dtype = self._dtype(table, row, words, route)
@@ -242,7 +249,7 @@ class RowReader:
         settings |= in_words | {role: row[roles[role]].lower() for role in ("nrhs", "upper") if role in roles}
         nrhs = self._nrhs(settings.pop("nrhs", ""), n) if NRHS in axes else None
         upper = is_upper(settings.pop("upper", "")) if UPPER in axes else None
-        values: dict[Axis, Value | None] = {NRHS: nrhs, UPPER: upper, M: n if M in axes else None}
+        values: dict[Axis, Value | None] = {NRHS: nrhs, UPPER: upper, M: rows if M in axes else None}
         return Problem(op, dtype, n, batch or 1, values), [words, *settings.values()], batch is None
 
     def _row(self, table: _Table, row: Row, label: str) -> Iterator[Timing]:

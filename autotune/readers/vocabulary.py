@@ -96,6 +96,18 @@ def right_hand_sides_in(label: str) -> tuple[str, int] | None:
     raise ValueError(f"the shapes '{label:.60}' are not those of square matrices and their right-hand sides")
 
 
+def rows_in(label: str) -> tuple[str, int | None]:
+    """A shape's label as if its matrices were square, and their rows if they are not."""
+    match = (
+        None if is_number(label) else _DIMENSIONS.search(plain_label := _without_powers(label[:200].lower()))
+    )
+    dimensions = list(re.finditer(r"\d+", match[0])) if match else []
+    if not match or len(dimensions) < 2 or int(dimensions[-2][0]) == int(dimensions[-1][0]):
+        return label, None
+    start, end = (match.start() + place for place in dimensions[-2].span())
+    return plain_label[:start] + dimensions[-1][0] + plain_label[end:], int(dimensions[-2][0])
+
+
 def shape_in(label: str) -> tuple[int, int | None, str] | None:
     """n, the batch if the label gives one, and the label's other words; None if it holds no shape.
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from autotune.core.axes import COMMON_AXES, NRHS, UPPER, Axis, M, Option, Value, in_order
+from autotune.core.axes import COMMON_AXES, NRHS, UPPER, Axis, M, Option, Value, in_order, is_flag
 from autotune.core.names import CPU, CUDA, DTYPES
 from autotune.core.problem import Problem
 from autotune.core.workload import WorkloadItem
 from autotune.errors import FileError
-from autotune.ops.registry import OPS
+from autotune.ops.registry import FUNCTIONS, OPS
 from autotune.readers import blocks, header, mentions, rows, text, vocabulary
 from autotune.readers.numerals import Numerals, as_sizes
 from autotune.readers.times import NOT_TIMED
@@ -29,6 +29,7 @@ _OWN_AXES = in_order(axis for op in OPS.values() for axis in op.axes if axis not
 _OWN_ROLES = {
     **dict.fromkeys(("calls", "count", "ncalls", "numcalls", "callcount"), "calls"),
     "device": "device",
+    "seconds": "seconds",
     "workloadversion": "version",
     header.role_key(workload_file.STOCK_COLUMN): "stock",
     **{name: name for name in _TUNED_FOR},
@@ -46,15 +47,16 @@ _READ = (
     "device",
     "version",
     "stock",
+    "seconds",
     *_TUNED_FOR,
     *(axis.name for axis in _OWN_AXES),
 )
 _PARTS = {"solve": ("lu_factor", "lu_solve")}
 # The functions of `torch.linalg`. A row for one that we do not tune is no mistake, as an unknown name is.
 _IN_TORCH_LINALG = (
-    "cond cross det diagonal eig eigh eigvals eigvalsh householder_product ldl_factor ldl_solve lstsq lu "
-    "matmul matrix_exp matrix_norm matrix_power matrix_rank multi_dot norm pinv qr slogdet solve "
-    "solve_triangular svd svdvals tensorinv tensorsolve vander vecdot vector_norm"
+    "cond cross det diagonal eig eigvals householder_product ldl_factor ldl_solve lu matmul matrix_exp "
+    "matrix_norm matrix_power multi_dot norm slogdet solve solve_triangular tensorinv tensorsolve vander "
+    "vecdot vector_norm"
 )
 _NRHS_IN_A_NOTE = re.compile(r"\bnrhs ?[=:] ?(n|\d+)\b")
 
@@ -84,7 +86,7 @@ def _under(
         row = {role: "" for role in roles if role in _READ} | {
             role: cell.lstrip("'") for role, cell in zip(roles, cells, strict=False) if role in _READ
         }
-        is_prose = len(filled) < 2 and vocabulary.op_named(row["op"]) not in (*OPS, *_PARTS)
+        is_prose = len(filled) < 2 and vocabulary.op_named(row["op"]) not in (*OPS, *_PARTS, *FUNCTIONS)
         if is_prose or not filled or blocks.is_non_data_row(filled) or _roles(cells)[: len(roles)] == roles:
             continue
         if any(cells[len(roles) :]) and roles[-1] in _READ:
@@ -111,9 +113,11 @@ def _value_on(axis: Axis, row: _Row, n: int, numerals: Numerals, notes: list[str
         return bool(rows.is_upper(stated))
     if isinstance(axis, Option):
         by_name = {str(value).lower(): value for value in axis.values}
-        if stated not in (*by_name, *NOT_TIMED):
+        spellings = by_name | {axis.name_of(value): value for value in axis.values}
+        spellings |= dict.fromkeys(_NO, False) | dict.fromkeys(_YES, True) if is_flag(axis) else {}
+        if (word := stated.removesuffix(".0")) not in (*spellings, *NOT_TIMED):
             raise ValueError(f"{axis.name} is '{stated:.40}', and must be one of {', '.join(by_name)}")
-        return by_name.get(stated, axis.default)
+        return spellings.get(word, axis.default)
     if axis == NRHS and not (stated := stated or next(iter(_NRHS_IN_A_NOTE.findall(row["notes"])), "")):
         notes.append("A solve that gives no nrhs is taken to have one right-hand side.")
         return 1
@@ -127,7 +131,15 @@ def _op_not_tuned(row: _Row, version: int) -> str | None:
     """From version 2 a trace has every call, with any dtype and sizes, and `solve` stands for itself."""
     named = mentions.op_named_in_words(row["op"])
     is_known = named in _IN_TORCH_LINALG.split() and named not in _PARTS
-    return f"{named:.40}" if named not in OPS and (is_known or version > 1) else None
+    return f"{named:.40}" if named not in (*OPS, *FUNCTIONS) and (is_known or version > 1) else None
+
+
+def _why_on_stock(row: _Row, version: int) -> str | None:
+    """A trace gives no reason for a call whose op was not yet tuned, though it may have no entries at all."""
+    is_empty = "0" in (row.get(size) for size in ("m", "n", "batch", "nrhs"))
+    has_other_dtype = vocabulary.dtype_named(row.get("dtype", "float32")) not in DTYPES
+    unsaid = "empty" if is_empty else f"the dtype is {row['dtype']}" if has_other_dtype else None
+    return row.get("stock") or (unsaid if version > 1 and row.get("seconds") else None)
 
 
 def _note_on(what: str, left_out: Collection[str]) -> list[str]:
@@ -137,10 +149,20 @@ def _note_on(what: str, left_out: Collection[str]) -> list[str]:
 
 def _items(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[WorkloadItem]:
     named, dtype = mentions.op_named_in_words(row["op"]), vocabulary.dtype_named(row.get("dtype", "float32"))
+    setting: Mapping[Option, Value] = {}
+    if named in FUNCTIONS:
+        named, setting = FUNCTIONS[named][0].name, FUNCTIONS[named][1].setting
     for role, name, known in (("op", named, (*OPS, *_PARTS)), ("dtype", dtype, DTYPES)):
         if name not in known:
             raise ValueError(f"the {role} is '{name:.40}', and must be one of {', '.join(known)}")
-    shape = vocabulary.shape_in(row["n"])
+    label, in_label = (
+        vocabulary.rows_in(row["n"]) if named in OPS and M in OPS[named].axes else (row["n"], None)
+    )
+    shape = vocabulary.shape_in(label)
+    if in_label:
+        if row.get("m") and numerals.count(row["m"], "m") != in_label:
+            raise ValueError(f"the shape '{row['n']}' does not have {row['m']} rows")
+        row = row | {"m": str(in_label)}
     n = shape[0] if shape else numerals.count(row["n"], "n")
     if why := _why_not_tuned(row, n, numerals, must_be_square=named not in OPS or M not in OPS[named].axes):
         notes.append(f"Rows in which {why} are left out, since such calls stay on stock.")
@@ -156,6 +178,7 @@ def _items(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Workload
     device = CPU if vocabulary.plain(row.get("device", "")) == CPU else CUDA
     for op in _PARTS.get(named, (named,)):
         values = {axis: _value_on(axis, row, n, numerals, notes) for axis in OPS[op].axes}
+        values.update(setting.items())
         yield WorkloadItem(Problem(op, dtype, n, batch, values), calls, device, named if named != op else "")
 
 
@@ -186,7 +209,7 @@ def read(path: Path, device: str) -> tuple[list[WorkloadItem], list[str]]:
             files.check_not_newer(version, workload_file.VERSION, path)
             if op := _op_not_tuned(row, version):
                 not_tuned.add(op)
-            elif why := row.get("stock"):
+            elif why := _why_on_stock(row, version):
                 on_stock.add(f"{row['op']:.40} ({why:.80})")
             else:
                 items += _items(row | {"n": n}, numerals, notes)
@@ -196,7 +219,7 @@ def read(path: Path, device: str) -> tuple[list[WorkloadItem], list[str]]:
     if not items:
         raise FileError(
             f"{path} has no row that can be tuned. {notes[0]}",
-            f"Add rows of {', '.join(OPS)}, with square matrices.",
+            f"Add rows of {', '.join(OPS)}.",
         )
     # A program that was traced without a GPU still says which problems it has.
     own = [item for item in items if item.device == device] or items

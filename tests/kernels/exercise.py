@@ -5,31 +5,61 @@ import sys
 
 import torch
 
-from autotune.ops.checking import as_tuple, why_wrong
-from autotune.ops.registry import timed_route
+from autotune.ops.checking import as_tuple, reference
+from autotune.ops.declaration import FusedKernels
+from autotune.ops.registry import OPS, timed_route
 from autotune.ops.running import builds, routes
-from tests.ops.inputs import arguments_for, problem
+from tests.ops.inputs import arguments_for, in_every_setting, problem, rectangular
+from tests.runtime.calls import changed
 
 BATCHES = {"fused_thread": 131, "fused_warp": 19, "fused_block": 2}
 
 
-def main(op, dtype):
-    launches = 0
+def tiled(op, dtype):
     for name, batch in BATCHES.items():
         spec = timed_route(op, name)
-        route = routes.load(spec)
         # A build gets the last size that is listed for it: its least odd one, if it has any.
         sizes = (*range(2, 9, 2), *range(255, 0, -2))
         every = (problem(op, n, batch, dtype, upper=n % 3 == 0) for n in sizes)
         for each in {builds.for_problem(name, op, dtype, p.n): p for p in every if spec.takes(p)}.values():
-            matrices, *rest = arguments_for(each)  # on the CPU, where the sanitizer costs nothing
-            matrices[0, each.n // 2] = math.nan
-            given = matrices.mT.contiguous().mT if launches % 2 else matrices.contiguous()
-            answer = as_tuple(route.call(given.cuda(), *rest))
-            wrong = why_wrong(op, (matrices[1:], *rest), tuple(part.cpu()[1:] for part in answer))
-            assert wrong is None, (name, each, wrong)
-            launches += 1
-            print(name, each, file=sys.stderr)
+            yield spec, each
+
+
+def orthogonal(op, dtype):
+    """Square, tall and wide; groups within a warp and of several; one panel and more; and a workspace."""
+    small = [("fused_thread", m, n, 67) for m, n in ((1, 1), (2, 2), (3, 3), (4, 3), (2, 4), (5, 5), (6, 6))]
+    sides = (
+        (1, 1),
+        (7, 7),
+        (11, 11),
+        (37, 5),
+        (3, 19),
+        (23, 23),
+        (35, 35),
+        (301, 3),
+        (701, 5),
+        (1101, 9),
+        (4001, 17),
+    )
+    for turn, (name, m, n, batch) in enumerate([*small, *(("fused_block", m, n, 3) for m, n in sides)]):
+        spec, shape = timed_route(op, name), rectangular(op, m, n, batch, dtype, full_matrices=False)
+        if spec.takes(shape):
+            yield spec, in_every_setting(shape)[turn % len(OPS[op].settings)] if m < 30 else shape
+
+
+def main(op, dtype):
+    launches = 0
+    for spec, each in (tiled if isinstance(OPS[op].fused, FusedKernels) else orthogonal)(op, dtype):
+        matrices, *rest = arguments_for(each)  # on the CPU, where the sanitizer costs nothing
+        matrices[0, matrices.shape[1] // 2] = math.nan
+        if op == "svd" and each.n > 1:
+            matrices[1, :, 0] = 0  # so that a basis has to be completed
+        given = matrices.mT.contiguous().mT if launches % 2 else matrices.contiguous()
+        answer = as_tuple(routes.load(spec).call(*changed([given, *rest], torch.Tensor.cuda)))
+        sound = changed([matrices, *rest, *answer], lambda x: x.cpu()[1:])
+        assert (wrong := reference(op).check(*sound)) is None, (spec.name, each, wrong)
+        launches += 1
+        print(spec.name, each, file=sys.stderr)
     torch.cuda.synchronize()
     print(f"{launches} launches")
 

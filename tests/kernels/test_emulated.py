@@ -8,7 +8,8 @@ import torch
 
 from autotune.core.names import FUSED
 from autotune.gpu import tensors
-from autotune.ops.checking import accuracy, as_tuple, families, reference, why_wrong
+from autotune.ops.checking import accuracy, as_tuple, reference, why_wrong
+from autotune.ops.declaration import ILL_CONDITIONED
 from autotune.ops.registry import ROUTES, timed_route
 from autotune.ops.running import builds
 from tests.ops.inputs import arguments, gaussian_kernel, largest_residuals, problem
@@ -79,7 +80,7 @@ def test_the_largest_matrix_that_a_block_takes(run, op, dtype):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("op", OPS)
-@pytest.mark.parametrize("family", families.NAMES)
+@pytest.mark.parametrize("family", ILL_CONDITIONED)
 @pytest.mark.parametrize(("team", "dtype", "n"), [("thread", "complex64", 8), ("warp", "float64", 23)])
 def test_ill_conditioned_matrices_leave_lapacks_residuals(run, op, family, team, dtype, n, monkeypatch):
     monkeypatch.setattr(accuracy, "ROUNDINGS_A_ROW", 0)  # so that only LAPACK's own residual counts
@@ -132,7 +133,9 @@ class TestAwkward:
         assert [run(team, "cholesky", matrices[:1], upper)[1].item() for upper in (False, True)] == [2, 0]
 
 
-@pytest.mark.parametrize("spec", [s for s in ROUTES if s.library == FUSED], ids=lambda s: s.label)
+@pytest.mark.parametrize(
+    "spec", [s for s in ROUTES if s.library == FUSED and s.op in OPS], ids=lambda s: s.label
+)
 def test_every_size_has_a_build_and_they_are_few(spec):
     sizes = [n for n in range(1, 300) if spec.takes(problem(spec.op, n))]
     assert len({builds.for_problem(spec.name, spec.op, "float32", n) for n in sizes}) <= 9

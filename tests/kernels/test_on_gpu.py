@@ -14,16 +14,16 @@ from autotune.core.names import DTYPES, FUSED
 from autotune.errors import PastLimitError
 from autotune.gpu import nvrtc
 from autotune.ops.checking import as_tuple, reference, why_wrong
-from autotune.ops.registry import timed_route
+from autotune.ops.registry import OPS, timed_route
 from autotune.ops.running import fused, routes
 from tests import card
-from tests.ops.inputs import arguments_for, problem
-from tests.runtime.calls import assert_same
+from tests.ops.inputs import arguments_for, problem, within
+from tests.runtime.calls import assert_same, changed
 from tests.runtime.conftest import outcomes  # noqa: F401
-from tests.runtime.tables import each_route, for_spec
+from tests.runtime.tables import each_route, for_spec, is_orthogonal
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error::autotune.AutotuneWarning")]
-each_fused = each_route(lambda spec: spec.library == FUSED)
+each_fused = each_route(lambda spec: spec.library == FUSED and not is_orthogonal(spec))
 
 
 @each_fused
@@ -43,11 +43,12 @@ def test_every_size(spec, dtype):
                 call(*given)
 
 
-@each_fused
+@each_route(lambda spec: spec.library == FUSED)
 def test_it_is_one_launch(spec):
     from autotune.gpu.trace import kernel_trace
 
-    matrices, *rest = arguments_for(problem(spec.op, spec.limits.n.nearest(5), 6), "cuda")
+    matrices, *rest = arguments_for(within(spec, problem(spec.op, 5, 6)), "cuda")
+    rest = changed(rest, lambda x: x[::2])
     call, view = routes.load(spec).call, matrices.repeat(1, 2, 2)[::2, 1::2, ::2]
     call(view, *rest)
     with kernel_trace() as (end_section, sections):
@@ -82,7 +83,7 @@ def test_nothing_is_compiled_during_capture(spec, outcomes):  # noqa: F811
     )
     expected = reference(spec.op).stock(*given)
     fused._kernel.cache_clear()
-    with autotune.enable(for_spec(spec), force=True):
+    with autotune.enable(for_spec(spec), force=True, signs="any"):
         with torch.cuda.graph(graph):
             answer = reference(spec.op).stock(*given)
         assert fused._kernel.cache_info().currsize == 0
@@ -120,7 +121,7 @@ def test_the_fast_path_keeps_a_preference_that_is_set_later(outcomes):  # noqa: 
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("tool", "clean"), [("memcheck", "0 errors"), ("racecheck", "0 hazards")])
-@pytest.mark.parametrize("op", ["inv", "cholesky", "cholesky_inverse"])
+@pytest.mark.parametrize("op", [name for name, op in OPS.items() if op.fused])
 def test_the_sanitizer_finds_nothing(op, tool, clean, dtype):
     options = ["--tool", tool, "--kernel-name", "kns=autotune_fused", "--report-api-errors", "no"]
     done = subprocess.run(

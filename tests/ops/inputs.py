@@ -1,12 +1,21 @@
 import torch
 
-from autotune.core.axes import NRHS, UPPER
+from autotune.core.axes import M
 from autotune.ops import checking
 from autotune.ops.registry import OPS
 
 
 def problem(op, n=9, batch=5, dtype="float32", nrhs=3, upper=False):
-    return OPS[op].problem(dtype, n, batch, {NRHS: nrhs, UPPER: upper})
+    """For an op that has no `upper`, it picks another setting."""
+    other = {"mode": "complete", "UPLO": "U"} if upper else {"full_matrices": False}
+    return rectangular(op, n, n, batch, dtype, nrhs=nrhs, upper=upper, **other)
+
+
+def within(spec, problem):
+    """The nearest problem that the route takes. Its rows do not follow n, as they do in `Box.nearest`."""
+    limits = spec.limits_for(problem.dtype)
+    rows = {M: limits.span(M).nearest(problem.get(M))} if problem.get(M) else {}
+    return limits.nearest(problem).with_values(rows)
 
 
 def rectangular(op, m, n, batch=3, dtype="float32", **others):
@@ -20,7 +29,11 @@ def in_every_setting(problem):
 
 
 def arguments_for(problem, device="cpu", seed=1):
-    return checking.make_input(problem, torch.device(device), seed)
+    made = checking.make_input(problem, torch.device(device), seed)
+    if problem.op == "qr":  # Q can be compared with stock's only if it is well-conditioned
+        diagonal = made[0].diagonal(0, 1, 2)
+        diagonal += 3 * diagonal.sgn() * max(1, problem.get(M) / problem.n, problem.n / problem.get(M)) ** 0.5
+    return made
 
 
 def arguments(op, *shape, **named):

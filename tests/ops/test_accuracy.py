@@ -5,14 +5,17 @@ from fractions import Fraction
 import pytest
 import torch
 
+from autotune.core.axes import M
 from autotune.core.names import DTYPES
 from autotune.ops.checking import accuracy, families, precise, reference
+from autotune.ops.declaration import ILL_CONDITIONED
 from autotune.ops.registry import OPS
 from autotune.ops.running import routes
-from tests.ops.inputs import gaussian_kernel, largest_residuals, problem
+from tests.ops.inputs import gaussian_kernel, largest_residuals, problem, within
 from tests.runtime.tables import each_route
 
 SIZES = {"cpu": (7, 24), "cuda": (3, 6, 32, 100, 130)}
+TALL_AND_WIDE = {"cpu": ((9, 4), (3, 7)), "cuda": ((60, 3), (100, 12), (4, 40))}
 
 
 def trial(shape, family, device="cpu"):
@@ -27,9 +30,14 @@ def test_a_route_is_as_accurate_as_stock(spec, dtype):
     call = routes.load(spec).call
     shapes = [problem(spec.op, n, 64, dtype, upper=n < 30) for n in SIZES[spec.device] if n in spec.limits.n]
     taken = list(filter(spec.takes, map(spec.limits.nearest, shapes)))
+    if M in OPS[spec.op].axes:
+        stretched = (
+            problem(spec.op, n, 64, dtype).with_values({M: m}) for m, n in TALL_AND_WIDE[spec.device]
+        )
+        taken += dict.fromkeys(within(spec, shape) for shape in stretched)
     assert taken
     for shape in taken:
-        for family in families.NAMES:
+        for family in OPS[spec.op].families:
             assert trial(shape, family, spec.device).failure(call) is None, (shape, family)
 
 
@@ -68,7 +76,7 @@ def test_the_trial_sees_the_last_matrix_of_every_op(op, spoil):
     assert max(own.ratios(reference(op).stock).values()) <= 1 / 4 < 1 < max(own.ratios(spoilt).values())
 
 
-@pytest.mark.parametrize("family", families.NAMES)
+@pytest.mark.parametrize("family", ILL_CONDITIONED)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.complex128])
 def test_a_family_is_ill_conditioned_and_positive_definite(family, dtype):
     matrices = families.matrices(family, 32, dtype, is_hermitian=True)

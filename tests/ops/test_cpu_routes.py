@@ -1,4 +1,5 @@
 import pkgutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -95,4 +96,5 @@ def test_all_that_a_declaration_names_can_be_imported_without_a_gpu(op):
     needed = {"stock", "make_input", "check", "input_from", "residuals"}
     needed |= set() if op.info_at is None else {"awkward_inputs"}
     assert needed <= set(vars(reference(op.name)))
-    assert op.fused is None or (op.fused.for_a_thread.is_file() and op.fused.for_a_team.is_file())
+    sources = [each for each in vars(op.fused).values() if isinstance(each, Path)] if op.fused else []
+    assert [source.is_file() for source in sources] == [True, True] * bool(op.fused)

@@ -13,8 +13,11 @@ from tests.ops.inputs import arguments_for, problem
 pytestmark = pytest.mark.gpu
 
 DEVICE = "cuda"
+FACTOR_OPS = ("lu_factor", "lu_solve", "cholesky", "cholesky_solve", "cholesky_inverse")
 DIRECT = [
-    spec for spec in ROUTES if spec.device == "cuda" and spec.op != "inv" and spec.name not in PREFERENCES
+    spec
+    for spec in ROUTES
+    if spec.device == "cuda" and spec.op in FACTOR_OPS and spec.name not in PREFERENCES
 ]
 
 

@@ -81,13 +81,15 @@ def test_it_sees_one_layout_and_the_program_sees_stocks(op, outcomes):  # noqa: 
     made = arguments(op, 5, 6, "complex64", upper=True)
     cases = [changed(made, view) for view in (*VIEWS.values(), lambda x: x[0])]
     if NRHS in OPS[op].axes:
-        sides = 2 if op == "lu_solve" else 0
-        cases.append([x[0] if index == sides else x for index, x in enumerate(made)])
+        sides = {"lu_solve": 2, "lstsq": 1}.get(op, 0)
+        cases.append(
+            [x[slice(1) if op == "lstsq" else 0] if index == sides else x for index, x in enumerate(made)]
+        )
         cases.append(
             [x if index == sides else changed([x], lambda t: t[:1])[0] for index, x in enumerate(made)]
         )
     for given in cases:
-        with autotune.enable(forcing(op, "mine")):
+        with autotune.enable(forcing(op, "mine"), signs="any"):
             got = reference(op).stock(*given)
         assert_same(got, reference(op).stock(*given), check_stride=True)
         assert not any(part._is_view() for part in as_tuple(got))
@@ -214,7 +216,7 @@ def test_named_histories_each_get_its_grid(tmp_path):
         (print, {}, "no name for a route"),
         ("My Kernel", {}, "lower-case"),
         ("stock", {}, "of its own"),
-        ("mine", {"op": "svd"}, "Choose from inv"),
+        ("mine", {"op": "eig"}, "Choose from inv"),
         ("mine", {"device": "cuda:0"}, "Choose from cuda"),
         ("mine", {"dtypes": [torch.half]}, "'float16'"),
         ("mine", {"dtypes": []}, "dtype"),

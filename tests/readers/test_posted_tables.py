@@ -208,7 +208,7 @@ def test_magmas_tester_has_its_times_in_brackets(read):
         ("n;batch;x (us)\n8;1;100 loops, best of 3: 44 us per loop", "line 2"),
         ("n,batch,x (us),y (us)\n8,1,1e300,1e-300", "line 2: the time '1e300' is out of range"),
         ("m,n,batch,x (us)\n8,8,1,5\n16,8,1,5", "line 3: the matrix has 16 rows and 8 columns"),
-        ("lstsq\n| shape | x (us) |\n| (4, 9, 8) | 5 |", "(the op is lstsq)"),
+        ("pinv\n| shape | x (us) |\n| (4, 9, 8) | 5 |", "(the op is pinv)"),
         (f"Inverse and det\n{TABLE}", "of det, inv. Give one with --ops"),
         (f"{TABLE}\nqr\n{OTHER_TIMES}", "names no op, though a later one does. Give it with --ops"),
         (
@@ -236,3 +236,15 @@ def test_no_command_takes_a_file_of_one_op_for_another(tmp_path):
     scored = json.loads(autotune("score", "run/dispatch.json", "inv", "--json", cwd=tmp_path).stdout)
     assert scored["states"]["any"]["shapes"] == 9
     assert "nothing that" in autotune("score", "run/dispatch.json", "lstsq", cwd=tmp_path, expect=1).stderr
+
+
+@pytest.mark.parametrize(
+    "text", ["qr\n| shape | x (us) |\n| (4, 9, 8) | 5 |", "op,M,N,batch,x (us)\nQR,9,8,4,5"]
+)
+def test_an_op_for_tall_matrices_may_have_them(text, read):
+    assert [str(cell.problem) for cell in read(text).cells] == ["qr float32, n 8, batch 4, m 9"]
+
+
+def test_routines_that_one_file_compares_stay_apart(read):
+    text = "op,n,batch,x (us)\n" + "".join(f"{op},8,4,5\n" for op in ("svd", "svdvals", "gesvdj"))
+    assert found(read(text), "op") == {"svd", "svdvals", "gesvdj"}

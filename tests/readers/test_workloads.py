@@ -36,15 +36,18 @@ def test_version_2_opens_and_skips_what_is_not_tuned():
     items, notes = workloads.read(VERSION_1.with_name("workload-version-2.csv"), "cpu")
     assert [(str(item.problem), item.calls) for item in items] == [
         ("cholesky float32, n 6, batch 50, lower", 20),
+        ("eigh float32, n 6, batch 50, lower, vectors", 20),
         ("inv float32, n 6, batch 50", 20),
+        ("qr float32, n 3, batch 50, m 6, mode reduced", 20),
+        ("svd float32, n 6, batch 50, m 6, values, reduced", 20),
     ]
-    assert notes[0].endswith("left out: det, eigh, multi_dot, norm, qr, solve, solve_triangular, svdvals.")
+    assert notes[0].endswith("left out: det, multi_dot, norm, solve, solve_triangular.")
     assert all(said in notes[1] for said in ("inv (empty)", "lu_solve (adjoint is True)", "(not square"))
 
 
 def test_a_typed_row_of_an_op_that_is_not_tuned_is_skipped(read):
-    items, (note,) = read(CLEAN + "torch.linalg.eigh,half,4,1,1\nQR,float32,0,1,1\n")
-    assert (items, note.endswith(": eigh, qr.")) == (read(CLEAN)[0], True)
+    items, (note,) = read(CLEAN + "torch.linalg.eig,half,4,1,1\nDet,float32,0,1,1\n")
+    assert (items, note.endswith(": det, eig.")) == (read(CLEAN)[0], True)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +89,7 @@ def test_rows_of_another_device_count_only_if_there_are_no_others(read):
     [
         ("", "holds no workload"),
         ("op,n,batch\n", "no rows"),
-        ("op,n,batch\neigh,4,1", "no row that can be tuned.*eigh"),
+        ("op,n,batch\neig,4,1", "no row that can be tuned.*eig"),
         ("op,n,batch\ncholeski,4,1", "line 2: the op is 'choleski'"),
         ("op,dtype,n,batch\ninv,half,4,1", "line 2: the dtype is 'half'"),
         ("op,n,batch\n\ninv,0,1", "line 3: n must be a whole number"),
@@ -125,3 +128,25 @@ def test_calls_that_stay_on_stock_are_left_out_with_a_note(read):
 def test_raised_numbers_and_ops_in_words(read):
     ((item,), _) = read("op,n,batch,calls\nLU factorization,32²,2¹⁰,10³")
     assert (item.problem, item.calls) == (Problem("lu_factor", "float32", 32, 1024), 1000)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "op,m,n,batch,full_matrices\nsvd,100,12,256,false",
+        "Op;M;N;Batch;Full matrices\ntorch.linalg.svd;100;12;256;0",
+        "op,n,full_matrices\nSVD,256x100x12,reduced",
+        'op,n\npinv,"(256, 100, 12)"',
+    ],
+)
+def test_a_tall_matrix_and_its_options_as_people_type_them(text, read):
+    ((item,), _) = read(text)
+    assert str(item.problem) == "svd float32, n 12, batch 256, m 100, vectors, reduced"
+
+
+def test_a_call_that_was_traced_before_its_op_was_tuned_may_be_empty_or_of_any_dtype(read):
+    header, *rows = VERSION_1.with_name("workload-version-2.csv").read_text().splitlines()
+    odd = ["qr,float32,0,1,,,1,cpu,2,6,0.1,", "svd,float16,3,1,,,1,cpu,2,6,0.1,"]
+    items, notes = read("\n".join([header, *rows, *odd]), "cpu")
+    assert items == read("\n".join([header, *rows]), "cpu")[0]
+    assert all(said in notes[1] for said in ("qr (empty)", "svd (the dtype is float16)"))

@@ -3,11 +3,12 @@
 import pytest
 import torch
 
+from autotune.core.axes import M, N
 from autotune.ops import stock
 from autotune.ops.checking import as_tuple, reference
 from autotune.ops.registry import OPS
 from tests import card
-from tests.ops.inputs import arguments_for, problem
+from tests.ops.inputs import arguments_for, problem, within
 
 PUBLIC_CALLS = {op: reference(op).stock for op in OPS}  # looked up here, where torch.compile does not trace
 SHAPES = [(5, 6), (3, 6), (24, 18), (130, 6)]
@@ -16,6 +17,8 @@ SHAPES = [(5, 6), (3, 6), (24, 18), (130, 6)]
 def problems(spec, shapes=SHAPES, dtype="float32", upper=False):
     nrhs = 1 if spec.name == "cusolver_batched" else 3
     every = (problem(spec.op, n, batch, dtype, nrhs, upper) for n, batch in shapes)
+    if M in OPS[spec.op].axes:  # some of its routes take no square matrix
+        every = dict.fromkeys(p.with_values({M: within(spec, p).get(M), N: within(spec, p).n}) for p in every)
     return [p for p in every if not stock.installed().why_ineligible(spec, p) and card.fits(spec, p)]
 
 
@@ -26,8 +29,24 @@ def arguments(spec, dtype="float32", seed=1):
     return list(arguments_for(found[0], spec.device, seed))
 
 
+def free_of_signs(op, results):
+    """In place of the vectors, a smooth function of the matrix that is made of them."""
+    if op == "svd":
+        left, values, right = results
+        count = values.shape[-1]
+        return left[..., :count] * values.tanh()[..., None, :] @ right[..., :count, :], values
+    if op == "eigh":
+        values, vectors = results
+        return vectors * values.tanh()[..., None, :] @ vectors.mH, values
+    return results
+
+
 def call(spec, given):
-    return as_tuple(PUBLIC_CALLS[spec.op](*given))
+    results = as_tuple(PUBLIC_CALLS[spec.op](*given))
+    if spec.op not in ("svd", "eigh"):
+        return results
+    with torch.autocast(spec.device, enabled=False):
+        return free_of_signs(spec.op, results)
 
 
 def changed(given, change):
@@ -36,6 +55,8 @@ def changed(given, change):
 
 def assert_same(got, expected, loosely=1, **options):
     for one, other in zip(as_tuple(got), as_tuple(expected), strict=True):
-        digits = {torch.float32: 1e-4, torch.complex64: 1e-4, torch.int32: 0}.get(other.dtype, 1e-11)
+        digits = {torch.float32: 1e-4, torch.complex64: 1e-4, torch.int32: 0, torch.int64: 0}.get(
+            other.dtype, 1e-11
+        )
         tolerance = digits * loosely
         torch.testing.assert_close(one, other, atol=tolerance, rtol=tolerance, **options)

@@ -24,7 +24,7 @@ def both(spec, outcomes):
 
     def run(function, rerouted=True):
         before = outcomes()[spec.name]
-        with autotune.enable(for_spec(spec), force=True):
+        with autotune.enable(for_spec(spec), force=True, signs="any"):
             got = function()
         assert (outcomes()[spec.name] > before) == rerouted, outcomes()
         return got, function()

@@ -42,7 +42,7 @@ def _first_calls(inputs, expected):
     for spec in inputs:
         with tempfile.TemporaryDirectory() as folder:
             switch.process.tally = tally.Tally(folder)
-            with autotune.enable(for_spec(spec), force=True):
+            with autotune.enable(for_spec(spec), force=True, signs="any"):
                 for free_mib in FREE_MIB:
                     with leaving(free_mib):
                         answer = call(spec, inputs[spec])

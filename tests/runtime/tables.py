@@ -7,7 +7,8 @@ from autotune.core.measurements import Machine
 from autotune.core.names import ANY, DTYPES, PREFERENCES, STATES, STOCK
 from autotune.core.spans import Span
 from autotune.core.table import Entry, Rule, Table
-from autotune.ops.registry import ROUTES
+from autotune.ops.declaration import OrthogonalKernels
+from autotune.ops.registry import OPS, ROUTES
 from autotune.storage import table_file
 from tests.values import range_of
 
@@ -41,6 +42,11 @@ def saved(table, folder):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "dispatch.json").write_bytes(table_file.encode(table))
     return folder / "dispatch.json"
+
+
+def is_orthogonal(spec):
+    """Whether it is a route of QR, least squares, SVD or eigh. Those have tests of their own."""
+    return isinstance(OPS[spec.op].fused, OrthogonalKernels)
 
 
 def each_route(wanted=lambda spec: True):

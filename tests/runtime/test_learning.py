@@ -323,7 +323,7 @@ def test_every_op_learns_under_the_programs_own_settings(op, upper, monkeypatch)
     torch.set_default_dtype(torch.float16)
     try:
         with (
-            autotune.enable(portable(op, {route: Span(1, 64)})),
+            autotune.enable(portable(op, {route: Span(1, 64)}), signs="any"),
             torch.autocast("cpu"),
             torch.inference_mode(),
         ):

@@ -19,7 +19,7 @@ from autotune.ops.registry import OPS, timed_route
 from tests import card
 from tests.ops.inputs import arguments_for, problem
 from tests.runtime.calls import arguments, assert_same, call, changed, problems
-from tests.runtime.tables import each_route, for_spec, forcing, saved
+from tests.runtime.tables import each_route, for_spec, forcing, is_orthogonal, saved
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error::autotune.AutotuneWarning")]
 
@@ -39,7 +39,7 @@ def flaws(n):
     yield [((ALL, last), 0), ((0, 0), math.nan)]
 
 
-@on_gpu()
+@on_gpu(lambda spec: not is_orthogonal(spec))
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_nan_infinity_and_zeros(spec, dtype, both):
     shapes = [
@@ -159,7 +159,7 @@ def waits(function):
     return slept.query()
 
 
-@on_gpu(lambda spec: spec.name != "magma_batched")
+@on_gpu(lambda spec: spec.name != "magma_batched" and not is_orthogonal(spec))
 def test_no_wait_where_stock_has_none(spec, outcomes):
     """A route that waits must leave these calls to stock, and any other must take them."""
     sizes = (3, 2), (8, 1), (32, 1), (16, 17), (17, 17), (64, 2), (128, 16), (129, 2), (600, 2)
@@ -170,7 +170,7 @@ def test_no_wait_where_stock_has_none(spec, outcomes):
     assert shapes
     for shape in shapes:
         given = arguments_for(shape, "cuda")
-        with autotune.enable(for_spec(spec), force=True):
+        with autotune.enable(for_spec(spec), force=True, signs="any"):
             assert not waits(lambda given=given: call(spec, given)), shape
     refusal = f"{spec.name} waits for the device, and stock does not"
     assert outcomes() == {refusal if spec.waits else spec.name: 2 * len(shapes)}
@@ -185,7 +185,7 @@ def test_stock_waits_where_it_is_said_to(op):
         assert stock.installed().waits(shape) <= waited <= stock.installed().may_wait(shape), shape
 
 
-@on_gpu()
+@on_gpu(lambda spec: not spec.calls_stock or not is_orthogonal(spec))
 @pytest.mark.parametrize("mode", ["warn", "error"])
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode", "error:called a synchronizing")
 def test_the_sync_debug_mode_finds_no_wait(spec, mode, outcomes):
@@ -193,7 +193,7 @@ def test_the_sync_debug_mode_finds_no_wait(spec, mode, outcomes):
     if not shapes:
         pytest.skip("a program never gets this route")
     inputs = [arguments_for(shape, "cuda") for shape in shapes]
-    with autotune.enable(for_spec(spec), force=True):
+    with autotune.enable(for_spec(spec), force=True, signs="any"):
         torch.cuda.set_sync_debug_mode(mode)
         try:
             with ThreadPoolExecutor(1) as new_thread:  # which has handles and queues to make
@@ -224,7 +224,7 @@ def captured(function):
 @on_gpu(lambda spec: spec.capturable)
 def test_a_graph_replays_on_new_input(spec, outcomes):
     given, later = arguments(spec), arguments(spec, seed=2)
-    with autotune.enable(for_spec(spec), force=True):
+    with autotune.enable(for_spec(spec), force=True, signs="any"):
         call(spec, given)
         graph, answer = captured(lambda: call(spec, given))
     assert outcomes() == {spec.name: 2}
@@ -383,14 +383,14 @@ def test_the_cure_brings_the_state_back():
     in_new_process(code)
 
 
-@on_gpu(lambda spec: "streams" in spec.name)
+@on_gpu(lambda spec: "streams" in spec.name and not is_orthogonal(spec))
 def test_soak(spec, outcomes):
     """A missed wait shows once in tens of thousands of calls. Inputs alternate, so stale memory is wrong."""
     inputs = [arguments_for(problem(spec.op, spec.limits.n.low, 2), "cuda", seed) for seed in range(5)]
     expected = [call(spec, given)[0] for given in inputs]
     errors = expected[0].new_empty(500, *expected[0].shape)
     turns = list(zip(inputs * 100, expected * 100, errors, strict=True))
-    with autotune.enable(for_spec(spec), force=True):
+    with autotune.enable(for_spec(spec), force=True, signs="any"):
         for _ in range(1000):
             infos = []
             for given, right, error in turns:

@@ -1,5 +1,7 @@
 """PyTorch's own samples for these ops, with each route forced in turn."""
 
+import functools
+
 import pytest
 import torch
 
@@ -22,6 +24,14 @@ NAMES = {
     "cholesky": ("linalg.cholesky", "linalg.cholesky_ex"),
     "cholesky_solve": ("cholesky_solve",),
     "cholesky_inverse": ("cholesky_inverse",),
+}
+
+
+ORTHOGONAL_NAMES = {
+    "qr": ("linalg.qr",),
+    "lstsq": ("linalg.lstsq",),
+    "svd": ("linalg.svd", "svd", "linalg.svdvals", "linalg.pinv", "linalg.matrix_rank", "linalg.cond"),
+    "eigh": ("linalg.eigh", "linalg.eigvalsh"),
 }
 
 
@@ -62,7 +72,7 @@ def result_and_gradients(info, sample):
 
 
 @pytest.mark.slow
-@each_route()
+@each_route(lambda spec: spec.op in NAMES)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_results_and_gradients_are_stocks(spec, dtype, outcomes, monkeypatch):
     from torch.testing._internal.common_methods_invocations import op_db
@@ -79,7 +89,7 @@ def test_results_and_gradients_are_stocks(spec, dtype, outcomes, monkeypatch):
             sample.input = sample.input[..., :1].detach().requires_grad_()
     expected = [result_and_gradients(*each) for each in samples]
     due = [is_for_the_route(spec, *each) for each in samples]
-    with autotune.enable(for_spec(spec), force=True):
+    with autotune.enable(for_spec(spec), force=True, signs="any"):
         for each, (results, gradients), is_due in zip(samples, expected, due, strict=True):
             before = outcomes()[spec.name]
             got = result_and_gradients(*each)
@@ -88,3 +98,38 @@ def test_results_and_gradients_are_stocks(spec, dtype, outcomes, monkeypatch):
             assert_same(got[1], gradients, loosely=10)
     assert len(infos) == len(NAMES[spec.op])
     assert sum(due) >= MIN_SAMPLES
+
+
+def comparable(info, sample, first):
+    """A sample knows a form of its result that is free of signs."""
+    results = info.gradcheck_wrapper(info.op, first, *sample.args, **sample.kwargs)
+    return tuple(each for each in as_tuple(sample.output_process_fn_grad(results)) if each.numel())
+
+
+@pytest.mark.slow
+@each_route(lambda spec: spec.op in ORTHOGONAL_NAMES)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_orthogonal_results_are_stocks_and_pass_the_gradient_checks(spec, dtype, outcomes, monkeypatch):
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    is_past_a_thread = lambda problem: spec.name == "fused_thread" and not spec.takes(problem)  # noqa: E731
+    monkeypatch.setattr(
+        stock.Stock, "why_ineligible", lambda _, __, p: "it cannot" * is_past_a_thread(p) or None
+    )
+    torch.manual_seed(0)
+    for info in (info for info in op_db if info.name in ORTHOGONAL_NAMES[spec.op]):
+        is_checked = (
+            dtype in ("float64", "complex128")
+            and info.supports_autograd
+            and info.variant_test_name != "singular"
+        )
+        for sample in info.sample_inputs(spec.device, getattr(torch, dtype), requires_grad=is_checked):
+            if sample.kwargs.get("driver", "gels") != "gels":
+                continue
+            function = functools.partial(comparable, info, sample)
+            expected = function(sample.input)
+            with autotune.enable(for_spec(spec), force=True, signs="any"):
+                assert_same(function(sample.input), expected, loosely=30)
+                if is_checked and expected and sample.input.numel() and expected[0].requires_grad:
+                    torch.autograd.gradcheck(function, [sample.input], fast_mode=True, check_forward_ad=True)
+    assert outcomes()[spec.name] >= MIN_SAMPLES

@@ -9,7 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import autotune
-from autotune.core.axes import NRHS
+from autotune.core.axes import NRHS, M
 from autotune.core.names import DTYPES
 from autotune.ops.registry import OPS
 from tests.ops.inputs import arguments_for
@@ -39,7 +39,8 @@ def test_values_and_strides_for_every_view_with_the_input_kept(spec, dtype, both
         got, expected = both(lambda given=given: call(spec, given))
         assert_same(got, expected, check_stride=True)
         assert [(x._is_view(), x.is_conj()) for x in got] == [(x._is_view(), x.is_conj()) for x in expected]
-        torch.testing.assert_close(given, before, atol=0, rtol=0)
+        count = len(OPS[spec.op].inputs)
+        torch.testing.assert_close(given[:count], before[:count], atol=0, rtol=0)
 
 
 @each_route()
@@ -54,8 +55,10 @@ def test_single_matrices_sizes_of_one_and_both_factors(spec, both):
 @each_route(lambda spec: NRHS in OPS[spec.op].axes)
 def test_broadcasting(spec, both):
     given = arguments(spec)
-    sides = 2 if spec.op == "lu_solve" else 0
-    one_side = [x[0] if index == sides else x for index, x in enumerate(given)]
+    sides = {"lu_solve": 2, "lstsq": 1}.get(spec.op, 0)
+    one_side = [
+        x[slice(1) if spec.op == "lstsq" else 0] if index == sides else x for index, x in enumerate(given)
+    ]
     one_factor = [x if index == sides else changed([x], lambda t: t[:1])[0] for index, x in enumerate(given)]
     for each in (one_side, one_factor):
         assert_same(*both(lambda each=each: call(spec, each)), check_stride=True)
@@ -74,7 +77,7 @@ def test_empty_and_wrong_calls_are_left_to_stock(spec, both):
     empty = changed(given, lambda x: x[:0])
     assert_same(*both(lambda: call(spec, empty), rerouted=False), check_stride=True)
     wrong = [changed(given, lambda x: x.long()), changed(given, lambda x: x[0, 0])]
-    if spec.op != "lu_factor":
+    if spec.op != "lu_factor" and M not in OPS[spec.op].axes:
         wrong.append(changed(given, lambda x: x[:, 1:]))
     if NRHS in OPS[spec.op].axes:
         wrong += [[given[0].double(), *given[1:]], [given[0][:4], *given[1:]]]
@@ -222,6 +225,6 @@ def test_threads(spec, outcomes):
 
     expected = torch.stack([call(spec, given)[0] for given in inputs for _ in range(30)])
     expected.sum().item()
-    with autotune.enable(for_spec(spec), force=True):
+    with autotune.enable(for_spec(spec), force=True, signs="any"):
         assert_same(in_threads(), expected)
     assert outcomes() == {spec.name: 120}

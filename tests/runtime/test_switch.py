@@ -20,6 +20,7 @@ from autotune.ops.registry import OPS, timed_route
 from autotune.ops.running import routes
 from autotune.ops.running.routes import Route
 from autotune.runtime import attempts, backends, dispatcher, router, selection, switch, tally
+from autotune.runtime.calls import CallReader
 from autotune.runtime.choices import Chooser
 from tests.ops.inputs import arguments
 from tests.runtime.tables import forcing
@@ -254,9 +255,10 @@ def test_remembered_choices_are_bounded(monkeypatch, outcomes):
 def test_both_ways_to_stock_give_its_answer(op):
     given, name = arguments(op), OPS[op].aten
     expected = routes.load(timed_route(op, "stock")).call(*given)
-    given = [value for value in given if value is not False]
+    given, keywords = CallReader(OPS[op]).as_call(given)
+    keywords |= {"driver": "gels"} if op == "lstsq" else {}
     for way in (dispatcher.stock_holding_gil(name, "CPU"), dispatcher.stock_releasing_gil(name)):
-        torch.testing.assert_close(way(*given), expected, atol=0, rtol=0, check_stride=True)
+        torch.testing.assert_close(way(*given, **keywords), expected, atol=0, rtol=0, check_stride=True)
 
 
 def test_a_call_that_no_table_has_a_route_for_takes_the_fast_path(monkeypatch):

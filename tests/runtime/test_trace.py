@@ -51,7 +51,7 @@ def test_each_call_is_recorded_once_under_its_own_name(device, trace):
     assert trace(program)[1] == {
         ("solve", "4×3×3, 4×3", ""): 2,
         ("eigh", "4×3×3", ""): 1,
-        ("svdvals", "4×3×3", ""): 1,
+        ("svd", "4×3×3", ""): 1,
         ("qr", "4×3×2", ""): 1,
         ("inv", "4×3×3", ""): 1,
         ("multi_dot", "3×3, 3×3", ""): 1,
@@ -125,8 +125,8 @@ def test_it_ends_with_a_table_and_its_file_is_a_workload(device, tmp_path):
         import torch
         matrices = torch.eye(4, device="{device}").repeat(6, 1, 1)
         for _ in range(30):
-            torch.linalg.solve(matrices, matrices[..., :2]), torch.linalg.eigh(matrices)
-            torch.linalg.qr(matrices[..., :3]), torch.linalg.inv_ex(matrices)
+            torch.linalg.solve(matrices, matrices[..., :2]), torch.linalg.eig(matrices)
+            torch.linalg.norm(matrices[..., :3]), torch.linalg.inv_ex(matrices)
     """
     (tmp_path / "program.py").write_text(textwrap.dedent(program))
     table = ["--table", saved(forcing("inv", "lapack_solve"), tmp_path / "run")] * (device == "cpu")
@@ -135,12 +135,12 @@ def test_it_ends_with_a_table_and_its_file_is_a_workload(device, tmp_path):
     lines = {words[0]: " ".join(words) for words in map(str.split, done.stderr.splitlines())}
     assert lines["op"] == "op shapes calls seconds share of the run expected saving"
     assert lines["solve"].startswith("solve float32 6×4×4, 6×4×2 30 ")
-    assert all(lines[op].endswith("% none: this op is not tuned") for op in ("solve", "eigh", "qr"))
+    assert all(lines[op].endswith("% none: this op is not tuned") for op in ("solve", "eig", "norm"))
     assert lines["inv"].endswith("%)")
     assert "is expected to save" in done.stderr.splitlines()[-1]
     rows = {row["op"]: row for row in csv.DictReader((tmp_path / "calls.csv").read_text().splitlines())}
-    assert (rows["qr"]["m"], rows["qr"]["n"], rows["solve"]["nrhs"]) == ("4", "3", "2")
+    assert (rows["norm"]["m"], rows["norm"]["n"], rows["solve"]["nrhs"]) == ("4", "3", "2")
     assert all(float(row["seconds"]) > 0 for row in rows.values())
     items, (note,) = workloads.read(tmp_path / "calls.csv", device)
     assert [(item.problem.op, item.calls) for item in items] == [("inv", 30)]
-    assert note.endswith("does not tune are left out: eigh, qr, solve.")
+    assert note.endswith("does not tune are left out: eig, norm, solve.")

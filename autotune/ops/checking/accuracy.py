@@ -58,7 +58,7 @@ class Trial:
     def bounds(self) -> dict[str, float]:
         """Where stock itself overflows or gives up, it excuses nothing."""
         references = [self._worst(self._on_cpu, torch.device("cpu"))]
-        with contextlib.suppress(torch.linalg.LinAlgError):
+        with contextlib.suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
             references.append(self._worst(self._stock, self._device))
         allowed = {name: [TIMES_STOCKS * each[name] for each in references] for name in references[0]}
         return {name: max([self._least_bound, *filter(math.isfinite, own)]) for name, own in allowed.items()}

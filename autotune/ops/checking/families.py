@@ -37,8 +37,7 @@ def _hilbert(n: int) -> Tensor:
 
 def _bases(count: int, rows: int, columns: int, dtype: torch.dtype, generator: torch.Generator) -> Tensor:
     wide = torch.promote_types(dtype, torch.float64)
-    bases: Tensor = torch.linalg.qr(torch.randn(count, rows, columns, dtype=wide, generator=generator)).Q
-    return bases
+    return torch.orgqr(*torch.geqrf(torch.randn(count, rows, columns, dtype=wide, generator=generator)))
 
 
 def _spectrum(family: str, n: int, dtype: torch.dtype) -> Tensor:

@@ -100,10 +100,15 @@ class Task:
         return Launch(build, divided_up(items, team.threads), team.threads, staging, 0, self._constants(team))
 
     def lanes_for_a_column(self, columns: int, card: Card) -> int:
+        """Many make each step short, up to a warp. Once the card is full, few waste less of it."""
         packs = self.packs_of(self.rows)
-        return min(
-            rounded_up(divided_up(packs, 2)), max(WARP, rounded_up(divided_up(packs, builds.CHUNKS[-1])))
+        fewest, lanes = (
+            rounded_up(divided_up(packs, builds.CHUNKS[-1])),
+            min(WARP, rounded_up(divided_up(packs, 2))),
         )
+        while lanes > fewest and lanes * columns * self.problem.batch > MAX_THREADS * card.multiprocessors:
+            lanes //= 2
+        return max(fewest, lanes)
 
     def team_for_columns(self, columns: int, card: Card, least_threads: int = WARP) -> Team:
         lanes = self.lanes_for_a_column(columns, card)

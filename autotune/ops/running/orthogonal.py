@@ -45,7 +45,7 @@ def _module(device: int, build: Build) -> nvrtc.Module:
 
 
 def prepared(launch: Launch, problem: Problem, batch: torch.Size) -> Callable[..., tuple[Tensor, ...]]:
-    """A function of the input tensors. All that can be is worked out here, since the host is most of a call."""
+    """A function of the input tensors. The host is most of a small call, so all else is worked out here."""
     module = _module(torch.cuda.current_device(), launch.build)
     start = module.launcher(builds.KERNEL, launch.blocks, launch.threads, launch.shared_bytes)
     results = layouts.of_problem(problem, batch, on_gpu=True)

@@ -108,7 +108,7 @@ struct Decomposition {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) autotune_fused(const __grid_constant__ Call call) {
+extern "C" __global__ void __launch_bounds__(768) autotune_fused(const __grid_constant__ Call call) {
   Group group(1);
   for_each_matrix(call, [&](i64 index, int) {
     const Decomposition eigh{call, group, index};

@@ -46,8 +46,8 @@ def solve_in_chunks(matrices: Tensor, values: Tensor, info: Tensor, is_upper: bo
             each.data_ptr() + start * each.nbytes // batch for each in (matrices, values, info)
         )
         cusolverDn.xsyev_batched(
-            solver, *_described(matrices, own, own_values, is_upper, compute_v), workspace.data_ptr(), sizes[0],
-            ctypes.addressof(on_host), sizes[1], own_info, min(chunk, batch - start),
+            solver, *_described(matrices, own, own_values, is_upper, compute_v), workspace.data_ptr(),
+            sizes[0], ctypes.addressof(on_host), sizes[1], own_info, min(chunk, batch - start),
         )  # fmt: skip
 
 
@@ -56,7 +56,7 @@ def _solve_on_streams(
 ) -> None:
     each, solver = list(buffers.addresses(matrices, values, info)), handles.solver(matrices.get_device())
     size, host_size = cusolverDn.xsyevd_buffer_size(
-        solver, *_described(matrices, *each[0][:2], is_upper, compute_v)
+        solver, *_described(matrices, each[0][0], each[0][1], is_upper, compute_v)
     )
     on_host = (ctypes.c_char * host_size)()
 
@@ -69,7 +69,7 @@ def _solve_on_streams(
 
 
 def _eigh(solve: Solve, matrices: Tensor, triangle: str, compute_v: bool) -> tuple[Tensor, ...]:
-    """cuSOLVER sees only finite numbers. A matrix that had others, or that has failed, gets NaN afterwards."""
+    """cuSOLVER sees only finite numbers. A matrix that had others, or that failed, gets NaN afterwards."""
     is_upper, flat = triangle == "U", matrices.reshape(-1, *matrices.shape[-2:])
     vectors = torch.nan_to_num(flat, 0, 0, 0, out=flat.new_empty(flat.shape).mT)
     values, info = flat.new_empty(flat.shape[:-1], dtype=flat.dtype.to_real()), buffers.new_info(flat)

@@ -7,11 +7,7 @@ from autotune.ops.common_routes import FUSED_THREAD
 from autotune.ops.eigh import UPLO, has_vectors
 from autotune.ops.running.launches import WARP, Card, Launch, Task, Team, divided_up
 
-_MAX_THREADS = 1024
-
-
-def crossings_for_a_thread(problem: Problem, card: Card) -> int:
-    return 1 if problem.batch <= 4 * card.multiprocessors else 2
+_MAX_THREADS = 768  # more would wait longer at the barriers than they save
 
 
 def eigh(route: str, problem: Problem, card: Card) -> Launch:
@@ -20,7 +16,7 @@ def eigh(route: str, problem: Problem, card: Card) -> Launch:
     if route == FUSED_THREAD:
         return task.by_threads(problem.batch)
     pairs = divided_up(n, 2)
-    turns = max(crossings_for_a_thread(problem, card), divided_up(pairs, _MAX_THREADS // pairs))
+    turns = divided_up(pairs, _MAX_THREADS // pairs)
     team = Team(divided_up(pairs * divided_up(pairs, turns), WARP) * WARP, rotating_pitch=2 * pairs)
     for_each_index = 2 * pairs * task.item_bytes
     square = 2 * pairs * for_each_index

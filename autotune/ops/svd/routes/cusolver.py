@@ -17,7 +17,7 @@ def _qr_first(matrices: Tensor, full_matrices: bool, compute_uv: bool) -> tuple[
     """Stock gives a whole batch to cuSOLVER only if both sides are short, and those of R are."""
     m, n = matrices.shape[-2:]
     k, flat = min(m, n), matrices.reshape(-1, m, n)
-    # A matrix that is not finite has a unit of NaN. cuSOLVER gets zeros for it, and the unit spoils its results.
+    # A matrix that is not finite has a unit of NaN, which spoils its results. cuSOLVER gets zeros for it.
     unit = unit_of(flat)
     left, triangle = factors((flat / unit).nan_to_num_(0), (m if full_matrices else k) * compute_uv)
     inner, values, right = torch._linalg_svd(triangle[:, :k], full_matrices, compute_uv)

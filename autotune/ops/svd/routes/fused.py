@@ -14,16 +14,13 @@ _MAX_ROTATING_CHUNKS = 4  # as in block_svd.cu
 _PACKS_IN_THE_BANKS = 8
 
 
-def rotating_chunks(task: Task, card: Card) -> int:
-    return _MAX_ROTATING_CHUNKS if task.columns > 32 else 2
-
-
 def svd(route: str, problem: Problem, card: Card) -> Launch:
     task = Task.upright(problem, max(left_count(problem), right_count(problem)) * has_vectors(problem))
     if route == FUSED_THREAD:
         return task.by_threads(problem.batch)
     size, packs = task.columns, task.packs_of(task.columns)
-    lanes = min(32, rounded_up(divided_up(packs, rotating_chunks(task, card))))
+    # A small matrix is bound by the time of one rotation, and a large one by the number of threads.
+    lanes = rounded_up(divided_up(packs, 2 if packs <= _PACKS_IN_THE_BANKS else _MAX_ROTATING_CHUNKS))
     # Where several groups share the banks, an odd pitch keeps them apart.
     pitch_bytes = (divided_up(packs, lanes) | (lanes < _PACKS_IN_THE_BANKS)) * lanes * PACK_BYTES
     team = task.team_for_columns(size, card, least_threads=lanes * (size // 2))
