@@ -17,6 +17,7 @@ import joblib
 from autotune.core.names import DTYPES, FUSED
 from autotune.gpu import nvrtc
 from autotune.gpu.build import Build
+from autotune.ops.declaration import FusedKernels
 from autotune.ops.registry import OPS, ROUTES
 from autotune.ops.running import builds
 
@@ -29,7 +30,7 @@ def one_launch_builds() -> dict[tuple[str, str, int], Build]:
     largest = {
         builds.for_problem(spec.name, spec.op, dtype, n): (spec.label, dtype, n)
         for spec, dtype in product(ROUTES, DTYPES)
-        if spec.library == FUSED
+        if spec.library == FUSED and isinstance(OPS[spec.op].fused, FusedKernels)
         for sizes in [spec.limits_for(dtype).n]
         for n in range(sizes.low, (sizes.high or 0) + 1)
     }
@@ -39,6 +40,12 @@ def one_launch_builds() -> dict[tuple[str, str, int], Build]:
 def job_builds() -> set[Build]:
     jobs = (job for op in OPS.values() for job in op.jobs)
     return {builds.for_job(source, job, dtype) for (source, job), dtype in product(jobs, DTYPES)}
+
+
+def orthogonal_builds() -> set[Build]:
+    """These fit any card, since they put into a workspace what its shared memory cannot hold."""
+    specs = (s for s in ROUTES if s.library == FUSED and not isinstance(OPS[s.op].fused, FusedKernels))
+    return {build for spec, dtype in product(specs, DTYPES) for build in builds.needed_by(spec, dtype, ())}
 
 
 def shared_kib(build: Build) -> float:
@@ -58,7 +65,7 @@ def failure(build: Build, capability: int) -> str | None:
 
 def main(*capabilities: int) -> int:
     one_launch = one_launch_builds()
-    every, failures = [*one_launch.values(), *job_builds()], []
+    every, failures = [*one_launch.values(), *job_builds(), *orthogonal_builds()], []
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         needs = dict(zip(one_launch, pool.map(shared_kib, one_launch.values()), strict=True))
         for label, dtype in sorted({key[:2] for key, kib in needs.items() if kib > SHARED_KIB[0]}):

@@ -1,6 +1,6 @@
 """Programs that know nothing of autotune, to be timed with and without `autotune run`.
 
-python benchmarks/programs.py gpytorch|kalman [DEVICE]
+python benchmarks/programs.py gpytorch|kalman|pnp|shampoo [DEVICE]
 """
 
 from __future__ import annotations
@@ -58,7 +58,36 @@ def kalman_filter(device: str) -> list[float]:
     return [(mean - truth).square().mean().sqrt().item(), covariance.mean().item()]
 
 
-PROGRAMS: dict[str, Callable[[str], list[float]]] = {"gpytorch": gpytorch_fit, "kalman": kalman_filter}
+def poses_from_points(device: str) -> list[float]:
+    """kornia's direct linear transform, 10 times over 256 sets of 50 points."""
+    from kornia.geometry import solve_pnp_dlt
+
+    world = torch.randn(256, 50, 3, device=device)
+    shift = torch.tensor([0.3, -0.2, 8.0], device=device)
+    image = (world + shift)[..., :2] / (world + shift)[..., 2:]
+    intrinsics = torch.eye(3, device=device).repeat(256, 1, 1)
+    for _ in range(10):
+        poses = solve_pnp_dlt(world, image, intrinsics)
+    return [*poses[..., 3].mean(0).tolist(), poses[..., :3].diagonal(0, 1, 2).mean().item()]
+
+
+def shampoo_refresh(device: str) -> list[float]:
+    """Ten refreshes of the inverse fourth roots of 24 blocks of 256 × 256, each after a new gradient."""
+    statistics = 1e-3 * torch.eye(256, device=device).repeat(24, 1, 1)
+    for _ in range(10):
+        gradient = torch.randn(24, 256, 512, device=device)
+        statistics = 0.9 * statistics + 0.1 * gradient @ gradient.mT
+        values, vectors = torch.linalg.eigh(statistics)
+        roots = vectors * values.pow(-0.25)[:, None] @ vectors.mT
+    return [roots.diagonal(0, 1, 2).mean().item(), roots.square().sum().item()]
+
+
+PROGRAMS: dict[str, Callable[[str], list[float]]] = {
+    "gpytorch": gpytorch_fit,
+    "kalman": kalman_filter,
+    "pnp": poses_from_points,
+    "shampoo": shampoo_refresh,
+}
 
 if __name__ == "__main__":
     name, device, *_ = *sys.argv[1:], "cuda"
@@ -67,5 +96,5 @@ if __name__ == "__main__":
         torch.manual_seed(0)
         started = time.perf_counter()
         result = PROGRAMS[name](device)
-        seconds.append(round(time.perf_counter() - started, 3))
+        seconds.append(round(time.perf_counter() - started, 4))
     print(json.dumps({"program": name, "result": result, "seconds": seconds}))

@@ -29,13 +29,14 @@ class RouteSpec:
     limits_by_dtype: tuple[tuple[str, Box], ...] = ()  # in addition to `limits`
     withdrawn: Box | None = None  # past its limits, where older runs have timings that no longer count
     survives_capture: bool = True
+    skips_wait_in_capture: bool = False  # it then shows a failure as NaN
     takes_batch_in_chunks: bool = False  # so that what it wins at one batch, it wins at any longer one
     calls_stock: bool = False  # for a part of its work, in another op of `torch.linalg`
     source: str = ""  # the file or module of a plug-in
 
     @cached_property
     def capturable(self) -> bool:
-        return self.survives_capture and not self.waits
+        return self.survives_capture and (self.skips_wait_in_capture or not self.waits)
 
     @property
     def is_own(self) -> bool:

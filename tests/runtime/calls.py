@@ -34,7 +34,9 @@ def free_of_signs(op, results):
     if op == "svd":
         left, values, right = results
         count = values.shape[-1]
-        return left[..., :count] * values.tanh()[..., None, :] @ right[..., :count, :], values
+        if left.shape[-1] != right.shape[-2]:  # PyTorch's forward mode cannot cut a conjugated Vh
+            left, right = left[..., :count], right[..., :count, :]
+        return left * values.tanh()[..., None, :] @ right, values
     if op == "eigh":
         values, vectors = results
         return vectors * values.tanh()[..., None, :] @ vectors.mH, values

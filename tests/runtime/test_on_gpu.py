@@ -185,7 +185,7 @@ def test_stock_waits_where_it_is_said_to(op):
         assert stock.installed().waits(shape) <= waited <= stock.installed().may_wait(shape), shape
 
 
-@on_gpu(lambda spec: not spec.calls_stock or not is_orthogonal(spec))
+@on_gpu(lambda spec: not (spec.waits and is_orthogonal(spec)))
 @pytest.mark.parametrize("mode", ["warn", "error"])
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode", "error:called a synchronizing")
 def test_the_sync_debug_mode_finds_no_wait(spec, mode, outcomes):

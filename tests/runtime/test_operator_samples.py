@@ -100,6 +100,11 @@ def test_results_and_gradients_are_stocks(spec, dtype, outcomes, monkeypatch):
     assert sum(due) >= MIN_SAMPLES
 
 
+def past_a_thread(build, spec, problem):
+    """The samples are small, so the limits that only keep a route to where it pays are lifted."""
+    return "it cannot" if spec.name == "fused_thread" and problem not in spec.limits else None
+
+
 def comparable(info, sample, first):
     """A sample knows a form of its result that is free of signs."""
     results = info.gradcheck_wrapper(info.op, first, *sample.args, **sample.kwargs)
@@ -112,10 +117,7 @@ def comparable(info, sample, first):
 def test_orthogonal_results_are_stocks_and_pass_the_gradient_checks(spec, dtype, outcomes, monkeypatch):
     from torch.testing._internal.common_methods_invocations import op_db
 
-    is_past_a_thread = lambda problem: spec.name == "fused_thread" and not spec.takes(problem)  # noqa: E731
-    monkeypatch.setattr(
-        stock.Stock, "why_ineligible", lambda _, __, p: "it cannot" * is_past_a_thread(p) or None
-    )
+    monkeypatch.setattr(stock.Stock, "why_ineligible", past_a_thread)
     torch.manual_seed(0)
     for info in (info for info in op_db if info.name in ORTHOGONAL_NAMES[spec.op]):
         is_checked = (

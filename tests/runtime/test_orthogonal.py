@@ -105,12 +105,12 @@ def test_only_one_triangle_is_read_and_only_the_real_part_of_its_diagonal(spec):
         assert why_wrong("eigh", (matrices, triangle, compute_v), answer) is None
 
 
-@on_gpu(lambda spec: not spec.waits)
-def test_it_never_waits_and_a_graph_shows_a_failure_as_nan(spec, outcomes):
+@on_gpu(lambda spec: spec.capturable)
+def test_it_waits_only_if_it_says_so_and_a_graph_shows_a_failure_as_nan(spec, outcomes):
     shape = shapes(spec, [(40, 40)])[0]
     given, function = arguments_for(shape, "cuda"), reference(spec.op).stock
     with autotune.enable(for_spec(spec), force=True, signs="any"):
-        assert not waits(lambda: function(*given))
+        assert waits(lambda: function(*given)) == spec.waits
         graph, answer = captured(lambda: function(*given))
     given[0][1] = math.nan
     graph.replay()
@@ -202,3 +202,12 @@ def test_the_batched_library_route_keeps_its_workspace_bounded(dtype):
     before, answer = torch.cuda.memory_allocated(), call(*given)
     assert torch.cuda.max_memory_allocated() - before < (512 << 20) + 4 * given[0].nbytes
     assert why_wrong("eigh", given, answer) is None
+
+
+@on_gpu(lambda spec: spec.name == "cusolver_batched")
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_matrix_of_ones_gets_orthonormal_vectors_at_every_size(spec, dtype):
+    call = routes.load(spec).call
+    for n in (*range(20, 140, 5), 256):
+        given = torch.ones(2, n, n, dtype=getattr(torch, dtype), device="cuda"), "L", True
+        assert why_wrong("eigh", given, call(*given)) is None, n

@@ -50,7 +50,15 @@ EIGH = Op(
         GPU_STOCK,
         orthogonal_route(FUSED_THREAD, {dtype: Box(Span(1, n)) for dtype, n in LARGEST_FOR_A_THREAD.items()}),
         orthogonal_route(FUSED_BLOCK, dict.fromkeys(DTYPES, Box(Span(1, 128)))),
-        _family.on(CUSOLVER, "cusolver_batched", "batched", in_pytorch=True, takes_batch_in_chunks=True),
+        _family.on(
+            CUSOLVER,
+            "cusolver_batched",
+            "batched",
+            in_pytorch=True,
+            takes_batch_in_chunks=True,
+            waits=True,
+            skips_wait_in_capture=True,
+        ),
         _family.on(
             CUSOLVER,
             "cusolver_8_streams",

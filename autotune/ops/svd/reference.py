@@ -14,10 +14,9 @@ from autotune.ops.svd import COMPUTE_UV, FULL_MATRICES
 
 
 def stock(matrices: Tensor, full_matrices: bool, compute_uv: bool) -> Any:
+    """Values are asked for as by `svdvals`. With `full_matrices` too, stock overwrites other tensors."""
     return (
-        torch.linalg.svd(matrices, full_matrices)
-        if compute_uv
-        else torch._linalg_svd(matrices, full_matrices, False)
+        torch.linalg.svd(matrices, full_matrices) if compute_uv else torch._linalg_svd(matrices, False, False)
     )
 
 

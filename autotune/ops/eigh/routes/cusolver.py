@@ -10,6 +10,7 @@ import torch
 from nvmath.bindings import cusolverDn
 from torch import Tensor
 
+from autotune.errors import LeftToStockError
 from autotune.gpu import buffers, handles
 from autotune.ops.eigh import EIGH
 from autotune.ops.running import layouts
@@ -65,24 +66,51 @@ def _solve_on_streams(
         described = _described(matrices, own, own_values, is_upper, compute_v)
         cusolverDn.xsyevd(handle, *described, workspace, size, ctypes.addressof(on_host), host_size, own_info)
 
-    handles.one_by_one(matrices, len(each), -(-size // matrices.element_size()), step, spread=True)
+    handles.one_by_one(matrices, len(each), -(-size // matrices.element_size()), step, spread=spread)
+
+
+def _finite_copy(matrices: Tensor) -> Tensor:
+    """Column-major. cuSOLVER may stall on NaN, or give up on the other matrices."""
+    copy = torch.nan_to_num(matrices, 0, 0, 0, out=matrices.new_empty(matrices.shape).mT)
+    if copy.is_complex():
+        copy.diagonal(0, 1, 2).imag.zero_()
+    return copy
+
+
+def _has_entry_that_is_not_finite(matrices: Tensor, is_upper: bool) -> Tensor:
+    read = matrices.triu() if is_upper else matrices.tril()
+    if read.is_complex():
+        read.diagonal(0, 1, 2).imag.zero_()
+    return read.mul_(0).sum((1, 2)).isnan()  # only a finite number times 0 is 0
+
+
+def _is_unitary(vectors: Tensor) -> Tensor:
+    """By one probe. XsyevBatched is not always so on a matrix of low rank, and does not report it."""
+    returned = (vectors.conj() * vectors.sum(2, keepdim=True)).sum(1)
+    tolerance = 4 * (8 + vectors.shape[-1]) * torch.finfo(vectors.dtype).eps
+    return returned.sub_(1).abs().amax(1) <= tolerance
 
 
 def _eigh(solve: Solve, matrices: Tensor, triangle: str, compute_v: bool) -> tuple[Tensor, ...]:
-    """cuSOLVER sees only finite numbers. A matrix that had others, or that failed, gets NaN afterwards."""
+    """Like stock, it waits to see whether a matrix has failed. Under a capture it cannot, and leaves NaN."""
     is_upper, flat = triangle == "U", matrices.reshape(-1, *matrices.shape[-2:])
-    vectors = torch.nan_to_num(flat, 0, 0, 0, out=flat.new_empty(flat.shape).mT)
+    vectors = _finite_copy(flat)
     values, info = flat.new_empty(flat.shape[:-1], dtype=flat.dtype.to_real()), buffers.new_info(flat)
-    if flat.is_complex():
-        vectors.diagonal(0, 1, 2).imag.zero_()
     solve(vectors, values, info, is_upper, compute_v)
-    read = flat.triu() if is_upper else flat.tril()
-    if read.is_complex():
-        read.diagonal(0, 1, 2).imag.zero_()
-    is_spoilt = read.mul_(0).sum((1, 2)).isnan().logical_or_(info)  # only a finite number times 0 is 0
+    is_spoilt = _has_entry_that_is_not_finite(flat, is_upper)
+    has_failed = (~_is_unitary(vectors)).logical_or_(info) if compute_v else info.bool()
+    if not torch.cuda.is_current_stream_capturing():
+        if not (is_spoilt | has_failed).any():
+            return layouts.as_stock_returns(EIGH, (matrices, triangle, compute_v), (values, vectors))
+        if len(failed := (has_failed & ~is_spoilt).nonzero()[:, 0]):
+            again, own_values, own_info = _finite_copy(flat[failed]), values[failed], info[failed]
+            _solve_one_by_one(again, own_values, own_info, is_upper, compute_v)
+            if own_info.any():
+                raise LeftToStockError("cuSOLVER did not converge")
+            values[failed], vectors[failed], has_failed[failed] = own_values, again, False
+    is_spoilt |= has_failed
     values.masked_fill_(is_spoilt[:, None], torch.nan)
-    if compute_v:
-        vectors.masked_fill_(is_spoilt[:, None, None], torch.nan)
+    vectors.masked_fill_(is_spoilt[:, None, None], torch.nan)
     return layouts.as_stock_returns(EIGH, (matrices, triangle, compute_v), (values, vectors))
 
 
@@ -91,4 +119,4 @@ def batched(setup: Setup) -> Route:
 
 
 def streams(setup: Setup) -> Route:
-    return on_cusolver(partial(_eigh, _solve_on_streams), spread=True)
+    return on_cusolver(partial(_eigh, partial(_solve_one_by_one, spread=True)), spread=True)

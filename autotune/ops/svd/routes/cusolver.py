@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor
 
 from autotune.ops.checking.precise import unit_of, widened
@@ -11,6 +10,7 @@ from autotune.ops.running import layouts
 from autotune.ops.running.cusolver import on_cusolver
 from autotune.ops.running.routes import Route, Setup
 from autotune.ops.svd import SVD
+from autotune.ops.svd.reference import stock
 
 
 def _qr_first(matrices: Tensor, full_matrices: bool, compute_uv: bool) -> tuple[Tensor, ...]:
@@ -20,7 +20,7 @@ def _qr_first(matrices: Tensor, full_matrices: bool, compute_uv: bool) -> tuple[
     # A matrix that is not finite has a unit of NaN, which spoils its results. cuSOLVER gets zeros for it.
     unit = unit_of(flat)
     left, triangle = factors((flat / unit).nan_to_num_(0), (m if full_matrices else k) * compute_uv)
-    inner, values, right = torch._linalg_svd(triangle[:, :k], full_matrices, compute_uv)
+    inner, values, right = stock(triangle[:, :k], full_matrices, compute_uv)
     if compute_uv:
         left[..., :k] = widened(left[..., :k]) @ widened(inner)  # so that it is never in TF32
         left, right = left.mul_(unit / unit), right.mul_(unit / unit)
