@@ -46,8 +46,8 @@ def beside_a_copy(problem: Problem) -> str:
     memory = (torch.cuda.max_memory_allocated() - before) / size
     times = medians(ours=call, copy=torch.empty(size, dtype=torch.uint8, device=CUDA).clone)
     return (
-        f"{problem}: {times['ours']:.0f} µs, {times['ours'] / times['copy']:.2f} times a copy of the outputs, "
-        f"in {memory:.2f} times their memory"
+        f"{problem}: {times['ours']:.0f} µs, {times['ours'] / times['copy']:.2f} times a copy of the "
+        f"outputs, in {memory:.2f} times their memory"
     )
 
 

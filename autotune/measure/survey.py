@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from autotune.analysis import libraries
+from autotune.core.axes import M
 from autotune.core.fingerprint import machine_id
 from autotune.core.measurements import FAILED, NO_MAGMA, UNSUPPORTED, WRONG, Machine, Trace, Unavailable
 from autotune.core.names import CPU, CUDA, MAGMA, PREFERENCES, STOCK, route_label
@@ -32,6 +33,7 @@ _PLUG_IN_SHAPES = ((8, 1), *_INFO_SHAPES)  # no repair hides how it treats a sin
 # A direct route names its library, so its label needs fewer shapes than a preference's.
 _DIRECT_TRACED_BATCHES = (2, 17)
 _LARGEST_FOR_ACCURACY = {CUDA: 256, CPU: 32}  # in n
+_TALL_AND_WIDE = ((40, 8), (3, 5))  # m and n
 _EVERY_OPTION_UP_TO = 32
 
 
@@ -79,13 +81,22 @@ def _accuracy_problems(spec: RouteSpec, problems: Sequence[Problem]) -> list[Pro
     return [*one_a_size, *with_options]
 
 
+def _tall_and_wide(spec: RouteSpec, dtypes: Sequence[str]) -> list[Problem]:
+    """For accuracy, if the op takes such matrices."""
+    op = OPS[spec.op]
+    shapes = product(dtypes, _TALL_AND_WIDE if M in op.axes else ())
+    problems = (op.problem(dtype, n, families.COUNT, {M: m}) for dtype, (m, n) in shapes)
+    moved = (spec.limits_for(p.dtype).nearest(p.with_values(op.bench_setting or {})) for p in problems)
+    return list(filter(spec.takes, dict.fromkeys(moved)))
+
+
 def _inaccuracy(bench: Bench, spec: RouteSpec, problems: Sequence[Problem]) -> str | None:
     """How this route falls short of stock on hard matrices, or None."""
 
     def call_of(name: str) -> Callable[..., Any]:
         return lambda *arguments: bench.select(spec.op, arguments, name)()
 
-    for problem, family in product(_accuracy_problems(spec, problems), OPS[spec.op].families):
+    for problem, family in product(problems, OPS[spec.op].families):
         bench.problem = problem
         bench.announce(None)
         trial = accuracy.Trial(problem, family, bench.device, call_of(STOCK), reference(spec.op).stock)
@@ -136,7 +147,8 @@ def _fault(bench: Bench, spec: RouteSpec, avoided: int | None, notes: list[str])
             fault = _memory_fault(bench, spec, problem) if is_plugged else None
             if fault := fault or _info_fault(bench, spec, problem):
                 return fault
-    if spec.name == STOCK or not (inaccuracy := _inaccuracy(bench, spec, problems)):
+    hard = [*_accuracy_problems(spec, problems), *_tall_and_wide(spec, [] if avoided else dtypes)]
+    if spec.name == STOCK or not (inaccuracy := _inaccuracy(bench, spec, hard)):
         return None
     if not is_plugged and not spec.needs_preference:
         return Unavailable(WRONG, f"{inaccuracy}")
@@ -179,6 +191,18 @@ def _unavailable(
     return reasons
 
 
+def _traced(bench: Bench) -> list[Problem]:
+    """The grid's own shapes, and one for each direct route that takes none of them."""
+    grid = Grid(bench.plan)
+    problems = grid.traced()
+    direct = [problem for problem in problems if problem.batch in _DIRECT_TRACED_BATCHES]
+    for spec, (op, dtype) in product(bench.plan.specs(), grid.ops_and_dtypes):
+        own = [problem for problem in direct if problem.op_and_dtype == (op, dtype)]
+        if op == spec.op and spec.name not in PREFERENCES and own and not any(map(spec.is_worth_timing, own)):
+            problems.append(spec.limits_for(dtype).nearest(own[0]))
+    return problems
+
+
 def _trace(bench: Bench, skip: Collection[str]) -> list[tuple[Problem, str, set[str]]]:
     from autotune.gpu.trace import kernel_trace
 
@@ -186,7 +210,7 @@ def _trace(bench: Bench, skip: Collection[str]) -> list[tuple[Problem, str, set[
         return []
     calls = []
     with kernel_trace() as (end_section, sections):
-        for problem in Grid(bench.plan).traced():
+        for problem in _traced(bench):
             arguments = bench.make_input(problem)
             for name, spec in bench.plan.routes_for(problem.op).items():
                 wanted = name in PREFERENCES or problem.batch in _DIRECT_TRACED_BATCHES

@@ -52,8 +52,8 @@ def solve_in_chunks(matrices: Tensor, values: Tensor, info: Tensor, is_upper: bo
         )  # fmt: skip
 
 
-def _solve_on_streams(
-    matrices: Tensor, values: Tensor, info: Tensor, is_upper: bool, compute_v: bool
+def _solve_one_by_one(
+    matrices: Tensor, values: Tensor, info: Tensor, is_upper: bool, compute_v: bool, spread: bool = False
 ) -> None:
     each, solver = list(buffers.addresses(matrices, values, info)), handles.solver(matrices.get_device())
     size, host_size = cusolverDn.xsyevd_buffer_size(
