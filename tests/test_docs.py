@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 
 from autotune import readers
+from autotune.core.axes import M
 from autotune.core.names import FUSED
 from autotune.ops.registry import ROUTES
 from autotune.readers import workloads
 from autotune.storage import workload_file
+from tests.runtime.tables import is_orthogonal
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -85,10 +87,20 @@ def test_the_patch_in_the_manual_is_the_one_that_was_timed(code):
 
 def test_the_kernels_page_has_the_declared_limits():
     text = (ROOT / "docs/kernels.md").read_text()
-    for spec in (spec for spec in ROUTES if spec.library == FUSED):
+    for spec in (spec for spec in ROUTES if spec.library == FUSED and not is_orthogonal(spec)):
         row = next(line for line in text.splitlines() if line.startswith(f"| `{spec.name}`"))
         largest = [int(re.findall(r"\d+", cell)[-1]) for cell in row.strip("|").split("|")[2:]]
         assert largest == [spec.limits_for(dtype).n.high for dtype in ("float32", "complex64", "complex128")]
+
+
+def test_the_spectral_kernels_page_has_the_declared_limits():
+    lines = (ROOT / "docs/spectral-kernels.md").read_text().splitlines()
+    for spec in (spec for spec in ROUTES if spec.library == FUSED and is_orthogonal(spec)):
+        (row,) = (
+            x for x in lines if x.startswith(f"| `{spec.name}`") and re.search(f"`{spec.op}`|all four", x)
+        )
+        boxes = map(spec.limits_for, ("float32", "complex64", "complex128"))
+        assert row.endswith("".join(f"| {b.span(M).high or b.n.high} × {b.n.high} " for b in boxes) + "|")
 
 
 def test_the_readme_lists_every_page():

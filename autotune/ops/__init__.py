@@ -2,7 +2,7 @@
 
     declaration, route_spec   what an op and a route declare
     registry                  all the ops, and the one look-up for routes
-    lu/, cholesky/            a family of ops: its declarations, references, routes and CUDA sources
+    lu/, qr/ and the others   a family of ops: its declarations, references, routes and CUDA sources
     checking/, running/       what the families share
 
 A family's `__init__` and `stock`, and the modules beside this one, need only the standard library. The

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from autotune.core.axes import NRHS
+from autotune.core.axes import NRHS, M
 from autotune.core.boxes import Box
 from autotune.core.names import CPU, CUDA, DEFAULT_OP, DTYPES
 from autotune.core.spans import Span
@@ -66,14 +66,15 @@ def route(
     n: Limit = None,
     batch: Limit = None,
     nrhs: Limit = None,
+    m: Limit = None,
     waits: bool = False,
     capturable: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function as a route, to be checked, timed, fitted and dispatched like the package's own.
 
-    It takes and returns what its op does in PyTorch, always with one batch axis. `n`, `batch` and `nrhs`
-    are one size or inclusive bounds. Set `waits` if it waits for the device, and `capturable` if it may run
-    while a CUDA graph is captured.
+    It takes and returns what its op does in PyTorch, always with one batch axis. `n`, `batch`, `nrhs`
+    and `m`, the rows, are one size or inclusive bounds. Set `waits` if it waits for the device, and
+    `capturable` if it may run while a CUDA graph is captured.
     """
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise UsageError(
@@ -90,11 +91,12 @@ def route(
         _check_choice("dtype", dtype, DTYPES)
     if nrhs is not None and NRHS not in OPS[op].axes:
         raise UsageError(f"{op} has no right-hand sides.", "Leave nrhs out.")
+    if m is not None and M not in OPS[op].axes:
+        raise UsageError(f"{op} takes only square matrices.", "Leave m out, and give n.")
+    others = {NRHS: _span("nrhs", nrhs, NRHS.whole), M: _span("m", m, M.whole)}
     spec = replace(
         unknown_route(name, op, device),
-        limits=Box(
-            _span("n", n, Span()), _span("batch", batch, Span()), {NRHS: _span("nrhs", nrhs, NRHS.whole)}
-        ),
+        limits=Box(_span("n", n, Span()), _span("batch", batch, Span()), others),
         limits_by_dtype=tuple((dtype, _NOWHERE) for dtype in DTYPES if dtype not in taken),
         waits=waits,
         survives_capture=capturable,

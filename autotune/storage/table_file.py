@@ -25,7 +25,8 @@ from autotune.storage.records import box_axes, decode_box, encode_box, refuse_un
 
 FORMAT = "autotune-table"
 VERSION = 2  # version 1 is the same without nrhs and upper
-NEWEST_VERSION = 3  # it adds `for_any_card`. Other tables stay at 2, so that earlier releases open them
+# It adds `for_any_card`, and axes such as m. Other tables stay at 2, so that earlier releases open them.
+NEWEST_VERSION = 3
 SCHEMA = Path(__file__).with_name("table.schema.json")
 _MAX_BYTES = 16 << 20
 _MAX_RULES, _MAX_ENTRIES = 1000, 1000
@@ -61,7 +62,9 @@ def _encode_entry(entry: Entry) -> dict[str, Any]:
 def to_document(table: Table) -> dict[str, Any]:
     return {
         "format": FORMAT,
-        "version": NEWEST_VERSION if table.for_any_card else VERSION,
+        "version": NEWEST_VERSION
+        if table.for_any_card or any(e.range.own_axes for e in table.entries.values())
+        else VERSION,
         "kind": table.kind,
         **({"for_any_card": True} if table.for_any_card else {}),
         "how_to_read": _HOW_TO_READ,

@@ -216,6 +216,7 @@ def test_named_histories_each_get_its_grid(tmp_path):
         (print, {}, "no name for a route"),
         ("My Kernel", {}, "lower-case"),
         ("stock", {}, "of its own"),
+        ("mine", {"m": 8}, "only square matrices"),
         ("mine", {"op": "eig"}, "Choose from inv"),
         ("mine", {"device": "cuda:0"}, "Choose from cuda"),
         ("mine", {"dtypes": [torch.half]}, "'float16'"),
@@ -314,3 +315,10 @@ def test_on_a_gpu(tmp_path):
         "run", "--table", "run", "--plugin", "my_routes.py", "--summary", "program.py", cwd=tmp_path
     )
     assert "1 of 2 calls rerouted" in done.stderr
+
+
+def test_it_may_take_only_tall_matrices(outcomes):  # noqa: F811
+    register(torch.linalg.qr, op="qr", n=3, m=(4, None))
+    with autotune.enable(forcing("qr", "mine")):
+        torch.linalg.qr(torch.ones(60, 3)), torch.linalg.qr(torch.ones(3, 3))
+    assert outcomes() == {"mine": 1, "past the limits of mine": 1}
