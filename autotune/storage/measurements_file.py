@@ -70,8 +70,8 @@ def _version_for(run: Measurements) -> int:
 
 def encode(run: Measurements) -> bytes:
     header = {
-        "format": FORMAT, "version": _version_for(run), "plan": run.plan, "seed": run.seed, "search": run.search,
-        "machines": [_encode_machine(machine) for machine in run.machines],
+        "format": FORMAT, "version": _version_for(run), "plan": run.plan, "seed": run.seed,
+        "search": run.search, "machines": [_encode_machine(machine) for machine in run.machines],
     }  # fmt: skip
     if run.workload:
         header["workload"] = [
