@@ -204,10 +204,10 @@ def test_the_batched_library_route_keeps_its_workspace_bounded(dtype):
     assert why_wrong("eigh", given, answer) is None
 
 
-@on_gpu(lambda spec: spec.name == "cusolver_batched")
+@on_gpu(lambda spec: spec.op == "eigh" and spec.name != "fused_thread")
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_matrix_of_ones_gets_orthonormal_vectors_at_every_size(spec, dtype):
     call = routes.load(spec).call
-    for n in (*range(20, 140, 5), 256):
+    for n in filter(spec.limits.n.__contains__, (*range(20, 160, 5), 256)):
         given = torch.ones(2, n, n, dtype=getattr(torch, dtype), device="cuda"), "L", True
         assert why_wrong("eigh", given, call(*given)) is None, n

@@ -10,7 +10,6 @@ import torch
 from nvmath.bindings import cusolverDn
 from torch import Tensor
 
-from autotune.errors import LeftToStockError
 from autotune.gpu import buffers, handles
 from autotune.ops.eigh import EIGH
 from autotune.ops.running import layouts
@@ -52,8 +51,8 @@ def solve_in_chunks(matrices: Tensor, values: Tensor, info: Tensor, is_upper: bo
         )  # fmt: skip
 
 
-def _solve_one_by_one(
-    matrices: Tensor, values: Tensor, info: Tensor, is_upper: bool, compute_v: bool, spread: bool = False
+def _solve_on_streams(
+    matrices: Tensor, values: Tensor, info: Tensor, is_upper: bool, compute_v: bool
 ) -> None:
     each, solver = list(buffers.addresses(matrices, values, info)), handles.solver(matrices.get_device())
     size, host_size = cusolverDn.xsyevd_buffer_size(
@@ -66,7 +65,7 @@ def _solve_one_by_one(
         described = _described(matrices, own, own_values, is_upper, compute_v)
         cusolverDn.xsyevd(handle, *described, workspace, size, ctypes.addressof(on_host), host_size, own_info)
 
-    handles.one_by_one(matrices, len(each), -(-size // matrices.element_size()), step, spread=spread)
+    handles.one_by_one(matrices, len(each), -(-size // matrices.element_size()), step, spread=True)
 
 
 def _finite_copy(matrices: Tensor) -> Tensor:
@@ -84,11 +83,14 @@ def _has_entry_that_is_not_finite(matrices: Tensor, is_upper: bool) -> Tensor:
     return read.mul_(0).sum((1, 2)).isnan()  # only a finite number times 0 is 0
 
 
-def _is_unitary(vectors: Tensor) -> Tensor:
-    """By one probe. XsyevBatched is not always so on a matrix of low rank, and does not report it."""
-    returned = (vectors.conj() * vectors.sum(2, keepdim=True)).sum(1)
-    tolerance = 4 * (8 + vectors.shape[-1]) * torch.finfo(vectors.dtype).eps
-    return returned.sub_(1).abs().amax(1) <= tolerance
+def stretch_of(vectors: Tensor) -> Tensor:
+    """How far the sum of the columns' squared lengths is from n, over what rounding may leave.
+
+    Where squares underflow, as on a matrix of ones, cuSOLVER makes a reflection that is not unitary, and does
+    not report it. All that such a reflection adds to VᴴV shows in this sum.
+    """
+    excess: Tensor = torch.linalg.vector_norm(vectors, dim=1).square_().sub_(1).sum(1)
+    return excess.abs_().div_(8 * (2 + vectors.shape[-1]) * torch.finfo(vectors.dtype).eps)
 
 
 def _eigh(solve: Solve, matrices: Tensor, triangle: str, compute_v: bool) -> tuple[Tensor, ...]:
@@ -98,16 +100,14 @@ def _eigh(solve: Solve, matrices: Tensor, triangle: str, compute_v: bool) -> tup
     values, info = flat.new_empty(flat.shape[:-1], dtype=flat.dtype.to_real()), buffers.new_info(flat)
     solve(vectors, values, info, is_upper, compute_v)
     is_spoilt = _has_entry_that_is_not_finite(flat, is_upper)
-    has_failed = (~_is_unitary(vectors)).logical_or_(info) if compute_v else info.bool()
+    has_failed = (stretch_of(vectors) <= 1).logical_not_().logical_or_(info) if compute_v else info.bool()
     if not torch.cuda.is_current_stream_capturing():
         if not (is_spoilt | has_failed).any():
             return layouts.as_stock_returns(EIGH, (matrices, triangle, compute_v), (values, vectors))
         if len(failed := (has_failed & ~is_spoilt).nonzero()[:, 0]):
-            again, own_values, own_info = _finite_copy(flat[failed]), values[failed], info[failed]
-            _solve_one_by_one(again, own_values, own_info, is_upper, compute_v)
-            if own_info.any():
-                raise LeftToStockError("cuSOLVER did not converge")
-            values[failed], vectors[failed], has_failed[failed] = own_values, again, False
+            by_lapack = torch.linalg.eigh(flat[failed].cpu(), triangle)
+            values[failed], vectors[failed] = (each.to(flat.device) for each in by_lapack)
+            has_failed[failed] = False
     is_spoilt |= has_failed
     values.masked_fill_(is_spoilt[:, None], torch.nan)
     vectors.masked_fill_(is_spoilt[:, None, None], torch.nan)
@@ -119,4 +119,4 @@ def batched(setup: Setup) -> Route:
 
 
 def streams(setup: Setup) -> Route:
-    return on_cusolver(partial(_eigh, partial(_solve_one_by_one, spread=True)), spread=True)
+    return on_cusolver(partial(_eigh, _solve_on_streams), spread=True)
