@@ -1,6 +1,6 @@
-"""Every route's worst residual over its bound, on ill-conditioned matrices. A route fails above 1.
+"""Every route's worst residual over its bound, on hard matrices. A route fails above 1.
 
-python benchmarks/residuals.py [--cpu] [--sizes N ...] [--out FILE]
+python benchmarks/residuals.py [--cpu] [--ops OP ...] [--sizes N ...] [--out FILE]
 """
 
 from __future__ import annotations
@@ -34,9 +34,11 @@ def _variants(op: str, dtype: str, n: int) -> list[Problem]:
     return list(dict.fromkeys(problems))[: 1 if n >= FEW_FROM else None]
 
 
-def measure(device: str, sizes: Sequence[int], dtypes: Sequence[str]) -> Iterator[dict[str, Any]]:
+def measure(
+    device: str, sizes: Sequence[int], dtypes: Sequence[str], ops: Sequence[str]
+) -> Iterator[dict[str, Any]]:
     load = functools.cache(lambda spec: routes.load(spec).call)
-    for dtype, n, op in product(dtypes, sizes, OPS):
+    for dtype, n, op in product(dtypes, sizes, ops):
         for shape, family in product(
             _variants(op, dtype, n), OPS[op].families[: 1 if n >= FEW_FROM else None]
         ):
@@ -65,17 +67,18 @@ def show(rows: Sequence[dict[str, Any]]) -> None:
     for (op, residual, route), own in sorted(groups.items()):
         worst = max(own, key=lambda row: row["ratio"])
         where = f"{worst['family']}, {worst['dtype']}, n {worst['n']}"
-        print(f"{op:17}{residual:9}{route:24}{worst['ratio']:9.3g}  {where}")
+        print(f"{op:17}{residual:26}{route:24}{worst['ratio']:9.3g}  {where}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cpu", action="store_true")
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
+    parser.add_argument("--ops", nargs="+", choices=OPS, default=list(OPS))
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument("--out", type=Path, help="for every figure, as JSON")
     given = parser.parse_args()
-    measured = list(measure(CPU if given.cpu else CUDA, given.sizes, given.dtypes))
+    measured = list(measure(CPU if given.cpu else CUDA, given.sizes, given.dtypes, given.ops))
     show(measured)
     if given.out:
         device = "cpu" if given.cpu else torch.cuda.get_device_name()

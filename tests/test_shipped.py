@@ -5,7 +5,6 @@ import pytest
 
 from autotune import load_table
 from autotune.analysis.eligibility import Eligibility
-from autotune.core.axes import NRHS
 from autotune.core.names import DTYPES, TABLE_KINDS
 from autotune.fit.search import MAX_RULES, MAX_RULES_WITH_MORE_SIZES
 from autotune.ops.registry import OPS, timed_route
@@ -35,7 +34,7 @@ def test_a_shipped_table_is_remade_to_the_byte(name):
 def test_a_shipped_table_is_short_and_names_only_routes_that_are_worth_taking(path):
     table = load_table(path)
     for (op, dtype), entry in table.entries.items():
-        most = MAX_RULES_WITH_MORE_SIZES if NRHS in OPS[op].axes else MAX_RULES
+        most = MAX_RULES_WITH_MORE_SIZES if OPS[op].sizes else MAX_RULES
         assert max(map(len, entry.rules.values())) <= most[table.kind]
         assert table.for_any_card or all(rule.libraries for rule in entry.rules["fast"])
         draws = Grid(Plan(ops=(op,), dtypes=(dtype,))).draws(op, dtype, "test")
@@ -54,7 +53,8 @@ def test_the_h100_has_every_op_and_dtype_within_3_percent_on_held_out_shapes():
     for entry in (*dispatch.entries.values(), *thresholds.entries.values()):
         for figures in entry.evidence["held_out"].values():
             assert figures["regret"] <= 1.03
-            assert (figures["shapes"] >= 80, figures["untimed"], figures["failed"]) == (True, 0, 0)
+            assert (figures["untimed"], figures["failed"]) == (0, 0)
+            assert figures["shapes"] >= (80 if OPS[entry.op].bench_setting is None else 60)
 
 
 @pytest.mark.slow

@@ -1,3 +1,4 @@
+import functools
 import json
 import re
 from itertools import product
@@ -218,3 +219,18 @@ def test_a_table_for_any_card_opens_whole():
     schema.check(path.read_text())
     assert table_file.encode(table := load_table(path)) == path.read_bytes()
     assert (table.for_any_card, table.choose("inv", "float32", 1, 2**40)) == (True, "fused_thread")
+
+
+def test_a_run_and_a_table_with_further_axes_open_whole():
+    run, table = (
+        VERSION_1.with_name(name) for name in ("measurements-version-5.jsonl", "svd-version-3.json")
+    )
+    assert measurements_file.encode(measurements_file.read(run)) == run.read_bytes()
+    assert json.loads(table_file.encode(load_table(table))) == json.loads(table.read_text())
+    schema.check(table.read_text())
+    choose = functools.partial(load_table(table).choose, "svd", "float32", batch=4, full_matrices=False)
+    assert [choose(n=3), choose(n=12, m=100), choose(n=12, m=10**6)] == [
+        "fused_thread",
+        "fused_block",
+        "stock",
+    ]

@@ -86,10 +86,13 @@ def drawn_for(op: str, count: int, seed: int, device: str) -> list[Problem]:
 
 
 def small(op: str) -> list[Problem]:
-    """From the least up: among these are the calls on which the cost of passing on shows most."""
+    """From the least up: among these are the calls on which the cost of passing on shows most.
+
+    Above n 32 an orthogonal factorisation takes so long that this cost would be lost in its noise.
+    """
     return [
         OPS[op].problem(dtype, n, batch, {NRHS: 1})
-        for n in (1, 4, 16, 32, 64, 96, 128, 192)
+        for n in (1, 4, 16, 32, *(64, 96, 128, 192) * (OPS[op].bench_setting is None))
         for batch in (1, 2, 4, 32)
         for dtype in REAL_DTYPES
     ]

@@ -14,7 +14,7 @@ from autotune.core.measurements import PINNED, SENTINEL, Cell, Machine
 from autotune.core.names import CUDA, FAST, MAGMA, PREFERENCES, STATES, STOCK
 from autotune.errors import AutotuneError
 from autotune.ops.lu import REPORTED_IN_2021
-from autotune.ops.registry import OPS
+from autotune.ops.registry import OPS, routes_of
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
 from autotune.runtime import selection
@@ -76,7 +76,8 @@ def table_for(machine: Machine, asked: str | None) -> dict[str, Any]:
 
 
 def examine(gpu: int, table: str | None, started: float, announce: Callable[[str], None]) -> dict[str, Any]:
-    plan = Plan(gpu=gpu, ops=tuple(OPS), dtypes=("float32",), routes=PREFERENCES)
+    with_preferences = tuple(op for op in OPS if set(PREFERENCES) <= routes_of(op, CUDA).keys())
+    plan = Plan(gpu=gpu, ops=with_preferences, dtypes=("float32",), routes=PREFERENCES)
     notes: list[str] = []
 
     @contextmanager

@@ -131,9 +131,8 @@ class Chooser:
         def take(route: str) -> Choice:
             if stock_fails and (route == STOCK or not usable(route)):
                 # An op declares the routes for the least matrices first.
-                route = next(
-                    (name for name, spec in specs.items() if spec.is_portable and usable(name)), route
-                )
+                own = (name for name, spec in specs.items() if spec.is_portable and usable(name))
+                route = next((name for name in own if layers.is_trusted(name, problem)), route)
             if route == STOCK:
                 return on_stock(opinion.why_stock)
             if route not in specs:

@@ -7,13 +7,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from autotune.core.axes import BATCH
 from autotune.core.names import ANY, STATES, STOCK
 from autotune.core.problem import Problem
 from autotune.core.table import Entry, Table
+from autotune.ops import stock
 from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
 from autotune.runtime.learning import Learner, Taught, likeliest_routes
 
+_SHORT_LOOP = 16  # matrices
 EVERY_STATE = (*STATES, ANY)
 Usable = Callable[[str], RouteSpec | None]  # from a route's name, if it may take the problem on this device
 
@@ -43,7 +46,7 @@ class Layers:
             return self._of_the_moment(problem, usable, stocks_call)
         learner = self._learner  # without one, the tables always say the same
         settled = learner and learner.settled(problem)
-        if settled and self._is_trusted(settled, problem):
+        if settled and self.is_trusted(settled, problem):
             return _always(settled, "it was settled on stock at its first call")
         found = self._of_the_moment(problem, usable, stocks_call)
         if learner and stocks_call:
@@ -64,29 +67,32 @@ class Layers:
             return self._on_first_use(portable, problem, usable, stocks_call)
         return _always(STOCK, "outside the table's range" if entries else f"no rules for {problem.dtype}")
 
-    def _is_trusted(self, route: str, problem: Problem) -> bool:
+    def is_trusted(self, route: str, problem: Problem) -> bool:
         return not (self._learner and self._learner.was_wrong(route, problem))
 
     def _learnt(self, portable: Entry, problem: Problem, usable: Usable, **rest: Any) -> Opinion | None:
         lesson = self._learner.recall(problem) if self._learner else None
         route = lesson and lesson.choose(
-            problem, portable.choose(problem, ANY), lambda r: bool(usable(r)) and self._is_trusted(r, problem)
+            problem, portable.choose(problem, ANY), lambda r: bool(usable(r)) and self.is_trusted(r, problem)
         )
         return _always(route, "no route beat stock on first use", **rest) if route else None
 
     def _on_first_use(
         self, portable: Entry, problem: Problem, usable: Usable, stocks_call: Callable[..., Any] | None
     ) -> Opinion:
-        learner, review_at = self._learner, math.inf
+        learner, review_at, like = self._learner, math.inf, problem
+        if portable.choose(problem, ANY) == STOCK and stock.installed().is_hopeless(problem):
+            # No sweep could time stock's loop on so long a batch. What beats a short loop beats a long one.
+            like = problem.with_values({BATCH: min(problem.batch, _SHORT_LOOP)})
         if learner and self._may_learn and stocks_call and not learner.recall(problem):
-            routes = (r for r in likeliest_routes(portable, problem) if self._is_trusted(r, problem))
+            routes = (r for r in likeliest_routes(portable, like) if self.is_trusted(r, problem))
             specs = [spec for spec in map(usable, routes) if spec and spec.is_worth_timing(problem)]
             result = learner.learn(problem, specs, stocks_call) if specs else math.inf
             if not isinstance(result, Taught):
                 review_at = result
             elif learnt := self._learnt(portable, problem, usable, taught=result):
                 return learnt
-        route = portable.choose(problem, ANY)
-        if not self._is_trusted(route, problem):
+        route = portable.choose(like, ANY)
+        if not self.is_trusted(route, problem):
             return _always(STOCK, f"{route} has given a wrong answer here", review_at=review_at)
         return _always(route, "no table has a route for it", review_at=review_at)

@@ -7,13 +7,16 @@ import pytest
 import torch
 
 import autotune
+from autotune.core.boxes import Box
 from autotune.core.problem import Problem
 from autotune.core.spans import Span
+from autotune.core.table import Rule
+from autotune.ops import stock
 from autotune.ops.registry import OPS
 from autotune.runtime import backends, selection, tally
 from autotune.runtime.choices import Chooser
 from autotune.storage import shipped
-from tests.runtime.tables import forcing, saved
+from tests.runtime.tables import forcing, portable, saved
 from tests.values import range_of
 
 H100 = dict(autotune.load_table("h100").machines[0].fingerprint)
@@ -96,3 +99,13 @@ def test_without_the_drivers_bindings_a_fingerprint_is_still_made(monkeypatch):
     monkeypatch.delattr(autotune.gpu, "driver", raising=False)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "Made-up GPU")
     assert backends.Cuda().fingerprint(0)["driver_cuda"] == "unknown"
+
+
+def test_a_rule_for_a_short_batch_serves_a_long_one_on_which_stock_would_loop(outcomes):
+    table = portable("qr", {"lapack_loop": Span(1, 8)})
+    rules = dict.fromkeys(("fast", "slow", "any"), (Rule(Box(batch=Span(1, 32)), "lapack_loop"),))
+    table = replace(table, entries={pair: replace(e, rules=rules) for pair, e in table.entries.items()})
+    with autotune.enable(table, learn=False), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stock.Stock, "why_ineligible", lambda *_: None)
+        torch.linalg.qr(torch.ones(1000, 3, 3)), torch.linalg.qr(torch.ones(1000, 3, 3), "r")
+    assert outcomes() == {"lapack_loop": 1, "no table has a route for it": 1}

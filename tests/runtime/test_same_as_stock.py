@@ -189,7 +189,7 @@ def test_autocast_and_other_modes(spec, both):
 def test_compile(spec, both):
     given = arguments(spec)
     torch.compiler.reset()
-    compiled = torch.compile(lambda *each: call(spec, each), fullgraph=True)
+    compiled = torch.compile(lambda *each: call(spec, each), fullgraph=spec.op != "lstsq")  # as on stock
     assert_same(both(lambda: compiled(*given))[0], call(spec, given), check_stride=True)
 
 
