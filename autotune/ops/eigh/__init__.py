@@ -31,7 +31,7 @@ from autotune.ops.eigh import stock
 
 KERNELS = Path(__file__).with_name("kernels")
 UPLO = Option("UPLO", ("L", "U"), ("lower", "upper"), "triangle")
-COMPUTE_V = Option("compute_v", (False, True), ("values", "vectors"), "result", default_at=1)
+COMPUTE_V = Option("compute_v", (False, True), ("values", "vectors"), "eigh mode", default_at=1)
 _family = Family(__name__)
 
 

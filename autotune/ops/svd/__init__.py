@@ -28,8 +28,8 @@ from autotune.ops.declaration import (
 from autotune.ops.svd import stock
 
 KERNELS = Path(__file__).with_name("kernels")
-FULL_MATRICES = Option("full_matrices", (False, True), ("reduced", "full"), "basis", default_at=1)
-COMPUTE_UV = Option("compute_uv", (False, True), ("values", "vectors"), "result", default_at=1)
+FULL_MATRICES = Option("full_matrices", (False, True), ("reduced", "full"), "form", default_at=1)
+COMPUTE_UV = Option("compute_uv", (False, True), ("values", "vectors"), "svd mode", default_at=1)
 REDUCED, VALUES_ALONE = {FULL_MATRICES: False, COMPUTE_UV: True}, {FULL_MATRICES: False, COMPUTE_UV: False}
 _family = Family(__name__)
 _LARGEST_ROTATED = {"float32": 256, "float64": 256, "complex64": 256, "complex128": 128}
