@@ -23,7 +23,7 @@ class Looping(StockBehaviour):
         """In that loop, very roughly. It only bounds the shapes of a sweep."""
         raise NotImplementedError
 
-    def is_hopeless(self, build: TorchBuild, problem: Problem) -> bool:
+    def loops_too_long(self, build: TorchBuild, problem: Problem) -> bool:
         is_small = shorter_side(problem) <= _LARGEST_SHORTER_SIDE // 2
         return is_small and problem.batch > _LONGEST_LOOP and self.loops(build, problem)
 

@@ -77,8 +77,8 @@ class StockBehaviour:
         """Whether it may report another `info` for the same matrices when they are not contiguous."""
         return False
 
-    def is_hopeless(self, build: TorchBuild, problem: Problem) -> bool:
-        """Whether it is so slow that a program must not wait to time it."""
+    def loops_too_long(self, build: TorchBuild, problem: Problem) -> bool:
+        """Whether it takes so many matrices one at a time that a program must not wait to time it."""
         return False
 
     def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:

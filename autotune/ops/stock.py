@@ -25,8 +25,12 @@ class Stock:
 
     def is_hopeless(self, problem: Problem) -> bool:
         """Whether a program must not time it."""
-        is_too_slow = OPS[problem.op].stock.is_hopeless(self.build, problem)
-        return is_too_slow or self.fails_on_size(problem) or self.is_greedy_for_memory(problem)
+        return (
+            self.loops_too_long(problem) or self.fails_on_size(problem) or self.is_greedy_for_memory(problem)
+        )
+
+    def loops_too_long(self, problem: Problem) -> bool:
+        return OPS[problem.op].stock.loops_too_long(self.build, problem)
 
     def fails_on_size(self, problem: Problem) -> bool:
         return OPS[problem.op].stock.fails_on_size(self.build, problem)

@@ -33,6 +33,13 @@ def _always(route: str, why_stock: str, **rest: Any) -> Opinion:
     return Opinion(dict.fromkeys(EVERY_STATE, route), why_stock, **rest)
 
 
+def _to_look_up(entry: Entry, problem: Problem) -> Problem:
+    """No sweep can time stock's loop on a long batch. What beats a short loop beats a long one."""
+    if entry.choose(problem, ANY) == STOCK and stock.installed().loops_too_long(problem):
+        return problem.with_values({BATCH: _SHORT_LOOP})
+    return problem
+
+
 class Layers:
     def __init__(self, tables: Sequence[Table], learner: Learner | None, *, may_learn: bool) -> None:
         """The tables come in order of rank. A learner needs a portable one among them."""
@@ -62,7 +69,8 @@ class Layers:
             return learnt
         entries = [table.entries[pair] for table in self._tables if pair in table.entries]
         if entry := next((entry for entry in entries if problem in entry.range), None):
-            return Opinion({s: entry.choose(problem, s) for s in EVERY_STATE}, "the table chooses stock")
+            like = _to_look_up(entry, problem)
+            return Opinion({s: entry.choose(like, s) for s in EVERY_STATE}, "the table chooses stock")
         if portable:
             return self._on_first_use(portable, problem, usable, stocks_call)
         return _always(STOCK, "outside the table's range" if entries else f"no rules for {problem.dtype}")
@@ -80,10 +88,7 @@ class Layers:
     def _on_first_use(
         self, portable: Entry, problem: Problem, usable: Usable, stocks_call: Callable[..., Any] | None
     ) -> Opinion:
-        learner, review_at, like = self._learner, math.inf, problem
-        if portable.choose(problem, ANY) == STOCK and stock.installed().is_hopeless(problem):
-            # No sweep could time stock's loop on so long a batch. What beats a short loop beats a long one.
-            like = problem.with_values({BATCH: min(problem.batch, _SHORT_LOOP)})
+        learner, review_at, like = self._learner, math.inf, _to_look_up(portable, problem)
         if learner and self._may_learn and stocks_call and not learner.recall(problem):
             routes = (r for r in likeliest_routes(portable, like) if self.is_trusted(r, problem))
             specs = [spec for spec in map(usable, routes) if spec and spec.is_worth_timing(problem)]

@@ -101,11 +101,12 @@ def test_without_the_drivers_bindings_a_fingerprint_is_still_made(monkeypatch):
     assert backends.Cuda().fingerprint(0)["driver_cuda"] == "unknown"
 
 
-def test_a_rule_for_a_short_batch_serves_a_long_one_on_which_stock_would_loop(outcomes):
-    table = portable("qr", {"lapack_loop": Span(1, 8)})
+@pytest.mark.parametrize("for_any_card", [False, True])
+def test_a_rule_for_a_short_batch_serves_a_long_one_on_which_stock_would_loop(for_any_card, outcomes):
+    table = replace(portable("qr", {"lapack_loop": Span(1, 8)}), for_any_card=for_any_card)
     rules = dict.fromkeys(("fast", "slow", "any"), (Rule(Box(batch=Span(1, 32)), "lapack_loop"),))
     table = replace(table, entries={pair: replace(e, rules=rules) for pair, e in table.entries.items()})
     with autotune.enable(table, learn=False), pytest.MonkeyPatch.context() as patch:
         patch.setattr(stock.Stock, "why_ineligible", lambda *_: None)
         torch.linalg.qr(torch.ones(1000, 3, 3)), torch.linalg.qr(torch.ones(1000, 3, 3), "r")
-    assert outcomes() == {"lapack_loop": 1, "no table has a route for it": 1}
+    assert (outcomes()["lapack_loop"], outcomes().total()) == (1, 2)

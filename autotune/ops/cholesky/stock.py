@@ -36,7 +36,7 @@ class Solving(StockBehaviour):
         could = build.has_magma and problem.batch > 1
         return {could and release.solves_cholesky_in_magma for release in build.releases}
 
-    def is_hopeless(self, build: TorchBuild, problem: Problem) -> bool:
+    def loops_too_long(self, build: TorchBuild, problem: Problem) -> bool:
         """A release that counts on MAGMA, but was built without it, solves one matrix at a time."""
         loops = not build.has_magma and all(release.solves_cholesky_in_magma for release in build.releases)
         return loops and problem.batch > LONGEST_LOOP and (problem.get(NRHS) or problem.n) != 1
