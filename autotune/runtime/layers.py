@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from autotune.core.axes import BATCH
-from autotune.core.names import ANY, STATES, STOCK
+from autotune.core.names import ANY, CUDA, FUSED, STATES, STOCK
 from autotune.core.problem import Problem
 from autotune.core.table import Entry, Table
 from autotune.ops import stock
-from autotune.ops.registry import OPS
+from autotune.ops.registry import OPS, routes_of, timed_route
 from autotune.ops.route_spec import RouteSpec
 from autotune.runtime.learning import Learner, Taught, likeliest_routes
 
@@ -38,6 +38,16 @@ def _to_look_up(entry: Entry, problem: Problem) -> Problem:
     if entry.choose(problem, ANY) == STOCK and stock.installed().loops_too_long(problem):
         return problem.with_values({BATCH: _SHORT_LOOP})
     return problem
+
+
+def _route_in(entry: Entry, problem: Problem, state: str = ANY) -> str:
+    like = _to_look_up(entry, problem)
+    route = entry.choose(like, state)
+    if like is problem or timed_route(problem.op, route).library != FUSED:
+        return route
+    # Few threads for each matrix suit a long batch, and an op declares those kernels first.
+    own = (spec for spec in routes_of(problem.op, CUDA).values() if spec.library == FUSED)
+    return next((spec.name for spec in own if spec.takes(problem)), route)
 
 
 class Layers:
@@ -69,8 +79,7 @@ class Layers:
             return learnt
         entries = [table.entries[pair] for table in self._tables if pair in table.entries]
         if entry := next((entry for entry in entries if problem in entry.range), None):
-            like = _to_look_up(entry, problem)
-            return Opinion({s: entry.choose(like, s) for s in EVERY_STATE}, "the table chooses stock")
+            return Opinion({s: _route_in(entry, problem, s) for s in EVERY_STATE}, "the table chooses stock")
         if portable:
             return self._on_first_use(portable, problem, usable, stocks_call)
         return _always(STOCK, "outside the table's range" if entries else f"no rules for {problem.dtype}")
@@ -81,23 +90,23 @@ class Layers:
     def _learnt(self, portable: Entry, problem: Problem, usable: Usable, **rest: Any) -> Opinion | None:
         lesson = self._learner.recall(problem) if self._learner else None
         route = lesson and lesson.choose(
-            problem, portable.choose(problem, ANY), lambda r: bool(usable(r)) and self.is_trusted(r, problem)
+            problem, _route_in(portable, problem), lambda r: bool(usable(r)) and self.is_trusted(r, problem)
         )
         return _always(route, "no route beat stock on first use", **rest) if route else None
 
     def _on_first_use(
         self, portable: Entry, problem: Problem, usable: Usable, stocks_call: Callable[..., Any] | None
     ) -> Opinion:
-        learner, review_at, like = self._learner, math.inf, _to_look_up(portable, problem)
+        learner, review_at, route = self._learner, math.inf, _route_in(portable, problem)
         if learner and self._may_learn and stocks_call and not learner.recall(problem):
-            routes = (r for r in likeliest_routes(portable, like) if self.is_trusted(r, problem))
+            likeliest = dict.fromkeys((route, *likeliest_routes(portable, _to_look_up(portable, problem))))
+            routes = (r for r in likeliest if r != STOCK and self.is_trusted(r, problem))
             specs = [spec for spec in map(usable, routes) if spec and spec.is_worth_timing(problem)]
             result = learner.learn(problem, specs, stocks_call) if specs else math.inf
             if not isinstance(result, Taught):
                 review_at = result
             elif learnt := self._learnt(portable, problem, usable, taught=result):
                 return learnt
-        route = portable.choose(like, ANY)
         if not self.is_trusted(route, problem):
             return _always(STOCK, f"{route} has given a wrong answer here", review_at=review_at)
         return _always(route, "no table has a route for it", review_at=review_at)

@@ -34,9 +34,8 @@ def free_of_signs(op, results):
     if op == "svd":
         left, values, right = results
         count = values.shape[-1]
-        if left.shape[-1] != right.shape[-2]:  # PyTorch's forward mode cannot cut a conjugated Vh
-            left, right = left[..., :count], right[..., :count, :]
-        return left * values.tanh()[..., None, :] @ right, values
+        right = right + 0  # PyTorch's forward mode can take no view of a conjugated Vh
+        return left[..., :count] * values.tanh()[..., None, :] @ right[..., :count, :], values
     if op == "eigh":
         values, vectors = results
         return vectors * values.tanh()[..., None, :] @ vectors.mH, values

@@ -15,6 +15,7 @@ from autotune.ops import stock
 from autotune.ops.registry import OPS
 from autotune.runtime import backends, selection, tally
 from autotune.runtime.choices import Chooser
+from autotune.runtime.layers import Layers
 from autotune.storage import shipped
 from tests.runtime.tables import forcing, portable, saved
 from tests.values import range_of
@@ -110,3 +111,14 @@ def test_a_rule_for_a_short_batch_serves_a_long_one_on_which_stock_would_loop(fo
         patch.setattr(stock.Stock, "why_ineligible", lambda *_: None)
         torch.linalg.qr(torch.ones(1000, 3, 3)), torch.linalg.qr(torch.ones(1000, 3, 3), "r")
     assert (outcomes()["lapack_loop"], outcomes().total()) == (1, 2)
+
+
+@pytest.mark.parametrize("name", ["portable", "h100"])
+@pytest.mark.parametrize("op", ["qr", "svd", "eigh"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_million_tiny_matrices_get_a_thread_each(name, op, dtype):
+    tables = [autotune.load_table(each) for each in dict.fromkeys((name, "portable"))]
+    opinion = Layers(tables, None, may_learn=False).opinion(
+        OPS[op].problem(dtype, 3, 10**6), lambda _: None, None
+    )
+    assert set(opinion.routes.values()) == {"fused_thread"}
