@@ -112,7 +112,8 @@ def test_no_learning_during_capture_or_in_the_debug_modes(taught, outcomes):
             assert_same(*answer)
         graph.replay()
         assert_same(*captured)
-        assert (taught, outcomes()) == ([], {"fused_thread": 4})
+        route = autotune.load_table("portable").choose("inv", "float32", 4, 64)
+        assert (taught, outcomes(), route.startswith("fused")) == ([], {route: 4}, True)
         wait_for(lambda: invert() and taught)
 
 
