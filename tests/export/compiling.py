@@ -5,6 +5,8 @@ ROOT = Path(__file__).parents[2]
 VERSION_1 = ROOT / "tests/samples/version-1"
 STRICT = ["g++", "-std=c++17", "-Wall", "-Wextra", "-Werror", "-Wconversion", "-Wshadow", "-pedantic"]
 
+_TYPES = {bool: "bool", int: "std::int64_t", str: "std::string"}
+
 # Names travel in hex, so that any byte can be in them.
 _ASKER = r"""
 #include "rules.h"
@@ -23,8 +25,10 @@ int main() {
   std::string op, dtype, state;
   std::int64_t n, batch, nrhs;
   bool upper;
-  while (std::cin >> op >> dtype >> n >> batch >> state >> nrhs >> upper) {
-    for (char byte : autotune::choose(decoded(op), decoded(dtype), n, batch, state, nrhs, upper)) {
+  FURTHER_DECLARED
+  while (std::cin >> op >> dtype >> n >> batch >> state >> nrhs >> upper FURTHER_READ) {
+    auto route = autotune::choose(decoded(op), decoded(dtype), n, batch, state, nrhs, upper FURTHER_GIVEN);
+    for (char byte : route) {
       std::cout << "0123456789abcdef"[byte >> 4 & 15] << "0123456789abcdef"[byte & 15];
     }
     std::cout << '\n';
@@ -48,9 +52,17 @@ def ask_header(folder, header, calls):
         return "x" + text.encode().hex()
 
     lines = [
-        f"{word(op)} {word(dtype)} {n} {batch} {state} {nrhs or 0} {int(upper)}\n"
-        for op, dtype, n, batch, state, nrhs, upper in calls
+        f"{word(op)} {word(dtype)} {n} {batch} {state} {nrhs or 0} {int(upper)} "
+        + " ".join(value if isinstance(value, str) else str(int(value)) for value in further)
+        + "\n"
+        for op, dtype, n, batch, state, nrhs, upper, *further in calls
     ]
+    types = {f"further{at}": _TYPES[type(value)] for at, value in enumerate(calls[0][7:])}
+    asker = (
+        _ASKER.replace("FURTHER_DECLARED", "".join(f"{kind} {name};" for name, kind in types.items()))
+        .replace("FURTHER_READ", "".join(f" >> {name}" for name in types))
+        .replace("FURTHER_GIVEN", "".join(f", {name}" for name in types))
+    )
     return [
-        bytes.fromhex(line).decode() for line in run_program(folder, header, _ASKER, "".join(lines)).split()
+        bytes.fromhex(line).decode() for line in run_program(folder, header, asker, "".join(lines)).split()
     ]

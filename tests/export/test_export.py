@@ -9,12 +9,13 @@ from itertools import product
 import pytest
 
 from autotune import load_table
-from autotune.core.axes import NRHS
+from autotune.core.axes import BATCH, NRHS, M, N
 from autotune.core.boxes import Box
 from autotune.core.measurements import Machine
 from autotune.core.spans import Span
 from autotune.core.table import Entry, Rule, Table
 from autotune.export import cpp, python
+from autotune.export.branches import own_axes
 from autotune.ops.registry import OPS
 from autotune.storage import table_file
 from tests.commands import autotune
@@ -44,7 +45,9 @@ def boundary_shapes(entry):
             }
     for n, nrhs in {(n, nrhs) for n, _, nrhs in shapes if n > 0}:
         for factors, most in covered.largest.items():
-            divisor = math.prod({"n": n, "nrhs": max(nrhs, 1), "batch": 1}[size.name] for size in factors)
+            divisor = math.prod(
+                {"n": n, "m": n, "nrhs": max(nrhs, 1), "batch": 1}[size.name] for size in factors
+            )
             shapes |= {(n, most // divisor + step, nrhs) for step in (0, 1)}
     return {shape for shape in shapes if max(shape) <= LARGEST}
 
@@ -67,6 +70,39 @@ def python_module(table):
     return namespace
 
 
+def calls_with_further_axes(table):
+    """For the ops that have some. A call ends with a value for each such axis of the table."""
+    generator, axes = random.Random(0), own_axes(table)
+    for (op, dtype), entry in ((pair, e) for pair, e in table.entries.items() if e.range.own_axes):
+        covered = entry.range.box
+        for box in dict.fromkeys((covered, *(rule.box & covered for rule in entry.rules["fast"]))):
+            for _ in range(600):
+                n, batch, nrhs, m = (
+                    generator.choice(
+                        [*sides(span), max(1, span.low), 2**32, int(2 ** generator.uniform(0, 12))]
+                    )
+                    if generator.random() < 0.6
+                    else max(1, span.low)
+                    for span in map(box.span, (N, BATCH, NRHS, M))
+                )
+                m = generator.choice((max(1, m), n)) if M in entry.range.own_axes else n
+                values = [m if axis == M else generator.choice(axis.values) for axis in axes]
+                yield op, dtype, n, batch, generator.choice(STATES), nrhs, False, *values
+
+
+def assert_they_agree_on_further_axes(table, folder):
+    calls, axes = list(calls_with_further_axes(table)), own_axes(table)
+
+    def ask_table(call):
+        own = table.entries[call[:2]].range.own_axes
+        return table.choose(*call[:7], **{a.name: v for a, v in zip(axes, call[7:], strict=True) if a in own})
+
+    expected, choose = list(map(ask_table, calls)), python_module(table)["choose"]
+    for answers in ([choose(*call) for call in calls], ask_header(folder, cpp.render(table), calls)):
+        assert [(call, a, b) for call, a, b in zip(calls, expected, answers, strict=True) if a != b][:3] == []
+    return expected
+
+
 def assert_all_three_agree(table, folder):
     calls = calls_for(table)
     expected = [table.choose(*call) for call in calls]
@@ -74,6 +110,7 @@ def assert_all_three_agree(table, folder):
     for answers in ([choose(*call) for call in calls], ask_header(folder, cpp.render(table), calls)):
         differing = [(call, a, b) for call, a, b in zip(calls, expected, answers, strict=True) if a != b]
         assert differing[:3] == []
+    expected += assert_they_agree_on_further_axes(table, folder) if own_axes(table) else []
     assert set(expected) >= {rule.route for entry in table.entries.values() for rule in entry.rules["fast"]}
 
 
