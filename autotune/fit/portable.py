@@ -64,8 +64,13 @@ def _as_far_as_it_won(box: Box, spec: RouteSpec, won: Sequence[Problem]) -> Box:
     wide matrices take far larger ones than they win on.
     """
     sizes_of_op, is_fused = OPS[spec.op].sizes, spec.library == FUSED
-    of_a_library = (N, *sizes_of_op, *[BATCH] * (not spec.takes_batch_in_chunks))
-    for axis in (N, M) * (M in sizes_of_op) if is_fused else of_a_library:
+    if is_fused:
+        bounded = [N, M] if M in sizes_of_op else []
+    elif spec.takes_batch_in_chunks:
+        bounded = [N, *sizes_of_op]
+    else:
+        bounded = [N, BATCH, *sizes_of_op]
+    for axis in bounded:
         sizes = [rounded_up(axis.code(problem)) for problem in won]
         box = box.with_span(axis, box.span(axis) & Span(1 if is_fused else min(sizes) // 2 + 1, max(sizes)))
     return box & spec.limits_for(won[0].dtype)

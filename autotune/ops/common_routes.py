@@ -21,9 +21,8 @@ FUSED_THREAD, FUSED_BLOCK, FUSED_WIDE = (f"{FUSED}_{team}" for team in ("thread"
 LARGEST_FOR_A_THREAD = {"float32": 6, "float64": 6, "complex64": 6, "complex128": 4}  # rows and columns
 _LONGEST_COLUMN = {"float32": 16384, "float64": 8192, "complex64": 8192, "complex128": 4096}  # of a block
 
-GPU_STOCK = RouteSpec(
-    STOCK, f"{_RUNNING}.pytorch:stock", in_pytorch=True
-)  # for an op that MAGMA has no part in
+# For an op that MAGMA has no part in.
+GPU_STOCK = RouteSpec(STOCK, f"{_RUNNING}.pytorch:stock", in_pytorch=True)
 CPU_STOCK = RouteSpec(STOCK, f"{_RUNNING}.pytorch:stock", device=CPU, in_pytorch=True)
 CPU_LOOP = RouteSpec("lapack_loop", f"{_RUNNING}.cpu:loop", Box(batch=Span(1, 8)), device=CPU)
 

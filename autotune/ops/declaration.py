@@ -42,9 +42,8 @@ class Operand:
     dimensions: tuple[Dimension, ...]
     dtype: str | None = None  # by default the problem's
     column_major: bool = False  # as PyTorch returns it, or as a plug-in is given it
-    may_be_vector: bool = (
-        False  # an input of one column may lack that dimension, and so does the first output
-    )
+    # An input of one column may lack that dimension. The first output then lacks it too.
+    may_be_vector: bool = False
     # The rest is for outputs.
     is_wanted: Callable[[Problem], bool] = lambda problem: True  # or else it has the shape (0,)
     cut_from: Dimension | None = None  # its columns are the tops of columns of this length
@@ -91,7 +90,7 @@ class FusedKernels:
 
 @dataclass(frozen=True)
 class OrthogonalKernels:
-    """The one-launch kernels of an op that works by reflections or rotations (docs/kernels.md)."""
+    """The one-launch kernels of an op that works by reflections or rotations (docs/spectral-kernels.md)."""
 
     for_a_thread: Path
     for_a_block: Path
@@ -177,10 +176,8 @@ class Op:
     largest_n: int = 2048
     longest_shapes: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # n and batch, by dtype
 
-    # For a bench.
-    bench_setting: Mapping[Option, Value] | None = (
-        None  # with one, it gets tall and wide shapes, and no other
-    )
+    # For a bench. An op that has a setting is timed in that alone, on square, tall and wide shapes.
+    bench_setting: Mapping[Option, Value] | None = None
     peers: str | None = None  # the module with the op in other array libraries
 
     # For the report and for a patch to PyTorch.

@@ -63,6 +63,7 @@ class CallTimer:
         overloaded = self._tuned.get(operator.partition(".")[0])
         name = overloaded.name if overloaded else _AROUND_A_NAME.sub("", operator)
         argument_names = [argument.name for argument in dispatcher.arguments_of(operator)]
+        hiding_signs = {each.partition(".")[0] for each in op.signs_cancel_in} if op else set()
 
         def line_for(tensors: list[tuple[str, Tensor]], arguments: Any, keywords: Any) -> Line:
             first = tensors[0][1]
@@ -73,8 +74,7 @@ class CallTimer:
             problem = reader.problem_of(arguments, keywords)
             if isinstance(problem, str):
                 return replace(line, reason=problem)
-            hiding = {each.partition(".")[0] for each in op.signs_cancel_in}
-            shows_signs = op.shows_signs(problem) and thread.outermost.partition(".")[0] not in hiding
+            shows_signs = op.shows_signs(problem) and thread.outermost.partition(".")[0] not in hiding_signs
             return replace(line, problem=problem, shows_signs=shows_signs)
 
         def call(*arguments: Any, **keywords: Any) -> Any:

@@ -7,18 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import torch
+
 from autotune.core.axes import M
 from autotune.core.classes import rounded_up
 from autotune.core.problem import Problem
 from autotune.gpu.build import Build
-from autotune.ops.declaration import OrthogonalKernels
+from autotune.ops.declaration import OrthogonalKernels, longer_side, shorter_side
 from autotune.ops.registry import OPS
 from autotune.ops.running import builds
 
 # The struct Call in orthogonal.cuh: what differs from call to call, and then the rest.
 ADDRESSES, CONSTANTS = struct.Struct("4P" + "P3q8x" * 2), struct.Struct("2q14i")
 PACK_BYTES, WARP, MAX_THREADS = 16, 32, 512
-_ITEM_BYTES = {"float32": 4, "float64": 8, "complex64": 8, "complex128": 16}
 _THREADS_OF_SMALL, _REGIONS, _SUMS_AT_ONCE = 64, 6, 2  # as in small.cuh, orthogonal.cuh and groups.cuh
 _MAX_BLOCKS = 2**30
 _CACHED_BYTES = 24 << 20  # about what the workspaces of all blocks may take, and stay in the L2 cache
@@ -26,6 +27,12 @@ _CACHED_BYTES = 24 << 20  # about what the workspaces of all blocks may take, an
 
 def divided_up(count: int, size: int) -> int:
     return -(-count // size)
+
+
+def kernels_for(problem: Problem) -> OrthogonalKernels:
+    kernels = OPS[problem.op].fused
+    assert isinstance(kernels, OrthogonalKernels)
+    return kernels
 
 
 @dataclass(frozen=True)
@@ -68,12 +75,12 @@ class Task:
     @classmethod
     def upright(cls, problem: Problem, count: int) -> Self:
         """A wide matrix is factored as its adjoint."""
-        rows, columns = M.code(problem), problem.n
-        return cls(problem, max(rows, columns), min(rows, columns), rows < columns, count)
+        return cls(problem, longer_side(problem), shorter_side(problem), M.code(problem) < problem.n, count)
 
     @property
     def item_bytes(self) -> int:
-        return _ITEM_BYTES[self.problem.dtype]
+        size: int = getattr(torch, self.problem.dtype).itemsize
+        return size
 
     def packs_of(self, items: int) -> int:
         return divided_up(items * self.item_bytes, PACK_BYTES)
@@ -81,11 +88,6 @@ class Task:
     def vector_bytes(self, team: Team) -> int:
         """For all of its reflections."""
         return divided_up(min(self.rows, self.columns) * team.lanes, WARP) * WARP * team.chunks * PACK_BYTES
-
-    def _kernels(self) -> OrthogonalKernels:
-        kernels = OPS[self.problem.op].fused
-        assert isinstance(kernels, OrthogonalKernels)
-        return kernels
 
     def _constants(self, team: Team, parts: int = 1, workspace: int = 0, starts: Sequence[int] = ()) -> bytes:
         return CONSTANTS.pack(
@@ -96,7 +98,7 @@ class Task:
     def by_threads(self, items: int) -> Launch:
         size, team = max(self.rows, self.columns), Team(_THREADS_OF_SMALL)
         staging = team.threads // WARP * (WARP + 1) * size**2 * self.item_bytes
-        build = builds.for_a_thread(self._kernels(), self.problem.dtype, size)
+        build = builds.for_a_thread(kernels_for(self.problem), self.problem.dtype, size)
         return Launch(build, divided_up(items, team.threads), team.threads, staging, 0, self._constants(team))
 
     def lanes_for_a_column(self, columns: int, card: Card) -> int:
@@ -133,6 +135,8 @@ class Task:
         idle = min(card.multiprocessors, _CACHED_BYTES // max(1, workspace)) // batch
         parts = max(1, min(rounds, idle))
         blocks = min(batch, 2 * card.multiprocessors if workspace else _MAX_BLOCKS) * parts
-        build = builds.for_a_block(self._kernels(), self.problem.dtype, team.chunks, spills=workspace > 0)
+        build = builds.for_a_block(
+            kernels_for(self.problem), self.problem.dtype, team.chunks, spills=workspace > 0
+        )
         constants = self._constants(team, parts, workspace, starts)
         return Launch(build, blocks, team.threads, shared, blocks * workspace, constants)

@@ -1,4 +1,4 @@
-"""The routes to an op's orthogonal kernels: the whole op in one launch (docs/kernels.md)."""
+"""The routes to an op's orthogonal kernels: the whole op in one launch (docs/spectral-kernels.md)."""
 
 from __future__ import annotations
 
@@ -15,10 +15,9 @@ from autotune.gpu import nvrtc
 from autotune.gpu.build import Build
 from autotune.gpu.driver import setting_up
 from autotune.gpu.tensors import empty, readable
-from autotune.ops.declaration import OrthogonalKernels
 from autotune.ops.registry import OPS
 from autotune.ops.running import builds, layouts
-from autotune.ops.running.launches import ADDRESSES, Card, Launch
+from autotune.ops.running.launches import ADDRESSES, Card, Launch, kernels_for
 from autotune.ops.running.routes import Route, Setup
 
 _MAX_CALLS = 1024  # kinds of call that a route keeps ready
@@ -26,9 +25,7 @@ _NO_RHS = (0, 0, 0, 0)
 
 
 def launch_for(route: str, problem: Problem, card: Card) -> Launch:
-    kernels = OPS[problem.op].fused
-    assert isinstance(kernels, OrthogonalKernels)
-    launch: Launch = pkgutil.resolve_name(kernels.launch)(route, problem, card)
+    launch: Launch = pkgutil.resolve_name(kernels_for(problem).launch)(route, problem, card)
     return launch
 
 
