@@ -11,7 +11,7 @@ import autotune
 from autotune.analysis.options import FitOptions
 from autotune.core.axes import NRHS
 from autotune.core.spans import Span
-from autotune.errors import UsageError
+from autotune.errors import AutotuneWarning, UsageError
 from autotune.export import preamble
 from autotune.fit.tables import fit
 from autotune.measure import survey
@@ -322,3 +322,24 @@ def test_it_may_take_only_tall_matrices(outcomes):  # noqa: F811
     with autotune.enable(forcing("qr", "mine")):
         torch.linalg.qr(torch.ones(60, 3)), torch.linalg.qr(torch.ones(3, 3))
     assert outcomes() == {"mine": 1, "past the limits of mine": 1}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "said"),
+    [
+        (lambda inverse, info: (inverse[:1], info), r"shape \(1, 3, 3\).*shape \(4, 3, 3\)"),
+        (lambda inverse, info: (inverse[:, :2], info), r"shape \(4, 2, 3\)"),
+        (lambda inverse, info: (inverse.flatten(1), info), r"shape \(4, 9\)"),
+        (lambda inverse, info: (inverse.flatten(), info), r"shape \(36,\)"),
+        (lambda inverse, info: (inverse.double(), info), "float64.*float32"),
+        (lambda inverse, info: (inverse, info.long()), "int64.*int32"),
+    ],
+    ids=["short batch", "short side", "rows joined", "flat", "other precision", "other integers"],
+)
+def test_a_result_of_another_shape_or_dtype_never_reaches_the_program(spoil, said, outcomes):  # noqa: F811
+    register(lambda matrices: spoil(*torch.linalg.inv_ex(matrices)))
+    given = arguments("inv", 3, 4, "float32")
+    with autotune.enable(forcing("inv", "mine")), pytest.warns(AutotuneWarning, match=said):
+        got = torch.linalg.inv_ex(*given)
+    assert_same(got, torch.linalg.inv_ex(*given), check_stride=True)
+    assert outcomes() == {"mine failed": 1}

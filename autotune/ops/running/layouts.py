@@ -27,6 +27,11 @@ class Layout:
     def __str__(self) -> str:
         return f"{self.order} {tensors.name_of(self.dtype)} of shape {self.shape}".strip()
 
+    @property
+    def is_unwanted(self) -> bool:
+        """Stock returns an empty tensor in the place of a result that the call does not ask for."""
+        return self.shape == (0,)
+
     def describes(self, result: Tensor) -> bool:
         if (result.shape, result.dtype) != (self.shape, self.dtype):
             return False
@@ -40,7 +45,7 @@ class Layout:
 
     def given_to(self, result: Tensor) -> Tensor:
         """The values of a result that may have any strides, and one batch axis in place of the call's."""
-        if self.shape == (0,):
+        if self.is_unwanted:
             return self.empty(result.device)
         if (result.shape, result.stride()) != (self.shape, self.strides):
             own = self.shape[len(self.shape) - result.dim() + 1 :]

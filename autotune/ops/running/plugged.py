@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from autotune.gpu import buffers
+from autotune.gpu import buffers, tensors
 from autotune.ops import plugins
-from autotune.ops.declaration import Operand
+from autotune.ops.declaration import Op, Operand
 from autotune.ops.registry import OPS
 from autotune.ops.running import layouts
 from autotune.ops.running.routes import Route, Setup
@@ -28,6 +29,19 @@ def _with_one_batch_axis(tensor: Tensor, operand: Operand, batch: torch.Size) ->
     )
 
 
+def _refuse_misfits(op: Op, arguments: Sequence[Any], batch: torch.Size, parts: Sequence[Any]) -> None:
+    """On every call, since a sweep has checked the function only on some shapes."""
+    if len(parts) != len(op.outputs) or not all(isinstance(part, Tensor) for part in parts):
+        raise TypeError(f"a route for {op.name} must return tensors: {', '.join(op.outputs)}")
+    for name, layout, part in zip(op.outputs, layouts.of_call(op, arguments), parts, strict=True):
+        shape = (batch.numel(), *layout.shape[len(batch) :])
+        if not layout.is_unwanted and (part.shape, part.dtype) != (shape, layout.dtype):
+            raise TypeError(
+                f"its {name} is {tensors.name_of(part.dtype)} of shape {tuple(part.shape)}, "
+                f"and must be {tensors.name_of(layout.dtype)} of shape {shape}"
+            )
+
+
 def load(setup: Setup) -> Route:
     function, op = plugins.function_of(setup.spec), OPS[setup.spec.op]
     inputs = tuple(op.inputs.values())
@@ -39,8 +53,7 @@ def load(setup: Setup) -> Route:
             batch = torch.broadcast_shapes(batch, *others)
         answer = function(*(_with_one_batch_axis(*pair, batch) for pair in pairs), *arguments[len(pairs) :])
         parts = answer if isinstance(answer, tuple | list) else (answer,)
-        if len(parts) != len(op.outputs) or not all(isinstance(part, Tensor) for part in parts):
-            raise TypeError(f"a route for {op.name} must return tensors: {', '.join(op.outputs)}")
+        _refuse_misfits(op, arguments, batch, parts)
         results = layouts.as_stock_returns(op, arguments, parts)
         return results if len(results) > 1 else results[0]
 
