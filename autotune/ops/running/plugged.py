@@ -13,6 +13,7 @@ from autotune.ops import plugins
 from autotune.ops.declaration import Op, Operand
 from autotune.ops.registry import OPS
 from autotune.ops.running import layouts
+from autotune.ops.running.layouts import Layout
 from autotune.ops.running.routes import Route, Setup
 
 
@@ -29,11 +30,11 @@ def _with_one_batch_axis(tensor: Tensor, operand: Operand, batch: torch.Size) ->
     )
 
 
-def _refuse_misfits(op: Op, arguments: Sequence[Any], batch: torch.Size, parts: Sequence[Any]) -> None:
+def _refuse_misfits(op: Op, expected: Sequence[Layout], batch: torch.Size, parts: Sequence[Any]) -> None:
     """On every call, since a sweep has checked the function only on some shapes."""
     if len(parts) != len(op.outputs) or not all(isinstance(part, Tensor) for part in parts):
         raise TypeError(f"a route for {op.name} must return tensors: {', '.join(op.outputs)}")
-    for name, layout, part in zip(op.outputs, layouts.of_call(op, arguments), parts, strict=True):
+    for name, layout, part in zip(op.outputs, expected, parts, strict=True):
         shape = (batch.numel(), *layout.shape[len(batch) :])
         if not layout.is_unwanted and (part.shape, part.dtype) != (shape, layout.dtype):
             raise TypeError(
@@ -53,8 +54,9 @@ def load(setup: Setup) -> Route:
             batch = torch.broadcast_shapes(batch, *others)
         answer = function(*(_with_one_batch_axis(*pair, batch) for pair in pairs), *arguments[len(pairs) :])
         parts = answer if isinstance(answer, tuple | list) else (answer,)
-        _refuse_misfits(op, arguments, batch, parts)
-        results = layouts.as_stock_returns(op, arguments, parts)
+        expected = layouts.of_call(op, arguments)
+        _refuse_misfits(op, expected, batch, parts)
+        results = tuple(map(Layout.given_to, expected, parts))
         return results if len(results) > 1 else results[0]
 
     return Route(call)
