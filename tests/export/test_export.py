@@ -90,27 +90,29 @@ def calls_with_further_axes(table):
                 yield op, dtype, n, batch, generator.choice(STATES), nrhs, False, *values
 
 
-def assert_they_agree_on_further_axes(table, folder):
-    calls, axes = list(calls_with_further_axes(table)), own_axes(table)
-
-    def ask_table(call):
+def ask_table_with_further_axes(table, calls):
+    axes = own_axes(table)
+    for call in calls:
         own = table.entries[call[:2]].range.own_axes
-        return table.choose(*call[:7], **{a.name: v for a, v in zip(axes, call[7:], strict=True) if a in own})
+        yield table.choose(*call[:7], **{a.name: v for a, v in zip(axes, call[7:], strict=True) if a in own})
 
-    expected, choose = list(map(ask_table, calls)), python_module(table)["choose"]
+
+def assert_exports_answer(table, folder, calls, expected):
+    choose = python_module(table)["choose"]
     for answers in ([choose(*call) for call in calls], ask_header(folder, cpp.render(table), calls)):
-        assert [(call, a, b) for call, a, b in zip(calls, expected, answers, strict=True) if a != b][:3] == []
-    return expected
+        differing = [(call, a, b) for call, a, b in zip(calls, expected, answers, strict=True) if a != b]
+        assert differing[:3] == []
 
 
 def assert_all_three_agree(table, folder):
     calls = calls_for(table)
     expected = [table.choose(*call) for call in calls]
-    choose = python_module(table)["choose"]
-    for answers in ([choose(*call) for call in calls], ask_header(folder, cpp.render(table), calls)):
-        differing = [(call, a, b) for call, a, b in zip(calls, expected, answers, strict=True) if a != b]
-        assert differing[:3] == []
-    expected += assert_they_agree_on_further_axes(table, folder) if own_axes(table) else []
+    assert_exports_answer(table, folder, calls, expected)
+    if own_axes(table):
+        calls = list(calls_with_further_axes(table))
+        further = list(ask_table_with_further_axes(table, calls))
+        assert_exports_answer(table, folder, calls, further)
+        expected += further
     assert set(expected) >= {rule.route for entry in table.entries.values() for rule in entry.rules["fast"]}
 
 
