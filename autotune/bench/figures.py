@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any
 
 from autotune.analysis.timings import CLEAR, geometric_mean
-from autotune.bench.shapes import MODES, SINGLE
+from autotune.bench.shapes import MODES, SINGLE, WITH_BACKWARD
 from autotune.core.names import DEFAULT_OP, STOCK
 from autotune.storage.records import decode_problem
 
@@ -65,6 +65,7 @@ def _of_op(rows: Sequence[Row]) -> dict[str, Any]:
         "worst_at": worst and str(decode_problem(worst)),
         "passed_on_under_0.95": len(added_us),
         "most_added_us": max(added_us, default=None),
+        "with_backward": _of_mode(rows, WITH_BACKWARD) if WITH_BACKWARD in rows[0]["times_us"] else None,
     }
 
 
@@ -106,6 +107,11 @@ def of(document: Mapping[str, Any]) -> dict[str, Any]:
         "shapes": len(rows),
         "modes": {mode: _of_mode(rows, mode) for mode in MODES if rows},
         "ops": {op: _of_op(own) for op, own in by_op.items()},
+        "ops_up_to_n_128": {
+            op: _of_op(small)
+            for op, own in by_op.items()
+            if (small := [row for row in own if row["n"] <= 128])
+        },
         "learning": _of_lessons(document["lessons"]) if document.get("lessons") else None,
         "peers_by_op": {
             op: {name: _of_peer(own, name) for name in document["peers"]}

@@ -99,9 +99,7 @@ class Team:
 
     def row(self, case: Case) -> Row:
         problem = case.problem
-        row = self.ask(
-            "measure", problem, shapes.MODES if problem.op == DEFAULT_OP else (shapes.SINGLE,), case.through
-        )
+        row = self.ask("measure", problem, shapes.modes_for(problem.op), case.through)
         peers = {peer.name: peer.measure(problem) for peer in self.peers if case.has_peers}
         return {**problem.record, **row, "peers_us": peers} | (
             {"through": case.through} if case.through else {}
@@ -133,14 +131,13 @@ def run(
         for case in _drawn_cases(op.name, count, plan, own)
     ]
     installed_stock = stock.on_machine(outside.torch_build())
-    by_weight = sorted((d for d in items if not d.part_of), key=lambda item: -item.likely_us)
+    by_weight = sorted(items, key=lambda item: -item.likely_us)
     within = (item.problem for item in by_weight if fits_in_limit(item.problem))
     asked = [p for p in within if plan.device == CPU or not installed_stock.fails_on_size(p)][:MAX_SHAPES]
     if len(asked) < len(items):
         left_out = len(items) - len(asked)
         notes.append(
-            f"{left_out} of the workload's problems are left out: parts of `solve`, past a limit, "
-            "or too large for stock."
+            f"{left_out} of the workload's problems are left out: past a limit, or too large for stock."
         )
     cases = [*(Case(problem, problem.op == DEFAULT_OP) for problem in (*drawn, *asked)), *others, *through]
     wanted = PEERS[plan.device] if any(case.has_peers for case in cases) else ()

@@ -24,6 +24,10 @@ SINGLE, CHECKED, BACK_TO_BACK, WITH_BACKWARD = MODES = ("single", "checked", "ba
 IN_A_ROW = 8  # calls back to back
 
 
+def modes_for(op: str) -> tuple[str, ...]:
+    return MODES if op == DEFAULT_OP else (SINGLE, *[WITH_BACKWARD] * OPS[op].bench_with_backward)
+
+
 def drawn(count: int, seed: int, device: str) -> list[Problem]:
     """Log-uniform, with the real dtypes in turn. No sweep draws from this stream."""
     largest_n, largest_batch, elements, work = _BOUNDS[device]

@@ -37,19 +37,30 @@ _MATMUL_N = {"cuda": 4096, "cpu": 256}
 Call = Callable[[], Any]
 
 
+def _with_backward(function: Callable[..., Any], arguments: tuple[Any, ...], tensor_count: int) -> Call:
+    """For every input, from the last result that has a gradient."""
+    leaves, options = (
+        [each.detach().requires_grad_() for each in arguments[:tensor_count]],
+        arguments[tensor_count:],
+    )
+    results = as_tuple(function(*leaves, *options))
+    at = max(at for at, each in enumerate(results) if each.requires_grad)
+    weights = torch.randn_like(results[at], memory_format=torch.contiguous_format)
+    return lambda: torch.autograd.grad(as_tuple(function(*leaves, *options))[at], leaves, weights)
+
+
 def _call(mode: str, op: str, arguments: tuple[Any, ...], through: str | None = None) -> Call:
     """`through` names a function of `torch.linalg` that is to call the op."""
     if through:
         return functools.partial(getattr(torch.linalg, through), arguments[0])
-    function = reference(op).stock
+    function = getattr(reference(op), "public", reference(op).stock)
     single = functools.partial(function, *arguments)
     if mode == CHECKED and (wait := OPS[op].hidden_wait):
-        return functools.partial(operator.attrgetter(wait.function)(torch), *arguments)
+        return functools.partial(operator.attrgetter(wait.function.removeprefix("torch."))(torch), *arguments)
     if mode == BACK_TO_BACK:
         return lambda: [single() is None for _ in range(IN_A_ROW)]
     if mode == WITH_BACKWARD:
-        leaf = arguments[0].detach().requires_grad_()
-        return lambda: torch.autograd.grad(function(leaf)[0], leaf, arguments[0])
+        return _with_backward(function, arguments, len(OPS[op].inputs))
     return single
 
 
@@ -122,7 +133,7 @@ class _Requests:
 
     def measure(self, problem: Problem, modes: tuple[str, ...], through: str | None = None) -> dict[str, Any]:
         arguments = self._bench.make_input(problem)
-        answer = as_tuple(self._select(_call(SINGLE, problem.op, arguments), ENABLED)())
+        answer = as_tuple(self._select(functools.partial(reference(problem.op).stock, *arguments), ENABLED)())
         if wrong := checking.why_wrong(problem.op, arguments, answer):
             raise AutotuneError(f"With the table on, {problem} is wrong: {wrong}.", "Do not use this table.")
         del answer

@@ -44,13 +44,25 @@ def _print_workload(rows: list[dict[str, Any]], peers: list[str]) -> None:
     )
 
 
-def _print_ops(by_op: Mapping[str, Any]) -> None:
+def _print_ops(by_op: Mapping[str, Any], when_small: Mapping[str, Any]) -> None:
     keys = "shapes", "rerouted", "confirmed_under_0.95"
     rows = [
-        (op, ratio(g["gain"]), *(g[key] for key in keys), ratio(g["worst"]), g["worst_at"] or "")
+        (
+            op,
+            ratio(g["gain"]),
+            ratio(when_small.get(op, {}).get("gain")),
+            *(g[key] for key in keys),
+            ratio(g["worst"]),
+            g["worst_at"] or "",
+        )
         for op, g in by_op.items()
     ]
-    print_grid(TextTable(("op", "gain", "shapes", "rerouted", "of those, under 0.95×", "worst", "at"), rows))
+    titles = "op", "gain", "up to n 128", "shapes", "rerouted", "of those, under 0.95×", "worst", "at"
+    print_grid(TextTable(titles, rows))
+    if both := [
+        f"{op} {ratio(g['with_backward']['gain'])}" for op, g in when_small.items() if g["with_backward"]
+    ]:
+        say(f"Forward and backward, up to n 128: {', '.join(both)}.")
 
 
 def _print_peers(opening: str, peers: Mapping[str, Any], versions: Mapping[str, str]) -> None:
@@ -92,7 +104,7 @@ def print_bench(document: Mapping[str, Any]) -> None:
         _print_default_op(document)
     if document.get("other_ops") or document.get("functions"):
         say()
-        _print_ops(found["ops"])
+        _print_ops(found["ops"], found.get("ops_up_to_n_128", {}))
     for op, peers in found.get("peers_by_op", {}).items():
         _print_peers(f"{op} over", peers, document["peers"])
     if document.get("signs") == STOCK and any(

@@ -183,6 +183,13 @@ M = Size("m", usual=(SAME_AS_N,), is_n_by_default=True)  # rows, where matrices 
 NRHS = Size("nrhs", usual=(1, SAME_AS_N))  # right-hand sides
 UPPER = Option("upper", (False, True), value_names=("lower", "upper"), noun="factor")
 
+# Forms of a solve. They change which way it reads its matrices and not how much work it is, so they are no
+# axes: a sweep times the default form, and its rules hold for all.
+LEFT = Option("left", (False, True), default_at=1)
+ADJOINT = Option("adjoint", (False, True))
+UNITRIANGULAR = Option("unitriangular", (False, True))
+FORMS = (LEFT, ADJOINT, UNITRIANGULAR)
+
 # Every stored format and exported function has a place for these, whatever its op.
 COMMON_AXES = (NRHS, UPPER)
 

@@ -12,6 +12,7 @@ from typing import Any
 from autotune.core.axes import (
     BATCH,
     COMMON_AXES,
+    FORMS,
     NRHS,
     UPPER,
     Axis,
@@ -153,7 +154,8 @@ class Table:
         `dtype` is a name such as "float32", or a `torch.dtype`. With `state=None` the rules are those that
         lose least over both states. A solve needs `nrhs`, and is left to stock without it. Ops that have
         no `nrhs` or no `upper` ignore them. An op's other axes are given by name: `m`, the number of rows,
-        is n by default, and an option has PyTorch's default.
+        is n by default, and an option has PyTorch's default. `left`, `adjoint` and `unitriangular` make no
+        difference, and with `left=False`, `nrhs` counts the rows of the right-hand side.
         """
         if state is not None and state not in STATES:
             raise UsageError(f"There is no state {state!r}.", 'Give "fast", "slow" or None.')
@@ -168,8 +170,8 @@ class Table:
             elif isinstance(axis, Option) and value not in (None, *axis.values):
                 return STOCK
         is_square = others.pop(M.name, None) in (None, n)
-        if others:
-            raise TypeError(f"{op} has no axis {', '.join(others)}")
+        if unknown := [name for name in others if name not in (form.name for form in FORMS)]:
+            raise TypeError(f"{op} has no axis {', '.join(unknown)}")
         problem = Problem(op, entry.dtype, int(n), int(batch), values)
         return entry.choose(problem, state or ANY) if is_square else STOCK
 

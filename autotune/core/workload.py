@@ -12,7 +12,7 @@ class WorkloadItem:
     problem: Problem
     calls: int = 1
     device: str = ""  # where it was traced, if that is known
-    part_of: str = ""  # the op that was named, where PyTorch runs that as several of ours
+    part_of: str = ""  # only in older runs, which timed some ops as their parts: the op that was named
     seconds: float | None = None  # that all its calls took in a trace
     stays_on_stock: str = ""  # why, for a call of an op that we tune
 

@@ -200,7 +200,7 @@ def _traced(bench: Bench) -> list[Problem]:
         own = [problem for problem in direct if problem.op_and_dtype == (op, dtype)]
         if op == spec.op and spec.name not in PREFERENCES and own and not any(map(spec.is_worth_timing, own)):
             problems.append(spec.limits_for(dtype).nearest(own[0]))
-    return problems
+    return [problem for problem in problems if not stock.installed().fails_on_size(problem)]
 
 
 def _trace(bench: Bench, skip: Collection[str]) -> list[tuple[Problem, str, set[str]]]:

@@ -17,7 +17,9 @@ _RUNNING = "autotune.ops.running"
 CUSOLVER_LOOP, MAGMA_BATCHED = "cusolver_loop", "magma_batched"
 WORTH_STREAMS = Box(Span(64), Span(2, 64))  # where a loop gains by spreading over several streams
 
-FUSED_THREAD, FUSED_BLOCK, FUSED_WIDE = (f"{FUSED}_{team}" for team in ("thread", "block", "wide"))
+FUSED_THREAD, FUSED_WARP, FUSED_BLOCK, FUSED_WIDE = (
+    f"{FUSED}_{team}" for team in ("thread", "warp", "block", "wide")
+)
 LARGEST_FOR_A_THREAD = {"float32": 6, "float64": 6, "complex64": 6, "complex128": 4}  # rows and columns
 _LONGEST_COLUMN = {"float32": 16384, "float64": 8192, "complex64": 8192, "complex128": 4096}  # of a block
 
@@ -53,6 +55,30 @@ def rectangular_routes(largest_shorter_side: Mapping[str, int]) -> list[RouteSpe
             FUSED_WIDE, {d: sides(Span(1, short), Span(short + 1, long)) for d, short, long in ends}
         ),
     ]
+
+
+def _solve_route(name: str, sizes: Span, **largest: int) -> RouteSpec:
+    by_dtype = tuple((dtype, Box(Span(1, n))) for dtype, n in largest.items())
+    return RouteSpec(
+        name,
+        f"{_RUNNING}.solves:load",
+        Box(sizes),
+        library=FUSED,
+        limits_by_dtype=by_dtype,
+        takes_every_form=True,
+    )
+
+
+# To an op's `SolveKernels`. A block holds a whole matrix in shared memory.
+FACTORING_ROUTES = (
+    _solve_route(FUSED_THREAD, Span(1, 8)),
+    _solve_route(FUSED_WARP, Span(3, 32)),
+    _solve_route(FUSED_BLOCK, Span(17, 128), complex128=96),
+)
+SUBSTITUTING_ROUTES = (
+    _solve_route(FUSED_THREAD, Span(1, 8)),
+    _solve_route(FUSED_BLOCK, Span(3, 128), complex128=96),
+)
 
 
 def preferences(

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from autotune.core.axes import Axis, M, N, Option, Size, Value, in_order
+from autotune.core.axes import NRHS, Axis, M, N, Option, Size, Value, in_order
 from autotune.core.problem import Problem
 from autotune.ops.releases import StockBehaviour
 from autotune.ops.route_spec import RouteSpec
@@ -44,10 +44,14 @@ class Operand:
     column_major: bool = False  # as PyTorch returns it, or as a plug-in is given it
     # An input of one column may lack that dimension. The first output then lacks it too.
     may_be_vector: bool = False
+    has_as_many_dimensions: bool = False  # as the first input, unless it is such a vector
     # The rest is for outputs.
     is_wanted: Callable[[Problem], bool] = lambda problem: True  # or else it has the shape (0,)
     cut_from: Dimension | None = None  # its columns are the tops of columns of this length
     is_adjoint_on_gpu: bool = False  # there it is the `mH` of a column-major matrix
+    is_adjoint_on_the_right: bool = False  # the same, with `left=False`
+    is_row_major_beside_adjoint: bool = False  # if the first input is the `mH` of a row-major matrix
+    is_of_first_input: bool = False  # it has that input's batch, and is not broadcast
 
     @property
     def is_matrix(self) -> bool:
@@ -98,6 +102,19 @@ class OrthogonalKernels:
     holds_columns: bool = True  # in registers, so that the block's kernel has a build for each length
 
 
+SUBSTITUTION = "kSubstitution"  # the value of OP in the kernels that are given their factors
+
+
+@dataclass(frozen=True)
+class SolveKernels:
+    """The one-launch kernels of an op that factors by LU, substitutes, or both (docs/solve-kernels.md)."""
+
+    macro: str  # the value of OP in them
+    for_a_thread: Path
+    for_a_team: Path
+    steps: str  # "module:function"; the function says what they do in a call (`running/steps.py`)
+
+
 @dataclass(frozen=True)
 class Function:
     """A function of `torch.linalg` that does its work in an op, and has another name."""
@@ -110,7 +127,7 @@ class Function:
 class HiddenWait:
     """A public function that runs the op and then waits, to look at `info` on the host."""
 
-    function: str  # under `torch`
+    function: str  # as its errors name it
     looks_for: str
 
 
@@ -152,9 +169,11 @@ class Op:
     routes: Sequence[RouteSpec]
     # Named as the operator's arguments. A call stays on stock unless all others are at their defaults.
     options: tuple[Option, ...] = ()
+    forms: tuple[Option, ...] = ()  # further arguments, which share the rules of their defaults
     # Where that is not the rule: from a device, an argument's name and its value, whether routes serve it.
     serves_argument: Callable[[str, str, Any], bool] | None = None
     functions: tuple[Function, ...] = ()
+    is_same_for_transpose: bool = False  # but for its LU, which is the transpose's for real, contiguous input
     is_hermitian: bool = False  # what its matrices must be
     families: tuple[str, ...] = ILL_CONDITIONED
     # Where this flag is true, the op returns vectors that are unique only up to sign or phase.
@@ -169,7 +188,7 @@ class Op:
     hidden_wait: HiddenWait | None = None
     magma_routine: str | None = None  # what the MAGMA preference must have to mean anything
     shape_on_magma: tuple[int, int] | None = None  # an n and a batch at which stock has run MAGMA
-    fused: FusedKernels | OrthogonalKernels | None = None
+    fused: FusedKernels | OrthogonalKernels | SolveKernels | None = None
     jobs: tuple[tuple[Path, str], ...] = ()  # the CUDA functions that stage and repair, each after its source
 
     # For a default GPU sweep.
@@ -178,6 +197,7 @@ class Op:
 
     # For a bench. An op that has a setting is timed in that alone, on square, tall and wide shapes.
     bench_setting: Mapping[Option, Value] | None = None
+    bench_with_backward: bool = False
     peers: str | None = None  # the module with the op in other array libraries
 
     # For the report and for a patch to PyTorch.
@@ -189,8 +209,12 @@ class Op:
     def __post_init__(self) -> None:
         object.__setattr__(self, "routes", tuple(replace(spec, op=self.name) for spec in self.routes))
         is_matrix = [operand.is_matrix for operand in self.inputs.values()]
-        if not is_matrix[0] or sum(is_matrix) > 2:  # the router tells calls apart by these two shapes
-            raise ValueError(f"{self.name} must take a matrix first, and at most one more")
+        if (
+            not is_matrix[0] or sum(is_matrix) > 2 or len(is_matrix) > 3
+        ):  # as many as the router has a way for
+            raise ValueError(
+                f"{self.name} must take a matrix first, at most one more, and three tensors in all"
+            )
 
     @cached_property
     def sizes(self) -> tuple[Size, ...]:
@@ -209,13 +233,25 @@ class Op:
         each = (dict.fromkeys((option.default, *option.values)) for option in self.options)
         return [dict(zip(self.options, values, strict=True)) for values in product(*each)]
 
+    @cached_property
+    def rhs_at(self) -> int | None:
+        """Among the inputs."""
+        return next((at for at, each in enumerate(self.inputs.values()) if NRHS in each.dimensions), None)
+
+    @cached_property
+    def matrices_at(self) -> int:
+        """Among the inputs, the matrices that are no right-hand sides."""
+        return next(
+            at for at, each in enumerate(self.inputs.values()) if each.is_matrix and at != self.rhs_at
+        )
+
     def shows_signs(self, problem: Problem) -> bool:
         return bool(self.returns_vectors and self.returns_vectors.code(problem))
 
     @cached_property
     def info_at(self) -> int | None:
         """Among the outputs."""
-        return next((index for index, operand in enumerate(self.outputs.values()) if operand == INFO), None)
+        return next((index for index, name in enumerate(self.outputs) if name == "info"), None)
 
     def problem(self, dtype: str, n: int, batch: int, values: Mapping[Axis, Value] | None = None) -> Problem:
         """Sizes are n and options have their defaults, unless `values` has them. It may have further axes."""

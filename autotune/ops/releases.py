@@ -14,7 +14,7 @@ OWN_LU = "pytorch"  # as a library's name: the batched LU kernels that PyTorch h
 
 @dataclass(frozen=True)
 class Release:
-    inverts_by_transpose: bool = False  # `inv` factors the transpose of real, contiguous input
+    inverts_by_transpose: bool = False  # `inv` and `solve` factor the transpose of real, contiguous input
     solves_cholesky_in_magma: bool = False
     factors_in_magma: bool = False
     has_lu_thresholds: bool = False  # those of pytorch/pytorch#185344

@@ -31,6 +31,7 @@ class RouteSpec:
     survives_capture: bool = True
     skips_wait_in_capture: bool = False  # it then shows a failure as NaN
     takes_batch_in_chunks: bool = False  # so that what it wins at one batch, it wins at any longer one
+    takes_every_form: bool = False  # each of its op's `forms`, and conjugated views
     calls_stock: bool = False  # for a part of its work, in another op of `torch.linalg`
     source: str = ""  # the file or module of a plug-in
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from autotune.core.axes import SAME_AS_N, Axis, Option, Size, Value
-from autotune.core.names import CPU, REAL_DTYPES
+from autotune.core.names import CPU, REAL_DTYPES, STOCK
 from autotune.core.problem import Problem
 from autotune.ops.declaration import shorter_side
 from autotune.ops.registry import OPS
@@ -65,6 +65,19 @@ class _OpGrid:
     def __init__(self, plan: Plan, op: str, dtype: str) -> None:
         self._plan, self._op, self._dtype = plan, OPS[op], dtype
         self._bounds = _bounds(plan.device, op, dtype)
+        self._largest_n = min(self._bounds.n, self._reach_of_routes())
+
+    def _reach_of_routes(self) -> int:
+        """Past this n only stock could be timed, and there would be nothing to choose."""
+        most = self._bounds.n
+        limits = (
+            s.limits_for(self._dtype)
+            for s in self._plan.routes_for(self._op.name).values()
+            if s.name != STOCK
+        )
+        within = (box for box in limits if all(box.span(size).low <= most for size in self._op.sizes))
+        reach = max((most if box.n.high is None else box.n.high for box in within), default=0)
+        return reach if reach > 1 and self._plan.device != CPU else most
 
     def at(self, n: int, batch: int, size: int = SAME_AS_N) -> Problem:
         """With every other size at `size`, and the default options."""
@@ -91,7 +104,7 @@ class _OpGrid:
 
     def holds(self, problem: Problem) -> bool:
         plan, (n, batch), sizes = self._plan, problem.shape, problem.other_sizes
-        if n not in (plan.sizes or range(2, self._bounds.n + 1)):
+        if n not in (plan.sizes or range(2, self._largest_n + 1)):
             return False
         for axis, size in sizes.items():
             if size not in (
@@ -188,7 +201,7 @@ class _OpGrid:
         seen = set()
         misses = 0
         while misses < 200:
-            n, batch, sizes = draw(plan.sizes, 2, bounds.n), draw(plan.batches, 1, bounds.batch), {}
+            n, batch, sizes = draw(plan.sizes, 2, self._largest_n), draw(plan.batches, 1, bounds.batch), {}
             for axis in self._op.sizes:
                 # The usual values get half of the draws, since programs use them most.
                 any_number = (draw((), 2, bounds.n),) * max(1, len(axis.usual))

@@ -8,11 +8,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from autotune.core.axes import COMMON_AXES, NRHS, UPPER, Axis, M, Option, Value, in_order, is_flag
+from autotune.core.axes import ADJOINT, COMMON_AXES, NRHS, UPPER, Axis, M, Option, Value, in_order, is_flag
 from autotune.core.names import CPU, CUDA, DTYPES
 from autotune.core.problem import Problem
 from autotune.core.workload import WorkloadItem
 from autotune.errors import FileError
+from autotune.ops.declaration import Op
 from autotune.ops.registry import FUNCTIONS, OPS
 from autotune.readers import blocks, header, mentions, rows, text, vocabulary
 from autotune.readers.numerals import Numerals, as_sizes
@@ -51,11 +52,10 @@ _READ = (
     *_TUNED_FOR,
     *(axis.name for axis in _OWN_AXES),
 )
-_PARTS = {"solve": ("lu_factor", "lu_solve")}
 # The functions of `torch.linalg`. A row for one that we do not tune is no mistake, as an unknown name is.
 _IN_TORCH_LINALG = (
-    "cond cross det diagonal eig eigvals householder_product ldl_factor ldl_solve lu matmul matrix_exp "
-    "matrix_norm matrix_power multi_dot norm slogdet solve solve_triangular tensorinv tensorsolve vander "
+    "cond cross diagonal eig eigvals householder_product ldl_factor ldl_solve lu matmul matrix_exp "
+    "matrix_norm matrix_power multi_dot norm tensorinv tensorsolve vander "
     "vecdot vector_norm"
 )
 _NRHS_IN_A_NOTE = re.compile(r"\bnrhs ?[=:] ?(n|\d+)\b")
@@ -86,7 +86,7 @@ def _under(
         row = {role: "" for role in roles if role in _READ} | {
             role: cell.lstrip("'") for role, cell in zip(roles, cells, strict=False) if role in _READ
         }
-        is_prose = len(filled) < 2 and vocabulary.op_named(row["op"]) not in (*OPS, *_PARTS, *FUNCTIONS)
+        is_prose = len(filled) < 2 and vocabulary.op_named(row["op"]) not in (*OPS, *FUNCTIONS)
         if is_prose or not filled or blocks.is_non_data_row(filled) or _roles(cells)[: len(roles)] == roles:
             continue
         if any(cells[len(roles) :]) and roles[-1] in _READ:
@@ -97,12 +97,16 @@ def _under(
         yield number, row | {"notes": " ".join(cells).lower()}
 
 
-def _why_not_tuned(row: _Row, n: int, numerals: Numerals, *, must_be_square: bool) -> str | None:
+def _why_not_tuned(row: _Row, op: Op, n: int, numerals: Numerals) -> str | None:
     """Such a call stays on stock, whatever the table says."""
-    m = row.get("m", "").lower()
-    if must_be_square and m not in (*NOT_TIMED, "n") and numerals.count(m, "m") != n:
+    m, forms = row.get("m", "").lower(), {form.name for form in op.forms}
+    if M not in op.axes and m not in (*NOT_TIMED, "n") and numerals.count(m, "m") != n:
         return "m is not n"
     stated = {name: vocabulary.plain(row.get(name, "")).removesuffix(".0") for name in _TUNED_FOR}
+    # Every form of an op has the same rules. LAPACK's `trans` is PyTorch's `adjoint`.
+    stated = {
+        name: value for name, value in stated.items() if name.replace("trans", ADJOINT.name) not in forms
+    }
     other = (name for name, value in stated.items() if value not in (*NOT_TIMED, *_TUNED_FOR[name]))
     return next((f"{name} is {stated[name]:.20}" for name in other), None)
 
@@ -128,9 +132,9 @@ def _value_on(axis: Axis, row: _Row, n: int, numerals: Numerals, notes: list[str
 
 
 def _op_not_tuned(row: _Row, version: int) -> str | None:
-    """From version 2 a trace has every call, with any dtype and sizes, and `solve` stands for itself."""
+    """From version 2 a trace has every call, with any dtype and sizes."""
     named = mentions.op_named_in_words(row["op"])
-    is_known = named in _IN_TORCH_LINALG.split() and named not in _PARTS
+    is_known = named in _IN_TORCH_LINALG.split()
     return f"{named:.40}" if named not in (*OPS, *FUNCTIONS) and (is_known or version > 1) else None
 
 
@@ -152,19 +156,17 @@ def _items(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Workload
     setting: Mapping[Option, Value] = {}
     if named in FUNCTIONS:
         named, setting = FUNCTIONS[named][0].name, FUNCTIONS[named][1].setting
-    for role, name, known in (("op", named, (*OPS, *_PARTS)), ("dtype", dtype, DTYPES)):
+    for role, name, known in (("op", named, tuple(OPS)), ("dtype", dtype, DTYPES)):
         if name not in known:
             raise ValueError(f"the {role} is '{name:.40}', and must be one of {', '.join(known)}")
-    label, in_label = (
-        vocabulary.rows_in(row["n"]) if named in OPS and M in OPS[named].axes else (row["n"], None)
-    )
+    label, in_label = vocabulary.rows_in(row["n"]) if M in OPS[named].axes else (row["n"], None)
     shape = vocabulary.shape_in(label)
     if in_label:
         if row.get("m") and numerals.count(row["m"], "m") != in_label:
             raise ValueError(f"the shape '{row['n']}' does not have {row['m']} rows")
         row = row | {"m": str(in_label)}
     n = shape[0] if shape else numerals.count(row["n"], "n")
-    if why := _why_not_tuned(row, n, numerals, must_be_square=named not in OPS or M not in OPS[named].axes):
+    if why := _why_not_tuned(row, OPS[named], n, numerals):
         notes.append(f"Rows in which {why} are left out, since such calls stay on stock.")
         return
     batch = numerals.count(row["batch"], "batch") if "batch" in row else shape[1] if shape and shape[1] else 1
@@ -176,10 +178,9 @@ def _items(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Workload
         raise ValueError("n must be from 1 to 2^20, batch to 2^40 and calls to 2^50")
     notes += [] if "dtype" in row else ["It has no dtype column, so float32 is assumed."]
     device = CPU if vocabulary.plain(row.get("device", "")) == CPU else CUDA
-    for op in _PARTS.get(named, (named,)):
-        values = {axis: _value_on(axis, row, n, numerals, notes) for axis in OPS[op].axes}
-        values.update(setting.items())
-        yield WorkloadItem(Problem(op, dtype, n, batch, values), calls, device, named if named != op else "")
+    values = {axis: _value_on(axis, row, n, numerals, notes) for axis in OPS[named].axes}
+    values.update(setting.items())
+    yield WorkloadItem(Problem(named, dtype, n, batch, values), calls, device)
 
 
 def read(path: Path, device: str) -> tuple[list[WorkloadItem], list[str]]:
@@ -229,4 +230,4 @@ def read(path: Path, device: str) -> tuple[list[WorkloadItem], list[str]]:
     for item in own:
         calls[replace(item, calls=0, device="")] += item.calls
     added = (replace(item, calls=count) for item, count in calls.items())
-    return sorted(added, key=lambda d: (d.problem, d.part_of)), [f"{path}: {n}" for n in dict.fromkeys(notes)]
+    return sorted(added, key=lambda item: item.problem), [f"{path}: {n}" for n in dict.fromkeys(notes)]

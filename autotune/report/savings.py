@@ -62,7 +62,9 @@ def blocks(fit: Fit) -> list[Block]:
         )
     for whole in sorted({saving.item.part_of for saving in found} - {""}):
         parts = " and ".join(sorted({f"`{s.item.problem.op}`" for s in found if s.item.part_of == whole}))
-        sentences.append(f"`linalg.{whole}` is not rerouted. To gain there, call {parts}.")
+        sentences.append(
+            f"This run timed `{whole}` as its parts, {parts}. Sweep again to tune it as a whole."
+        )
     rows = [
         (
             f"{s.item.problem}" + (f" (in {s.item.part_of})" if s.item.part_of else ""),

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 from types import ModuleType
 from typing import Any, Protocol
@@ -39,8 +39,8 @@ class Backend(Protocol):
     def run(self, index: int, call: Callable[..., Any], given: tuple[Any, ...]) -> Any:
         """With that device current."""
 
-    def is_ready_for(self, index: int) -> Callable[[torch.Tensor], bool]:
-        """A quick test that a capturable route may run now, and that `run` would have nothing to do."""
+    def is_ready_for(self, index: int) -> Callable[[Sequence[torch.Tensor]], bool]:
+        """A quick test that a capturable route may take these now, with nothing for `run` to do."""
 
     def is_short_of_memory(self, index: int) -> bool:
         """A library that cannot make a handle then reports only an internal error."""
@@ -90,8 +90,8 @@ class Cpu:
     def run(self, index: int, call: Callable[..., Any], given: tuple[Any, ...]) -> Any:
         return call(*given)
 
-    def is_ready_for(self, index: int) -> Callable[[torch.Tensor], bool]:
-        return lambda matrices: True
+    def is_ready_for(self, index: int) -> Callable[[Sequence[torch.Tensor]], bool]:
+        return lambda tensors: True
 
     def is_short_of_memory(self, index: int) -> bool:
         return False
@@ -168,13 +168,16 @@ class Cuda:
             self._thread.has_context = True
         return call(*given)
 
-    def is_ready_for(self, index: int) -> Callable[[torch.Tensor], bool]:
+    def is_ready_for(self, index: int) -> Callable[[Sequence[torch.Tensor]], bool]:
         thread, current, preferred = self._thread, torch._C._cuda_getDevice, self._preferred
-        return lambda matrices: (
-            matrices.get_device() == index == current()
-            and thread.has_context
-            and preferred().value == _NO_PREFERENCE
-        )
+
+        def is_ready(tensors: Sequence[torch.Tensor]) -> bool:
+            for tensor in tensors:
+                if tensor.get_device() != index:
+                    return False
+            return current() == index and thread.has_context and preferred().value == _NO_PREFERENCE
+
+        return is_ready
 
     def is_short_of_memory(self, index: int) -> bool:
         try:

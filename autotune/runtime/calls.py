@@ -21,7 +21,6 @@ class CallReader:
         others = dispatcher.arguments_of(op.aten)[len(op.inputs) :]
         self._positional = [argument.name for argument in others if not argument.kwarg_only]
         self._defaults = {argument.name: argument.default_value for argument in others}
-        self.takes_one_argument = len(op.inputs) == 1 and not self._positional
 
     def as_call(self, given: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """A route's arguments as the operator takes them."""
@@ -30,11 +29,21 @@ class CallReader:
         positional = [options.pop(name, self._defaults[name]) for name in self._positional]
         return (*given[:count], *positional), options
 
+    def _given(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Every argument but the input tensors."""
+        positional = zip(self._positional, arguments[len(self._op.inputs) :], strict=False)
+        return self._defaults | dict(positional) | dict(keywords)
+
+    def forms_of(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> tuple[Any, ...]:
+        """As a route takes them, so none if all have their defaults."""
+        forms = tuple(self._given(arguments, keywords)[form.name] for form in self._op.forms)
+        return () if forms == tuple(form.default for form in self._op.forms) else forms
+
     def problem_of(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Problem | str:
         """Or why the call poses none."""
         count = len(self._op.inputs)
-        given = self._defaults | dict(zip(self._positional, arguments[count:], strict=False)) | dict(keywords)
-        options = [given.pop(option.name) for option in self._op.options]
+        given = self._given(arguments, keywords)
+        options = [given.pop(option.name) for option in (*self._op.options, *self._op.forms)]
         for name, value in given.items():
             serves = self._op.serves_argument
             is_served = (

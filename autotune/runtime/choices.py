@@ -44,7 +44,7 @@ class Choice:
     target: Target | None = None
     by_state: dict[str, Choice] | None = None  # only where the states' choices differ
     may_hold_gil: bool = False  # stock only launches a few kernels, and so may hold the GIL
-    options: tuple[Any, ...] = ()  # the problem's, as a route takes them
+    options: tuple[Any, ...] = ()  # the problem's, and then any forms, as a route takes them
     review_at: float | None = None  # by `time.monotonic`; from then on it is to be decided again
     may_run_out: bool = False  # it goes to a stock that may need far more memory than a route would
 
@@ -87,11 +87,13 @@ class Chooser:
         on_gpu = self._backend.name == CUDA
         return on_gpu and problem.n <= _HOLDS_GIL_UP_TO and not self._stock.may_wait(problem)
 
-    def counted(self, line: Line, target: Target | None = None) -> Choice:
+    def counted(self, line: Line, target: Target | None = None, forms: tuple[Any, ...] = ()) -> Choice:
         problem = line.problem
         may_hold_gil = bool(problem and self.may_hold_gil(problem))
         options = tuple(map(problem.get, OPS[line.op].options)) if problem else ()
-        return Choice(line, self._tally.count_of(line), target, may_hold_gil=may_hold_gil, options=options)
+        return Choice(
+            line, self._tally.count_of(line), target, may_hold_gil=may_hold_gil, options=options + forms
+        )
 
     def choose(
         self,
@@ -99,10 +101,14 @@ class Chooser:
         index: int,
         stocks_call: Callable[..., Any] | None = None,
         *,
+        forms: tuple[Any, ...] = (),
         signs_cancel: bool = False,
         stock_ran_out: bool = False,
     ) -> Choice:
-        """With `stocks_call`, which takes a route's arguments, it may first learn what is best."""
+        """With `stocks_call`, which takes a route's arguments, it may first learn what is best.
+
+        `forms` are the call's, unless all have their defaults.
+        """
         device = self._backend.name
         line = functools.partial(Line, problem.op, device, problem)
         if problem.op not in self._asked_ops:
@@ -128,10 +134,17 @@ class Chooser:
         if opinion.taught:
             self._note(opinion.taught)
 
+        def takes_form(route: str) -> bool:
+            return not forms or specs[route].takes_every_form
+
         def take(route: str) -> Choice:
-            if stock_fails and (route == STOCK or not usable(route)):
+            if stock_fails and (route == STOCK or not usable(route) or not takes_form(route)):
                 # An op declares the routes for the least matrices first.
-                own = (name for name, spec in specs.items() if spec.is_portable and usable(name))
+                own = (
+                    name
+                    for name, spec in specs.items()
+                    if spec.is_portable and usable(name) and takes_form(name)
+                )
                 route = next((name for name in own if layers.is_trusted(name, problem)), route)
             if route == STOCK:
                 return on_stock(opinion.why_stock)
@@ -143,8 +156,10 @@ class Chooser:
                 )
             if reason := self._why_not(specs.get(route), route, problem, index):
                 return self.counted(line(reason=reason))
+            if not takes_form(route):
+                return self.counted(line(reason=f"{route} takes only the default form of the call"))
             target = self._targets.setdefault((specs[route], index), Target(specs[route], index))
-            return self.counted(line(route=route), target)
+            return self.counted(line(route=route), target, forms)
 
         by_state = {state: take(route) for state, route in opinion.routes.items()}
         fast, slow = (by_state[state] for state in STATES)

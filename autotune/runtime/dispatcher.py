@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 Override = Callable[..., Any]
-COMPOSITE = "CompositeImplicitAutograd"
+COMPOSITE, CONJUGATE = "CompositeImplicitAutograd", "Conjugate"
 _COMPOSITES = ("CompositeExplicitAutogradNonFunctional", "CompositeExplicitAutograd")
 
 
@@ -56,8 +56,26 @@ def stock_releasing_gil(name: str) -> Override:
     for key in _COMPOSITES:
         if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", key):
             return functools.partial(op._op_dk, getattr(torch._C.DispatchKey, key))
-    function = getattr(torch, name)
-    return lambda first, *rest: function(first, *rest, out=first.new_empty(0))
+    with_out = op.overloadpacket.out._op
+    return lambda first, *rest, **keywords: with_out(first, *rest, **keywords, out=first.new_empty(0))
+
+
+def resolves_conjugates(name: str) -> bool:
+    """Whether the dispatcher copies a conjugated view before the operator's kernel sees it."""
+    return not torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", CONJUGATE)
+
+
+def before_that_copy(name: str, key: str, take: Override) -> Override:
+    """A kernel for CONJUGATE. It offers a call to `take`, which may decline it by returning None."""
+    resolve = torch.library.get_kernel(f"aten::{name}", CONJUGATE).call_boxed
+    own, device = (getattr(torch._C.DispatchKey, each) for each in (CONJUGATE, key))
+
+    def kernel(keys: Any, *arguments: Any, **keywords: Any) -> Any:
+        is_next = keys.remove(own).highestPriorityTypeId() == device  # and no mode, subclass or transform
+        result = take(*arguments, **keywords) if is_next else None
+        return resolve(keys, *arguments, **keywords) if result is None else result
+
+    return kernel
 
 
 def _hide_from_dynamo(kernel: Override) -> None:
@@ -75,5 +93,5 @@ def override(kernels: Mapping[tuple[str, str], Override]) -> Callable[[], None]:
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for (name, key), kernel in kernels.items():
             _hide_from_dynamo(kernel)
-            library.impl(name, kernel, key)
+            library.impl(name, kernel, key, with_keyset=key == CONJUGATE)
     return library._destroy

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from autotune.core.names import CPU, CUDA
 from autotune.core.problem import Problem
-from autotune.ops.declaration import HiddenWait
+from autotune.ops.declaration import HiddenWait, SolveKernels
 from autotune.ops.registry import OPS
 from autotune.runtime import backends, dispatcher
 from autotune.runtime.attempts import Attempts
@@ -74,6 +74,16 @@ class _DeviceRerouting:
             found |= {operator: inside.around(operator) for operator in op.signs_cancel_in}
         return found
 
+    def overrides_for_conjugated_views(self, key: str) -> dict[tuple[str, str], dispatcher.Override]:
+        """The solve kernels read such a view as it is, which saves the dispatcher's copy."""
+        return {
+            (op.aten, dispatcher.CONJUGATE): dispatcher.before_that_copy(
+                op.aten, key, router.offer_conjugated
+            )
+            for name, router in self.routers.items()
+            if isinstance((op := OPS[name]).fused, SolveKernels) and dispatcher.resolves_conjugates(op.aten)
+        }
+
 
 class _HiddenWaits:
     """Counts the places where a program waits for `info`. Such a function runs its op, then a check."""
@@ -128,6 +138,8 @@ class Rerouting:
                 for op in OPS.values():
                     if op.hidden_wait:
                         overrides[op.aten, key] = waits.noting(own.routers[op.name], op.hidden_wait)
+        if CUDA in self.devices and not self._tracing:
+            overrides |= self.devices[CUDA].overrides_for_conjugated_views(CUDA.upper())
         if self._timing:
             overrides = CallTimer(self.devices, self._tally).around(overrides)
         self._undo = dispatcher.override(overrides)

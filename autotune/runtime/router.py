@@ -1,6 +1,6 @@
 """What stands in for one of PyTorch's kernels: it sends each call to a route, or on to stock.
 
-A call's signature is the shapes of its matrices, its dtype and its positional options. Each kind of call is
+A call's signature is the shapes and dtypes of its tensors, and its other arguments. Each kind of call is
 decided once. Where the signature alone settles it, later calls take a fast path, which skips all else. That
 matters because stock pushes this code out of the processor's caches between calls, so that each look at a
 tensor costs up to a microsecond.
@@ -8,6 +8,7 @@ tensor costs up to a microsecond.
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -17,7 +18,7 @@ from torch.cuda import OutOfMemoryError
 
 from autotune.core.problem import Problem
 from autotune.ops.declaration import Op
-from autotune.runtime import dispatcher
+from autotune.runtime import dispatcher, signatures
 from autotune.runtime.attempts import Attempts
 from autotune.runtime.backends import Backend
 from autotune.runtime.calls import CHECK_ERRORS, CallReader
@@ -27,6 +28,10 @@ from autotune.runtime.tally import Count, Line
 MAX_CHOICES = 20_000  # that are remembered
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
+
+
+def _decline(signature: Hashable, arguments: Arguments, keywords: Keywords) -> None:
+    return None
 
 
 class Router:
@@ -40,49 +45,30 @@ class Router:
         self._op, self._backend, self._chooser, self._attempts = op, backend, chooser, attempts
         self._thread = attempts.thread
         self.reader = CallReader(op)
-        self._tensor_count, self._later_tensors_at = len(op.inputs), tuple(range(1, len(op.inputs)))
-        self._last_matrix_at = max(at for at, operand in enumerate(op.inputs.values()) if operand.is_matrix)
+        self._tensor_count = len(op.inputs)
         self._stock_holding_gil = dispatcher.stock_holding_gil(op.aten, backend.name.upper())
         self._stock_releasing_gil = dispatcher.stock_releasing_gil(op.aten)
         self._choices: dict[Hashable, Choice] = {}
         self._fast_paths: dict[Hashable, dispatcher.Override] = {}  # by signature
-
-    @property
-    def override(self) -> dispatcher.Override:
-        return self._call_with_one_argument if self.reader.takes_one_argument else self._call
+        self.override = signatures.looking_up(len(op.inputs), self._fast_paths, self._route)
+        # Stock's kernel must never see a conjugated view, so these paths end in a route or in None.
+        self._paths_for_views: dict[Hashable, dispatcher.Override] = {}
+        self.offer_conjugated = signatures.looking_up(len(op.inputs), self._paths_for_views, _decline)
 
     def forget(self) -> None:
         self._choices.clear()
         self._fast_paths.clear()
-
-    def _call(self, *arguments: Any, **keywords: Any) -> Any:
-        first, last_at, options = arguments[0], self._last_matrix_at, arguments[self._tensor_count :]
-        signature = first.shape, first.dtype, last_at and arguments[last_at].shape, options
-        if not keywords and (fast_path := self._fast_paths.get(signature)):
-            return fast_path(*arguments)
-        return self._route(signature, arguments, keywords)
-
-    def _call_with_one_argument(self, tensor: Tensor, **keywords: Any) -> Any:
-        """As `_call`, with less to do."""
-        signature = tensor.shape, tensor.dtype
-        if not keywords and (fast_path := self._fast_paths.get(signature)):
-            return fast_path(tensor)
-        return self._route(signature, (tensor,), keywords)
+        self._paths_for_views.clear()
 
     def _route(self, signature: Hashable, arguments: Arguments, keywords: Keywords) -> Any:
         if self._thread.in_route:
             return self._stock_releasing_gil(*arguments, **keywords)
         count, device = self._tensor_count, arguments[0].get_device()
-        key: tuple[Any, ...] = signature, device
-        for at in self._later_tensors_at:
-            tensor = arguments[at]
-            key = key, at != self._last_matrix_at and tensor.shape, tensor.dtype, tensor.get_device()
-        for keyword in keywords:
-            key = key, keyword, keywords[keyword]
+        key = signature, *map(Tensor.get_device, arguments[:count])
         choice = self._choices.get(key)
         if choice is None or (choice.review_at and time.monotonic() >= choice.review_at):
             choice = self._decide(key, signature, arguments, keywords)
-        may_go_fast = not (choice.by_state or choice.review_at or keywords)
+        may_go_fast = not (choice.by_state or choice.review_at or CHECK_ERRORS in keywords)
         if choice.by_state:
             choice = choice.by_state[self._backend.state(device)]
 
@@ -102,7 +88,10 @@ class Router:
         route = choice.target.route
         if may_go_fast and route and route.specialised and signature not in self._fast_paths:
             call = self._backend.run(device, route.specialised, given)
-            self._fast_paths[signature] = self._fast_path_to(call, signature, device, choice.count)
+            fast_path = functools.partial(self._fast_path_to, call, signature, device, choice.count)
+            self._fast_paths[signature] = fast_path(otherwise=self._route)
+            if choice.target.spec.takes_every_form:
+                self._paths_for_views[signature] = fast_path(otherwise=_decline)
         return result
 
     def _on_stock_while_memory_lasts(
@@ -129,13 +118,13 @@ class Router:
                 choice = self._chooser.counted(Line(self._op.name, self._backend.name, reason=problem))
             else:
                 device = arguments[0].get_device()
-                choice = self._choose(problem, device)
-                if not keywords and self._chooser.may_pass_uncounted(choice):
+                choice = self._choose(problem, device, self.reader.forms_of(arguments, keywords))
+                if CHECK_ERRORS not in keywords and self._chooser.may_pass_uncounted(choice):
                     self._fast_paths[signature] = self._fast_path_to_stock(problem, signature, device)
             self._choices[key] = choice
             return choice
 
-    def _choose(self, problem: Problem, device: int) -> Choice:
+    def _choose(self, problem: Problem, device: int, forms: Arguments) -> Choice:
         stock = self._stock_for(problem)
 
         def stock_as_a_route(*given: Any) -> Any:
@@ -144,7 +133,9 @@ class Router:
 
         self._thread.in_route = True  # for the calls that learning makes
         try:
-            return self._chooser.choose(problem, device, stock_as_a_route, signs_cancel=self._signs_cancel)
+            return self._chooser.choose(
+                problem, device, stock_as_a_route, forms=forms, signs_cancel=self._signs_cancel
+            )
         finally:
             self._thread.in_route = False
 
@@ -154,26 +145,33 @@ class Router:
     def _fast_path_to_stock(self, problem: Problem, signature: Hashable, device: int) -> dispatcher.Override:
         stock = self._stock_for(problem)
 
-        def on_this_device(*arguments: Any) -> Any:
+        def on_this_device(*arguments: Any, **keywords: Any) -> Any:
             is_here = arguments[0].get_device() == device
-            return stock(*arguments) if is_here else self._route(signature, arguments, {})
+            return stock(*arguments, **keywords) if is_here else self._route(signature, arguments, keywords)
 
         return stock if self._backend.has_one_device() else on_this_device
 
     def _fast_path_to(
-        self, call: Callable[[Tensor], Any], signature: Hashable, device: int, count: Count
+        self,
+        call: Callable[..., Any],
+        signature: Hashable,
+        device: int,
+        count: Count,
+        otherwise: signatures.LongWay,
     ) -> dispatcher.Override:
-        is_ready, thread = self._backend.is_ready_for(device), self._thread
+        tensor_count, thread = self._tensor_count, self._thread
+        is_ready = self._backend.is_ready_for(device)
 
-        def fast_path(tensor: Tensor, *options: Any) -> Any:
-            if not thread.in_route and is_ready(tensor):
+        def fast_path(*arguments: Any, **keywords: Any) -> Any:
+            tensors = arguments[:tensor_count]
+            if not thread.in_route and is_ready(tensors):
                 try:
-                    result = call(tensor)
+                    result = call(*tensors)
                 except Exception:  # `_route` meets it again, and knows what to do
                     self._fast_paths.pop(signature, None)
                 else:
                     count[0] += 1
                     return result
-            return self._route(signature, (tensor, *options), {})
+            return otherwise(signature, arguments, keywords)
 
         return fast_path

@@ -20,9 +20,8 @@ def compiled(tmp_path_factory):
             ["g++", *options, *macros, f"-I{build.shared_headers}", emulator, "-o", path], check=True
         )
         loaded = ctypes.CDLL(str(path))
-        for name in ("launch", "launch_blocks"):
-            if hasattr(loaded, name):
-                getattr(loaded, name).restype = ctypes.c_bool
+        if hasattr(loaded, "launch_blocks"):
+            loaded.launch_blocks.restype = ctypes.c_bool
         return loaded
 
     return library

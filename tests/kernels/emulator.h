@@ -15,6 +15,7 @@
 #define __align__(bytes)
 #define __launch_bounds__(...)
 #define __grid_constant__
+using std::hypot, std::ilogb, std::ldexp, std::log;
 using std::copysign, std::fabs, std::fma, std::fmax, std::isfinite, std::isinf, std::isnan, std::max, std::min, std::sqrt;
 
 static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
@@ -45,16 +46,19 @@ template <typename V>
 static V __shfl_xor_sync(unsigned mask, V value, unsigned apart) {
   return __shfl_sync(mask, value, threadIdx.x % 32 ^ apart, 32);
 }
-static bool all_offer(bool holds, unsigned count, void (*sync)()) {
+template <typename Sync>
+static bool all_offer(bool holds, unsigned first, unsigned count, Sync sync) {
   offered[threadIdx.x] = holds;
   sync();
-  const double* first = offered + threadIdx.x / count * count;
-  holds = !std::count(first, first + count, 0);
+  holds = !std::count(offered + first, offered + first + count, 0);
   return sync(), holds;
 }
-static bool __all_sync(unsigned, bool holds) { return all_offer(holds, 32, [] { __syncwarp(); }); }
+// The lanes of a mask must be neighbours.
+static bool __all_sync(unsigned mask, bool holds) {
+  return all_offer(holds, threadIdx.x / 32 * 32 + __builtin_ctz(mask), __builtin_popcount(mask), [&] { __syncwarp(mask); });
+}
 static bool __any_sync(unsigned mask, bool holds) { return !__all_sync(mask, !holds); }
-static bool __syncthreads_and(bool holds) { return all_offer(holds, blockDim.x, __syncthreads); }
+static bool __syncthreads_and(bool holds) { return all_offer(holds, 0, blockDim.x, __syncthreads); }
 static bool __syncthreads_or(bool holds) { return !__syncthreads_and(!holds); }
 static float __int_as_float(int value) { return __builtin_bit_cast(float, value); }
 static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
@@ -96,10 +100,13 @@ extern "C" void launch(const Staging<SCALAR>* staging, unsigned blocks, unsigned
 }
 #else
 alignas(16) char shared_memory[1 << 18];
-static Call current;
+template <typename Argument>
+Argument argument_of(void (*)(Argument));
+using Argument = decltype(argument_of(autotune_fused));
+static Argument current;
 
 // Returns whether the kernel kept within the shared memory that it asks for.
-extern "C" bool launch_blocks(const Call* call, unsigned blocks, unsigned threads, unsigned shared_bytes, bool backwards) {
+extern "C" bool launch_blocks(const Argument* call, unsigned blocks, unsigned threads, unsigned shared_bytes, bool backwards) {
   current = *call, kernel = [] { autotune_fused(current); };
   for (blockIdx.x = 0, gridDim.x = blocks; blockIdx.x < blocks; ++blockIdx.x) {
     std::memset(shared_memory, 0xff, sizeof shared_memory);  // NaN
@@ -109,11 +116,4 @@ extern "C" bool launch_blocks(const Call* call, unsigned blocks, unsigned thread
   }
   return true;
 }
-
-#ifdef OP  // such a build says itself how it is launched
-extern "C" bool launch(const Call* call, bool backwards) {
-  const auto [threads, matrices, shared_bytes] = autotune_block;
-  return launch_blocks(call, (call->batch + matrices - 1) / matrices, threads, shared_bytes, backwards);
-}
-#endif
 #endif

@@ -24,7 +24,8 @@ def run(compiled):
     def emulated(team, op, matrices, upper=False, backwards=False, as_cusolver=None):
         batch, n = matrices.shape[:2]
         library = compiled(builds.for_problem(f"fused_{team}", op, tensors.name_of(matrices.dtype), n))
-        assert (ctypes.c_int * 3).in_dll(library, builds.BLOCK_SHAPE)[2] <= HOPPER_SHARED_BYTES
+        threads, in_a_block, shared_bytes = (ctypes.c_int * 3).in_dll(library, builds.BLOCK_SHAPE)
+        assert shared_bytes <= HOPPER_SHARED_BYTES
         around = [
             matrices.new_full((matrices.numel() + 2 * GUARD,), 77),
             torch.full((batch + 2 * GUARD,), 77).int(),
@@ -32,9 +33,8 @@ def run(compiled):
         result, info = (each[GUARD:-GUARD] for each in around)
         pointers = (each.data_ptr() for each in (matrices, result, info))
         as_cusolver = batch == 1 if as_cusolver is None else as_cusolver
-        assert library.launch(
-            builds.CALL.pack(*pointers, *matrices.stride(), batch, n, upper, as_cusolver), backwards
-        )
+        argument = builds.CALL.pack(*pointers, *matrices.stride(), batch, n, upper, as_cusolver)
+        assert library.launch_blocks(argument, -(-batch // in_a_block), threads, shared_bytes, backwards)
         assert all((each[:GUARD] == 77).all() and (each[-GUARD:] == 77).all() for each in around)
         result = result.view(batch, n, n).mT
         return (result,) if op == "cholesky_inverse" else (result, info)

@@ -1,6 +1,8 @@
+import itertools
+
 import torch
 
-from autotune.core.axes import M
+from autotune.core.axes import LEFT, M
 from autotune.ops import checking
 from autotune.ops.registry import OPS
 
@@ -34,6 +36,20 @@ def arguments_for(problem, device="cpu", seed=1):
         diagonal = made[0].diagonal(0, 1, 2)
         diagonal += 3 * diagonal.sgn() * max(1, problem.get(M) / problem.n, problem.n / problem.get(M)) ** 0.5
     return made
+
+
+def in_every_form(problem, given):
+    """A route's arguments for each combination of the op's forms, the default first."""
+    op = OPS[problem.op]
+    yield list(given)
+    for forms in itertools.product(*(form.values for form in op.forms)):
+        named = dict(zip(op.forms, forms, strict=True))
+        if any(form.default != value for form, value in named.items()):
+            turned = not named[LEFT]
+            yield [
+                *(x.mT.contiguous() if at == op.rhs_at and turned else x for at, x in enumerate(given)),
+                *forms,
+            ]
 
 
 def arguments(op, *shape, **named):

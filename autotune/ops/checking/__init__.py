@@ -4,6 +4,7 @@ Each op names a reference module. A route's arguments are the op's input tensors
 the declared order. As in torch, one tensor stands alone and several come as a tuple. The module has:
 
     stock(*arguments)                          PyTorch's own call
+    public(*arguments)                         only if programs call another function: that, for a bench
     make_input(problem, device, seed)          arguments to time
     check(*arguments, *results)                what is wrong with the values, or None
     input_from(matrices, problem)              arguments made from these hard matrices, on the CPU
@@ -48,6 +49,12 @@ def why_wrong(op: str, arguments: Sequence[Any], answer: Any) -> str | None:
     return checks.layout(OPS[op], arguments, results) or reference(op).check(*arguments, *results)
 
 
+def _every(step: int, batch: torch.Tensor) -> torch.Tensor:
+    """A contiguous batch gives a contiguous sample, since that can decide which LU an op returns."""
+    sample = batch[(len(batch) - 1) % step :: step]
+    return sample.contiguous() if batch.is_contiguous() else sample
+
+
 def why_a_sample_is_wrong(op: str, arguments: Sequence[Any], answer: Any) -> str | None:
     """As `why_wrong`, inside a program. Of a long batch it checks some matrices, the last among them."""
     results = as_tuple(answer)
@@ -57,7 +64,7 @@ def why_a_sample_is_wrong(op: str, arguments: Sequence[Any], answer: Any) -> str
     batch, largest = len(tensors[0]), max(each[0].numel() for each in tensors)
     step = math.ceil(batch / max(1, min(_SAMPLE_MATRICES, _SAMPLE_ELEMENTS // largest)))
     sample = [
-        each[(batch - 1) % step :: step] if isinstance(each, torch.Tensor) and each.numel() else each
+        _every(step, each) if isinstance(each, torch.Tensor) and each.numel() else each
         for each in (*arguments, *results)
     ]
     if reference(op).check(*sample) is None:

@@ -8,8 +8,16 @@ from autotune.core.names import CPU, CUSOLVER
 from autotune.core.spans import Span
 from autotune.ops.cholesky import stock
 from autotune.ops.cholesky.stock import CUSOLVER_BATCHED
-from autotune.ops.common_routes import CPU_LOOP, CPU_STOCK, WORTH_STREAMS, Family, preferences
+from autotune.ops.common_routes import (
+    CPU_LOOP,
+    CPU_STOCK,
+    SUBSTITUTING_ROUTES,
+    WORTH_STREAMS,
+    Family,
+    preferences,
+)
 from autotune.ops.declaration import INFO, FusedKernels, Op, column_major, row_major
+from autotune.ops.triangular import substitution_kernels
 
 KERNELS = Path(__file__).with_name("kernels")
 _family = Family(__name__)
@@ -37,6 +45,7 @@ CHOLESKY = Op(
     repair=f"{__name__}.routes.nonfinite:repaired_cholesky",
     fused=FusedKernels("kCholesky", *_SOURCES),
     jobs=tuple((KERNELS / "nonfinite.cu", job) for job in ("mend_lower", "mend_upper")),
+    bench_with_backward=True,
 )
 
 CHOLESKY_SOLVE = Op(
@@ -54,6 +63,7 @@ CHOLESKY_SOLVE = Op(
         _family.cusolver_loop("solve_loop"),
         *_family.magma_batched("solve"),
         _family.route("triangular", "triangular:solve", in_pytorch=True),
+        *SUBSTITUTING_ROUTES,
         CPU_STOCK,
         CPU_LOOP,
         _family.route("lapack_triangular", "cpu:solve", device=CPU),
@@ -62,6 +72,7 @@ CHOLESKY_SOLVE = Op(
     stock=stock.Solving(),
     magma_routine="potrs",
     shape_on_magma=(32, 4),
+    fused=substitution_kernels(f"{__name__}.routes.steps:solve"),
 )
 
 CHOLESKY_INVERSE = Op(

@@ -1,8 +1,11 @@
-"""The inverse, the LU factorisation, and the solve that uses it."""
+"""The LU factorisation, and the inverse, the solves and the determinants that use it."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from autotune.core.axes import NRHS, N
+from autotune.core.axes import ADJOINT, LEFT, NRHS, N
 from autotune.core.boxes import Box
 from autotune.core.names import CPU, CUBLAS, CUSOLVER, MAGMA
 from autotune.core.spans import Span
@@ -10,23 +13,30 @@ from autotune.ops.common_routes import (
     CPU_LOOP,
     CPU_STOCK,
     CUSOLVER_LOOP,
+    FACTORING_ROUTES,
+    GPU_STOCK,
     MAGMA_BATCHED,
+    SUBSTITUTING_ROUTES,
     WORTH_STREAMS,
     Family,
     preferences,
 )
 from autotune.ops.declaration import (
     INFO,
+    OF_FULL_RANK,
+    REAL,
     FusedKernels,
     HiddenWait,
     Op,
     Operand,
+    SolveKernels,
     UntimedArgument,
     column_major,
     row_major,
 )
 from autotune.ops.lu import known_rules, stock
 from autotune.ops.lu.known_rules import CUBLAS_BATCHED
+from autotune.ops.triangular import substitution_kernels
 
 KERNELS = Path(__file__).with_name("kernels")
 _family = Family(__name__)
@@ -35,6 +45,17 @@ _PIVOTS = Operand((N,), "int32")
 _MAGMA_INVERSE, _MAGMA_SOLVE = Box(Span(1, 1024)), Box(others={NRHS: Span(0, 1024)})
 _STAGING = KERNELS / "staging.cu"
 _REPAIRS = tuple((_STAGING, f"mend_lu_by_{team}") for team in ("thread", "warp", "block"))
+_FACTORS = {"lu": column_major(N, N), "pivots": _PIVOTS}
+_SOLUTION = column_major(N, NRHS, is_adjoint_on_the_right=True)
+_STOCK_WITH_MAGMA = replace(GPU_STOCK, waits=True, feels_state=True)
+_SOLVE_KERNELS = f"{__name__}.routes.steps"
+
+
+def _factoring_kernels(macro: str, op: str) -> SolveKernels:
+    return SolveKernels(
+        macro, KERNELS / "thread_factor.cu", KERNELS / "fused_factor.cu", f"{_SOLVE_KERNELS}:{op}"
+    )
+
 
 INV = Op(
     "inv",
@@ -87,7 +108,7 @@ LU_FACTOR = Op(
     "lu_factor",
     aten="linalg_lu_factor_ex",
     inputs={"matrices": row_major(N, N)},
-    outputs={"lu": column_major(N, N), "pivots": _PIVOTS, "info": INFO},
+    outputs={**_FACTORS, "info": INFO},
     reference=f"{__name__}.reference.lu_factor",
     routes=[
         *preferences(too_slow_on_magma=(Box(Span(4097), Span(2, 4)),)),
@@ -103,11 +124,13 @@ LU_FACTOR = Op(
         _family.cusolver_loop("lu_factor_loop", largest_batch=128),
         _family.on(CUSOLVER, "cusolver_8_streams", "lu_factor_streams", WORTH_STREAMS),
         *_family.magma_batched("lu_factor", Box(Span(1, 2048))),
+        *FACTORING_ROUTES,
         CPU_STOCK,
         CPU_LOOP,
     ],
     stock=stock.FACTORING,
     repair=f"{__name__}.routes.nonfinite:repaired_lu_factor",
+    fused=_factoring_kernels("kLu", "lu_factor"),
     jobs=_REPAIRS,
     magma_routine="getrf",
     shape_on_magma=(96, 32),
@@ -122,8 +145,9 @@ LU_FACTOR = Op(
 LU_SOLVE = Op(
     "lu_solve",
     aten="linalg_lu_solve",
-    inputs={"lu": column_major(N, N), "pivots": _PIVOTS, "rhs": row_major(N, NRHS)},
-    outputs={"result": column_major(N, NRHS)},
+    inputs={**_FACTORS, "rhs": row_major(N, NRHS)},
+    forms=(LEFT, ADJOINT),
+    outputs={"result": _SOLUTION},
     reference=f"{__name__}.reference.lu_solve",
     routes=[
         *preferences(too_slow_on_magma=(Box(batch=Span(9), others={NRHS: Span(1025)}),)),
@@ -131,18 +155,75 @@ LU_SOLVE = Op(
         _family.cusolver_loop("lu_solve_loop"),
         *_family.magma_batched("lu_solve", _MAGMA_SOLVE),
         _family.route("triangular", "triangular:lu_solve", in_pytorch=True),
+        *SUBSTITUTING_ROUTES,
         CPU_STOCK,
         CPU_LOOP,
-        _family.route("lapack_triangular", "cpu:lu_solve_triangular", device=CPU),
+        _family.route("lapack_triangular", "cpu:lu_solve_triangular", device=CPU, takes_every_form=True),
     ],
     stock=stock.Solving(),
     magma_routine="getrs",
+    fused=substitution_kernels(f"{_SOLVE_KERNELS}:lu_solve"),
     untimed_arguments=(
         UntimedArgument("transposed", "bool", is_untimed="transposed", as_timed="/*transposed=*/false"),
     ),
 )
 
-OPS = (INV, LU_FACTOR, LU_SOLVE)
+SOLVE = Op(
+    "solve",
+    aten="_linalg_solve_ex",
+    inputs={"matrices": row_major(N, N), "rhs": Operand((N, NRHS), may_be_vector=True)},
+    forms=(LEFT,),
+    outputs={
+        "solution": _SOLUTION,
+        **{name: replace(each, is_of_first_input=True) for name, each in {**_FACTORS, "info": INFO}.items()},
+    },
+    reference=f"{__name__}.reference.solve",
+    routes=[
+        _STOCK_WITH_MAGMA,
+        *FACTORING_ROUTES,
+        CPU_STOCK,
+        _family.route("lapack_lu_solve", "cpu:solve_by_lu", device=CPU, takes_every_form=True),
+    ],
+    families=OF_FULL_RANK,
+    stock=stock.SOLVING_BY_LU,
+    hidden_wait=HiddenWait("torch.linalg.solve", looks_for="a singular matrix"),
+    fused=_factoring_kernels("kSolve", "solve"),
+    largest_n=4096,
+    bench_with_backward=True,
+    patch_through=("lu_factor", "lu_solve"),
+)
+
+
+def _determinant(name: str, outputs: Mapping[str, Operand], **facts: Any) -> Op:
+    return Op(
+        name,
+        aten=f"_linalg_{name}",
+        inputs={"matrices": column_major(N, N)},
+        outputs={**outputs, **_FACTORS},
+        reference=f"{__name__}.reference.{name}",
+        routes=[
+            _STOCK_WITH_MAGMA,
+            *FACTORING_ROUTES,
+            CPU_STOCK,
+            _family.route("lapack_lu", f"cpu:{name}", device=CPU),
+        ],
+        is_same_for_transpose=True,
+        stock=stock.Determinant(),
+        fused=_factoring_kernels("kLu", name),
+        patch_through=("lu_factor",),
+        **facts,
+    )
+
+
+DET = _determinant("det", {"determinant": Operand(())})
+SLOGDET = _determinant(
+    "slogdet",
+    {"sign": Operand(()), "logarithm": Operand((), REAL)},
+    families=OF_FULL_RANK,
+    bench_with_backward=True,
+)
+
+OPS = (INV, LU_FACTOR, LU_SOLVE, SOLVE, DET, SLOGDET)
 
 # The call whose slowdown was first reported. Stock gives it to cuBLAS, so it makes no cuSOLVER handle.
 REPORTED_IN_2021 = INV.problem("float32", n=32, batch=4)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from autotune.core.names import CUBLAS, CUSOLVER, MAGMA, REAL_DTYPES
+from autotune.core.names import CUBLAS, CUSOLVER, FUSED, MAGMA, REAL_DTYPES
 from autotune.core.problem import Problem
 from autotune.ops.releases import OWN_LU, Release, StockBehaviour, TorchBuild
 from autotune.ops.route_spec import RouteSpec
+from autotune.ops.triangular.stock import has_too_many_vectors
 
 LARGEST_MENDED_ALONE = 384  # above it, cuSOLVER's LU has no one rule for NaN that staging.cu could follow
 # Above these sizes MAGMA's LU changes kernels, and even the info of a zero matrix is its own.
@@ -91,7 +92,8 @@ class Factoring(StockBehaviour):
         if OWN_LU in lu.libraries or (CUSOLVER in lu.libraries and not lu.as_cusolver):
             return "may treat NaN otherwise than this release of PyTorch"
         # cuBLAS pivots by the modulus, and cuSOLVER and MAGMA by |re| + |im|.
-        by_modulus = {library == CUBLAS for library in (spec.library, *lu.libraries)}
+        # Our kernels can do either.
+        by_modulus = {library == CUBLAS for library in (spec.library, *lu.libraries) if library != FUSED}
         if self._returns_pivots and problem.dtype not in REAL_DTYPES and len(by_modulus) > 1:
             return "picks other complex pivots than stock"
         if lu.as_cusolver and problem.n > LARGEST_MENDED_ALONE:
@@ -103,5 +105,25 @@ class Solving(StockBehaviour):
     def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
         return {False}
 
+    def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
+        return has_too_many_vectors(problem)
+
+
+class SolvingByLu(Factoring):
+    """`solve`. Its routes follow IEEE arithmetic, and no library's ways with NaN."""
+
+    def difference(self, build: TorchBuild, spec: RouteSpec, problem: Problem) -> str | None:
+        is_unknown = len(self._transposes(build, problem.dtype)) > 1
+        return "may return another LU than this build of PyTorch differentiates" if is_unknown else None
+
+    def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
+        return has_too_many_vectors(problem)
+
+
+class Determinant(StockBehaviour):
+    def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
+        return FACTORING.waits(build, problem)
+
 
 INVERTING, FACTORING = Factoring(returns_pivots=False), Factoring(returns_pivots=True)
+SOLVING_BY_LU = SolvingByLu(returns_pivots=False)

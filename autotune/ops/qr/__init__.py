@@ -96,7 +96,10 @@ def _never(problem: Problem) -> bool:
 LSTSQ = Op(
     "lstsq",
     aten="linalg_lstsq",
-    inputs={"matrices": row_major(M, N), "rhs": Operand((M, NRHS), may_be_vector=True)},
+    inputs={
+        "matrices": row_major(M, N),
+        "rhs": Operand((M, NRHS), may_be_vector=True, has_as_many_dimensions=True),
+    },
     outputs={
         "solution": column_major(N, NRHS, cut_from=longer_side),
         "residuals": Operand((NRHS,), REAL, is_wanted=lambda problem: M.code(problem) > problem.n),

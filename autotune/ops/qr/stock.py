@@ -6,9 +6,9 @@ from autotune.core.axes import NRHS, M
 from autotune.core.problem import Problem
 from autotune.ops.loops import Looping
 from autotune.ops.releases import TorchBuild
+from autotune.ops.triangular.stock import FIRST_WRONG_NRHS
 
 _MOST_BATCHED_ROWS = 256  # for which stock calls cuBLAS's batched routines
-_FIRST_WRONG_NRHS = 524_281  # in cuBLAS's batched triangular solve (pytorch/pytorch#187717)
 
 
 class Factoring(Looping):
@@ -36,4 +36,4 @@ class LeastSquares(Looping):
         return min(super().longest_batch_to_time(problem), max(1, 2**30 / work))
 
     def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
-        return NRHS.code(problem) >= _FIRST_WRONG_NRHS
+        return NRHS.code(problem) >= FIRST_WRONG_NRHS

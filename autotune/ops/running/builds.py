@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+from autotune.core.classes import rounded_up
 from autotune.core.names import CUDA, FUSED, LIBRARIES
 from autotune.gpu.build import Build
 from autotune.ops.common_routes import FUSED_THREAD, LARGEST_FOR_A_THREAD
-from autotune.ops.declaration import FusedKernels, OrthogonalKernels
+from autotune.ops.declaration import SUBSTITUTION, FusedKernels, OrthogonalKernels, SolveKernels
 from autotune.ops.registry import OPS, routes_of
 from autotune.ops.route_spec import RouteSpec
 
@@ -93,6 +95,40 @@ def _orthogonal(kernels: OrthogonalKernels, spec: RouteSpec, dtype: str) -> set[
     return {for_a_block(kernels, dtype, chunks, spills=spills) for chunks, spills in every}
 
 
+@dataclass(frozen=True)
+class Panels:
+    """How a team substitutes (substitution.cuh)."""
+
+    size: int  # the largest n
+    spread: int  # the lanes that share a panel
+    vectors: int  # in a panel
+
+    @classmethod
+    def of(cls, dtype: str, n: int, *, is_wide: bool) -> Panels:
+        """Many lanes make each step short. A wide panel uses each load of the matrix several times."""
+        size = min(size for sizes in _TILES.values() for size in sizes if size >= n)
+        if not is_wide:
+            return cls(size, min(32, rounded_up(size)), 1)
+        return cls(size, 16 if dtype == "complex128" and size > 64 else 8, 4)
+
+    @property
+    def column_pitch(self) -> int:
+        return -(-self.size // self.spread) * self.spread + 1
+
+
+def for_a_solve(kernels: SolveKernels, route: str, dtype: str, n: int, panels: Panels | None) -> Build:
+    """Without panels, it only factors."""
+    if route == FUSED_THREAD:
+        return _build(kernels.for_a_thread, dtype, f"OP={kernels.macro}", f"SIZE={n}")
+    macros = [f"SPREAD={panels.spread}", f"PANEL={panels.vectors}"] if panels else []
+    if panels and kernels.macro == SUBSTITUTION:
+        return _build(kernels.for_a_team, dtype, f"OP={kernels.macro}", f"SIZE={panels.size}", *macros)
+    size = min(size for size in _TILES[route] if size >= n)
+    lanes, groups = _WIDER_TEAMS.get((dtype, size), _TILES[route][size])
+    macros += [f"OP={kernels.macro}", f"SIZE={size}", f"LANES={lanes}", f"GROUPS={groups}"]
+    return _build(kernels.for_a_team, dtype, *macros)
+
+
 def needed_by(spec: RouteSpec, dtype: str, sizes: Iterable[int]) -> set[Build]:
     """All that a route on a GPU may compile for these values of n."""
     if spec.library != FUSED:
@@ -100,4 +136,12 @@ def needed_by(spec: RouteSpec, dtype: str, sizes: Iterable[int]) -> set[Build]:
     if isinstance(kernels := OPS[spec.op].fused, OrthogonalKernels):
         return _orthogonal(kernels, spec, dtype)
     taken = spec.limits_for(dtype).n
+    if isinstance(kernels, SolveKernels):
+        solves = OPS[spec.op].rhs_at is not None
+        return {
+            for_a_solve(
+                kernels, spec.name, dtype, n, Panels.of(dtype, n, is_wide=is_wide) if solves else None
+            )
+            for n, is_wide in product(filter(taken.__contains__, sizes), (False, True))
+        }
     return {for_problem(spec.name, spec.op, dtype, n) for n in sizes if n in taken}

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from autotune.core.axes import LEFT
 from autotune.core.problem import Problem
 from autotune.gpu import tensors
 from autotune.ops.declaration import Op, Operand
@@ -42,6 +43,15 @@ class Layout:
         result = torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=device)
         torch._C._set_conj(result, self.is_conjugated)
         return result
+
+    def holding(self, values: Tensor) -> Tensor:
+        """These values, which have its shape. They are copied unless they are laid out so already."""
+        own = values.stride(), values.is_conj(), values.is_neg()
+        return (
+            values
+            if own == (self.strides, self.is_conjugated, False)
+            else self.empty(values.device).copy_(values)
+        )
 
     def given_to(self, result: Tensor) -> Tensor:
         """The values of a result that may have any strides, and one batch axis in place of the call's."""
@@ -82,6 +92,40 @@ def problem_and_batch(op: Op, arguments: Sequence[Any]) -> tuple[Problem, torch.
     return problem, batch
 
 
+def _is_beside_adjoint(matrices: Tensor, batch: torch.Size) -> bool:
+    return matrices.is_conj() and matrices.expand(*batch, -1, -1).mT.is_contiguous()
+
+
+def _of_solution(layout: Layout, op: Op, arguments: Sequence[Any]) -> Layout:
+    """From its layout in the default form."""
+    operand, dtype, shape = next(iter(op.outputs.values())), layout.dtype, torch.Size(layout.shape)
+    if calls.has_vector(op, arguments):  # stock takes the last batch dimension for the rows
+        shape = shape[:-1]
+        return Layout(
+            tuple(shape),
+            tensors.column_major(shape, dtype)[1] if len(shape) > 1 else (1,),
+            dtype,
+            "column-major",
+        )
+    if not calls.forms_of(op, arguments).get(LEFT, True):
+        shape = torch.Size((*shape[:-2], shape[-1], shape[-2]))
+        if operand.is_adjoint_on_the_right:
+            return Layout(tuple(shape), tensors.dense(shape), dtype, "row-major", dtype.is_complex)
+        layout = replace(layout, shape=tuple(shape), strides=tensors.column_major(shape, dtype)[1])
+    if operand.is_row_major_beside_adjoint and _is_beside_adjoint(arguments[0], shape[:-2]):
+        return Layout(tuple(shape), tensors.dense(shape), dtype, "row-major")
+    return layout
+
+
+def _of_arguments(op: Op, arguments: Sequence[Any]) -> tuple[Layout, ...]:
+    (problem, batch), first = problem_and_batch(op, arguments), arguments[0]
+    solution, *others = (
+        _of_output(each, problem, first.shape[:-2] if each.is_of_first_input else batch, first.is_cuda)
+        for each in op.outputs.values()
+    )
+    return _of_solution(solution, op, arguments) if op.forms else solution, *others
+
+
 _of_signature: dict[tuple[Any, ...], tuple[Layout, ...]] = {}
 _MAX_SIGNATURES = 1024
 
@@ -89,11 +133,12 @@ _MAX_SIGNATURES = 1024
 def of_call(op: Op, arguments: Sequence[Any]) -> tuple[Layout, ...]:
     """From a route's arguments. Reading them takes longer than a small kernel, so it is done once."""
     first = arguments[0]
-    signature = op.name, first.dtype, first.is_cuda, *(getattr(each, "shape", each) for each in arguments)
+    shapes = (getattr(each, "shape", each) for each in arguments)
+    signature = op.name, first.dtype, first.is_cuda, first.is_conj() and first.stride(), *shapes
     if (found := _of_signature.get(signature)) is None:
         if len(_of_signature) >= _MAX_SIGNATURES:
             _of_signature.clear()
-        found = _of_signature[signature] = of_problem(*problem_and_batch(op, arguments), on_gpu=first.is_cuda)
+        found = _of_signature[signature] = _of_arguments(op, arguments)
     return found
 
 

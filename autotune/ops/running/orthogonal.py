@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import pkgutil
 from collections.abc import Callable
 from typing import Any
@@ -11,13 +10,11 @@ import torch
 from torch import Tensor
 
 from autotune.core.problem import Problem
-from autotune.gpu import nvrtc
-from autotune.gpu.build import Build
-from autotune.gpu.driver import setting_up
 from autotune.gpu.tensors import empty, readable
 from autotune.ops.registry import OPS
-from autotune.ops.running import builds, layouts
+from autotune.ops.running import layouts
 from autotune.ops.running.launches import ADDRESSES, Card, Launch, kernels_for
+from autotune.ops.running.on_gpu import CurrentGpu
 from autotune.ops.running.routes import Route, Setup
 
 _MAX_CALLS = 1024  # kinds of call that a route keeps ready
@@ -29,22 +26,9 @@ def launch_for(route: str, problem: Problem, card: Card) -> Launch:
     return launch
 
 
-def current_card() -> Card:
-    return Card(nvrtc.shared_memory_limit(), nvrtc.multiprocessors())
-
-
-@functools.cache
-def _module(device: int, build: Build) -> nvrtc.Module:
-    module = nvrtc.Module(build)
-    with setting_up(device):  # the driver loads a kernel when it is first named
-        module.allow_shared_memory(builds.KERNEL, nvrtc.shared_memory_limit())
-    return module
-
-
 def prepared(launch: Launch, problem: Problem, batch: torch.Size) -> Callable[..., tuple[Tensor, ...]]:
     """A function of the input tensors. The host is most of a small call, so all else is worked out here."""
-    module = _module(torch.cuda.current_device(), launch.build)
-    start = module.launcher(builds.KERNEL, launch.blocks, launch.threads, launch.shared_bytes)
+    start = CurrentGpu().launcher(launch.build, launch.blocks, launch.threads, launch.shared_bytes)
     results = layouts.of_problem(problem, batch, on_gpu=True)
     allocations = [(each.shape, each.strides, each.dtype) for each in results]
     conjugated = [at for at, each in enumerate(results) if each.is_conjugated]
@@ -90,10 +74,12 @@ def load(setup: Setup) -> Route:
             if len(ready) >= _MAX_CALLS:
                 ready.clear()
             problem, batch = layouts.problem_and_batch(op, arguments)
-            call = ready[key] = prepared(launch_for(setup.spec.name, problem, current_card()), problem, batch)
+            call = ready[key] = prepared(
+                launch_for(setup.spec.name, problem, CurrentGpu().card()), problem, batch
+            )
         return call
 
     def call(*arguments: Any) -> Any:
         return specialised(*arguments)(*arguments[:count])
 
-    return Route(call, specialised=specialised if count == 1 else None)
+    return Route(call, specialised=specialised)

@@ -30,12 +30,20 @@ def _with_one_batch_axis(tensor: Tensor, operand: Operand, batch: torch.Size) ->
     )
 
 
-def _refuse_misfits(op: Op, expected: Sequence[Layout], batch: torch.Size, parts: Sequence[Any]) -> None:
+def _once_for_each(result: Tensor, own: torch.Size, batch: torch.Size) -> Tensor:
+    """From a result for the whole batch, those for matrices of their own batch, before it was broadcast."""
+    sizes = (1,) * (len(batch) - len(own)) + tuple(own)
+    return result.reshape(*batch, *result.shape[1:])[tuple(map(slice, sizes))].reshape(-1, *result.shape[1:])
+
+
+def _refuse_misfits(
+    op: Op, expected: Sequence[Layout], batch: torch.Size, parts: Sequence[Any], of_first: torch.Size
+) -> None:
     """On every call, since a sweep has checked the function only on some shapes."""
     if len(parts) != len(op.outputs) or not all(isinstance(part, Tensor) for part in parts):
         raise TypeError(f"a route for {op.name} must return tensors: {', '.join(op.outputs)}")
-    for name, layout, part in zip(op.outputs, expected, parts, strict=True):
-        shape = (batch.numel(), *layout.shape[len(batch) :])
+    for (name, operand), layout, part in zip(op.outputs.items(), expected, parts, strict=True):
+        shape = (batch.numel(), *layout.shape[len(of_first if operand.is_of_first_input else batch) :])
         if not layout.is_unwanted and (part.shape, part.dtype) != (shape, layout.dtype):
             raise TypeError(
                 f"its {name} is {tensors.name_of(part.dtype)} of shape {tuple(part.shape)}, "
@@ -48,14 +56,22 @@ def load(setup: Setup) -> Route:
     inputs = tuple(op.inputs.values())
 
     def call(*arguments: Any) -> Any:
-        pairs = list(zip(arguments, inputs, strict=False))  # the options follow the tensors
+        first, *later = arguments
+        if op.is_same_for_transpose and first.is_contiguous() and not first.is_complex():
+            first = first.mT  # so that the function's LU is the one that a backward pass expects
+        pairs = list(zip((first, *later), inputs, strict=False))  # the options follow the tensors
         batch, *others = {_batch_of(*pair) for pair in pairs}
         if others:
             batch = torch.broadcast_shapes(batch, *others)
         answer = function(*(_with_one_batch_axis(*pair, batch) for pair in pairs), *arguments[len(pairs) :])
         parts = answer if isinstance(answer, tuple | list) else (answer,)
         expected = layouts.of_call(op, arguments)
-        _refuse_misfits(op, expected, batch, parts)
+        _refuse_misfits(op, expected, batch, parts, first.shape[:-2])
+        if others and first.shape[:-2] != batch:
+            parts = [
+                _once_for_each(part, first.shape[:-2], batch) if operand.is_of_first_input else part
+                for operand, part in zip(op.outputs.values(), parts, strict=True)
+            ]
         results = tuple(map(Layout.given_to, expected, parts))
         return results if len(results) > 1 else results[0]
 

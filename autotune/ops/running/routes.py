@@ -1,4 +1,7 @@
-"""A loaded route. It takes its op's input tensors and then its options, and returns what PyTorch does."""
+"""A loaded route. It takes its op's input tensors and then its options, and returns what PyTorch does.
+
+A route that takes every form also gets its op's forms, unless all have their defaults.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +16,10 @@ from torch import Tensor
 from autotune.core.names import DTYPES, LIBRARIES
 from autotune.errors import LeftToStockError
 from autotune.ops import stock
+from autotune.ops.declaration import Op
 from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
+from autotune.ops.running import calls, layouts
 
 Call = Callable[..., Any]
 Result = tuple[Tensor, Tensor]  # an inverse or a Cholesky factor, and `info`
@@ -33,9 +38,9 @@ class Setup:
 class Route:
     call: Call
     preference: str = "default"  # what `preferred_linalg_library` must be during a call
-    # For an op with one input. From a call's arguments, it gives a function of that input alone, which serves
-    # the same shape, dtype, device and options in less time. That function calls no op of PyTorch's.
-    specialised: Callable[..., Callable[[Tensor], Any]] | None = None
+    # From a call's arguments, it gives a function of the tensors alone, which serves the same shapes, dtypes,
+    # device and options in less time. That function calls no op of `torch.linalg`.
+    specialised: Callable[..., Call] | None = None
 
 
 def load(spec: RouteSpec, magma_path: str | None = None) -> Route:
@@ -57,23 +62,25 @@ def _only_where_layout_is_harmless(spec: RouteSpec, plug_in: Route) -> Route:
     return replace(plug_in, call=call) if affected else plug_in
 
 
-def _also_for_a_vector(route: Route) -> Route:
-    """Where the second input may be one."""
+def _also_for_a_vector(op: Op, route: Route) -> Route:
+    """For a route that takes only matrices as its second input."""
 
     def call(matrices: Tensor, rhs: Tensor, *options: Any) -> Any:
-        if rhs.dim() == matrices.dim():
+        if not calls.has_vector(op, (matrices, rhs)):
             return route.call(matrices, rhs, *options)
         solution, *others = route.call(matrices, rhs.unsqueeze(-1), *options)
+        if op.forms:  # a batch of such solutions has a layout of its own
+            return layouts.of_call(op, (matrices, rhs, *options))[0].holding(solution.squeeze(-1)), *others
         return solution.squeeze(-1), *others
 
-    return replace(route, call=call)
+    return replace(route, call=call, specialised=None)
 
 
 def load_for_a_program(spec: RouteSpec) -> Route:
     """A library's route is timed as a patch would run it. A program must also get stock's NaN and `info`."""
     route, repair = load(spec), OPS[spec.op].repair
-    if any(operand.may_be_vector for operand in OPS[spec.op].inputs.values()):
-        route = _also_for_a_vector(route)
+    if any(operand.may_be_vector for operand in OPS[spec.op].inputs.values()) and not spec.takes_every_form:
+        route = _also_for_a_vector(OPS[spec.op], route)
     if not spec.is_own:
         return _only_where_layout_is_harmless(spec, route)
     if repair is None or spec.library not in LIBRARIES:

@@ -53,8 +53,6 @@ __device__ void make_vector(const Call& call, Team team, Own& own, Tile& tile, i
   }
 }
 
-constexpr int kColumnsInWarp = 32 / LANES * kColumns;
-
 // A warp leaves the steps once it is past its last column, and its columns stay in the places they then have.
 __device__ inline int steps_that_update(int column, int n) { return min((column / kColumnsInWarp + 1) * kColumnsInWarp, n); }
 

@@ -1,38 +1,18 @@
 // The inverse of a matrix that fits in one thread's registers.
 #include "thread.cuh"
+#include "thread_lu.cuh"
 
 __device__ __forceinline__ int compute(const Call& call, T (&a)[N][N], T* out) {
-  int info = 0, row_at[N];
+  int row_at[N];
 #pragma unroll
   for (int i = 0; i < N; ++i) row_at[i] = i;
+  const int info = factor_in_registers<QuickPivot>(call, a, [&](int k, int best) {
 #pragma unroll
-  for (int k = 0; k < N; ++k) {
-    int best = k;
-    auto largest = magnitude(a[k][k]);
-    if (call.as_cusolver && isnan(largest)) largest = 0;
+    for (int i = 1; i < N; ++i)
+      if (i > k) exchange_if(i == best, row_at[k], row_at[i]);
+  });
 #pragma unroll
-    for (int i = k + 1; i < N; ++i)
-      if (magnitude(a[i][k]) > largest) best = i, largest = magnitude(a[i][k]);
-    if (!info && largest == 0) info = k + 1;
-    // Every row is offered the swap, since a register has no address.
-#pragma unroll
-    for (int i = k + 1; i < N; ++i) {
-      const auto offer = [&](auto& one, auto& other) {
-        const auto was_one = one, was_other = other;
-        one = i == best ? was_other : was_one, other = i == best ? was_one : was_other;
-      };
-      offer(row_at[k], row_at[i]);
-#pragma unroll
-      for (int j = 0; j < N; ++j) offer(a[k][j], a[i][j]);
-    }
-    a[k][k] = reciprocal(a[k][k]);
-#pragma unroll
-    for (int i = k + 1; i < N; ++i) {
-      a[i][k] = a[i][k] * a[k][k];
-#pragma unroll
-      for (int j = k + 1; j < N; ++j) a[i][j] = less_product(a[i][j], a[i][k], a[k][j]);
-    }
-  }
+  for (int k = 0; k < N; ++k) a[k][k] = reciprocal(a[k][k]);
 #pragma unroll
   for (int j = 0; j < N; ++j) {
     T x[N];

@@ -16,11 +16,17 @@ def make_input(problem: Problem, device: torch.device, seed: int) -> Tensor:
     return needing_pivots(problem, device, seed)
 
 
-def check(matrices: Tensor, lu: Tensor, pivots: Tensor, info: Tensor) -> str | None:
+def check(matrices: Tensor, lu: Tensor, pivots: Tensor, info: Tensor | None = None) -> str | None:
     if bool(((pivots < 1) | (pivots > matrices.shape[-1])).any()):
         return "a pivot lies outside its matrix"
     permutation, lower, upper = torch.lu_unpack(lu, pivots)
     return checks.residual((permutation @ (lower @ upper)).sub_(matrices), info)
+
+
+def check_for_backward(matrices: Tensor, lu: Tensor, pivots: Tensor) -> str | None:
+    """In an op that returns an LU for its backward pass to read."""
+    wrong = check(matrices, lu, pivots)
+    return wrong and f"its LU is not the one that the backward pass needs: {wrong}"
 
 
 def awkward_inputs(matrices: Tensor) -> dict[str, Tensor]:

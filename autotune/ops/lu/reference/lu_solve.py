@@ -1,4 +1,4 @@
-"""`torch.linalg.lu_solve(lu, pivots, rhs)`: from the left, and not transposed."""
+"""`torch.linalg.lu_solve(lu, pivots, rhs, left=left, adjoint=adjoint)`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ from autotune.core.problem import Problem
 from autotune.ops.checking import checks, families, precise
 from autotune.ops.checking.inputs import Draw
 
-stock = torch.linalg.lu_solve
+
+def stock(lu: Tensor, pivots: Tensor, rhs: Tensor, left: bool = True, adjoint: bool = False) -> Tensor:
+    solution: Tensor = torch.linalg.lu_solve(lu, pivots, rhs, left=left, adjoint=adjoint)
+    return solution
 
 
 def make_input(problem: Problem, device: torch.device, seed: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -9,9 +9,13 @@ from torch import Tensor
 
 from autotune.gpu import buffers
 from autotune.ops.checking.precise import identity_like
+from autotune.ops.lu import SOLVE
+from autotune.ops.lu.reference import lu_solve as lu_solve_reference
+from autotune.ops.lu.reference.determinants import signed_diagonal
 from autotune.ops.lu.routes import operands
-from autotune.ops.lu.routes.like_stock import stocks_lu
+from autotune.ops.lu.routes.like_stock import solves_by_transpose, stocks_lu, takes_determinant_of_transpose
 from autotune.ops.lu.stock import INVERTING
+from autotune.ops.running import calls, layouts
 from autotune.ops.running.routes import Result, Route, Setup
 
 
@@ -59,4 +63,48 @@ def triangular(setup: Setup) -> Route:
 
 
 def lu_solve_triangular(setup: Setup) -> Route:
-    return Route(_lu_solve)
+    """Only the default form goes by the triangles."""
+
+    def call(lu: Tensor, pivots: Tensor, rhs: Tensor, *forms: bool) -> Tensor:
+        return lu_solve_reference.stock(lu, pivots, rhs, *forms) if forms else _lu_solve(lu, pivots, rhs)
+
+    return Route(call)
+
+
+def solve_by_lu(setup: Setup) -> Route:
+    def call(matrices: Tensor, rhs: Tensor, *forms: bool) -> tuple[Tensor, ...]:
+        given, (left,) = (matrices, rhs, *forms), forms or (True,)
+        is_vector, by_transpose = calls.has_vector(SOLVE, given), solves_by_transpose(matrices)
+        lu, pivots, info = torch.linalg.lu_factor_ex(matrices.mT if by_transpose else matrices)
+        solution = torch.linalg.lu_solve(
+            lu, pivots, rhs.unsqueeze(-1) if is_vector else rhs, left=left, adjoint=by_transpose
+        )
+        if is_vector:
+            solution = layouts.of_call(SOLVE, given)[0].holding(solution.squeeze(-1))
+        return solution, lu, pivots, info
+
+    return Route(call)
+
+
+def _signed_diagonal(matrices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Its product is the determinant. The LU and the pivots follow."""
+    lu, pivots, _ = torch.linalg.lu_factor_ex(
+        matrices.mT if takes_determinant_of_transpose(matrices) else matrices
+    )
+    return signed_diagonal(lu, pivots), lu, pivots
+
+
+def det(setup: Setup) -> Route:
+    def call(matrices: Tensor) -> tuple[Tensor, ...]:
+        diagonal, *factors = _signed_diagonal(matrices)
+        return diagonal.prod(-1), *factors
+
+    return Route(call)
+
+
+def slogdet(setup: Setup) -> Route:
+    def call(matrices: Tensor) -> tuple[Tensor, ...]:
+        diagonal, *factors = _signed_diagonal(matrices)
+        return diagonal.sgn().prod(-1), diagonal.abs().log().sum(-1), *factors
+
+    return Route(call)

@@ -4,16 +4,19 @@
 #include "scalars.cuh"
 
 using T = SCALAR;
-enum Op { kInv, kCholesky, kCholeskyInverse };
+using Real = decltype(magnitude(T()));
+enum Op { kInv, kCholesky, kCholeskyInverse, kLu, kSolve, kSubstitution };
+constexpr bool kFactorsByLu = OP == kInv || OP == kLu || OP == kSolve;
 constexpr unsigned kWholeWarp = ~0u;
 
 struct Call {  // packed by fused.py
   const T* input;
   T* result;  // column-major
-  int* info;  // null for kCholeskyInverse
+  int* info;  // null if the op has none
   i64 batch_stride, row_stride, column_stride, batch;
   int n, upper;
   int as_cusolver;  // whether stock gives this problem to cuSOLVER, which treats NaN in a way of its own
+  int is_conjugated;  // whether the input is a conjugated view. Only kLu and kSolve are given one
 
   // The kernels know only lower factors. An upper one is the lower one of the transpose.
   __device__ void transpose_if_upper() { if (upper) exchange(row_stride, column_stride); }
@@ -26,13 +29,14 @@ struct Call {  // packed by fused.py
   __device__ bool is_row_major() const { return (column_stride < row_stride) != (OP == kCholeskyInverse && row_stride < 0); }
 
   __device__ T as_read(T value) const {
-    return OP == kInv && as_cusolver && isnan(magnitude(value)) ? T(0) : value;
+    if ((OP == kLu || OP == kSolve) && is_conjugated) value = conjugate(value);
+    return kFactorsByLu && as_cusolver && isnan(magnitude(value)) ? T(0) : value;
   }
   template <typename R>
   __device__ bool stops_cholesky(R pivot) const { return pivot <= 0 || (as_cusolver && !upper && isnan(pivot)); }
 };
 
-// Every build has one of these, named autotune_block, from which the host learns how to launch it.
+// A build whose blocks are all alike has one of these, named autotune_block, and the host launches it so.
 struct BlockShape { int threads, matrices, shared_bytes; };
 
 extern __shared__ __align__(16) char shared_memory[];

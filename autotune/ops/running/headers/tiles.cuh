@@ -5,6 +5,7 @@
 
 constexpr int kRows = divided_up(SIZE, LANES), kColumns = divided_up(SIZE, GROUPS);  // of one thread
 constexpr int kHeight = kRows * LANES, kWidth = kColumns * GROUPS;
+constexpr int kColumnsInWarp = 32 / LANES * kColumns;
 constexpr int kTeam = LANES * GROUPS, kThreads = larger(kTeam, 64), kTeams = kThreads / kTeam;
 // What the registers cannot hold stays in shared memory, where each thread keeps it to itself.
 constexpr int kMostHeld = 616 / (kColumns * sizeof(T));  // that leaves a hundred registers for the rest
@@ -22,12 +23,13 @@ struct Team {
   const int warp = kTeam > 32 ? __shfl_sync(kWholeWarp, threadIdx.x / 32, 0, 32) : 0;
   const int lane = threadIdx.x % LANES, rank = threadIdx.x % kTeam, group = LANES == 32 ? warp : rank / LANES;
   const int index = kTeams == 1 ? 0 : threadIdx.x / kTeam;
-  const i64 matrix = i64(blockIdx.x) * kTeams + index;
+  const i64 matrix;
 
+  __device__ explicit Team(unsigned block = blockIdx.x) : matrix(i64(block) * kTeams + index) {}
   __device__ int row(int slot) const { return slot * LANES + lane; }
   __device__ void sync() const { kTeam > 32 ? __syncthreads() : __syncwarp(); }
   // Of the group in this warp that has the lowest columns.
-  __device__ int first_column_in_warp() const { return warp * (32 / LANES) * kColumns; }
+  __device__ int first_column_in_warp() const { return warp * kColumnsInWarp; }
   // The lanes that act while only one group of each team does.
   __device__ unsigned acting() const {
     return GROUPS == 1 ? kWholeWarp : kWholeWarp >> (32 - LANES) << (threadIdx.x % 32 - lane);
@@ -71,7 +73,7 @@ struct Tile {
         const unsigned index = turn * kTeam + team.rank;
         const int lane = call.is_row_major() ? index / kWidth : index % LANES, row = slot * LANES + lane;
         const int column = call.is_row_major() ? index % kWidth : index / LANES;
-        const bool is_read = row < call.n && (OP == kInv ? column < call.n : column <= row);
+        const bool is_read = row < call.n && (kFactorsByLu ? column < call.n : column <= row);
         const T value = is_read ? input[row * call.row_stride + column * call.column_stride] : T(0);
         slab[lane * kSlabPitch + column] = call.as_read(value);
       }

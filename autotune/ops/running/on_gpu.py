@@ -1,0 +1,44 @@
+"""The current GPU, as the kernels whose launch is worked out for each problem need it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from autotune.gpu import nvrtc, tensors
+from autotune.gpu.build import Build
+from autotune.gpu.driver import setting_up
+from autotune.ops.running import builds
+from autotune.ops.running.launches import Card
+
+
+@functools.cache
+def _module(device: int, build: Build) -> nvrtc.Module:
+    module = nvrtc.Module(build)
+    with setting_up(device):  # the driver loads a kernel when it is first named
+        module.allow_shared_memory(builds.KERNEL, nvrtc.shared_memory_limit())
+    return module
+
+
+@functools.cache
+def _block_shape(device: int, build: Build) -> list[int]:
+    with setting_up(device):
+        return _module(device, build).integers(builds.BLOCK_SHAPE)
+
+
+class CurrentGpu:
+    empty: Callable[..., Tensor] = staticmethod(tensors.empty)
+
+    def card(self) -> Card:
+        return Card(nvrtc.shared_memory_limit(), nvrtc.multiprocessors())
+
+    def block_shape(self, build: Build) -> Sequence[int]:
+        return _block_shape(torch.cuda.current_device(), build)
+
+    def launcher(self, build: Build, blocks: int, threads: int, shared_bytes: int) -> Callable[[bytes], None]:
+        return _module(torch.cuda.current_device(), build).launcher(
+            builds.KERNEL, blocks, threads, shared_bytes
+        )

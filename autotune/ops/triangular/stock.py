@@ -1,0 +1,21 @@
+"""Where stock PyTorch's triangular solve fails."""
+
+from __future__ import annotations
+
+from autotune.core.axes import NRHS
+from autotune.core.problem import Problem
+from autotune.ops.releases import StockBehaviour, TorchBuild
+
+FIRST_WRONG_NRHS = 524_281  # in cuBLAS's batched triangular solve (pytorch/pytorch#187717)
+
+
+def has_too_many_vectors(problem: Problem) -> bool:
+    return problem.batch > 1 and NRHS.code(problem) >= FIRST_WRONG_NRHS
+
+
+class Solving(StockBehaviour):
+    def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
+        return {False}
+
+    def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
+        return has_too_many_vectors(problem)
