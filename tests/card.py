@@ -3,7 +3,8 @@
 import pytest
 
 from autotune.core.names import FUSED
-from autotune.ops.declaration import FusedKernels
+from autotune.errors import PastLimitError
+from autotune.ops.declaration import FusedKernels, OrthogonalKernels
 from autotune.ops.registry import OPS
 from autotune.ops.running import builds
 
@@ -19,12 +20,19 @@ def stand_in(card, patch):
 
 def fits(spec, problem):
     """Whether this card has the shared memory for a problem that the route takes."""
-    if spec.library != FUSED or not isinstance(OPS[spec.op].fused, FusedKernels):  # the others spill
+    if spec.library != FUSED or isinstance(OPS[spec.op].fused, OrthogonalKernels):  # those spill
         return True
     import torch
 
-    from autotune.ops.running import fused
+    from autotune.ops import checking
+    from autotune.ops.running import fused, routes
 
     if not torch.cuda.is_available():
         pytest.skip("needs an NVIDIA GPU")
-    return fused._kernel(0, builds.for_problem(spec.name, spec.op, problem.dtype, problem.n))._fits
+    if isinstance(OPS[spec.op].fused, FusedKernels):
+        return fused._kernel(0, builds.for_problem(spec.name, spec.op, problem.dtype, problem.n))._fits
+    try:
+        routes.load(spec).call(*checking.make_input(problem, torch.device("cuda"), 0))
+    except PastLimitError:
+        return False
+    return True

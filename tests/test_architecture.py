@@ -73,7 +73,7 @@ def words_in_code(path):
     docstrings = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and id(node) not in docstrings:
-            yield from re.findall(r"\w+", node.value)
+            yield from re.findall(r"\w+", re.sub(r"\b[Aa] solve\b", "", node.value))  # that is a noun
         yield from (getattr(node, field) for field in ("id", "attr", "name") if getattr(node, field, None))
 
 

@@ -2,12 +2,13 @@
 
 import math
 import sys
+from itertools import product
 
 import torch
 
 from autotune.ops.checking import as_tuple, reference
-from autotune.ops.declaration import FusedKernels
-from autotune.ops.registry import OPS, timed_route
+from autotune.ops.declaration import FusedKernels, SolveKernels
+from autotune.ops.registry import OPS, routes_of, timed_route
 from autotune.ops.running import builds, routes
 from tests.ops.inputs import arguments_for, in_every_setting, problem, rectangular
 from tests.runtime.calls import changed
@@ -47,16 +48,30 @@ def orthogonal(op, dtype):
             yield spec, in_every_setting(shape)[turn % len(OPS[op].settings)] if m < 30 else shape
 
 
+def solves(op, dtype):
+    """Every size of team, with narrow panels and with wide ones."""
+    for spec in (spec for spec in routes_of(op, "cuda").values() if spec.library == "fused"):
+        sizes = range(1, 9) if spec.name == "fused_thread" else (7, 13, 23, 31, 47, 63, 95, 127)
+        for n, nrhs in product(sizes, (3, 2203)[: 1 + (OPS[op].rhs_at is not None)]):
+            shape = problem(
+                op, n, 2 if nrhs > 3 or n > 32 else 67 if n < 7 else 19, dtype, nrhs, upper=n % 3 == 1
+            )
+            if spec.takes(shape):
+                yield spec, shape
+
+
 def main(op, dtype):
     launches = 0
-    for spec, each in (tiled if isinstance(OPS[op].fused, FusedKernels) else orthogonal)(op, dtype):
+    for spec, each in {FusedKernels: tiled, SolveKernels: solves}.get(type(OPS[op].fused), orthogonal)(
+        op, dtype
+    ):
         matrices, *rest = arguments_for(each)  # on the CPU, where the sanitizer costs nothing
         matrices[0, matrices.shape[1] // 2] = math.nan
         if op == "svd" and each.n > 1:
             matrices[1, :, 0] = 0  # so that a basis has to be completed
         given = matrices.mT.contiguous().mT if launches % 2 else matrices.contiguous()
         answer = as_tuple(routes.load(spec).call(*changed([given, *rest], torch.Tensor.cuda)))
-        sound = changed([matrices, *rest, *answer], lambda x: x.cpu()[1:])
+        sound = changed([given, *rest, *answer], lambda x: x.cpu()[1:])
         assert (wrong := reference(op).check(*sound)) is None, (spec.name, each, wrong)
         launches += 1
         print(spec.name, each, file=sys.stderr)

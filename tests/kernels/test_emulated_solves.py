@@ -15,6 +15,7 @@ from autotune.ops.registry import OPS, routes_of, timed_route
 from autotune.ops.running import builds, solves
 from autotune.ops.running.launches import Card
 from autotune.ops.running.routes import Setup
+from autotune.ops.running.solve_calls import SolveCall
 from tests.kernels import solves as cases
 from tests.kernels.solves import SOLVE_OPS, assert_stocks
 from tests.ops.inputs import arguments, problem
@@ -126,9 +127,9 @@ def test_a_broadcast_matrix_and_a_transposed_view_are_not_copied(compiled):
     )
     call = solves.route_on(emulator, Setup(timed_route("solve_triangular", "fused_thread"))).call
     given = factor[:2, None].mT, rhs.unflatten(0, (2, 3)).mT, upper, False, True
-    with torch.profiler.profile() as profile:
-        call(*given)
-    assert (emulator.launches, "aten::copy_" in {event.name for event in profile.events()}) == (1, False)
+    assert_stocks("solve_triangular", call, given)
+    posed = SolveCall(OPS["solve_triangular"], given)
+    assert (emulator.launches, posed.copies, posed.outputs) == (1, {}, posed.returned)
 
 
 @pytest.mark.slow
@@ -185,7 +186,7 @@ class TestAwkward:
 
 
 def test_a_card_with_too_little_shared_memory_is_past_the_limit(route):
-    with pytest.raises(PastLimitError, match="130 KiB"):
+    with pytest.raises(PastLimitError, match="129 KiB"):
         route("lu_solve", "block", Card(99 << 10, 80))(*arguments("lu_solve", 128, 1, "float64"))
 
 

@@ -49,6 +49,7 @@ def test_it_is_one_launch(spec):
 
     matrices, *rest = arguments_for(within(spec, problem(spec.op, 5, 6)), "cuda")
     rest = changed(rest, lambda x: x[::2])
+    rest = changed(rest, lambda x: x.contiguous() if x.dtype == torch.int32 else x)
     call, view = routes.load(spec).call, matrices.repeat(1, 2, 2)[::2, 1::2, ::2]
     call(view, *rest)
     with kernel_trace() as (end_section, sections):

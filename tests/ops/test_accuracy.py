@@ -24,7 +24,9 @@ def trial(shape, family, device="cpu"):
     )
 
 
-@each_route()
+@each_route(
+    lambda spec: spec.name != "cublas_in_parts"
+)  # its least problem is too large, and it is stock's routine
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_route_is_as_accurate_as_stock(spec, dtype):
     call = routes.load(spec).call

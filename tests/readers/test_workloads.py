@@ -36,18 +36,21 @@ def test_version_2_opens_and_skips_what_is_not_tuned():
     items, notes = workloads.read(VERSION_1.with_name("workload-version-2.csv"), "cpu")
     assert [(str(item.problem), item.calls) for item in items] == [
         ("cholesky float32, n 6, batch 50, lower", 20),
+        ("det float32, n 6, batch 50", 20),
         ("eigh float32, n 6, batch 50, lower, vectors", 20),
         ("inv float32, n 6, batch 50", 20),
         ("qr float32, n 3, batch 50, m 6, mode reduced", 20),
+        ("solve float32, n 6, batch 50, nrhs 1", 20),
+        ("solve_triangular float32, n 6, batch 50, nrhs 6, lower", 40),
         ("svd float32, n 6, batch 50, m 6, values, reduced", 20),
     ]
-    assert notes[0].endswith("left out: det, multi_dot, norm, solve, solve_triangular.")
+    assert notes[0].endswith("left out: multi_dot, norm.")
     assert all(said in notes[1] for said in ("inv (empty)", "lu_solve (adjoint is True)", "(not square"))
 
 
 def test_a_typed_row_of_an_op_that_is_not_tuned_is_skipped(read):
-    items, (note,) = read(CLEAN + "torch.linalg.eig,half,4,1,1\nDet,float32,0,1,1\n")
-    assert (items, note.endswith(": det, eig.")) == (read(CLEAN)[0], True)
+    items, (note,) = read(CLEAN + "torch.linalg.eig,half,4,1,1\nCross,float32,0,1,1\n")
+    assert (items, note.endswith(": cross, eig.")) == (read(CLEAN)[0], True)
 
 
 @pytest.mark.parametrize(
@@ -67,12 +70,11 @@ def test_files_as_people_save_them(text, encoding, read):
     assert read(CLEAN)[0][1] == WorkloadItem(Problem("inv", "float32", 4, 1500), 2000)
 
 
-def test_solve_is_its_two_parts_and_nrhs_may_stand_in_a_remark(read):
+def test_solve_means_the_op_in_every_version_and_nrhs_may_stand_in_a_remark(read):
     items, notes = read("op,n,batch,remark\nsolve,12,9,a repro (nrhs=n)\ncholesky_solve,5,1,\n")
-    assert [(d.problem, d.part_of) for d in items] == [
-        (problem_at("cholesky_solve", "float32", 5, 1, 1, False), ""),
-        (Problem("lu_factor", "float32", 12, 9), "solve"),
-        (problem_at("lu_solve", "float32", 12, 9, 12), "solve"),
+    assert [item.problem for item in items] == [
+        problem_at("cholesky_solve", "float32", 5, 1, 1, False),
+        problem_at("solve", "float32", 12, 9, 12),
     ]
     assert len(notes) == 2
 

@@ -44,6 +44,8 @@ def free_of_signs(op, results):
 
 def call(spec, given):
     results = as_tuple(PUBLIC_CALLS[spec.op](*given))
+    if spec.op == "slogdet":  # the result that has a gradient comes first
+        return results[1], results[0], *results[2:]
     if spec.op not in ("svd", "eigh"):
         return results
     with torch.autocast(spec.device, enabled=False):

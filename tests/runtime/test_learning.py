@@ -20,7 +20,7 @@ from autotune.core.spans import Span
 from autotune.errors import PastLimitError
 from autotune.ops import checking, stock
 from autotune.ops.lu.routes import cpu
-from autotune.ops.registry import OPS
+from autotune.ops.registry import OPS, routes_of
 from autotune.ops.running.routes import Route
 from autotune.runtime import backends, dispatcher, learning, race, router
 from autotune.storage import lesson_file
@@ -317,7 +317,7 @@ def test_a_stored_lesson_opens_whole():
 @pytest.mark.filterwarnings("error::autotune.AutotuneWarning")
 def test_every_op_learns_under_the_programs_own_settings(op, upper, monkeypatch):
     monkeypatch.setattr(learning, "memory", learning.Memory())
-    route = "lapack_solve" if op == "inv" else "lapack_loop"
+    route = [*routes_of(op, "cpu")][1]
     given, call = arguments(op, upper=upper), checking.reference(op).stock
     expected = call(*given)
     torch.set_default_dtype(torch.float16)

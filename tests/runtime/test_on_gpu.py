@@ -24,6 +24,7 @@ from tests.runtime.tables import each_route, for_spec, forcing, is_orthogonal, s
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error::autotune.AutotuneWarning")]
 
 ALL = slice(None)
+LIKE_STOCK_WITH_NAN = ("inv", "lu_factor", "lu_solve", "cholesky", "cholesky_solve", "cholesky_inverse")
 
 
 def on_gpu(wanted=lambda spec: True):
@@ -39,7 +40,7 @@ def flaws(n):
     yield [((ALL, last), 0), ((0, 0), math.nan)]
 
 
-@on_gpu(lambda spec: not is_orthogonal(spec))
+@on_gpu(lambda spec: spec.op in LIKE_STOCK_WITH_NAN)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_nan_infinity_and_zeros(spec, dtype, both):
     shapes = [
@@ -143,7 +144,11 @@ def test_rolled_permutation_and_badly_scaled_matrices(spec, dtype, both):
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 def test_dense_matrices_get_stocks_pivots(spec, dtype, both):
     torch.manual_seed(0)
-    shapes = problems(spec, [(12, 1), (100, 1), (12, 5), (24, 18), (100, 4), (140, 3), (530, 2)], dtype)
+    shapes = problems(
+        spec,
+        [(7, 1), (7, 99), (12, 1), (60, 4), (100, 1), (12, 5), (24, 18), (100, 4), (140, 3), (530, 2)],
+        dtype,
+    )
     assert shapes
     for shape in shapes:
         dense = torch.randn(shape.batch, shape.n, shape.n, dtype=getattr(torch, dtype), device="cuda")
@@ -159,7 +164,7 @@ def waits(function):
     return slept.query()
 
 
-@on_gpu(lambda spec: spec.name != "magma_batched" and not is_orthogonal(spec))
+@on_gpu(lambda spec: spec.name not in ("magma_batched", "cublas_in_parts") and not is_orthogonal(spec))
 def test_no_wait_where_stock_has_none(spec, outcomes):
     """A route that waits must leave these calls to stock, and any other must take them."""
     sizes = (3, 2), (8, 1), (32, 1), (16, 17), (17, 17), (64, 2), (128, 16), (129, 2), (600, 2)

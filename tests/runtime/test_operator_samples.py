@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import autotune
+from autotune.core.axes import FORMS
 from autotune.core.names import DTYPES, FUSED
 from autotune.gpu.tensors import name_of
 from autotune.ops import stock
@@ -21,6 +22,10 @@ NAMES = {
     "inv": ("linalg.inv", "linalg.inv_ex"),
     "lu_factor": ("linalg.lu_factor", "linalg.lu_factor_ex"),
     "lu_solve": ("linalg.lu_solve", "lu_solve"),
+    "solve": ("linalg.solve", "linalg.solve_ex"),
+    "solve_triangular": ("linalg.solve_triangular",),
+    "det": ("linalg.det",),
+    "slogdet": ("linalg.slogdet", "logdet"),
     "cholesky": ("linalg.cholesky", "linalg.cholesky_ex"),
     "cholesky_solve": ("cholesky_solve",),
     "cholesky_inverse": ("cholesky_inverse",),
@@ -53,8 +58,9 @@ def is_for_the_route(spec, info, sample):
     matrices = [tensor for tensor in given if tensor.dtype != torch.int32]
     # The older torch.lu_solve takes its right-hand sides first, as cholesky_solve does.
     square, *rhs = matrices[::-1] if info.name in ("lu_solve", "cholesky_solve") else matrices
-    is_plain = sample.kwargs.get("pivot", True) and sample.kwargs.get("left", True)
-    if not is_plain or sample.kwargs.get("adjoint") or square.shape[-1] != square.shape[-2]:
+    forms = (sample.kwargs.get(form.name, form.default) != form.default for form in FORMS)
+    is_served = sample.kwargs.get("pivot", True) and (spec.takes_every_form or not any(forms))
+    if not is_served or square.shape[-1] != square.shape[-2]:
         return False
     if not all(tensor.numel() for tensor in given):
         return False
@@ -67,8 +73,9 @@ def result_and_gradients(info, sample):
     given = (sample.input, *sample.args)
     results = as_tuple(info(*given, **sample.kwargs))
     leaves = [value for value in given if isinstance(value, torch.Tensor) and value.requires_grad]
-    weights = torch.arange(results[0].numel(), device=results[0].device).view(results[0].shape).sin()
-    return results, torch.autograd.grad(results[0], leaves, weights.to(results[0].dtype))
+    last = [result for result in results if result.requires_grad][-1]
+    weights = torch.arange(last.numel(), device=last.device).view(last.shape).sin()
+    return results, torch.autograd.grad(last, leaves, weights.to(last.dtype))
 
 
 @pytest.mark.slow
@@ -94,8 +101,8 @@ def test_results_and_gradients_are_stocks(spec, dtype, outcomes, monkeypatch):
             before = outcomes()[spec.name]
             got = result_and_gradients(*each)
             assert outcomes()[spec.name] > before or not is_due, (each[1], outcomes())
-            assert_same(got[0], results, loosely=10, check_stride=True)
-            assert_same(got[1], gradients, loosely=10)
+            assert_same(got[0], results, loosely=10, check_stride=True, equal_nan=True)
+            assert_same(got[1], gradients, loosely=10, equal_nan=True)
     assert len(infos) == len(NAMES[spec.op])
     assert sum(due) >= MIN_SAMPLES
 

@@ -55,7 +55,7 @@ def test_single_matrices_sizes_of_one_and_both_factors(spec, both):
 @each_route(lambda spec: NRHS in OPS[spec.op].axes)
 def test_broadcasting(spec, both):
     given = arguments(spec)
-    sides = {"lu_solve": 2, "lstsq": 1}.get(spec.op, 0)
+    sides = OPS[spec.op].rhs_at
     one_side = [
         x[slice(1) if spec.op == "lstsq" else 0] if index == sides else x for index, x in enumerate(given)
     ]
@@ -80,7 +80,9 @@ def test_empty_and_wrong_calls_are_left_to_stock(spec, both):
     if spec.op != "lu_factor" and M not in OPS[spec.op].axes:
         wrong.append(changed(given, lambda x: x[:, 1:]))
     if NRHS in OPS[spec.op].axes:
-        wrong += [[given[0].double(), *given[1:]], [given[0][:4], *given[1:]]]
+        wrong += [[given[0][:4], *given[1:]]]
+    if NRHS in OPS[spec.op].axes and spec.op != "solve_triangular":  # stock casts there
+        wrong += [[given[0].double(), *given[1:]]]
     for each in wrong:
         got, expected = both(lambda each=each: outcome(lambda: call(spec, each)), rerouted=False)
         assert issubclass(expected[0], Exception)
@@ -89,6 +91,10 @@ def test_empty_and_wrong_calls_are_left_to_stock(spec, both):
 
 RAISING = {
     "inv": (torch.linalg.inv, torch.inverse, lambda x: torch.linalg.inv_ex(x, check_errors=True)),
+    "solve": (
+        lambda x: torch.linalg.solve(x, x[..., 0]),
+        lambda x: torch.linalg.solve_ex(x, x, check_errors=True),
+    ),
     "lu_factor": (torch.linalg.lu_factor, lambda x: torch.linalg.lu_factor_ex(x, check_errors=True)),
     "cholesky": (torch.linalg.cholesky, lambda x: torch.linalg.cholesky_ex(x, check_errors=True)),
 }

@@ -2,6 +2,7 @@
 
 import csv
 import textwrap
+from collections import Counter
 from itertools import islice
 
 import pytest
@@ -31,7 +32,8 @@ def trace(tmp_path):
             rerouting.stop()
         calls = traced.longest_first(tally.read(folder), tally.read_seconds(folder))
         assert all(each.seconds > 0 for each in calls)
-        return result, {(each.line.op, each.shapes, each.line.reason): each.calls for each in calls}
+        alike = (Counter({(each.line.op, each.shapes, each.line.reason): each.calls}) for each in calls)
+        return result, sum(alike, Counter())
 
     return run
 
@@ -135,12 +137,12 @@ def test_it_ends_with_a_table_and_its_file_is_a_workload(device, tmp_path):
     lines = {words[0]: " ".join(words) for words in map(str.split, done.stderr.splitlines())}
     assert lines["op"] == "op shapes calls seconds share of the run expected saving"
     assert lines["solve"].startswith("solve float32 6×4×4, 6×4×2 30 ")
-    assert all(lines[op].endswith("% none: this op is not tuned") for op in ("solve", "eig", "norm"))
+    assert all(lines[op].endswith("% none: this op is not tuned") for op in ("eig", "norm"))
     assert lines["inv"].endswith("%)")
     assert "is expected to save" in done.stderr.splitlines()[-1]
     rows = {row["op"]: row for row in csv.DictReader((tmp_path / "calls.csv").read_text().splitlines())}
     assert (rows["norm"]["m"], rows["norm"]["n"], rows["solve"]["nrhs"]) == ("4", "3", "2")
     assert all(float(row["seconds"]) > 0 for row in rows.values())
     items, (note,) = workloads.read(tmp_path / "calls.csv", device)
-    assert [(item.problem.op, item.calls) for item in items] == [("inv", 30)]
-    assert note.endswith("does not tune are left out: eig, norm, solve.")
+    assert [(item.problem.op, item.calls) for item in items] == [("inv", 30), ("solve", 30)]
+    assert note.endswith("does not tune are left out: eig, norm.")

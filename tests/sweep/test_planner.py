@@ -165,7 +165,11 @@ def test_given_nrhs_and_the_routes_of_pytorch_are_kept_to(tmp_path):
         tmp_path, ops=("lu_solve",), sizes=(8, 100), batches=(4,), nrhs=(3, 0), routes=("pytorch",)
     )
     assert {(p.n, p.get(NRHS)) for p in problems(run, "fit")} == {(8, 3), (8, 8), (100, 3), (100, 100)}
-    assert set(routes_of("lu_solve", "cuda")) - {cell.route for cell in run.cells} == {"magma_kept_queue"}
+    assert set(routes_of("lu_solve", "cuda")) - {cell.route for cell in run.cells} == {
+        "magma_kept_queue",
+        "fused_thread",
+        "fused_block",
+    }
     assert "--nrhs 3,n" in Plan(ops=("lu_solve",), nrhs=(3, 0)).flags()
 
 

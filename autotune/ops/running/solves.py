@@ -37,15 +37,15 @@ class Device(Protocol):
     ) -> Callable[[bytes], None]: ...
 
 
-def _one_launch(route: str, op: Op, solve: SolveCall, device: Device) -> Call:
+def _one_launch(route: str, op: Op, posed: SolveCall, device: Device) -> Call:
     """The host is most of a small call, so all that can be is worked out here."""
-    blocks = solve.work.blocks(route, device.card(), device.block_shape)
+    blocks = posed.work.blocks(route, device.card(), device.block_shape)
     launch = device.launcher(blocks.build, blocks.count, blocks.threads, blocks.shared_bytes)
-    constants, empty, pack, address_of = solve.constants(blocks), device.empty, ARGUMENT.pack, Tensor.data_ptr
-    allocations = [(each.shape, each.strides, each.dtype) for each in solve.outputs]
-    is_conjugated, is_alone = solve.outputs[0].is_conjugated, len(allocations) == 1
+    constants, empty, pack, address_of = posed.constants(blocks), device.empty, ARGUMENT.pack, Tensor.data_ptr
+    allocations = [(each.shape, each.strides, each.dtype) for each in posed.outputs]
+    is_conjugated, is_alone = posed.outputs[0].is_conjugated, len(allocations) == 1
     inputs = ("matrices" if at == op.matrices_at else name for at, name in enumerate(op.inputs))
-    names = [*inputs, *solve.steps.outputs, "constants"]
+    names = [*inputs, *posed.steps.outputs, "constants"]
     as_fields = operator.itemgetter(*(names.index(name) if name in names else -1 for name in FIELDS))
 
     def call(*inputs: Tensor) -> Any:
@@ -60,8 +60,8 @@ def _one_launch(route: str, op: Op, solve: SolveCall, device: Device) -> Call:
 
 def _prepared(route: str, op: Op, arguments: Sequence[Any], device: Device) -> Call:
     """For tensors with these very strides."""
-    solve = SolveCall(op, arguments)
-    call, copies = _one_launch(route, op, solve, device), solve.copies
+    posed = SolveCall(op, arguments)
+    call, copies = _one_launch(route, op, posed, device), posed.copies
 
     def with_copies(*inputs: Tensor) -> Any:
         given = (
@@ -69,10 +69,10 @@ def _prepared(route: str, op: Op, arguments: Sequence[Any], device: Device) -> C
             for at, each in enumerate(inputs)
         )
         first, *others = as_tuple(call(*given))
-        first = solve.returned[0].holding(first)
+        first = posed.returned[0].holding(first)
         return (first, *others) if others else first
 
-    return with_copies if copies or solve.outputs != solve.returned else call
+    return with_copies if copies or posed.outputs != posed.returned else call
 
 
 def _for_any_strides(route: str, op: Op, rest: Sequence[Any], device: Device) -> Call:
