@@ -89,7 +89,6 @@ def test_outside_ops_only_the_default_and_the_readers_of_foreign_files_name_an_o
         "cli/doctor.py",  # which says so
         "readers/mentions.py",
         "readers/vocabulary.py",
-        "readers/workloads.py",
     }
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from autotune.core.names import ANY, CUDA, STATES, STOCK
+from autotune.core.names import ANY, CUDA, FUSED, STATES, STOCK
 from autotune.core.problem import Problem
 from autotune.errors import AutotuneWarning
 from autotune.ops import plugins, stock
@@ -139,11 +139,10 @@ class Chooser:
 
         def take(route: str) -> Choice:
             if stock_fails and (route == STOCK or not usable(route) or not takes_form(route)):
-                # An op declares the routes for the least matrices first.
+                # Our kernels come before a library's, and an op declares those for the least matrices first.
+                ranked = sorted(specs, key=lambda name: specs[name].library != FUSED)
                 own = (
-                    name
-                    for name, spec in specs.items()
-                    if spec.is_portable and usable(name) and takes_form(name)
+                    name for name in ranked if specs[name].is_portable and usable(name) and takes_form(name)
                 )
                 route = next((name for name in own if layers.is_trusted(name, problem)), route)
             if route == STOCK:

@@ -64,6 +64,7 @@ static float __int_as_float(int value) { return __builtin_bit_cast(float, value)
 static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 static int __double2hiint(double value) { return __builtin_bit_cast(long long, value) >> 32; }
 static double __hiloint2double(int high, int low) { return __builtin_bit_cast(double, (long long)high << 32 | low); }
+static unsigned __umulhi(unsigned one, unsigned other) { return (unsigned long long)one * other >> 32; }
 static int __ffs(int value) { return __builtin_ffs(value); }
 static float __fdividef(float one, float other) { return one / other; }
 static double rsqrt(double value) { return 1 / sqrt(value); }

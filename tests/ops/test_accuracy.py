@@ -70,7 +70,7 @@ def test_the_trial_sees_an_inverse_that_is_right_only_on_easy_matrices():
 def test_the_trial_sees_the_last_matrix_of_every_op(op, spoil):
     def spoilt(*given):
         answer = reference(op).stock(*given)
-        first = answer[0] if isinstance(answer, tuple) else answer
+        first = answer[op == "slogdet"] if isinstance(answer, tuple) else answer  # a real sign is exact
         first[-1] = spoil(first[-1])
         return answer
 

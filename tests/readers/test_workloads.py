@@ -113,10 +113,15 @@ def test_too_many_rows_are_refused(read):
         read(CLEAN * 40_000)
 
 
+def test_a_form_of_a_solve_shares_the_rules_of_its_default(read):
+    header = "op,dtype,n,batch,nrhs,left,trans\n"
+    assert read(header + "lu_solve,float32,8,2,3,false,T") == read(header + "lu_solve,float32,8,2,3,,")
+
+
 def test_calls_that_stay_on_stock_are_left_out_with_a_note(read):
     items, notes = read(
         "op,dtype,M,n,batch,adjoint\nlu_factor,float32,8,8,2,\nlu_factor,float32,900,8,3,\n"
-        "lu_factor,float32,,4,2,False\nlu_solve,float32,8,8,2,True"
+        "lu_factor,float32,,4,2,False\ncholesky_solve,float32,8,8,2,True"
     )
     assert [item.problem.shape for item in items] == [(4, 2), (8, 2)]
     assert [("m is not n" in note, "adjoint is true" in note) for note in notes] == [

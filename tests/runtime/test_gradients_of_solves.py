@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("error::autotune.AutotuneWarning")
 
 
 def derivatives(op, given):
-    """With respect to every matrix: first without and with a graph, then second, forward mode and under vmap."""
+    """For every matrix: the first without and with a graph, the second, forward mode, and under vmap."""
     places = [at for at, operand in enumerate(OPS[op].inputs.values()) if operand.is_matrix]
     matrices = tuple(given[at] for at in places)
 

@@ -7,6 +7,7 @@ from autotune.core.names import FUSED, REAL_DTYPES
 from autotune.core.problem import Problem
 from autotune.ops.releases import StockBehaviour, TorchBuild
 from autotune.ops.route_spec import RouteSpec
+from autotune.ops.triangular.stock import has_too_many_vectors
 
 CUSOLVER_BATCHED = "cusolver_batched"
 LONGEST_LOOP = 64  # in batch. No route is as slow as a longer loop over cuSOLVER
@@ -35,6 +36,9 @@ class Solving(StockBehaviour):
     def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
         could = build.has_magma and problem.batch > 1
         return {could and release.solves_cholesky_in_magma for release in build.releases}
+
+    def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
+        return has_too_many_vectors(problem)
 
     def loops_too_long(self, build: TorchBuild, problem: Problem) -> bool:
         """A release that counts on MAGMA, but was built without it, solves one matrix at a time."""

@@ -17,7 +17,7 @@ from autotune.ops.running.solve_launches import Blocks, Work
 from autotune.ops.running.steps import Diagonal, Factoring, Steps, Substituting
 
 # The struct SolveCall: three addresses, all that a call's strides settle, and five more addresses.
-_CONSTANTS = struct.Struct("4q4i10q12i")
+_CONSTANTS = struct.Struct("4q4i10q11iIi4x")
 ARGUMENT = struct.Struct(f"3P{_CONSTANTS.size}s5P")
 FIELDS = ("matrices", "lu", "info", "constants", "pivots", "rhs", "solution", "determinant", "logarithm")
 _NO_SUBSTITUTION = Substituting(Diagonal.SKIPPED, Diagonal.SKIPPED)
@@ -108,5 +108,6 @@ class SolveCall:
             matrices.is_conjugated, *of_rhs, *of_solution, self._nrhs, self.work.vectors,
             blocks.matrices, blocks.vectors, blocks.parts, solving.forward, solving.backward, solving.swaps,
             factors and solving.is_transposed, solving.is_mirrored, conjugates != rhs.is_conjugated,
-            conjugates != solution.is_conjugated, self._is_dense(of_solution), factoring.by_modulus,
+            conjugates != solution.is_conjugated, self._is_dense(of_solution),
+            -(-(2**31) // self.work.vectors), factoring.by_modulus,
         )  # fmt: skip

@@ -19,10 +19,11 @@ from autotune.ops.running.steps import Steps
 
 # These come from timing the alternatives on an H100.
 _THREADS_OF_A_RUN = 128  # as in thread_solves.cuh
-_RUN_BYTES = 24 << 10  # of shared memory. Less keeps too few loads in flight, and more too few blocks
+_RUN_BYTES = 16 << 10  # of shared memory. Less keeps too few loads in flight, and more too few blocks
 _STAGED_BYTES = 24 << 10  # the same, for a block that substitutes with several matrices
 _WIDE_FROM_LANES = 256  # for each multiprocessor, that narrow panels would take
 _BLOCKS_TO_FILL = 8  # for each multiprocessor
+_WAVES = 3  # of blocks that only substitute, so that the last leaves little of the card idle
 _MAX_VECTORS_A_BLOCK = 2**24  # so that a block counts its panels in 32 bits
 
 BlockShapeOf = Callable[[Build], Sequence[int]]  # its threads, matrices and bytes of shared memory
@@ -61,7 +62,7 @@ class Work:
         matrix_bytes = (n * n | 1) * self._item_bytes + (n | 1) * 4 * bool(has_pivots)
         vector_bytes = (n | 1) * self._item_bytes * bool(self.steps.substituting)
         fitting = int(_RUN_BYTES / (vector_bytes + matrix_bytes / self.vectors))
-        threads = _THREADS_OF_A_RUN if fitting >= _THREADS_OF_A_RUN else _THREADS_OF_A_RUN // 2
+        threads = _THREADS_OF_A_RUN if fitting >= _THREADS_OF_A_RUN else min(_THREADS_OF_A_RUN, 2 * WARP)
         turns = min(fitting, total // (2 * card.multiprocessors)) // threads
         run = turns * threads if turns else threads if 2 * fitting >= threads else WARP
         matrices = min(run, self.matrices, (run - 2) // self.vectors + 2)
@@ -85,17 +86,19 @@ class Work:
         if self.steps.factoring:
             threads, matrices, shared = block_shape_of(build)
         else:
-            threads, shared = 256 if panels.size > 64 else 128, 0
+            threads = 256 if panels.size > 64 else 128
             wanted = divided_up(2 * threads // panels.spread, count)
             matrices = max(
                 1, min(wanted, _STAGED_BYTES // matrix_bytes, self.matrices // card.multiprocessors)
             )
+            shared = matrices * matrix_bytes
         sets = divided_up(self.matrices, matrices)
         # Each part loads or factors the matrices again, so there are only as many as fill the card.
-        shared = max(shared, matrices * matrix_bytes)
         at_once = card.multiprocessors * max(1, min(_BLOCKS_TO_FILL, card.shared_bytes // shared))
         in_a_round = max(1, threads // panels.spread // min(matrices, self.matrices))
-        rounds = divided_up(divided_up(count, in_a_round), max(1, at_once // sets))
+        rounds = divided_up(
+            divided_up(count, in_a_round), max(1, at_once * (1 if self.steps.factoring else _WAVES) // sets)
+        )
         vectors = min(rounds * in_a_round * panels.vectors, _MAX_VECTORS_A_BLOCK)
         parts = divided_up(self.vectors, vectors)
         return Blocks(build, sets * parts, threads, shared, matrices, vectors, parts)

@@ -8,29 +8,35 @@
 template <typename Pivot>
 struct Steps {
   GroupRow pivot_row[GROUPS];
-  T below[2][kHeight];  // the pivot's column, of this step and the next
   Pivot pivot[SIZE];
-  int position[kHeight], row_at[SIZE], info;
+  T multipliers[2][GROUPS > 1 ? kHeight : 1];  // of this step and the next
+  int position[GROUPS > 1 ? kHeight : 1], row_at[SIZE], info;
 };
 
-// A candidate's leading bits and position in one word, so that one reduction finds the pivot. Sizes within
-// 0.1% can tie, and then the first position wins, as it does for equal ones in LAPACK.
+// A claim is a candidate's leading bits and its position in one word, so that one reduction finds the pivot.
+// Among equal sizes the first position wins, as in LAPACK.
 constexpr unsigned kPositions = SIZE < 64 ? 63 : 255;
 static_assert(SIZE <= kPositions);
 
 __device__ inline unsigned leading_bits(float size) { return __float_as_uint(size) << 1; }
 __device__ inline unsigned leading_bits(double size) { return unsigned(__double2hiint(size)) << 1; }
 
-__device__ unsigned claim(const Call& call, Real size, int position, int k) {
-  // cuBLAS and MAGMA keep a NaN that stands on the diagonal. Any other NaN ranks as zero.
-  const bool counts = size > 0 || (size != 0 && position == k && !call.as_cusolver);
-  const unsigned rank = !counts ? 0 : size > 0 ? (leading_bits(size) & ~kPositions) | (kPositions + 1) : ~kPositions;
-  return position < k ? 0 : rank | (kPositions - position);
+__device__ inline unsigned claim(unsigned rank, int position, int k) {
+  return position < k ? 0 : (rank & ~kPositions) | (kPositions - position);
+}
+__device__ inline bool is_usual(unsigned claim) {
+  constexpr unsigned kExponentStep = sizeof(Real) == 4 ? 1 << 24 : 1 << 21;
+  return claim - (leading_bits(Real(1)) - kUsualExponents * kExponentStep) < 2 * kUsualExponents * kExponentStep;
 }
 
 __device__ unsigned largest_in_group(Team team, unsigned value) {
 #if __CUDA_ARCH__ >= 800 && LANES * GROUPS >= 32
   return __reduce_max_sync(team.acting(), value);
+#elif __CUDA_ARCH__ >= 800 && LANES == 16
+  const bool is_second = threadIdx.x & 16;
+  const unsigned of_first = __reduce_max_sync(kWholeWarp, is_second ? 0 : value);
+  const unsigned of_second = __reduce_max_sync(kWholeWarp, is_second ? value : 0);
+  return is_second ? of_second : of_first;
 #else
 #pragma unroll
   for (int apart = LANES / 2; apart; apart /= 2) value = max(value, __shfl_xor_sync(team.acting(), value, apart));
@@ -47,97 +53,140 @@ struct Elimination {
   Tile& tile;
   int position[kRows];  // up to date only in the group that chooses, until all have read them again
 
-  __device__ void load() {
-    for (int row = team.rank; row < kHeight; row += kTeam) own.position[row] = row < call.n ? row : -1;
+  __device__ void start() {
+    each_slot([&](int slot) { position[slot] = team.row(slot) < call.n ? team.row(slot) : -1; });
     if (team.rank == 0) own.info = 0;
-    tile.load(call, team, own.slab);
-    if (GROUPS == 1) read_positions();
   }
 
   __device__ void read_positions() {
     each_slot([&](int slot) { position[slot] = own.position[team.row(slot)]; });
   }
 
-  // Where candidates tie in their leading bits, it withdraws the claims of all but the largest.
-  __device__ bool settle_ties(unsigned winner, unsigned (&claims)[kRows]) {
-    const auto ties = [&](int slot) { return winner > kPositions && (claims[slot] ^ winner) <= kPositions; };
-    bool has_rival = false;
-    each_slot([&](int slot) { has_rival |= ties(slot) && claims[slot] != winner; });
-    if (!__any_sync(team.acting(), has_rival)) return false;
-    Real sizes[kRows], largest = 0;
-    each_slot([&](int slot) { largest = fmax(largest, sizes[slot] = ties(slot) ? pivot_size(call, tile(slot, 0)) : Real(0)); });
-#pragma unroll 1
-    for (int apart = LANES / 2; apart; apart /= 2) largest = fmax(largest, __shfl_xor_sync(team.acting(), largest, apart));
-    each_slot([&](int slot) { if (sizes[slot] < largest) claims[slot] = 0; });
-    return true;
-  }
-
-  // By the group that has column k.
-  __device__ void choose_pivot(int k) {
-    unsigned claims[kRows], best, winner;
-    int best_slot;
-    Pivot candidate;
-    each_slot([&](int slot) { claims[slot] = claim(call, pivot_size(call, tile(slot, 0)), position[slot], k); });
-    const auto vote = [&] {
-      T entry = T(1);
-      best = best_slot = 0;
-      each_slot([&](int slot) { if (claims[slot] > best) best = claims[slot], best_slot = slot, entry = tile(slot, 0); });
-      winner = largest_in_group(team, best);
-      candidate = Pivot(entry);
-    };
-    vote();
-    if constexpr (OP != kInv)
-      if (settle_ties(winner, claims)) vote();
-    const int chosen = kPositions - (winner & kPositions);
-    if (best == winner) {
-      own.row_at[k] = team.row(best_slot), own.pivot[k] = candidate;
-      if constexpr (OP != kInv) own.swapped_with[k] = chosen;
-    }
-    each_slot([&](int slot) {
-      const int was = position[slot], now = position[slot] = was == chosen ? k : was == k ? chosen : was;
-      if (GROUPS > 1) own.position[team.row(slot)] = now;
-      own.below[k % 2][team.row(slot)] = now > k ? tile(slot, 0) : T(0);
-      own.keep(k, team.row(slot), now, tile(slot, 0));
-      tile(slot, 0) = T(now == k);
-    });
-    if (winner <= kPositions && team.lane == 0 && !own.info) own.info = k + 1;
-  }
-
-  // Takes a multiple of row k from each other row. `entry` gives what stands in a slot's column k.
-  template <typename IsPivot, typename Entry>
-  __device__ void eliminate(int k, IsPivot is_pivot, Entry entry) {
-    GroupRow& passed = own.pivot_row[team.group];
+  template <int kLive = kColumns, typename IsPivot>
+  __device__ void pass_row(IsPivot is_pivot) {
     each_slot([&](int slot) {
       if (!is_pivot(slot)) return;
       GroupRow row;  // or each store would wait for a load of a spilled slot
 #pragma unroll
-      for (int place = 0; place < kColumns; ++place) row.at[place] = tile(slot, place);
-      passed = row;
+      for (int place = 0; place < kLive; ++place) row.at[place] = tile(slot, place);
+#pragma unroll
+      for (int place = 0; place < kLive; ++place) own.pivot_row[team.group].at[place] = row.at[place];
     });
-    __syncwarp();
-    const Pivot pivot = own.pivot[k];
-    tile.update([&](int slot) { return pivot.multiplier(entry(slot)); }, passed);
-    __syncwarp();
   }
 
-  __device__ void step_forward(int k) {
-    const int row = GROUPS > 1 ? own.row_at[k] : 0;
-    const auto is_pivot = [&](int slot) { return GROUPS > 1 ? team.row(slot) == row : position[slot] == k; };
-    eliminate(k, is_pivot, [&](int slot) { return own.below[k % 2][team.row(slot)]; });
+  // Returns the winning claim. `best` becomes this thread's own candidate.
+  __device__ unsigned vote(const unsigned (&claims)[kRows], T& best) {
+    unsigned highest = claims[0];
+    best = tile(0, 0);
+    each_slot([&](int slot) { if (claims[slot] > highest) highest = claims[slot], best = tile(slot, 0); });
+    return largest_in_group(team, highest);
   }
 
-  // The inverse goes on in the columns that an LU is done with, and forms the inverse of L there.
-  __device__ void factor() {
+  // The slow way, for sizes that are near a tie, extreme, zero or NaN. Only the largest get a claim.
+  __device__ void claim_exactly(int k, unsigned (&claims)[kRows]) {
+    Real sizes[kRows], largest = 0;
+    each_slot([&](int slot) {
+      sizes[slot] = position[slot] < k ? Real(0) : pivot_size(call, tile(slot, 0));
+      largest = fmax(largest, sizes[slot]);
+    });
+#pragma unroll 1
+    for (int apart = LANES / 2; apart; apart /= 2) largest = fmax(largest, __shfl_xor_sync(team.acting(), largest, apart));
+    each_slot([&](int slot) {
+      // cuBLAS and MAGMA keep a NaN that stands on the diagonal. Any other NaN ranks as zero.
+      const bool is_kept = isnan(sizes[slot]) && position[slot] == k && !call.as_cusolver;
+      claims[slot] = claim((is_kept ? 2 : largest > 0 && sizes[slot] == largest) * (kPositions + 1), position[slot], k);
+    });
+  }
+
+  // By the group that has column k. It passes its part of the pivot's row on, and works out the multipliers.
+  template <int kLive>
+  __device__ void choose_pivot(int k, T (&multipliers)[kRows]) {
+    unsigned claims[kRows];
+    T best, entries[kRows];
+    each_slot([&](int slot) { claims[slot] = claim(leading_bits(pivot_size(call, tile(slot, 0))), position[slot], k); });
+    unsigned winner = vote(claims, best);
+    Pivot pivot(best, Usual());
+    bool is_in_doubt = !is_usual(winner);
+    each_slot([&](int slot) { is_in_doubt |= (claims[slot] ^ winner) - 1 < kPositions; });
+    if (__any_sync(team.acting(), is_in_doubt)) {
+      claim_exactly(k, claims);
+      winner = vote(claims, best);
+      // The other teams of a warp come here too, and their answers must not depend on that.
+      if (!is_usual(leading_bits(pivot_size(call, best)))) pivot = Pivot(best);
+      else pivot = Pivot(best, Usual());
+      if (winner <= kPositions && team.lane == 0 && !own.info) own.info = k + 1;
+    }
+    const int chosen = kPositions - (winner & kPositions);
+    int row = -1;
+    each_slot([&](int slot) {
+      const int was = position[slot];
+      position[slot] = was == chosen ? k : was == k ? chosen : was;
+      if (was == chosen) row = team.row(slot);
+      entries[slot] = tile(slot, 0);
+      if (OP == kInv) tile(slot, 0) = T(was == chosen);
+    });
+    if (row >= 0) {
+      own.pivot[k] = pivot, own.row_at[k] = row;
+      if constexpr (OP != kInv) own.swapped_with[k] = chosen;
+    }
+    pass_row<kLive>([&](int slot) { return position[slot] == k; });
+    __syncwarp(team.acting());
+    pivot = own.pivot[k];
+    each_slot([&](int slot) {
+      const T multiplier = pivot.multiplier(entries[slot]);
+      multipliers[slot] = position[slot] > k ? multiplier : T(0);
+      if (GROUPS > 1) own.multipliers[k % 2][team.row(slot)] = multipliers[slot];
+      own.keep(k, team.row(slot), position[slot], position[slot] > k ? multiplier : entries[slot]);
+    });
+  }
+
+  // The steps of a team that is one group, for as long as fewer places than kLive would not do.
+  template <int kLive, int kFewer>
+  __device__ void steps_of_one_group(int& k) {
+#pragma unroll 1
+    for (; call.n - k > kFewer; ++k) {
+      T multipliers[kRows];
+      choose_pivot<kLive>(k, multipliers);
+      tile.update<kLive>([&](int slot) { return multipliers[slot]; }, own.pivot_row[0]);
+      __syncwarp();
+    }
+  }
+
+  __device__ void steps_of_several_groups() {
     const int n = call.n, first_column = team.first_column_in_warp();
     const int last_step = first_column >= n ? -1 : OP == kInv ? n - 1 : min(first_column + kColumnsInWarp, n) - 2;
 #pragma unroll 1
     for (int k = 0; k < n; ++k) {
-      if (GROUPS == 1 || team.group == k / kColumns) {
-        if (GROUPS > 1 && k % kColumns == 0) read_positions();
-        choose_pivot(k);
+      T multipliers[kRows];
+      const bool chooses = team.group == k / kColumns;
+      if (chooses) {
+        if (k && k % kColumns == 0) read_positions();
+        choose_pivot<kColumns>(k, multipliers);
+        if ((k + 1) % kColumns == 0 || k + 1 == n) each_slot([&](int slot) { own.position[team.row(slot)] = position[slot]; });
       }
-      if (GROUPS > 1) team.sync();
-      if (k <= last_step) step_forward(k);
+      team.sync();
+      if (k > last_step) continue;
+      if (!chooses) {
+        const int row = own.row_at[k];
+        each_slot([&](int slot) { multipliers[slot] = own.multipliers[k % 2][team.row(slot)]; });
+        pass_row([&](int slot) { return team.row(slot) == row; });
+      }
+      __syncwarp();
+      tile.update([&](int slot) { return multipliers[slot]; }, own.pivot_row[team.group]);
+      __syncwarp();
+    }
+  }
+
+  // An LU is done with a column after its step. The inverse goes on there, and forms the inverse of L.
+  __device__ void factor() {
+    int k = 0;
+    if constexpr (GROUPS > 1) steps_of_several_groups();
+    else if constexpr (OP == kInv) steps_of_one_group<kColumns, 0>(k);
+    else {
+      if constexpr (kColumns > 24) steps_of_one_group<kColumns, 24>(k);
+      if constexpr (kColumns > 16) steps_of_one_group<24, 16>(k);
+      if constexpr (kColumns > 8) steps_of_one_group<16, 8>(k);
+      steps_of_one_group<8, 0>(k);
     }
   }
 };

@@ -19,9 +19,12 @@ struct Own : Steps<QuickPivot> {
 
 struct Inversion : Elimination<Call, Own, QuickPivot> {
   __device__ void step_back(int k) {
-    const T* column = own.upper + column_start(k);
+    pass_row([&](int slot) { return position[slot] == k; });
+    __syncwarp();
+    const T *column = own.upper + column_start(k), over_pivot = own.pivot[k].over;
     const auto above = [&](int slot) { return unsigned(position[slot]) < unsigned(k) ? column[position[slot]] : T(0); };
-    eliminate(k, [&](int slot) { return position[slot] == k; }, above);
+    tile.update([&](int slot) { return above(slot) * over_pivot; }, own.pivot_row[team.group]);
+    __syncwarp();
   }
 
   __device__ void store() {
@@ -48,7 +51,8 @@ __global__ void __launch_bounds__(kThreads, kBlocksAtOnce) autotune_fused(const 
   const Team team;
   Tile tile(Memory<Own>::spilled());
   Inversion inversion{{call, team, Memory<Own>::of(team), tile}};
-  inversion.load();
+  inversion.start();
+  tile.load(call, team, inversion.own.slab);
   inversion.factor();
   if (team.first_column_in_warp() >= call.n) return;
   if (GROUPS > 1) inversion.read_positions();

@@ -11,7 +11,12 @@ struct VectorStrides { i64 matrix, repeat, vector, row; };
 enum Diagonal : int { kSkipped, kOnes, kDivides };  // of one substitution
 enum Swaps : int { kNoSwaps, kSwapsFirst, kSwapsLast };
 
-struct SolveCall : Call {  // packed by solve_launches.py. `batch` counts the matrices, and `result` is their LU
+// Dividing 64 bits takes several times as long.
+__device__ inline i64 quotient_of_counts(i64 count, i64 size) {
+  return (count | size) >> 32 ? count / size : i64(unsigned(count) / unsigned(size));
+}
+
+struct SolveCall : Call {  // packed by solve_calls.py. `batch` counts the matrices, and `result` is their LU
   VectorStrides in_rhs, in_solution;
   i64 nrhs, vectors;  // for each matrix: in one repeat, and in all
   int matrices_a_block, vectors_a_block, parts;  // so many blocks share the vectors of the same matrices
@@ -21,6 +26,7 @@ struct SolveCall : Call {  // packed by solve_launches.py. `batch` counts the ma
   int is_mirrored;  // the upper triangle of M is the adjoint of the lower
   int conjugates_rhs, conjugates_solution;
   int is_dense;  // each solution follows the one before
+  unsigned over_vectors;  // 2^31 / vectors, rounded up
   int by_modulus;  // as cuBLAS picks complex pivots. LAPACK takes |re| + |im|
   int* pivots;
   const T* rhs;
@@ -29,11 +35,8 @@ struct SolveCall : Call {  // packed by solve_launches.py. `batch` counts the ma
   Real* logarithm;
 
   __device__ i64 start_of(const VectorStrides& strides, i64 matrix, i64 vector) const {
-    const i64 repeat = vectors == nrhs ? 0 : vectors >> 32 ? vector / nrhs : i64(unsigned(vector) / unsigned(nrhs));
+    const i64 repeat = vectors == nrhs ? 0 : quotient_of_counts(vector, nrhs);
     return matrix * strides.matrix + repeat * strides.repeat + (vector - repeat * nrhs) * strides.vector;
-  }
-  __device__ bool reads(int row, int column) const {
-    return row == column || (row > column ? forward : is_mirrored ? kSkipped : backward) != kSkipped;
   }
   // A program may pass any numbers as pivots, and none must lead outside the matrix.
   __device__ int row_named_by(int pivot) const { return min(unsigned(pivot - 1), unsigned(n - 1)); }
@@ -58,6 +61,25 @@ __device__ inline void finish_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
   __syncthreads();
+}
+
+// Starts to copy those entries of an n × n matrix for which `reads` holds, into columns that lie kPitch apart.
+// So many threads share the work. They go along whichever way the entries are nearer.
+template <int kPitch, typename Reads>
+__device__ __forceinline__ void start_loading(T* to, const T* from, int n, i64 row_stride, i64 column_stride, int rank, int threads, Reads reads) {
+  constexpr int kLanes = SIZE <= 8 ? 8 : SIZE <= 16 ? 16 : 32;
+  const bool by_rows = column_stride < row_stride;
+  const i64 near = min(row_stride, column_stride), far = max(row_stride, column_stride);
+  const int lines = threads / kLanes, to_near = by_rows ? kPitch : 1, to_far = by_rows ? 1 : kPitch;
+  int across = rank / kLanes;
+  from += across * far + rank % kLanes * near, to += across * to_far + rank % kLanes * to_near;
+#pragma unroll 4
+  for (; across < n; across += lines, from += lines * far, to += lines * to_far)
+#pragma unroll
+    for (int ahead = 0; ahead < SIZE; ahead += kLanes) {
+      const int along = ahead + rank % kLanes;
+      if (along < n && reads(by_rows ? across : along, by_rows ? along : across)) start_copy(to + ahead * to_near, from + ahead * near);
+    }
 }
 
 // Divides by multiplying. The reciprocal of a subnormal number would overflow, so that is lifted first.

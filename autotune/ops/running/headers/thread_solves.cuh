@@ -27,24 +27,24 @@ __device__ __forceinline__ void substitute(const T* matrix, Diagonal diagonal, T
 struct Run {
   const SolveCall& call;
   const i64 first, first_matrix, skipped;  // so many vectors of the first matrix belong to earlier blocks
-  const unsigned count, matrices;
+  const unsigned count, of_first_matrix, matrices;
   T *const staged_matrices, *const staged_vectors;
   int* const staged_pivots;
 
   __device__ explicit Run(const SolveCall& call)
       : call(call), first(i64(blockIdx.x) * call.vectors_a_block),
-        first_matrix(OP == kLu ? first : (first | call.vectors) >> 32 ? first / call.vectors : i64(unsigned(first) / unsigned(call.vectors))),
+        first_matrix(OP == kLu ? first : quotient_of_counts(first, call.vectors)),
         skipped(OP == kLu ? 0 : first - first_matrix * call.vectors),
-        count(min(call.batch * call.vectors - first, i64(call.vectors_a_block))), matrices(matrix_of(count - 1) + 1),
+        count(min(call.batch * call.vectors - first, i64(call.vectors_a_block))),
+        of_first_matrix(min(call.vectors - skipped, i64(count))), matrices(matrix_of(count - 1) + 1),
         staged_matrices(reinterpret_cast<T*>(shared_memory)),
         staged_vectors(staged_matrices + call.matrices_a_block * kMatrixPitch),
         staged_pivots(reinterpret_cast<int*>(staged_vectors + (OP == kLu ? 0 : call.vectors_a_block * kVectorPitch))) {}
 
-  // Both count from the block's first.
+  // Both count from the block's first. A division would take longer than solving for the vector.
   __device__ unsigned matrix_of(unsigned vector) const {
-    if (OP == kLu || call.vectors == 1) return vector;
-    if (call.vectors >= call.vectors_a_block) return skipped + vector >= call.vectors;
-    return (unsigned(skipped) + vector) / unsigned(call.vectors);
+    if (OP == kLu) return vector;
+    return vector < of_first_matrix ? 0 : 1 + __umulhi(2 * (vector - of_first_matrix), call.over_vectors);
   }
   __device__ i64 start_of(const VectorStrides& strides, unsigned vector) const {
     const unsigned matrix = matrix_of(vector);
@@ -56,14 +56,17 @@ struct Run {
     const T* input = call.input + first_matrix * call.batch_stride;
     const i64 near = min(call.row_stride, call.column_stride), far = max(call.row_stride, call.column_stride);
     // A thread keeps to one entry of its matrices, so that the loop only has to add.
-    const unsigned at_once = blockDim.x / kElements, entry = threadIdx.x % kElements, along = entry % N, across = entry / N;
-    unsigned matrix = threadIdx.x / kElements;
-    if (matrix >= at_once) return;
-    const T* from = input + matrix * call.batch_stride + along * near + across * far;
-    T* to = staged_matrices + matrix * kMatrixPitch + (call.is_row_major() ? along * N + across : entry);
+    const unsigned at_once = max(blockDim.x / kElements, 1u);
+#pragma unroll 1
+    for (unsigned index = threadIdx.x; index < at_once * kElements; index += blockDim.x) {
+      const unsigned entry = index % kElements, along = entry % N, across = entry / N;
+      unsigned matrix = index / kElements;
+      const T* from = input + matrix * call.batch_stride + along * near + across * far;
+      T* to = staged_matrices + matrix * kMatrixPitch + (call.is_row_major() ? along * N + across : entry);
 #pragma unroll 4
-    for (; matrix < matrices; matrix += at_once, from += at_once * call.batch_stride, to += at_once * kMatrixPitch)
-      start_copy(to, from);
+      for (; matrix < matrices; matrix += at_once, from += at_once * call.batch_stride, to += at_once * kMatrixPitch)
+        start_copy(to, from);
+    }
   }
 
   __device__ void start_loading_pivots() const {
@@ -72,11 +75,19 @@ struct Run {
   }
 
   __device__ void start_loading_vectors() const {
-    for (unsigned vector = threadIdx.x; vector < count; vector += blockDim.x) {
-      const T* from = call.rhs + start_of(call.in_rhs, vector);
+    const VectorStrides& strides = call.in_rhs;
+    const auto load = [&](auto start_of) {
+#pragma unroll 2
+      for (unsigned vector = threadIdx.x; vector < count; vector += blockDim.x) {
+        const T* from = start_of(vector);
 #pragma unroll
-      for (int row = 0; row < N; ++row) start_copy(staged_vectors + vector * kVectorPitch + row, from + row * call.in_rhs.row);
-    }
+        for (int row = 0; row < N; ++row) start_copy(staged_vectors + vector * kVectorPitch + row, from + row * strides.row);
+      }
+    };
+    if (call.vectors != call.nrhs) return load([&](unsigned vector) { return call.rhs + start_of(strides, vector); });
+    const T* start = call.rhs + first_matrix * strides.matrix + skipped * strides.vector;
+    const i64 to_next_matrix = strides.matrix - call.vectors * strides.vector;
+    load([&](unsigned vector) { return start + vector * strides.vector + matrix_of(vector) * to_next_matrix; });
   }
 
   // So many runs of kSize values, which lie kPitch apart in shared memory.

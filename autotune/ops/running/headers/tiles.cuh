@@ -73,7 +73,7 @@ struct Tile {
         const unsigned index = turn * kTeam + team.rank;
         const int lane = call.is_row_major() ? index / kWidth : index % LANES, row = slot * LANES + lane;
         const int column = call.is_row_major() ? index % kWidth : index / LANES;
-        const bool is_read = row < call.n && (kFactorsByLu ? column < call.n : column <= row);
+        const bool is_read = row < call.n && (OP == kInv ? column < call.n : column <= row);
         const T value = is_read ? input[row * call.row_stride + column * call.column_stride] : T(0);
         slab[lane * kSlabPitch + column] = call.as_read(value);
       }
@@ -90,7 +90,8 @@ struct Tile {
   }
 
   // Takes the product of a column and a row from the tile, leaving out the slots that end before `first_row`.
-  template <typename Column>
+  // With fewer than all places live, the column that was due is dropped.
+  template <int kLive = kColumns, typename Column>
   __device__ void update(Column column, const GroupRow row, int first_row = 0) {
     Tile& tile = *this;
 #pragma unroll
@@ -98,9 +99,9 @@ struct Tile {
       if ((slot + 1) * LANES <= first_row) continue;
       const T factor = column(slot), due = less_product(tile(slot, 0), factor, row.at[0]);
 #pragma unroll
-      for (int place = 1; place < kColumns; ++place)
+      for (int place = 1; place < kLive; ++place)
         tile(slot, place - 1) = less_product(tile(slot, place), factor, row.at[place]);
-      tile(slot, kColumns - 1) = due;
+      if (kLive == kColumns) tile(slot, kColumns - 1) = due;
     }
   }
 
