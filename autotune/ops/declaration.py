@@ -184,6 +184,7 @@ class Op:
 
     # What stock does, and what it takes for another route to do the same.
     stock: StockBehaviour = field(default_factory=StockBehaviour)
+    gets_negated_views: bool = False  # PyTorch's dispatcher copies them first for most operators
     repair: str | None = None  # "module:function"; it wraps a library's route for a program
     hidden_wait: HiddenWait | None = None
     magma_routine: str | None = None  # what the MAGMA preference must have to mean anything

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from statistics import median
 from types import ModuleType
 from typing import Any, Protocol
@@ -14,6 +14,7 @@ from typing import Any, Protocol
 import torch
 
 from autotune.core.names import ANY, CPU, CUDA
+from autotune.core.unrolled import for_each, unrolled
 from autotune.errors import CAPTURING, is_out_of_memory
 from autotune.gpu import fingerprint, states
 from autotune.ops.route_spec import RouteSpec
@@ -39,8 +40,8 @@ class Backend(Protocol):
     def run(self, index: int, call: Callable[..., Any], given: tuple[Any, ...]) -> Any:
         """With that device current."""
 
-    def is_ready_for(self, index: int) -> Callable[[Sequence[torch.Tensor]], bool]:
-        """A quick test that a capturable route may take these now, with nothing for `run` to do."""
+    def is_ready_for(self, index: int, tensor_count: int) -> Callable[..., bool]:
+        """A quick test that a capturable route may take its tensors now, and needs nothing of `run`."""
 
     def is_short_of_memory(self, index: int) -> bool:
         """A library that cannot make a handle then reports only an internal error."""
@@ -90,8 +91,8 @@ class Cpu:
     def run(self, index: int, call: Callable[..., Any], given: tuple[Any, ...]) -> Any:
         return call(*given)
 
-    def is_ready_for(self, index: int) -> Callable[[Sequence[torch.Tensor]], bool]:
-        return lambda tensors: True
+    def is_ready_for(self, index: int, tensor_count: int) -> Callable[..., bool]:
+        return lambda *tensors: True
 
     def is_short_of_memory(self, index: int) -> bool:
         return False
@@ -168,16 +169,15 @@ class Cuda:
             self._thread.has_context = True
         return call(*given)
 
-    def is_ready_for(self, index: int) -> Callable[[Sequence[torch.Tensor]], bool]:
-        thread, current, preferred = self._thread, torch._C._cuda_getDevice, self._preferred
-
-        def is_ready(tensors: Sequence[torch.Tensor]) -> bool:
-            for tensor in tensors:
-                if tensor.get_device() != index:
-                    return False
-            return current() == index and thread.has_context and preferred().value == _NO_PREFERENCE
-
-        return is_ready
+    def is_ready_for(self, index: int, tensor_count: int) -> Callable[..., bool]:
+        devices = for_each("{}.get_device()", tensor_count, " == ")
+        devices += "" if self.has_one_device() else " == current()"
+        source = f"""
+            def function({for_each("{}", tensor_count)}):
+                return {devices} == index and thread.has_context and preferred().value == {_NO_PREFERENCE}
+        """
+        current, preferred = torch._C._cuda_getDevice, self._preferred
+        return unrolled(source, index=index, current=current, thread=self._thread, preferred=preferred)
 
     def is_short_of_memory(self, index: int) -> bool:
         try:

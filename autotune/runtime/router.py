@@ -1,16 +1,15 @@
 """What stands in for one of PyTorch's kernels: it sends each call to a route, or on to stock.
 
-A call's signature is the shapes and dtypes of its tensors, and its other arguments. Each kind of call is
-decided once. Where the signature alone settles it, later calls take a fast path, which skips all else. That
-matters because stock pushes this code out of the processor's caches between calls, so that each look at a
-tensor costs up to a microsecond.
+Each kind of call is decided once. Where its signature alone settles it, later calls take a fast path, which
+skips all else. That matters because stock pushes this code out of the processor's caches between calls, so
+that each look at a tensor costs up to a microsecond.
 """
 
 from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 from torch import Tensor
@@ -18,19 +17,20 @@ from torch.cuda import OutOfMemoryError
 
 from autotune.core.problem import Problem
 from autotune.ops.declaration import Op
-from autotune.runtime import dispatcher, signatures
+from autotune.runtime import dispatcher, fast_paths
 from autotune.runtime.attempts import Attempts
 from autotune.runtime.backends import Backend
 from autotune.runtime.calls import CHECK_ERRORS, CallReader
 from autotune.runtime.choices import Choice, Chooser
-from autotune.runtime.tally import Count, Line
+from autotune.runtime.fast_paths import FastPath
+from autotune.runtime.tally import Line
 
 MAX_CHOICES = 20_000  # that are remembered
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 
 
-def _decline(signature: Hashable, arguments: Arguments, keywords: Keywords) -> None:
+def _decline(*arguments: Any) -> None:
     return None
 
 
@@ -49,16 +49,20 @@ class Router:
         self._stock_holding_gil = dispatcher.stock_holding_gil(op.aten, backend.name.upper())
         self._stock_releasing_gil = dispatcher.stock_releasing_gil(op.aten)
         self._choices: dict[Hashable, Choice] = {}
-        self._fast_paths: dict[Hashable, dispatcher.Override] = {}  # by signature
-        self.override = signatures.looking_up(len(op.inputs), self._fast_paths, self._route)
+        self._fast_paths: dict[Hashable, FastPath] = {}  # by signature
+        self.override = fast_paths.looking_up(len(op.inputs), self._fast_paths, self._route)
         # Stock's kernel must never see a conjugated view, so these paths end in a route or in None.
-        self._paths_for_views: dict[Hashable, dispatcher.Override] = {}
-        self.offer_conjugated = signatures.looking_up(len(op.inputs), self._paths_for_views, _decline)
+        self._paths_for_views: dict[Hashable, FastPath] = {}
+        self.offer_conjugated = fast_paths.looking_up(len(op.inputs), self._paths_for_views, _decline)
 
     def forget(self) -> None:
         self._choices.clear()
         self._fast_paths.clear()
         self._paths_for_views.clear()
+
+    def _forget(self, signature: Hashable) -> None:
+        self._fast_paths.pop(signature, None)
+        self._paths_for_views.pop(signature, None)
 
     def _route(self, signature: Hashable, arguments: Arguments, keywords: Keywords) -> Any:
         if self._thread.in_route:
@@ -88,10 +92,11 @@ class Router:
         route = choice.target.route
         if may_go_fast and route and route.specialised and signature not in self._fast_paths:
             call = self._backend.run(device, route.specialised, given)
-            fast_path = functools.partial(self._fast_path_to, call, signature, device, choice.count)
-            self._fast_paths[signature] = fast_path(otherwise=self._route)
+            is_ready, forget = self._backend.is_ready_for(device, count), lambda: self._forget(signature)
+            way = functools.partial(fast_paths.to_a_route, count, call, choice.count, self._thread, is_ready)
+            self._fast_paths[signature] = way(self._long_way(signature, arguments, keywords), forget)
             if choice.target.spec.takes_every_form:
-                self._paths_for_views[signature] = fast_path(otherwise=_decline)
+                self._paths_for_views[signature] = way(_decline, forget)
         return result
 
     def _on_stock_while_memory_lasts(
@@ -120,7 +125,9 @@ class Router:
                 device = arguments[0].get_device()
                 choice = self._choose(problem, device, self.reader.forms_of(arguments, keywords))
                 if CHECK_ERRORS not in keywords and self._chooser.may_pass_uncounted(choice):
-                    self._fast_paths[signature] = self._fast_path_to_stock(problem, signature, device)
+                    self._fast_paths[signature] = self._fast_path_to_stock(
+                        problem, signature, arguments, keywords
+                    )
             self._choices[key] = choice
             return choice
 
@@ -142,36 +149,18 @@ class Router:
     def _stock_for(self, problem: Problem) -> dispatcher.Override:
         return self._stock_holding_gil if self._chooser.may_hold_gil(problem) else self._stock_releasing_gil
 
-    def _fast_path_to_stock(self, problem: Problem, signature: Hashable, device: int) -> dispatcher.Override:
-        stock = self._stock_for(problem)
+    def _long_way(self, signature: Hashable, arguments: Arguments, keywords: Keywords) -> FastPath:
+        """For other tensors with this call's signature."""
+        rest = arguments[self._tensor_count :]
+        return lambda *tensors: self._route(signature, tensors + rest, keywords)
 
-        def on_this_device(*arguments: Any, **keywords: Any) -> Any:
-            is_here = arguments[0].get_device() == device
-            return stock(*arguments, **keywords) if is_here else self._route(signature, arguments, keywords)
+    def _fast_path_to_stock(
+        self, problem: Problem, signature: Hashable, arguments: Arguments, keywords: Keywords
+    ) -> FastPath:
+        stock = fast_paths.to_stock(self._stock_for(problem), arguments[self._tensor_count :], keywords)
+        device, long_way = arguments[0].get_device(), self._long_way(signature, arguments, keywords)
+
+        def on_this_device(*tensors: Tensor) -> Any:
+            return (stock if tensors[0].get_device() == device else long_way)(*tensors)
 
         return stock if self._backend.has_one_device() else on_this_device
-
-    def _fast_path_to(
-        self,
-        call: Callable[..., Any],
-        signature: Hashable,
-        device: int,
-        count: Count,
-        otherwise: signatures.LongWay,
-    ) -> dispatcher.Override:
-        tensor_count, thread = self._tensor_count, self._thread
-        is_ready = self._backend.is_ready_for(device)
-
-        def fast_path(*arguments: Any, **keywords: Any) -> Any:
-            tensors = arguments[:tensor_count]
-            if not thread.in_route and is_ready(tensors):
-                try:
-                    result = call(*tensors)
-                except Exception:  # `_route` meets it again, and knows what to do
-                    self._fast_paths.pop(signature, None)
-                else:
-                    count[0] += 1
-                    return result
-            return otherwise(signature, arguments, keywords)
-
-        return fast_path

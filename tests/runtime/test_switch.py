@@ -19,6 +19,7 @@ from autotune.ops.lu.routes import cpu
 from autotune.ops.registry import OPS, timed_route
 from autotune.ops.running import routes
 from autotune.ops.running.routes import Route
+from autotune.ops.triangular.routes import cpu as triangular_routes
 from autotune.runtime import attempts, backends, dispatcher, router, selection, switch, tally
 from autotune.runtime.calls import CallReader
 from autotune.runtime.choices import Chooser
@@ -276,8 +277,8 @@ def test_a_call_that_no_table_has_a_route_for_takes_the_fast_path(monkeypatch):
         with pytest.raises(torch.linalg.LinAlgError):
             torch.linalg.inv_ex(torch.zeros(5, 5), check_errors=True)
         assert list(switch.process.rerouting.devices["cpu"].routers["inv"]._fast_paths) == [
-            ((4, 3, 3), torch.float32),
-            ((5, 5), torch.float32),
+            ((4, 3, 3), torch.float32, (), ()),
+            ((5, 5), torch.float32, (), ()),
         ]
     assert [matrices.dtype for matrices in taken] == [torch.float64] * 2
 
@@ -304,6 +305,56 @@ def test_a_fast_path_serves_only_the_options_that_it_was_made_for(monkeypatch, o
         got = [torch.cholesky_inverse(factor, upper) for upper in (True, False) * 2]
     torch.testing.assert_close(got, expected)
     assert outcomes() == {"lapack_triangular": 4}
+
+
+def test_a_fast_path_for_two_tensors_serves_only_its_own_keywords_and_dtypes(monkeypatch, outcomes):
+    loaded, short = triangular_routes.reflected(None), []
+
+    def specialised(factor, rhs, *rest):
+        return lambda *tensors: short.append(rest) or torch.zeros(())
+
+    monkeypatch.setattr(
+        triangular_routes, "reflected", lambda setup: Route(loaded.call, specialised=specialised)
+    )
+    forms = [
+        {"upper": True},
+        {"upper": False},
+        {"upper": True, "left": False},
+        {"upper": True, "unitriangular": True},
+    ]
+    with autotune.enable(forcing("solve_triangular", "lapack_reflected")):
+        for keywords in forms * 2:
+            torch.linalg.solve_triangular(MATRICES, MATRICES, **keywords)
+        torch.linalg.solve_triangular(MATRICES, MATRICES.double(), upper=True)
+    assert short == [(True,), (False,), (True, False, False), (True, True, True)]
+    assert outcomes() == {"lapack_reflected": 8, "the arguments do not go together": 1}
+
+
+def test_a_fast_path_to_stock_keeps_the_other_arguments(monkeypatch):
+    monkeypatch.setattr(switch.process, "tally", tally.Tally())
+    factor = MATRICES + torch.ones(3, 3).tril()
+
+    def calls():
+        solved = torch.linalg.solve_triangular(factor, MATRICES, upper=False, left=False)
+        return solved, torch.cholesky_solve(MATRICES, factor, True)
+
+    entries = (
+        forcing("solve_triangular", "lapack_loop").entries | forcing("cholesky_solve", "lapack_loop").entries
+    )
+    expected = calls()
+    with autotune.enable(
+        replace(TABLE, entries={pair: e for pair, e in entries.items() if pair[1] == "float64"})
+    ):
+        torch.testing.assert_close([calls(), calls()], [expected] * 2, atol=0, rtol=0)
+        routers = switch.process.rerouting.devices["cpu"].routers.values()
+        assert [len(router._fast_paths) for router in routers] == [1, 1]
+
+
+@pytest.mark.parametrize("op", OPS.values(), ids=OPS)
+def test_an_op_says_whether_it_gets_negated_views(op):
+    assert op.gets_negated_views == torch._C._dispatch_has_kernel_for_dispatch_key(
+        f"aten::{op.aten}", "Negative"
+    )
 
 
 def test_an_old_pytorch_stays_on_stock(monkeypatch, outcomes):
@@ -333,7 +384,7 @@ def test_a_specialised_route_takes_the_fast_path_while_it_may(monkeypatch, outco
 
     long = Route(lambda x: ways.append("long") or torch.linalg.inv_ex(x), specialised=lambda x: short)
     monkeypatch.setattr(cpu, "solve", lambda setup: long)
-    monkeypatch.setattr(backends.Cpu, "is_ready_for", lambda self, index: lambda matrices: ready[0])
+    monkeypatch.setattr(backends.Cpu, "is_ready_for", lambda *place: lambda matrices: ready[0])
     with autotune.enable(TABLE):
         invert(), invert(), invert(MATRICES[0]), torch.linalg.inv_ex(MATRICES, check_errors=True)
         ready[0] = False

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Hashable, Sequence
-from itertools import starmap
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
+from autotune.core.unrolled import for_each, unrolled
 from autotune.gpu.build import Build
 from autotune.ops.checking import as_tuple
 from autotune.ops.declaration import Op
@@ -41,21 +40,25 @@ def _one_launch(route: str, op: Op, posed: SolveCall, device: Device) -> Call:
     """The host is most of a small call, so all that can be is worked out here."""
     blocks = posed.work.blocks(route, device.card(), device.block_shape)
     launch = device.launcher(blocks.build, blocks.count, blocks.threads, blocks.shared_bytes)
-    constants, empty, pack, address_of = posed.constants(blocks), device.empty, ARGUMENT.pack, Tensor.data_ptr
-    allocations = [(each.shape, each.strides, each.dtype) for each in posed.outputs]
-    is_conjugated, is_alone = posed.outputs[0].is_conjugated, len(allocations) == 1
-    inputs = ("matrices" if at == op.matrices_at else name for at, name in enumerate(op.inputs))
-    names = [*inputs, *posed.steps.outputs, "constants"]
-    as_fields = operator.itemgetter(*(names.index(name) if name in names else -1 for name in FIELDS))
-
-    def call(*inputs: Tensor) -> Any:
-        outputs = tuple(starmap(empty, allocations))
-        launch(pack(*as_fields((*map(address_of, inputs + outputs), constants, 0))))
-        if is_conjugated:
-            torch._C._set_conj(outputs[0], True)
-        return outputs[0] if is_alone else outputs
-
-    return call
+    inputs = ["matrices" if at == op.matrices_at else name for at, name in enumerate(op.inputs)]
+    outputs = posed.steps.outputs
+    fields = (
+        f"{name}.data_ptr()" if name in (*inputs, *outputs) else name if name == "constants" else "0"
+        for name in FIELDS
+    )
+    lines = [
+        f"def function({', '.join(inputs)}):",
+        *(f"    {name} = empty(*for_{name})" for name in outputs),
+        f"    launch(pack({', '.join(fields)}))",
+        *["    set_conj(solution, True)"] * posed.outputs[0].is_conjugated,
+        f"    return {', '.join(outputs)}",
+    ]
+    allocations = {
+        f"for_{name}": (each.shape, each.strides, each.dtype)
+        for name, each in zip(outputs, posed.outputs, strict=True)
+    }
+    steps = {"empty": device.empty, "launch": launch, "pack": ARGUMENT.pack, "set_conj": torch._C._set_conj}
+    return unrolled("\n".join(lines), constants=posed.constants(blocks), **allocations, **steps)
 
 
 def _prepared(route: str, op: Op, arguments: Sequence[Any], device: Device) -> Call:
@@ -75,31 +78,24 @@ def _prepared(route: str, op: Op, arguments: Sequence[Any], device: Device) -> C
     return with_copies if copies or posed.outputs != posed.returned else call
 
 
-def _for_any_strides(route: str, op: Op, rest: Sequence[Any], device: Device) -> Call:
+def _for_any_strides(route: str, op: Op, dtype: torch.dtype, rest: Sequence[Any], device: Device) -> Call:
     """`rest` are the arguments after the tensors."""
     ready: dict[Hashable, Call] = {}
 
     def prepare(key: Hashable, *inputs: Tensor) -> Call:
         if len(ready) >= _MAX_VIEWS:
             ready.clear()
-        ready[key] = _prepared(route, op, (*inputs, *rest), device)
-        return ready[key]
+        call = ready[key] = _prepared(route, op, (*inputs, *rest), device)
+        return call
 
-    def with_one(matrices: Tensor) -> Any:
-        key = matrices.stride(), matrices.is_conj(), matrices.is_neg()
-        return (ready.get(key) or prepare(key, matrices))(matrices)
-
-    def with_two(one: Tensor, other: Tensor) -> Any:
-        key = one.stride(), other.stride(), one.is_conj(), other.is_conj(), one.is_neg(), other.is_neg()
-        return (ready.get(key) or prepare(key, one, other))(one, other)
-
-    def with_pivots(one: Tensor, pivots: Tensor, other: Tensor) -> Any:
-        views = one.is_conj(), other.is_conj(), one.is_neg(), other.is_neg()
-        key = one.stride(), pivots.stride(), other.stride(), views
-        return (ready.get(key) or prepare(key, one, pivots, other))(one, pivots, other)
-
-    ways: tuple[Call, ...] = with_one, with_two, with_pivots
-    return ways[len(op.inputs) - 1]
+    view = "{}.stride()" + ", {}.is_conj()" * dtype.is_complex + ", {}.is_neg()" * op.gets_negated_views
+    tensors = for_each("{}", len(op.inputs))
+    source = f"""
+        def function({tensors}):
+            key = {for_each(view, len(op.inputs))}
+            return (find(key) or prepare(key, {tensors}))({tensors})
+    """
+    return unrolled(source, find=ready.get, prepare=prepare)
 
 
 def route_on(device: Device, setup: Setup) -> Route:
@@ -107,7 +103,7 @@ def route_on(device: Device, setup: Setup) -> Route:
 
     @functools.lru_cache(maxsize=_MAX_CALLS)
     def call_for(first: torch.Size, last: torch.Size, dtype: torch.dtype, index: int, *rest: Any) -> Call:
-        return _for_any_strides(setup.spec.name, op, rest, device)
+        return _for_any_strides(setup.spec.name, op, dtype, rest, device)
 
     def specialised(*arguments: Any) -> Call:
         first = arguments[0]
@@ -116,7 +112,8 @@ def route_on(device: Device, setup: Setup) -> Route:
         )
 
     def call(*arguments: Any) -> Any:
-        return specialised(*arguments)(*arguments[:count])
+        inputs = arguments[:count] if op.gets_negated_views else map(Tensor.resolve_neg, arguments[:count])
+        return specialised(*arguments)(*inputs)
 
     return Route(call, specialised=specialised)
 

@@ -44,6 +44,7 @@ SOLVE_TRIANGULAR = Op(
         _family.route("lapack_reflected", "cpu:reflected", device=CPU, takes_every_form=True),
     ],
     stock=stock.Solving(),
+    gets_negated_views=True,
     fused=substitution_kernels(f"{__name__}.routes.steps:solve"),
     largest_n=4096,
 )

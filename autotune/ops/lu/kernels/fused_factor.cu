@@ -18,7 +18,7 @@ struct Own : Steps<ExactPivot> {
 __device__ void load(Tile& tile, const Call& call, Team team, Own& own) {
   const T* input = call.input + min(team.matrix, call.batch - 1) * call.batch_stride;
   const auto reads_all = [](int, int) { return true; };
-  start_loading<kPitch>(own.columns[0], input, call.n, call.row_stride, call.column_stride, team.rank, kTeam, reads_all);
+  start_loading<kPitch, LANES>(own.columns[0], input, call.n, call.row_stride, call.column_stride, team.rank, kTeam, reads_all);
   finish_copies();
   each_slot([&](int slot) {
 #pragma unroll

@@ -64,10 +64,9 @@ __device__ inline void finish_copies() {
 }
 
 // Starts to copy those entries of an n × n matrix for which `reads` holds, into columns that lie kPitch apart.
-// So many threads share the work. They go along whichever way the entries are nearer.
-template <int kPitch, typename Reads>
+// So many threads share the work, in runs of kLanes that go along whichever way the entries are nearer.
+template <int kPitch, int kLanes, typename Reads>
 __device__ __forceinline__ void start_loading(T* to, const T* from, int n, i64 row_stride, i64 column_stride, int rank, int threads, Reads reads) {
-  constexpr int kLanes = SIZE <= 8 ? 8 : SIZE <= 16 ? 16 : 32;
   const bool by_rows = column_stride < row_stride;
   const i64 near = min(row_stride, column_stride), far = max(row_stride, column_stride);
   const int lines = threads / kLanes, to_near = by_rows ? kPitch : 1, to_far = by_rows ? 1 : kPitch;

@@ -17,7 +17,7 @@ __device__ void start_loading_matrices(const SolveCall& call, const Substitution
     for (int is_mirror = 0; is_mirror <= call.is_mirrored; ++is_mirror) {
       const bool reads_lower = has_lower && !is_mirror, reads_upper = has_upper && is_mirror == call.is_mirrored;
       const int least = reads_upper ? -SIZE : 0, most = reads_lower ? SIZE : -is_mirror;  // of row - column
-      start_loading<kPitch>(
+      start_loading<kPitch, kLeastThreads>(
           staged + matrix * call.n * kPitch, call.input + (block.first_matrix + matrix) * call.batch_stride, call.n,
           is_mirror ? call.column_stride : call.row_stride, is_mirror ? call.row_stride : call.column_stride,
           threadIdx.x % threads, threads, [&](int row, int column) { return least <= row - column && row - column <= most; });
