@@ -49,9 +49,9 @@ def orthogonal(op, dtype):
 
 
 def solves(op, dtype):
-    """Every size of team, with narrow panels and with wide ones."""
+    """Every size of team, filled or nearly so, with narrow panels and with wide ones."""
     for spec in (spec for spec in routes_of(op, "cuda").values() if spec.library == "fused"):
-        sizes = range(1, 9) if spec.name == "fused_thread" else (7, 13, 23, 31, 47, 63, 95, 127)
+        sizes = range(1, 9) if spec.name == "fused_thread" else (8, 13, 24, 31, 32, 48, 63, 64, 96, 127, 128)
         for n, nrhs in product(sizes, (3, 2203)[: 1 + (OPS[op].rhs_at is not None)]):
             shape = problem(
                 op, n, 2 if nrhs > 3 or n > 32 else 67 if n < 7 else 19, dtype, nrhs, upper=n % 3 == 1

@@ -45,6 +45,8 @@ CHUNKS = (1, 2, 3, 4, 6, 8)  # the packs of 16 bytes that a thread may hold of a
 _TIGHT = 16, 16
 # By dtype and size. With four groups most of this tile would spill, past an A100's shared memory.
 _WIDER_TEAMS = {("complex128", 96): (32, 8)}
+# By size. An LU's groups fall idle as their columns are done, so it gains from more of them.
+_LU_TEAMS = {48: (32, 4), 96: (32, 6)}
 
 
 def _build(source: Path, dtype: str, *macros: str) -> Build:
@@ -124,7 +126,7 @@ def for_a_solve(kernels: SolveKernels, route: str, dtype: str, n: int, panels: P
     if panels and kernels.macro == SUBSTITUTION:
         return _build(kernels.for_a_team, dtype, f"OP={kernels.macro}", f"SIZE={panels.size}", *macros)
     size = min(size for size in _TILES[route] if size >= n)
-    lanes, groups = _WIDER_TEAMS.get((dtype, size), _TILES[route][size])
+    lanes, groups = _WIDER_TEAMS.get((dtype, size)) or _LU_TEAMS.get(size, _TILES[route][size])
     macros += [f"OP={kernels.macro}", f"SIZE={size}", f"LANES={lanes}", f"GROUPS={groups}"]
     return _build(kernels.for_a_team, dtype, *macros)
 

@@ -12,12 +12,13 @@ from autotune.core.axes import LEFT, NRHS
 from autotune.ops.declaration import Op, SolveKernels
 from autotune.ops.running import calls, layouts
 from autotune.ops.running.batches import Batch
+from autotune.ops.running.launches import divided_up
 from autotune.ops.running.layouts import Layout
 from autotune.ops.running.solve_launches import Blocks, Work
 from autotune.ops.running.steps import Diagonal, Factoring, Steps, Substituting
 
 # The struct SolveCall: three addresses, all that a call's strides settle, and five more addresses.
-_CONSTANTS = struct.Struct("4q4i10q11iIi4x")
+_CONSTANTS = struct.Struct("4q4i10q11i2Ii")
 ARGUMENT = struct.Struct(f"3P{_CONSTANTS.size}s5P")
 FIELDS = ("matrices", "lu", "info", "constants", "pivots", "rhs", "solution", "determinant", "logarithm")
 _NO_SUBSTITUTION = Substituting(Diagonal.SKIPPED, Diagonal.SKIPPED)
@@ -109,5 +110,5 @@ class SolveCall:
             blocks.matrices, blocks.vectors, blocks.parts, solving.forward, solving.backward, solving.swaps,
             factors and solving.is_transposed, solving.is_mirrored, conjugates != rhs.is_conjugated,
             conjugates != solution.is_conjugated, self._is_dense(of_solution),
-            -(-(2**31) // self.work.vectors), factoring.by_modulus,
+            divided_up(2**31, self.work.vectors), divided_up(2**31, blocks.parts), factoring.by_modulus,
         )  # fmt: skip

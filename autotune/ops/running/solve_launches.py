@@ -19,7 +19,7 @@ from autotune.ops.running.steps import Steps
 
 # These come from timing the alternatives on an H100.
 _THREADS_OF_A_RUN = 128  # as in thread_solves.cuh
-_RUN_BYTES = 16 << 10  # of shared memory. Less keeps too few loads in flight, and more too few blocks
+_RUN_BYTES = 14 << 10  # of shared memory. Less keeps too few loads in flight, and more too few blocks
 _STAGED_BYTES = 24 << 10  # the same, for a block that substitutes with several matrices
 _WIDE_FROM_LANES = 256  # for each multiprocessor, that narrow panels would take
 _BLOCKS_TO_FILL = 8  # for each multiprocessor

@@ -98,9 +98,9 @@ struct Elimination {
     });
   }
 
-  // By the group that has column k. It passes its part of the pivot's row on, and works out the multipliers.
+  // By the group that has column k. It gives the multipliers, and its own part of the pivot's row.
   template <int kLive>
-  __device__ void choose_pivot(int k, T (&multipliers)[kRows]) {
+  __device__ void choose_pivot(int k, T (&multipliers)[kRows], GroupRow& pivot_row) {
     unsigned claims[kRows];
     T best, entries[kRows];
     each_slot([&](int slot) { claims[slot] = claim(leading_bits(pivot_size(call, tile(slot, 0))), position[slot], k); });
@@ -131,7 +131,7 @@ struct Elimination {
     }
     pass_row<kLive>([&](int slot) { return position[slot] == k; });
     __syncwarp(team.acting());
-    pivot = own.pivot[k];
+    pivot = own.pivot[k], pivot_row = own.pivot_row[team.group];
     each_slot([&](int slot) {
       const T multiplier = pivot.multiplier(entries[slot]);
       multipliers[slot] = position[slot] > k ? multiplier : T(0);
@@ -146,8 +146,9 @@ struct Elimination {
 #pragma unroll 1
     for (; call.n - k > kFewer; ++k) {
       T multipliers[kRows];
-      choose_pivot<kLive>(k, multipliers);
-      tile.update<kLive>([&](int slot) { return multipliers[slot]; }, own.pivot_row[0]);
+      GroupRow pivot_row;
+      choose_pivot<kLive>(k, multipliers, pivot_row);
+      tile.update<kLive>([&](int slot) { return multipliers[slot]; }, pivot_row);
       __syncwarp();
     }
   }
@@ -158,10 +159,11 @@ struct Elimination {
 #pragma unroll 1
     for (int k = 0; k < n; ++k) {
       T multipliers[kRows];
+      GroupRow pivot_row;
       const bool chooses = team.group == k / kColumns;
       if (chooses) {
         if (k && k % kColumns == 0) read_positions();
-        choose_pivot<kColumns>(k, multipliers);
+        choose_pivot<kColumns>(k, multipliers, pivot_row);
         if ((k + 1) % kColumns == 0 || k + 1 == n) each_slot([&](int slot) { own.position[team.row(slot)] = position[slot]; });
       }
       team.sync();
@@ -170,9 +172,10 @@ struct Elimination {
         const int row = own.row_at[k];
         each_slot([&](int slot) { multipliers[slot] = own.multipliers[k % 2][team.row(slot)]; });
         pass_row([&](int slot) { return team.row(slot) == row; });
+        __syncwarp(team.acting());
+        pivot_row = own.pivot_row[team.group];
       }
-      __syncwarp();
-      tile.update([&](int slot) { return multipliers[slot]; }, own.pivot_row[team.group]);
+      tile.update([&](int slot) { return multipliers[slot]; }, pivot_row);
       __syncwarp();
     }
   }

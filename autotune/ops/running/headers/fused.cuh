@@ -6,7 +6,6 @@
 using T = SCALAR;
 using Real = decltype(magnitude(T()));
 enum Op { kInv, kCholesky, kCholeskyInverse, kLu, kSolve, kSubstitution };
-constexpr bool kFactorsByLu = OP == kInv || OP == kLu || OP == kSolve;
 constexpr unsigned kWholeWarp = ~0u;
 
 struct Call {  // packed by fused.py
@@ -30,7 +29,7 @@ struct Call {  // packed by fused.py
 
   __device__ T as_read(T value) const {
     if ((OP == kLu || OP == kSolve) && is_conjugated) value = conjugate(value);
-    return kFactorsByLu && as_cusolver && isnan(magnitude(value)) ? T(0) : value;
+    return (OP == kInv || OP == kLu) && as_cusolver && isnan(magnitude(value)) ? T(0) : value;
   }
   template <typename R>
   __device__ bool stops_cholesky(R pivot) const { return pivot <= 0 || (as_cusolver && !upper && isnan(pivot)); }

@@ -16,6 +16,9 @@ __device__ inline i64 quotient_of_counts(i64 count, i64 size) {
   return (count | size) >> 32 ? count / size : i64(unsigned(count) / unsigned(size));
 }
 
+// For counts whose product is under 2^31, or a size that is larger than the count.
+__device__ inline unsigned quotient_by(unsigned count, unsigned over_size) { return __umulhi(2 * count, over_size); }
+
 struct SolveCall : Call {  // packed by solve_calls.py. `batch` counts the matrices, and `result` is their LU
   VectorStrides in_rhs, in_solution;
   i64 nrhs, vectors;  // for each matrix: in one repeat, and in all
@@ -26,7 +29,7 @@ struct SolveCall : Call {  // packed by solve_calls.py. `batch` counts the matri
   int is_mirrored;  // the upper triangle of M is the adjoint of the lower
   int conjugates_rhs, conjugates_solution;
   int is_dense;  // each solution follows the one before
-  unsigned over_vectors;  // 2^31 / vectors, rounded up
+  unsigned over_vectors, over_parts;  // 2^31 over each, rounded up
   int by_modulus;  // as cuBLAS picks complex pivots. LAPACK takes |re| + |im|
   int* pivots;
   const T* rhs;
@@ -38,6 +41,9 @@ struct SolveCall : Call {  // packed by solve_calls.py. `batch` counts the matri
     const i64 repeat = vectors == nrhs ? 0 : quotient_of_counts(vector, nrhs);
     return matrix * strides.matrix + repeat * strides.repeat + (vector - repeat * nrhs) * strides.vector;
   }
+  // A block's place, if blocks share out matrices and then their vectors.
+  __device__ unsigned set_of_matrices() const { return quotient_by(blockIdx.x, over_parts); }
+  __device__ unsigned part() const { return blockIdx.x - set_of_matrices() * parts; }
   // A program may pass any numbers as pivots, and none must lead outside the matrix.
   __device__ int row_named_by(int pivot) const { return min(unsigned(pivot - 1), unsigned(n - 1)); }
 };
@@ -45,13 +51,15 @@ struct SolveCall : Call {  // packed by solve_calls.py. `batch` counts the matri
 __device__ inline T conjugate_if(bool holds, T value) { return holds ? conjugate(value) : value; }
 
 // From global to shared memory. It needs no register, so all of a thread's copies are in flight at once.
+// The condition goes into the instruction, where the compiler would make a branch of it.
 template <typename V>
-__device__ void start_copy(V* to, const V* from) {
+__device__ void start_copy(V* to, const V* from, bool is_wanted = true) {
 #if __CUDA_ARCH__ >= 800
   const unsigned address = __cvta_generic_to_shared(to);
-  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from), "n"(sizeof(V)) : "memory");
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.ca.shared.global [%0], [%1], %2; }"
+               ::"r"(address), "l"(from), "n"(sizeof(V)), "r"(int(is_wanted)) : "memory");
 #else
-  *to = *from;
+  if (is_wanted) *to = *from;
 #endif
 }
 
@@ -63,21 +71,22 @@ __device__ inline void finish_copies() {
   __syncthreads();
 }
 
-// Starts to copy those entries of an n × n matrix for which `reads` holds, into columns that lie kPitch apart.
+// Starts to copy those entries of an n × n matrix for which reads(row - column) holds, into columns that lie kPitch apart.
 // So many threads share the work, in runs of kLanes that go along whichever way the entries are nearer.
 template <int kPitch, int kLanes, typename Reads>
 __device__ __forceinline__ void start_loading(T* to, const T* from, int n, i64 row_stride, i64 column_stride, int rank, int threads, Reads reads) {
+  constexpr int kLinesAtOnce = SIZE <= 2 * kLanes ? 4 : 2;
   const bool by_rows = column_stride < row_stride;
   const i64 near = min(row_stride, column_stride), far = max(row_stride, column_stride);
-  const int lines = threads / kLanes, to_near = by_rows ? kPitch : 1, to_far = by_rows ? 1 : kPitch;
+  const int lines = threads / kLanes, lane = rank % kLanes, to_near = by_rows ? kPitch : 1, to_far = by_rows ? 1 : kPitch;
   int across = rank / kLanes;
-  from += across * far + rank % kLanes * near, to += across * to_far + rank % kLanes * to_near;
-#pragma unroll 4
+  from += across * far + lane * near, to += across * to_far + lane * to_near;
+#pragma unroll(kLinesAtOnce)
   for (; across < n; across += lines, from += lines * far, to += lines * to_far)
 #pragma unroll
     for (int ahead = 0; ahead < SIZE; ahead += kLanes) {
-      const int along = ahead + rank % kLanes;
-      if (along < n && reads(by_rows ? across : along, by_rows ? along : across)) start_copy(to + ahead * to_near, from + ahead * near);
+      const int along = ahead + lane;
+      start_copy(to + ahead * to_near, from + ahead * near, along < n && reads(by_rows ? across - along : along - across));
     }
 }
 

@@ -18,42 +18,42 @@ struct Panel {
   const int lane = threadIdx.x % SPREAD;
   T x[kSlots][PANEL];
 
+  template <typename Visit>
+  __device__ __forceinline__ void each(int slot, Visit visit) {
+#pragma unroll
+    for (int j = 0; j < PANEL; ++j) visit(x[slot][j], j);
+  }
+
+  __device__ __forceinline__ void conjugate_if(bool holds) {
+#pragma unroll
+    for (int slot = 0; slot < kSlots; ++slot) each(slot, [&](T& entry, int) { entry = ::conjugate_if(holds, entry); });
+  }
+
   template <bool kIsForward, int kPitch>
   __device__ __forceinline__ void substitute(const T* matrix, int n, Diagonal diagonal) {
+    constexpr int kStep = kIsForward ? 1 : -1;
 #pragma unroll
     for (int turn = 0; turn < kSlots; ++turn) {
       const int slot = kIsForward ? turn : kSlots - 1 - turn, steps = min(n - slot * SPREAD, SPREAD);
       if (steps <= 0) continue;
+      // The rows of this slot are lifted as a whole, which takes one product in each step.
       const Divisor divisor(diagonal == kDivides ? matrix[min(slot * SPREAD + lane, n - 1) * (kPitch + 1)] : T(1));
+      each(slot, [&](T& entry, int) { entry = times_real(entry, divisor.lift); });
+      int owner = kIsForward ? 0 : steps - 1;
+      const T* column = matrix + (slot * SPREAD + owner) * kPitch + lane;
 #pragma unroll(kStepsAtOnce)
-      for (int step = 0; step < steps; ++step) {
-        const int owner = kIsForward ? step : steps - 1 - step;
-        const T* column = matrix + (slot * SPREAD + owner) * kPitch + lane;
+      for (; kIsForward ? owner < steps : owner >= 0; owner += kStep, column += kStep * kPitch) {
         T solved[PANEL];
-#pragma unroll
-        for (int j = 0; j < PANEL; ++j) solved[j] = from_lane_in_group(divisor.divide(x[slot][j]), owner);
+        each(slot, [&](T& entry, int j) { solved[j] = from_lane_in_group(entry * divisor.over, owner); });
 #pragma unroll
         for (int other = kIsForward ? slot : 0; other <= (kIsForward ? kSlots - 1 : slot); ++other) {
           // A factor of zero would not do for the solved rows, since it turns infinity into NaN.
           const bool is_due = other != slot || (kIsForward ? lane > owner : lane < owner);
-          const T factor = column[other * SPREAD];
-#pragma unroll
-          for (int j = 0; j < PANEL; ++j) x[other][j] = is_due ? less_product(x[other][j], factor, solved[j]) : x[other][j];
+          const T factor = other == slot ? times_real(column[other * SPREAD], divisor.lift) : column[other * SPREAD];
+          each(other, [&](T& entry, int j) { entry = is_due ? less_product(entry, factor, solved[j]) : entry; });
         }
       }
-#pragma unroll
-      for (int j = 0; j < PANEL; ++j) x[slot][j] = divisor.divide(x[slot][j]);
-    }
-  }
-
-  // Calls visit(entry, vector, row) for each entry within the matrix.
-  template <typename Visit>
-  __device__ __forceinline__ void each(int n, Visit visit) {
-#pragma unroll
-    for (int slot = 0; slot < kSlots; ++slot) {
-      if (slot * SPREAD + lane >= n) continue;
-#pragma unroll
-      for (int j = 0; j < PANEL; ++j) visit(x[slot][j], j, slot * SPREAD + lane);
+      each(slot, [&](T& entry, int) { entry = entry * divisor.over; });
     }
   }
 };
@@ -65,51 +65,70 @@ struct Substitution {
   const int matrices, vectors;
 
   __device__ explicit Substitution(const SolveCall& call)
-      : call(call), first_matrix(i64(blockIdx.x / call.parts) * call.matrices_a_block),
-        first_vector(i64(blockIdx.x % call.parts) * call.vectors_a_block),
+      : call(call), first_matrix(i64(call.set_of_matrices()) * call.matrices_a_block),
+        first_vector(i64(call.part()) * call.vectors_a_block),
         matrices(min(call.batch - first_matrix, i64(call.matrices_a_block))),
         vectors(min(call.vectors - first_vector, i64(call.vectors_a_block))) {}
 
+  // Where each of `count` vectors starts. The rest of the panel repeats the last, and stores the same values.
+  template <typename V>
+  __device__ __forceinline__ void find(V* (&starts)[PANEL], V* all, const VectorStrides& strides, int matrix, int first, int count) const {
+    i64 vector = first_vector + first, repeat = 0;
+    if (call.vectors != call.nrhs) repeat = quotient_of_counts(vector, call.nrhs), vector -= repeat * call.nrhs;
+    starts[0] = all + (first_matrix + matrix) * strides.matrix + repeat * strides.repeat + vector * strides.vector;
+    const i64 to_next_repeat = strides.repeat - (call.nrhs - 1) * strides.vector;
+    int left_in_repeat = min(call.nrhs - vector, i64(PANEL));
+#pragma unroll
+    for (int j = 1; j < PANEL; ++j) {
+      const bool is_next_repeat = --left_in_repeat == 0;
+      if (is_next_repeat) left_in_repeat = min(call.nrhs, i64(PANEL));
+      starts[j] = starts[j - 1] + (j >= count ? 0 : is_next_repeat ? to_next_repeat : strides.vector);
+    }
+  }
+
   // For each row of the LU, `rows` says where it stood before the swaps.
   template <int kPitch, typename Row>
-  __device__ void solve_panel(const T* own, const Row* rows, int matrix, int first, bool is_stored) const {
-    const int n = call.n;
+  __device__ void solve_panel(const T* own, const Row* rows, int matrix, int first) const {
+    const int n = call.n, count = min(vectors - first, PANEL);
     Panel panel;
-    i64 starts[PANEL];
-    const auto find_starts = [&](const VectorStrides& strides) {
-#pragma unroll
-      for (int j = 0; j < PANEL; ++j)
-        starts[j] = call.start_of(strides, first_matrix + matrix, first_vector + min(first + j, vectors - 1));
+    const auto row_of = [&](int slot, bool is_swapped) {
+      const unsigned row = min(slot * SPREAD + panel.lane, n - 1);
+      return is_swapped ? unsigned(rows[row]) : row;
     };
+    const T* from[PANEL];
+    find(from, call.rhs, call.in_rhs, matrix, first, count);
 #pragma unroll
-    for (int index = 0; index < kSlots * PANEL; ++index) panel.x[index / PANEL][index % PANEL] = T(0);
-    find_starts(call.in_rhs);
-    panel.each(n, [&](T& entry, int j, int row) {
-      entry = conjugate_if(call.conjugates_rhs, call.rhs[starts[j] + (call.swaps == kSwapsFirst ? rows[row] : row) * call.in_rhs.row]);
-    });
+    for (int slot = 0; slot < kSlots; ++slot) {
+      const i64 offset = row_of(slot, call.swaps == kSwapsFirst) * call.in_rhs.row;
+      panel.each(slot, [&](T& entry, int j) { entry = from[j][offset]; });
+    }
 
-    if (call.forward != kSkipped) panel.substitute<true, kPitch>(own, n, call.forward);
-    panel.each(n, [&](T& entry, int, int) { entry = conjugate_if(call.is_mirrored, entry); });
-    if (call.backward != kSkipped) panel.substitute<false, kPitch>(own, n, call.backward);
+    panel.conjugate_if(call.conjugates_rhs);
+    if (OP == kSolve || call.forward != kSkipped) panel.substitute<true, kPitch>(own, n, call.forward);
+    panel.conjugate_if(OP != kSolve && call.is_mirrored);
+    if (OP == kSolve || call.backward != kSkipped) panel.substitute<false, kPitch>(own, n, call.backward);
+    panel.conjugate_if(call.conjugates_solution != call.is_mirrored);
 
-    find_starts(call.in_solution);
-    panel.each(n, [&](T& entry, int j, int row) {
-      const i64 at = starts[j] + (call.swaps == kSwapsLast ? rows[row] : row) * call.in_solution.row;
-      if (is_stored && first + j < vectors) call.solution[at] = conjugate_if(call.conjugates_solution != call.is_mirrored, entry);
-    });
+    T* to[PANEL];
+    find(to, call.solution, call.in_solution, matrix, first, count);
+#pragma unroll
+    for (int slot = 0; slot < kSlots; ++slot) {
+      const i64 offset = row_of(slot, call.swaps == kSwapsLast) * call.in_solution.row;
+      if (slot * SPREAD + panel.lane < n) panel.each(slot, [&](T& entry, int j) { to[j][offset] = entry; });
+    }
   }
 
   // The whole block calls it. The two functions say where in shared memory each matrix and its rows are.
   template <int kPitch, typename MatrixAt, typename RowsAt>
   __device__ void solve(MatrixAt matrix_at, RowsAt rows_at) const {
-    const unsigned panels = (vectors + PANEL - 1) / PANEL, count = matrices * panels;
+    const unsigned panels = (vectors + PANEL - 1u) / PANEL, count = matrices * panels;
     // A group past the end repeats the last panel, since its warp needs it for each shuffle.
     const unsigned warps_first = __shfl_sync(kWholeWarp, threadIdx.x / 32, 0, 32) * (32 / SPREAD);
 #pragma unroll 1
     for (unsigned first = warps_first; first < count; first += blockDim.x / SPREAD) {
-      const unsigned own = first + threadIdx.x % 32 / SPREAD, taken = min(own, count - 1);
-      const unsigned matrix = taken / panels;
-      solve_panel<kPitch>(matrix_at(matrix), rows_at(matrix), matrix, taken % panels * PANEL, own == taken);
+      const unsigned taken = min(first + threadIdx.x % 32 / SPREAD, count - 1);
+      const unsigned matrix = panels == 1 ? taken : matrices == 1 ? 0 : taken / panels;
+      solve_panel<kPitch>(matrix_at(matrix), rows_at(matrix), matrix, (taken - matrix * panels) * PANEL);
     }
   }
 };

@@ -44,7 +44,7 @@ struct Run {
   // Both count from the block's first. A division would take longer than solving for the vector.
   __device__ unsigned matrix_of(unsigned vector) const {
     if (OP == kLu) return vector;
-    return vector < of_first_matrix ? 0 : 1 + __umulhi(2 * (vector - of_first_matrix), call.over_vectors);
+    return vector < of_first_matrix ? 0 : 1 + quotient_by(vector - of_first_matrix, call.over_vectors);
   }
   __device__ i64 start_of(const VectorStrides& strides, unsigned vector) const {
     const unsigned matrix = matrix_of(vector);

@@ -20,7 +20,7 @@ __device__ void start_loading_matrices(const SolveCall& call, const Substitution
       start_loading<kPitch, kLeastThreads>(
           staged + matrix * call.n * kPitch, call.input + (block.first_matrix + matrix) * call.batch_stride, call.n,
           is_mirror ? call.column_stride : call.row_stride, is_mirror ? call.row_stride : call.column_stride,
-          threadIdx.x % threads, threads, [&](int row, int column) { return least <= row - column && row - column <= most; });
+          threadIdx.x % threads, threads, [&](int below) { return least <= below && below <= most; });
     }
 }
 
