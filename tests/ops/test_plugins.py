@@ -81,7 +81,7 @@ def test_it_sees_one_layout_and_the_program_sees_stocks(op, outcomes):  # noqa: 
     made = arguments(op, 5, 6, "complex64", upper=True)
     cases = [changed(made, view) for view in (*VIEWS.values(), lambda x: x[0])]
     if NRHS in OPS[op].axes:
-        sides = {"lu_solve": 2, "lstsq": 1}.get(op, 0)
+        sides = OPS[op].rhs_at
         cases.append(
             [x[slice(1) if op == "lstsq" else 0] if index == sides else x for index, x in enumerate(made)]
         )
@@ -94,6 +94,37 @@ def test_it_sees_one_layout_and_the_program_sees_stocks(op, outcomes):  # noqa: 
         assert_same(got, reference(op).stock(*given), check_stride=True)
         assert not any(part._is_view() for part in as_tuple(got))
     assert (len(seen), outcomes()["mine"]) == (1, len(cases))
+
+
+@pytest.mark.parametrize("op", ["det", "slogdet"])
+@pytest.mark.parametrize("view", [lambda x: x.contiguous(), lambda x: x.mT.contiguous().mT])
+def test_a_determinant_needs_only_the_lu_of_what_it_is_given(op, view, outcomes):  # noqa: F811
+    def mine(matrices):
+        return *as_tuple(reference(op).public(matrices)), *torch.linalg.lu_factor(matrices)
+
+    register(mine, op=op)
+    leaf = view(arguments(op, 5, 6, "float64")[0]).requires_grad_()
+
+    def gradient():
+        return torch.autograd.grad(as_tuple(reference(op).public(leaf))[-1].sum(), leaf)
+
+    with autotune.enable(forcing(op, "mine")):
+        got = gradient()
+    assert_same(got, gradient())
+    assert outcomes() == {"mine": 1}
+
+
+def test_a_solve_gets_a_vector_as_a_column_and_no_other_form(outcomes):  # noqa: F811
+    register(lambda *given: reference("solve").stock(*given), op="solve")
+    matrices, rhs = arguments("solve", 5, 6, "float64")
+
+    def calls():
+        return torch.linalg.solve(matrices, rhs[0, :, 0]), torch.linalg.solve(matrices, rhs.mT, left=False)
+
+    with autotune.enable(forcing("solve", "mine")):
+        got = calls()
+    assert_same(got, calls(), check_stride=True)
+    assert outcomes() == {"mine": 1, "mine takes only the default form of the call": 1}
 
 
 # Factoring either of these gives another info than factoring its transpose.

@@ -111,7 +111,7 @@ class Panels:
         size = min(size for sizes in _TILES.values() for size in sizes if size >= n)
         if not is_wide:
             return cls(size, min(32, rounded_up(size)), 1)
-        return cls(size, 16 if dtype == "complex128" and size > 64 else 8, 4)
+        return cls(size, 4 if size <= 16 else 16 if dtype == "complex128" and size > 64 else 8, 4)
 
     @property
     def column_pitch(self) -> int:

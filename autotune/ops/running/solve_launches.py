@@ -20,9 +20,10 @@ from autotune.ops.running.steps import Steps
 # These come from timing the alternatives on an H100.
 _THREADS_OF_A_RUN = 128  # as in thread_solves.cuh
 _RUN_BYTES = 14 << 10  # of shared memory. Less keeps too few loads in flight, and more too few blocks
+_LARGE_FOR_A_THREAD = 6  # in n
 _STAGED_BYTES = 24 << 10  # the same, for a block that substitutes with several matrices
 _WIDE_FROM_LANES = 256  # for each multiprocessor, that narrow panels would take
-_BLOCKS_TO_FILL = 8  # for each multiprocessor
+_THREADS_TO_FILL = 1536  # for each multiprocessor
 _WAVES = 3  # of blocks that only substitute, so that the last leaves little of the card idle
 _MAX_VECTORS_A_BLOCK = 2**24  # so that a block counts its panels in 32 bits
 
@@ -56,13 +57,24 @@ class Work:
     def _build(self, route: str, panels: Panels | None = None) -> Build:
         return builds.for_a_solve(self.kernels, route, self.problem.dtype, self.problem.n, panels)
 
+    def _run_limits(self) -> tuple[int, int]:
+        """Threads and bytes. A large LU leaves registers for few blocks, so each gets more matrices."""
+        if not self.steps.factoring or self.problem.n < _LARGE_FOR_A_THREAD:
+            return _THREADS_OF_A_RUN, _RUN_BYTES
+        return (
+            (_THREADS_OF_A_RUN, 24 << 10)
+            if self.vectors == 1 or self._item_bytes == 4
+            else (2 * WARP, 32 << 10)
+        )
+
     def _in_runs(self, card: Card) -> Blocks:
         n, total = self.problem.n, self.matrices * self.vectors
         has_pivots = self.steps.factoring or (self.steps.substituting and self.steps.substituting.swaps)
         matrix_bytes = (n * n | 1) * self._item_bytes + (n | 1) * 4 * bool(has_pivots)
         vector_bytes = (n | 1) * self._item_bytes * bool(self.steps.substituting)
-        fitting = int(_RUN_BYTES / (vector_bytes + matrix_bytes / self.vectors))
-        threads = _THREADS_OF_A_RUN if fitting >= _THREADS_OF_A_RUN else min(_THREADS_OF_A_RUN, 2 * WARP)
+        threads, run_bytes = self._run_limits()
+        fitting = int(run_bytes / (vector_bytes + matrix_bytes / self.vectors))
+        threads = threads if fitting >= threads else 2 * WARP
         turns = min(fitting, total // (2 * card.multiprocessors)) // threads
         run = turns * threads if turns else threads if 2 * fitting >= threads else WARP
         matrices = min(run, self.matrices, (run - 2) // self.vectors + 2)
@@ -94,7 +106,7 @@ class Work:
             shared = matrices * matrix_bytes
         sets = divided_up(self.matrices, matrices)
         # Each part loads or factors the matrices again, so there are only as many as fill the card.
-        at_once = card.multiprocessors * max(1, min(_BLOCKS_TO_FILL, card.shared_bytes // shared))
+        at_once = card.multiprocessors * max(1, min(_THREADS_TO_FILL // threads, card.shared_bytes // shared))
         in_a_round = max(1, threads // panels.spread // min(matrices, self.matrices))
         rounds = divided_up(
             divided_up(count, in_a_round), max(1, at_once * (1 if self.steps.factoring else _WAVES) // sets)

@@ -44,6 +44,9 @@ __device__ unsigned largest_in_group(Team team, unsigned value) {
 #endif
 }
 
+// The group that chooses can pass its part of the pivot's row on at once, unless its warp has another group.
+constexpr bool kPassesEarly = LANES == 32 || GROUPS == 1;
+
 // One thread's part in it.
 template <typename AnyCall, typename Own, typename Pivot>
 struct Elimination {
@@ -98,7 +101,7 @@ struct Elimination {
     });
   }
 
-  // By the group that has column k. It gives the multipliers, and its own part of the pivot's row.
+  // By the group that has column k. It gives the multipliers, and if it can, its part of the pivot's row.
   template <int kLive>
   __device__ void choose_pivot(int k, T (&multipliers)[kRows], GroupRow& pivot_row) {
     unsigned claims[kRows];
@@ -129,9 +132,10 @@ struct Elimination {
       own.pivot[k] = pivot, own.row_at[k] = row;
       if constexpr (OP != kInv) own.swapped_with[k] = chosen;
     }
-    pass_row<kLive>([&](int slot) { return position[slot] == k; });
+    if (kPassesEarly) pass_row<kLive>([&](int slot) { return position[slot] == k; });
     __syncwarp(team.acting());
-    pivot = own.pivot[k], pivot_row = own.pivot_row[team.group];
+    pivot = own.pivot[k];
+    if (kPassesEarly) pivot_row = own.pivot_row[team.group];
     each_slot([&](int slot) {
       const T multiplier = pivot.multiplier(entries[slot]);
       multipliers[slot] = position[slot] > k ? multiplier : T(0);
@@ -168,11 +172,11 @@ struct Elimination {
       }
       team.sync();
       if (k > last_step) continue;
-      if (!chooses) {
+      if (!chooses || !kPassesEarly) {
         const int row = own.row_at[k];
         each_slot([&](int slot) { multipliers[slot] = own.multipliers[k % 2][team.row(slot)]; });
         pass_row([&](int slot) { return team.row(slot) == row; });
-        __syncwarp(team.acting());
+        __syncwarp();
         pivot_row = own.pivot_row[team.group];
       }
       tile.update([&](int slot) { return multipliers[slot]; }, pivot_row);
