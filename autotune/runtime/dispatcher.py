@@ -56,8 +56,8 @@ def stock_releasing_gil(name: str) -> Override:
     for key in _COMPOSITES:
         if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", key):
             return functools.partial(op._op_dk, getattr(torch._C.DispatchKey, key))
-    with_out = op.overloadpacket.out._op
-    return lambda first, *rest, **keywords: with_out(first, *rest, **keywords, out=first.new_empty(0))
+    function = getattr(torch, name, None) or getattr(torch._C._linalg, name)
+    return lambda first, *rest, **keywords: function(first, *rest, **keywords, out=first.new_empty(0))
 
 
 def resolves_conjugates(name: str) -> bool:
