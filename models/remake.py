@@ -10,22 +10,23 @@ from pathlib import Path
 from autotune import pipeline
 from autotune.analysis.options import FitOptions
 from autotune.core.measurements import Measurements
-from autotune.core.names import DTYPES, IN_PYTORCH, PORTABLE, TABLE_KINDS
+from autotune.core.names import CUDA, DTYPES, FUSED, IN_PYTORCH, PORTABLE, TABLE_KINDS
+from autotune.core.problem import Problem
 from autotune.fit.portable import portable_table
 from autotune.fit.tables import table_alone
-from autotune.ops.registry import OPS
+from autotune.ops.registry import OPS, routes_of
 from autotune.storage import files, table_file
 
 HERE = Path(__file__).parent
 EVERYTHING = FitOptions(ops=tuple(OPS), dtypes=DTYPES)
 ON_THE_H200 = FitOptions(ops=("inv", "lu_factor", "cholesky", "cholesky_inverse"))
-# It lacks the MAGMA preference on its largest shapes, which would mislead thresholds.json.
-MORE_LU_SOLVE = str(HERE.parent / "data/more/h100-lu-solve.jsonl.gz")
+# The one-launch routes of lu_factor, lu_solve and cholesky_solve, which h100-lu and h100-cholesky lack.
+MORE_SOLVE_KERNELS = str(HERE.parent / "data/more/h100-solve-kernels.jsonl.gz")
 # Batches of 2^24, which the H100's default sweeps did not reach.
 MORE_LONG = str(HERE.parent / "data/more/h100-long.jsonl.gz")
 # Today's cholesky_inverse routes. Those in h100-cholesky were quicker and less accurate.
 MORE_CHOLESKY_INVERSE = str(HERE.parent / "data/more/h100-cholesky-inverse.jsonl.gz")
-H100 = ["h100", MORE_LU_SOLVE, MORE_LONG, MORE_CHOLESKY_INVERSE]
+H100 = ["h100", MORE_LONG, MORE_SOLVE_KERNELS, MORE_CHOLESKY_INVERSE]
 # For each table, its sources and what `autotune fit` is given.
 SOURCES = {
     f"{PORTABLE}/dispatch.json": (["h200", *H100], EVERYTHING),
@@ -37,17 +38,26 @@ SOURCES = {
 }
 
 
+def _has_a_solve_kernel(problem: Problem) -> bool:
+    specs = routes_of(problem.op, CUDA).values()
+    is_in_that_sweep = problem.op in ("lu_factor", "lu_solve", "cholesky_solve")
+    return is_in_that_sweep and any(spec.library == FUSED and spec.takes(problem) for spec in specs)
+
+
 def timings(sources: Sequence[str], options: FitOptions) -> Measurements:
-    """Where today's cholesky_inverse is the last source, that alone serves the op on the H100."""
+    """The last two of the H100's sources have today's routes, and replace the others where they reach."""
     run, _ = pipeline.read_sources(sources, options)
-    if sources[-1] != MORE_CHOLESKY_INVERSE:
+    if sources[-2:] != H100[-2:]:
         return run
-    latest = run.machines[-1]
-    outdated = {machine.id for machine in run.machines[:-1] if machine.name == latest.name}
-    cells = (
-        cell for cell in run.cells if cell.problem.op != "cholesky_inverse" or cell.machine not in outdated
-    )
-    return replace(run, cells=tuple(cells))
+    of_kernels, of_inverse = run.machines[-2:]
+    on_the_h100 = {machine.id for machine in run.machines if machine.name == of_inverse.name}
+
+    def is_current(problem: Problem, machine: str) -> bool:
+        if machine in on_the_h100 and problem.op == "cholesky_inverse":
+            return machine == of_inverse.id
+        return machine == of_kernels.id or machine not in on_the_h100 or not _has_a_solve_kernel(problem)
+
+    return replace(run, cells=tuple(cell for cell in run.cells if is_current(cell.problem, cell.machine)))
 
 
 def table(name: str) -> bytes:

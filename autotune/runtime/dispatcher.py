@@ -56,7 +56,7 @@ def stock_releasing_gil(name: str) -> Override:
     for key in _COMPOSITES:
         if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", key):
             return functools.partial(op._op_dk, getattr(torch._C.DispatchKey, key))
-    function = getattr(torch, name, None) or getattr(torch._C._linalg, name)
+    function = getattr(torch, name, None) or getattr(torch.linalg, name.removeprefix("linalg_"))
     return lambda first, *rest, **keywords: function(first, *rest, **keywords, out=first.new_empty(0))
 
 
