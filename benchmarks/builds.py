@@ -42,10 +42,14 @@ def job_builds() -> set[Build]:
     return {builds.for_job(source, job, dtype) for (source, job), dtype in product(jobs, DTYPES)}
 
 
-def orthogonal_builds() -> set[Build]:
-    """These fit any card, since they put into a workspace what its shared memory cannot hold."""
+def other_builds() -> set[Build]:
+    """Their shared memory depends on the problem, and is worked out for each launch."""
     specs = (s for s in ROUTES if s.library == FUSED and not isinstance(OPS[s.op].fused, FusedKernels))
-    return {build for spec, dtype in product(specs, DTYPES) for build in builds.needed_by(spec, dtype, ())}
+    return {
+        build
+        for spec, dtype in product(specs, DTYPES)
+        for build in builds.needed_by(spec, dtype, range(1, 129))
+    }
 
 
 def shared_kib(build: Build) -> float:
@@ -65,7 +69,7 @@ def failure(build: Build, capability: int) -> str | None:
 
 def main(*capabilities: int) -> int:
     one_launch = one_launch_builds()
-    every, failures = [*one_launch.values(), *job_builds(), *orthogonal_builds()], []
+    every, failures = [*one_launch.values(), *job_builds(), *other_builds()], []
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         needs = dict(zip(one_launch, pool.map(shared_kib, one_launch.values()), strict=True))
         for label, dtype in sorted({key[:2] for key, kib in needs.items() if kib > SHARED_KIB[0]}):

@@ -23,7 +23,7 @@ from autotune.fit.tables import table_alone
 from autotune.ops import contests
 from autotune.storage import measurements_file, shipped
 
-SHORT_SWEEP = shipped.ROOT / "data/more/h200-short.jsonl.gz"
+SHORT_SWEEP = shipped.ROOT / "data/more/h200-short.jsonl.bz2"
 
 
 def print_figures(table: Table, run: Measurements) -> None:

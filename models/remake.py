@@ -21,11 +21,11 @@ HERE = Path(__file__).parent
 EVERYTHING = FitOptions(ops=tuple(OPS), dtypes=DTYPES)
 ON_THE_H200 = FitOptions(ops=("inv", "lu_factor", "cholesky", "cholesky_inverse"))
 # The one-launch routes of lu_factor, lu_solve and cholesky_solve, which h100-lu and h100-cholesky lack.
-MORE_SOLVE_KERNELS = str(HERE.parent / "data/more/h100-solve-kernels.jsonl.gz")
+MORE_SOLVE_KERNELS = str(HERE.parent / "data/more/h100-solve-kernels.jsonl.bz2")
 # Batches of 2^24, which the H100's default sweeps did not reach.
-MORE_LONG = str(HERE.parent / "data/more/h100-long.jsonl.gz")
+MORE_LONG = str(HERE.parent / "data/more/h100-long.jsonl.bz2")
 # Today's cholesky_inverse routes. Those in h100-cholesky were quicker and less accurate.
-MORE_CHOLESKY_INVERSE = str(HERE.parent / "data/more/h100-cholesky-inverse.jsonl.gz")
+MORE_CHOLESKY_INVERSE = str(HERE.parent / "data/more/h100-cholesky-inverse.jsonl.bz2")
 H100 = ["h100", MORE_LONG, MORE_SOLVE_KERNELS, MORE_CHOLESKY_INVERSE]
 # For each table, its sources and what `autotune fit` is given.
 SOURCES = {

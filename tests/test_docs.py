@@ -10,8 +10,9 @@ import pytest
 
 from autotune import readers
 from autotune.core.axes import M
-from autotune.core.names import FUSED
-from autotune.ops.registry import ROUTES
+from autotune.core.names import DTYPES, FUSED
+from autotune.ops.declaration import FusedKernels, SolveKernels
+from autotune.ops.registry import OPS, ROUTES
 from autotune.readers import workloads
 from autotune.storage import workload_file
 from tests.runtime.tables import is_orthogonal
@@ -87,10 +88,24 @@ def test_the_patch_in_the_manual_is_the_one_that_was_timed(code):
 
 def test_the_kernels_page_has_the_declared_limits():
     text = (ROOT / "docs/kernels.md").read_text()
-    for spec in (spec for spec in ROUTES if spec.library == FUSED and not is_orthogonal(spec)):
+    for spec in (
+        spec for spec in ROUTES if spec.library == FUSED and isinstance(OPS[spec.op].fused, FusedKernels)
+    ):
         row = next(line for line in text.splitlines() if line.startswith(f"| `{spec.name}`"))
         largest = [int(re.findall(r"\d+", cell)[-1]) for cell in row.strip("|").split("|")[2:]]
         assert largest == [spec.limits_for(dtype).n.high for dtype in ("float32", "complex64", "complex128")]
+
+
+def test_the_solve_kernels_page_has_the_declared_limits():
+    lines = (ROOT / "docs/solve-kernels.md").read_text().splitlines()
+    for spec in (s for s in ROUTES if s.library == FUSED and isinstance(OPS[s.op].fused, SolveKernels)):
+        (row,) = (
+            x for x in lines if x.startswith(f"| `{spec.name}`") and re.search(f"`{spec.op}`|All seven", x)
+        )
+        *others, last = (spec.limits_for(dtype).n for dtype in DTYPES)
+        assert {f"| n {span.low}–{span.high} | n {last.low}–{last.high} |" for span in others} == {
+            row[row.index("| n ") :]
+        }
 
 
 def test_the_spectral_kernels_page_has_the_declared_limits():

@@ -51,7 +51,9 @@ def _regrets(shape: Shape, specs: Sequence[RouteSpec]) -> list[float]:
     unrecorded = {
         spec.name for spec in specs if spec.name not in tried and spec.is_worth_timing(shape.problem)
     }
-    if unrecorded:  # such a card can speak against the routes that it has, but cannot rank them all
+    # Such a recording can speak against the routes that it has, but cannot rank them all. A clear win of one
+    # of our kernels counts all the same, since a sweep of just those kernels would otherwise give no rule.
+    if unrecorded and not any(spec.library == FUSED and spec.name in wins for spec in specs):
         wins = dict.fromkeys((*wins, *unrecorded), stock)
     times = [stock, *(wins.get(spec.name, math.inf) for spec in specs)]
     return [round(math.log(time / min(times)), 5) for time in times]

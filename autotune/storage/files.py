@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bz2
 import errno
 import glob
 import gzip
@@ -10,7 +11,7 @@ import json
 import os
 import shutil
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -31,15 +32,19 @@ def _read_up_to(file: io.BufferedIOBase, most: int) -> bytes | None:
     return held.getvalue()
 
 
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b\x08": gzip.open,
+    b"BZh": bz2.open,
+}  # by their start
+
+
 def read_bytes(path: Path, most: int = MAX_BYTES) -> bytes:
-    """A file's content, unpacked if it is gzipped."""
+    """A file's content, unpacked if gzip or bzip2 has packed it."""
     try:
         with path.open("rb") as file:
-            packed = file.peek(2)[:2] == b"\x1f\x8b"
+            unpack = _UNPACKERS.get(file.peek(3)[:3], lambda file: file)
             too_large = os.fstat(file.fileno()).st_size > most
-            content = (
-                None if too_large else _read_up_to(gzip.GzipFile(fileobj=file) if packed else file, most)
-            )
+            content = None if too_large else _read_up_to(unpack(file), most)
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise FileError(f"Cannot read {path}: {cause}.", "Check the path and the file.") from None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import gzip
+import bz2
 import json
 import os
 from collections.abc import Collection
@@ -14,7 +14,7 @@ from autotune.core.names import DEFAULT_OP, PORTABLE, REAL_DTYPES
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds data/ and models/ inside the package; a checkout has them beside it.
 ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
-_SUFFIX = ".jsonl.gz"
+_SUFFIX = ".jsonl.bz2"  # a quarter smaller than with gzip
 
 
 def sweeps() -> dict[str, Path]:
@@ -37,7 +37,7 @@ def table_at(name: str | os.PathLike[str]) -> Path:
 
 
 def _ops_and_dtypes(path: Path) -> set[tuple[str, str]]:
-    with gzip.open(path) as file:
+    with bz2.open(path) as file:
         plan = json.loads(file.readline())["plan"]
     return set(product(plan["ops"], plan["dtypes"]))
 

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from autotune.core.axes import M, N
 from autotune.ops import stock
@@ -12,6 +13,11 @@ from tests.ops.inputs import arguments_for, problem, within
 
 PUBLIC_CALLS = {op: reference(op).stock for op in OPS}  # looked up here, where torch.compile does not trace
 SHAPES = [(5, 6), (3, 6), (24, 18), (130, 6)]
+
+
+class Passing(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        return function(*args, **kwargs or {})
 
 
 def problems(spec, shapes=SHAPES, dtype="float32", upper=False):

@@ -75,7 +75,7 @@ def result_and_gradients(info, sample):
     leaves = [value for value in given if isinstance(value, torch.Tensor) and value.requires_grad]
     last = [result for result in results if result.requires_grad][-1]
     weights = torch.arange(last.numel(), device=last.device).view(last.shape).sin()
-    return results, torch.autograd.grad(last, leaves, weights.to(last.dtype))
+    return results, torch.autograd.grad(last, leaves, weights.to(last.dtype), materialize_grads=True)
 
 
 @pytest.mark.slow

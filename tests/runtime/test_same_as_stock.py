@@ -6,14 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import autotune
 from autotune.core.axes import NRHS, M
 from autotune.core.names import DTYPES
 from autotune.ops.registry import OPS
 from tests.ops.inputs import arguments_for
-from tests.runtime.calls import arguments, assert_same, call, changed, problems
+from tests.runtime.calls import Passing, arguments, assert_same, call, changed, problems
 from tests.runtime.tables import each_route, for_spec
 
 pytestmark = pytest.mark.filterwarnings("error::autotune.AutotuneWarning")
@@ -150,11 +149,6 @@ def test_vmap(spec, both):
     given = changed(arguments(spec), lambda x: x.unflatten(0, (2, -1)))
     axes = tuple(0 if isinstance(value, torch.Tensor) else None for value in given)
     assert_same(*both(lambda: torch.vmap(lambda *each: call(spec, each), axes)(*given)))
-
-
-class Passing(TorchDispatchMode):
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        return function(*args, **kwargs or {})
 
 
 class Subclass(torch.Tensor):

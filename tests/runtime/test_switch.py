@@ -24,6 +24,7 @@ from autotune.runtime import attempts, backends, dispatcher, router, selection, 
 from autotune.runtime.calls import CallReader
 from autotune.runtime.choices import Chooser
 from tests.ops.inputs import arguments
+from tests.runtime.calls import Passing
 from tests.runtime.tables import forcing
 from tests.values import range_of
 
@@ -355,6 +356,23 @@ def test_an_op_says_whether_it_gets_negated_views(op):
     assert op.gets_negated_views == torch._C._dispatch_has_kernel_for_dispatch_key(
         f"aten::{op.aten}", "Negative"
     )
+
+
+def test_a_conjugated_view_is_offered_before_it_is_copied_unless_a_mode_comes_between():
+    view, offered = (MATRICES * (1 + 1j)).mH, []
+    expected = torch.linalg.det(view)
+    kernel = dispatcher.before_that_copy(
+        "_linalg_det", "CPU", lambda x: offered.append((x.is_conj(), x.is_neg()))
+    )
+    undo = dispatcher.override({("_linalg_det", dispatcher.CONJUGATE): kernel})
+    try:
+        got = [torch.linalg.det(view), torch.linalg.det(torch._neg_view(-view.conj()).conj())]
+        with Passing():
+            got.append(torch.linalg.det(view))
+    finally:
+        undo()
+    torch.testing.assert_close(got, [expected] * 3)
+    assert offered == [(True, False), (False, False)]  # a negated view has been copied by then
 
 
 def test_an_old_pytorch_stays_on_stock(monkeypatch, outcomes):
