@@ -60,7 +60,7 @@ def main() -> None:
     print(torch.cuda.get_device_name())
     mixture = mixture_model()
     on_stock = medians(call=mixture)["call"]
-    autotune.enable(learn=False)
+    autotune.enable()
     print(f"A mixture model's solve: {medians(call=mixture)['call']:.0f} µs, and {on_stock:.0f} µs on stock")
     problem = OPS["solve_triangular"].problem("float32", 2, 2, {NRHS: 524_281})
     print(f"{problem}: right, in {medians(call=checked(problem)[0])['call']:.0f} µs")

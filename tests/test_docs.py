@@ -99,9 +99,7 @@ def test_the_kernels_page_has_the_declared_limits():
 def test_the_solve_kernels_page_has_the_declared_limits():
     lines = (ROOT / "docs/solve-kernels.md").read_text().splitlines()
     for spec in (s for s in ROUTES if s.library == FUSED and isinstance(OPS[s.op].fused, SolveKernels)):
-        (row,) = (
-            x for x in lines if x.startswith(f"| `{spec.name}`") and re.search(f"`{spec.op}`|All seven", x)
-        )
+        (row,) = (x for x in lines if x.startswith(f"| `{spec.name}`") and f"`{spec.op}`" in x)
         *others, last = (spec.limits_for(dtype).n for dtype in DTYPES)
         assert {f"| n {span.low}–{span.high} | n {last.low}–{last.high} |" for span in others} == {
             row[row.index("| n ") :]

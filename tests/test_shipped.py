@@ -84,6 +84,13 @@ def test_a_cards_name_stands_for_the_sweeps_that_have_the_ops(name, ops, dtypes,
     assert shipped.holding(name, ops, dtypes) == [shipped.sweeps()[own] for own in expected]
 
 
+def test_a_route_that_ignores_the_state_is_taken_in_both_though_only_one_was_timed():
+    """The sweep of the solve kernels found that lu_solve does not feel the state, unlike its older sweep."""
+    table = load_table("h100")
+    for dtype, state in product(DTYPES, ("fast", "slow", None)):
+        assert table.choose("lu_solve", dtype, 40, 100, state, nrhs=1) == "fused_block"
+
+
 def test_the_h100s_thresholds_follow_every_confirmed_flip_of_the_inverse():
     evidence = load_table(shipped.ROOT / "models/h100/thresholds.json").entries["inv", "float32"].evidence
     assert (evidence["confirmed_flips"], evidence["flips_not_followed"]) == (16, 0)

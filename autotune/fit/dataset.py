@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from autotune.analysis.timings import Shape
+from autotune.analysis.timings import Shape, ignores_state
 from autotune.core.names import ANY, STATES
 from autotune.fit.flips import Flip, confirmed_flips
 from autotune.fit.tasks import ENOUGH_SHAPES, FitTask
@@ -112,7 +112,8 @@ def build(task: FitTask, shapes: Sequence[Shape]) -> Dataset:
         ]
         regret[barred, :, column] = np.inf
         # Where other routes were timed in a state and this one never was, nothing is known of it there.
-        regret[:, timed.any(axis=(0, 2)) & ~timed[:, :, column].any(axis=0), column] = np.inf
+        if not ignores_state(task.op, route):
+            regret[:, timed.any(axis=(0, 2)) & ~timed[:, :, column].any(axis=0), column] = np.inf
 
     # Each machine counts the same, however many shapes it timed, unless those are only a few.
     counts = Counter(shape.machine for shape in shapes)

@@ -71,7 +71,7 @@ def _solve_route(name: str, sizes: Span, **largest: int) -> RouteSpec:
 
 # To an op's `SolveKernels`. A block holds a whole matrix in shared memory.
 FACTORING_ROUTES = (
-    _solve_route(FUSED_THREAD, Span(1, 8)),
+    _solve_route(FUSED_THREAD, Span(1, 8), complex128=7),
     _solve_route(FUSED_WARP, Span(3, 32)),
     _solve_route(FUSED_BLOCK, Span(17, 128), complex128=96),
 )
