@@ -49,7 +49,7 @@ def _with_backward(function: Callable[..., Any], arguments: tuple[Any, ...], ten
     return lambda: torch.autograd.grad(as_tuple(function(*leaves, *options))[at], leaves, weights)
 
 
-def _call(mode: str, op: str, arguments: tuple[Any, ...], through: str | None = None) -> Call:
+def call_in(mode: str, op: str, arguments: tuple[Any, ...], through: str | None = None) -> Call:
     """`through` names a function of `torch.linalg` that is to call the op."""
     if through:
         return functools.partial(getattr(torch.linalg, through), arguments[0])
@@ -120,7 +120,8 @@ class _Requests:
         """Whether that was in the fast state. In the slow one, stock would lose more than the table wins."""
         is_fast = self._bench.state is None or states.cure(self._index) is None
         times = {
-            mode: self._medians(_call(mode, problem.op, arguments, through), STOCK, ENABLED) for mode in modes
+            mode: self._medians(call_in(mode, problem.op, arguments, through), STOCK, ENABLED)
+            for mode in modes
         }
         if BACK_TO_BACK in times:
             times[BACK_TO_BACK] = {name: us / IN_A_ROW for name, us in times[BACK_TO_BACK].items()}
@@ -157,11 +158,11 @@ class _Requests:
         ways: dict[bool, Problem] = {}
         for problem in shapes.small(op) if op in self._chooser.ops else ():
             if self._chooser.may_hold_gil(problem) not in ways and self._is_passed_on(problem):
-                self._select(_call(SINGLE, op, self._bench.make_input(problem)), ENABLED)  # it may learn
+                self._select(call_in(SINGLE, op, self._bench.make_input(problem)), ENABLED)  # it may learn
                 ways |= {self._chooser.may_hold_gil(problem): problem} if self._is_passed_on(problem) else {}
         costs = []
         for quick, problem in ways.items():
-            call = _call(SINGLE, op, self._bench.make_input(problem))
+            call = call_in(SINGLE, op, self._bench.make_input(problem))
             turns = [
                 [median(self._bench.timer.turn(self._select(call, name))) for name in (STOCK, ENABLED)]
                 for _ in range(_PASSING_TURNS)
