@@ -47,6 +47,8 @@ def measure(
                 problem = spec.limits.nearest(shape)
                 if spec.name in PREFERENCES or problem.n != n or not spec.takes(problem):
                     continue
+                if NRHS.code(problem) > NRHS.code(shape):  # the route is only for huge problems
+                    continue
                 if problem not in trials:
                     stock = reference(op).stock
                     trials[problem] = accuracy.Trial(problem, family, torch.device(device), stock, stock)

@@ -51,12 +51,13 @@ def test_the_h100_has_every_op_and_dtype_within_a_few_percent_on_held_out_shapes
     )
     assert set(dispatch.entries) == set(product(OPS, DTYPES))
     for entry in (*dispatch.entries.values(), *thresholds.entries.values()):
-        for figures in entry.evidence["held_out"].values():
+        for state, figures in entry.evidence["held_out"].items():
             # One short sweep served the 16 entries of QR, least squares, SVD and eigh.
             most_regret, fewest_shapes = (1.03, 80) if OPS[entry.op].bench_setting is None else (1.04, 60)
             assert figures["regret"] <= most_regret
             assert (figures["untimed"], figures["failed"]) == (0, 0)
-            assert figures["shapes"] >= fewest_shapes
+            # A sweep times the slow state only for an op that feels it, and lu_solve's kernels do not.
+            assert figures["shapes"] >= fewest_shapes or (entry.op, state) == ("lu_solve", "slow")
 
 
 @pytest.mark.slow
