@@ -57,7 +57,13 @@ def timings(sources: Sequence[str], options: FitOptions) -> Measurements:
             return machine == of_inverse.id
         return machine == of_kernels.id or machine not in on_the_h100 or not _has_a_solve_kernel(problem)
 
-    return replace(run, cells=tuple(cell for cell in run.cells if is_current(cell.problem, cell.machine)))
+    current = [cell for cell in run.cells if is_current(cell.problem, cell.machine)]
+    # A fit leaves out a route that one of its machines lacks, so each op's two sweeps must count as one.
+    older = {
+        cell.problem.op: cell.machine for cell in current if cell.machine in on_the_h100 - {of_kernels.id}
+    }
+    joined = (replace(c, machine=older[c.problem.op]) if c.machine == of_kernels.id else c for c in current)
+    return replace(run, cells=tuple(joined))
 
 
 def table(name: str) -> bytes:

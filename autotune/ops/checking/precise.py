@@ -67,6 +67,12 @@ def unit_of(matrices: Tensor) -> Tensor:
     return largest / (2 * torch.frexp(largest).mantissa)
 
 
+def of_scaled_solution(matrices: Tensor, solution: Tensor, rhs: Tensor) -> Tensor:
+    """As `of_solution`, however extreme the scale of the matrices and their right-hand sides."""
+    unit = unit_of(matrices)
+    return of_solution(matrices / unit, solution, rhs / unit)
+
+
 def _over_norm(size: Tensor, matrices: Tensor) -> Tensor:
     """Of matrices in their units. Any error at all in a zero matrix is far too large."""
     scaled: Tensor = size / norm(widened(matrices)).clamp(min=1e-100)

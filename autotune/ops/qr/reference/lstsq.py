@@ -59,5 +59,4 @@ def input_from(matrices: Tensor, problem: Problem) -> tuple[Tensor, Tensor]:
 def residuals(
     matrices: Tensor, given: Tensor, rhs: Tensor, solution: Tensor, *unused: Tensor
 ) -> dict[str, Tensor]:
-    unit = precise.unit_of(matrices)
-    return {"AX − B": precise.of_solution(matrices / unit, solution, rhs / unit)}
+    return {"AX − B": precise.of_scaled_solution(matrices, solution, rhs)}
