@@ -83,19 +83,19 @@ def test_through_real_workers(tmp_path, capsys):
     table = saved(
         forcing("inv", "lapack_solve", covered=range_of(Span(2, 64), Span(1, 999), 2**30, 2**40)), tmp_path
     )
-    (tmp_path / "calls.csv").write_text("op,dtype,n,batch\ncholesky,float64,5,2\nsolve,float32,3,1\n")
+    too_large = "inv,float32,4096,1000"
+    rows = ["op,dtype,n,batch", "cholesky,float64,5,2", "solve,float32,3,1", too_large]
+    (tmp_path / "calls.csv").write_text("\n".join(rows))
     words = ["--table", table, "--shapes", 3, "--workload", tmp_path / "calls.csv", "--json"]
     document = json.loads(autotune("bench", "--cpu", *words).stdout)
-    assert [each["route"] for each in document["shapes"] + document["workload"]] == ["lapack_solve"] * 3 + [
-        "stock"
-    ]
+    assert [each["route"] for each in document["shapes"]] == ["lapack_solve"] * 3
+    assert [each["route"] for each in document["workload"]] == ["stock", "stock"]
     assert document["figures"]["peers"]["numpy"]["shapes"] == 3
     assert [each["problem"] for each in document["passed_on"]] == ["inv float32, n 1, batch 1"]
     print_bench(document)
     printed = capsys.readouterr().out
-    assert all(
-        text in printed for text in ("forward and backward", "Over numpy", "cholesky float64", "left out")
-    )
+    for text in ("forward and backward", "Over numpy", "cholesky float64", "solve float32", "left out"):
+        assert text in printed
 
 
 def test_a_peer_that_fails_loses_one_shape():
