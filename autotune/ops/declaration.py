@@ -210,9 +210,8 @@ class Op:
     def __post_init__(self) -> None:
         object.__setattr__(self, "routes", tuple(replace(spec, op=self.name) for spec in self.routes))
         is_matrix = [operand.is_matrix for operand in self.inputs.values()]
-        if (
-            not is_matrix[0] or sum(is_matrix) > 2 or len(is_matrix) > 3
-        ):  # as many as the router has a way for
+        # As many as the router has a way for.
+        if not is_matrix[0] or sum(is_matrix) > 2 or len(is_matrix) > 3:
             raise ValueError(
                 f"{self.name} must take a matrix first, at most one more, and three tensors in all"
             )

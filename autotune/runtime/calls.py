@@ -36,7 +36,8 @@ class CallReader:
 
     def forms_of(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> tuple[Any, ...]:
         """As a route takes them, so none if all have their defaults."""
-        forms = tuple(self._given(arguments, keywords)[form.name] for form in self._op.forms)
+        given = self._given(arguments, keywords)
+        forms = tuple(given[form.name] for form in self._op.forms)
         return () if forms == tuple(form.default for form in self._op.forms) else forms
 
     def problem_of(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Problem | str:

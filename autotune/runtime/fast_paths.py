@@ -16,9 +16,8 @@ from autotune.runtime.dispatcher import Override
 from autotune.runtime.tally import Count
 
 FastPath = Callable[..., Any]
-LongWay = Callable[
-    [Hashable, tuple[Any, ...], dict[str, Any]], Any
-]  # takes signature, arguments and keywords
+# It takes a call's signature, arguments and keywords.
+LongWay = Callable[[Hashable, tuple[Any, ...], dict[str, Any]], Any]
 
 
 def looking_up(tensor_count: int, fast_paths: Mapping[Hashable, FastPath], long_way: LongWay) -> Override:

@@ -32,10 +32,8 @@ def _read_up_to(file: io.BufferedIOBase, most: int) -> bytes | None:
     return held.getvalue()
 
 
-_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b\x08": gzip.open,
-    b"BZh": bz2.open,
-}  # by their start
+# By the first bytes of a file.
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open}
 
 
 def read_bytes(path: Path, most: int = MAX_BYTES) -> bytes:

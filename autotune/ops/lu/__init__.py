@@ -37,6 +37,7 @@ from autotune.ops.declaration import (
 from autotune.ops.lu import known_rules, stock
 from autotune.ops.lu.known_rules import CUBLAS_BATCHED
 from autotune.ops.triangular import substitution_kernels
+from autotune.ops.triangular.stock import Solving
 
 KERNELS = Path(__file__).with_name("kernels")
 _family = Family(__name__)
@@ -160,7 +161,7 @@ LU_SOLVE = Op(
         CPU_LOOP,
         _family.route("lapack_triangular", "cpu:lu_solve_triangular", device=CPU, takes_every_form=True),
     ],
-    stock=stock.Solving(),
+    stock=Solving(),
     magma_routine="getrs",
     fused=substitution_kernels(f"{_SOLVE_KERNELS}:lu_solve"),
     untimed_arguments=(

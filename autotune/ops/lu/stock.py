@@ -101,14 +101,6 @@ class Factoring(StockBehaviour):
         return None
 
 
-class Solving(StockBehaviour):
-    def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
-        return {False}
-
-    def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
-        return has_too_many_vectors(problem)
-
-
 class SolvingByLu(Factoring):
     """`solve`. Its routes follow IEEE arithmetic, and no library's ways with NaN."""
 

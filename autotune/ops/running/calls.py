@@ -30,6 +30,11 @@ def has_vector(op: Op, arguments: Sequence[Any]) -> bool:
     return bool(arguments[op.rhs_at].dim() == 1 or arguments[op.rhs_at].shape == arguments[0].shape[:-1])
 
 
+def takes_determinant_of_transpose(matrices: Tensor) -> bool:
+    """Whether stock does, and so whose LU a backward pass expects."""
+    return matrices.is_contiguous() and not matrices.is_complex()
+
+
 def with_columns(op: Op, arguments: Sequence[Any]) -> list[Tensor]:
     """The input tensors, with a view of the right-hand side in which each is a column."""
     tensors, at = list(arguments[: len(op.inputs)]), op.rhs_at

@@ -13,6 +13,7 @@ from autotune.ops import plugins
 from autotune.ops.declaration import Op, Operand
 from autotune.ops.registry import OPS
 from autotune.ops.running import layouts
+from autotune.ops.running.calls import takes_determinant_of_transpose
 from autotune.ops.running.layouts import Layout
 from autotune.ops.running.routes import Route, Setup
 
@@ -57,7 +58,7 @@ def load(setup: Setup) -> Route:
 
     def call(*arguments: Any) -> Any:
         first, *later = arguments
-        if op.is_same_for_transpose and first.is_contiguous() and not first.is_complex():
+        if op.is_same_for_transpose and takes_determinant_of_transpose(first):
             first = first.mT  # so that the function's LU is the one that a backward pass expects
         pairs = list(zip((first, *later), inputs, strict=False))  # the options follow the tensors
         batch, *others = {_batch_of(*pair) for pair in pairs}

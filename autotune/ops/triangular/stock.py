@@ -14,6 +14,8 @@ def has_too_many_vectors(problem: Problem) -> bool:
 
 
 class Solving(StockBehaviour):
+    """With a triangle, or with the two of an LU."""
+
     def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
         return {False}
 

@@ -9,7 +9,7 @@ from autotune.core.problem import Problem
 from autotune.ops.checking import checks, precise
 from autotune.ops.lu.reference import lu_factor
 from autotune.ops.lu.reference.inputs import needing_pivots
-from autotune.ops.lu.routes.like_stock import takes_determinant_of_transpose
+from autotune.ops.running.calls import takes_determinant_of_transpose
 
 
 def make_input(problem: Problem, device: torch.device, seed: int) -> Tensor:

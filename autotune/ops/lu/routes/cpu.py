@@ -13,9 +13,10 @@ from autotune.ops.lu import SOLVE
 from autotune.ops.lu.reference import lu_solve as lu_solve_reference
 from autotune.ops.lu.reference.determinants import signed_diagonal
 from autotune.ops.lu.routes import operands
-from autotune.ops.lu.routes.like_stock import solves_by_transpose, stocks_lu, takes_determinant_of_transpose
+from autotune.ops.lu.routes.like_stock import solves_by_transpose, stocks_lu
 from autotune.ops.lu.stock import INVERTING
 from autotune.ops.running import calls, layouts
+from autotune.ops.running.calls import takes_determinant_of_transpose
 from autotune.ops.running.routes import Result, Route, Setup
 
 

@@ -23,7 +23,3 @@ def stocks_lu(behaviour: Factoring, shape: torch.Size, dtype: torch.dtype) -> Lu
 
 def solves_by_transpose(matrices: Tensor) -> bool:
     return matrices.is_contiguous() and stocks_lu(SOLVING_BY_LU, matrices.shape, matrices.dtype).of_transpose
-
-
-def takes_determinant_of_transpose(matrices: Tensor) -> bool:
-    return matrices.is_contiguous() and not matrices.is_complex()

@@ -6,8 +6,9 @@ from torch import Tensor
 
 from autotune.core.names import CUBLAS
 from autotune.core.problem import Problem
-from autotune.ops.lu.routes.like_stock import solves_by_transpose, stocks_lu, takes_determinant_of_transpose
+from autotune.ops.lu.routes.like_stock import solves_by_transpose, stocks_lu
 from autotune.ops.lu.stock import FACTORING
+from autotune.ops.running.calls import takes_determinant_of_transpose
 from autotune.ops.running.steps import Diagonal, Factoring, Steps, Substituting, Swaps
 
 
