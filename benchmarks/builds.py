@@ -20,6 +20,7 @@ from autotune.gpu.build import Build
 from autotune.ops.declaration import FusedKernels
 from autotune.ops.registry import OPS, ROUTES
 from autotune.ops.running import builds
+from autotune.ops.running.needed_builds import needed_by
 
 CAPABILITIES = (75, 80, 86, 89, 90, 100, 120)
 SHARED_KIB = (64, 99, 163, 227)  # a T4, the consumer cards, an A100, an H100
@@ -46,9 +47,7 @@ def other_builds() -> set[Build]:
     """Their shared memory depends on the problem, and is worked out for each launch."""
     specs = (s for s in ROUTES if s.library == FUSED and not isinstance(OPS[s.op].fused, FusedKernels))
     return {
-        build
-        for spec, dtype in product(specs, DTYPES)
-        for build in builds.needed_by(spec, dtype, range(1, 129))
+        build for spec, dtype in product(specs, DTYPES) for build in needed_by(spec, dtype, range(1, 129))
     }
 
 

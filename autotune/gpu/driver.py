@@ -32,6 +32,11 @@ def free(address: int) -> None:
     checked(driver.cuMemFree(address))
 
 
+def clear(address: int, count: int, stream: int) -> None:
+    """So many 32-bit words."""
+    checked(driver.cuMemsetD32Async(address, 0, count, stream))
+
+
 def wait() -> None:
     """For the whole device, at the cost of C++: `torch.cuda.synchronize` takes several times as long."""
     checked(driver.cuCtxSynchronize())

@@ -25,7 +25,7 @@ from autotune.ops import stock
 from autotune.ops.checking import accuracy, as_tuple, families, reference
 from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
-from autotune.ops.running import builds
+from autotune.ops.running.needed_builds import needed_by
 from autotune.plan.grid import Grid
 
 _INFO_SHAPES = ((8, 3), (32, 4), (130, 3))
@@ -164,7 +164,7 @@ def _compile_ahead(bench: Bench, skip: Collection[str]) -> None:
         build
         for spec, (op, dtype) in product(bench.plan.specs(without=skip), grid.ops_and_dtypes)
         if op == spec.op
-        for build in builds.needed_by(spec, dtype, grid.sizes(op))
+        for build in needed_by(spec, dtype, grid.sizes(op))
     }
     bench.problem = None
     bench.announce(None)

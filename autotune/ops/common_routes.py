@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,7 @@ WORTH_STREAMS = Box(Span(64), Span(2, 64))  # where a loop gains by spreading ov
 FUSED_THREAD, FUSED_WARP, FUSED_BLOCK, FUSED_WIDE = (
     f"{FUSED}_{team}" for team in ("thread", "warp", "block", "wide")
 )
+BLOCKED = "blocked"
 LARGEST_FOR_A_THREAD = {"float32": 6, "float64": 6, "complex64": 6, "complex128": 4}  # rows and columns
 _LONGEST_COLUMN = {"float32": 16384, "float64": 8192, "complex64": 8192, "complex128": 4096}  # of a block
 
@@ -79,6 +81,14 @@ SUBSTITUTING_ROUTES = (
     _solve_route(FUSED_THREAD, Span(1, 8)),
     _solve_route(FUSED_BLOCK, Span(3, 128), complex128=96),
 )
+
+
+# To an op's `BlockedKernels`.
+_LARGE = Span(129, 2048)
+BLOCKED_ROUTE = RouteSpec(
+    BLOCKED, f"{_RUNNING}.blocked.route:load", Box(_LARGE), library=FUSED, takes_every_form=True
+)
+RECTANGULAR_BLOCKED_ROUTE = replace(BLOCKED_ROUTE, limits=sides(_LARGE, _LARGE), takes_every_form=False)
 
 
 def preferences(

@@ -116,6 +116,17 @@ class SolveKernels:
 
 
 @dataclass(frozen=True)
+class BlockedKernels:
+    """How an op runs on large matrices (docs/blocked-kernels.md)."""
+
+    stages: tuple[str, ...]  # the kernels that it launches, as `running/blocked/builds.py` names them
+    # "module:function". The first says what a call asks for, as for `SolveKernels`. An op that cannot be put
+    # so has the second, which adds its launches to a `Schedule`.
+    steps: str | None = None
+    schedule: str = "autotune.ops.running.blocked.solving:by_steps"
+
+
+@dataclass(frozen=True)
 class Function:
     """A function of `torch.linalg` that does its work in an op, and has another name."""
 
@@ -190,6 +201,7 @@ class Op:
     magma_routine: str | None = None  # what the MAGMA preference must have to mean anything
     shape_on_magma: tuple[int, int] | None = None  # an n and a batch at which stock has run MAGMA
     fused: FusedKernels | OrthogonalKernels | SolveKernels | None = None
+    blocked: BlockedKernels | None = None
     jobs: tuple[tuple[Path, str], ...] = ()  # the CUDA functions that stage and repair, each after its source
 
     # For a default GPU sweep.

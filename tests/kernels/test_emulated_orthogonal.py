@@ -9,8 +9,9 @@ from autotune.core.names import DTYPES, FUSED
 from autotune.ops.checking import accuracy, families, reference
 from autotune.ops.declaration import OrthogonalKernels
 from autotune.ops.registry import OPS, ROUTES
-from autotune.ops.running import builds, layouts, orthogonal
+from autotune.ops.running import layouts, orthogonal
 from autotune.ops.running.launches import ADDRESSES, Card
+from autotune.ops.running.needed_builds import needed_by
 from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
 from tests.ops.inputs import arguments_for, in_every_setting, rectangular
@@ -152,7 +153,7 @@ def test_exact_cases_stay_exact(emulated, team, n):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("card", [HOPPER, T4], ids=["Hopper", "T4"])
 def test_every_shape_within_the_limits_has_a_launch_that_fits_the_card(spec, dtype, card):
-    limits, needed = spec.limits_for(dtype), builds.needed_by(spec, dtype, ())
+    limits, needed = spec.limits_for(dtype), needed_by(spec, dtype, ())
     draws = Grid(Plan(ops=(spec.op,), dtypes=(dtype,))).draws(spec.op, dtype, "test")
     drawn = [next(draws) for _ in range(100)]
     for problem in map(limits.nearest, [*drawn, rectangular(spec.op, 2**20, 2**20, 2**20, dtype)]):

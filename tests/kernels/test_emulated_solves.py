@@ -1,8 +1,6 @@
 """The solve kernels' own source and their routes' own Python, run on the CPU and held against LAPACK."""
 
-import ctypes
 import functools
-import itertools
 import math
 
 import pytest
@@ -12,44 +10,19 @@ from autotune.core.names import DTYPES
 from autotune.errors import PastLimitError
 from autotune.ops.checking import accuracy, reference, why_wrong
 from autotune.ops.registry import OPS, routes_of, timed_route
-from autotune.ops.running import builds, solves
+from autotune.ops.running import solves
 from autotune.ops.running.launches import Card
+from autotune.ops.running.needed_builds import needed_by
 from autotune.ops.running.routes import Setup
 from autotune.ops.running.solve_calls import SolveCall
 from tests.kernels import solves as cases
+from tests.kernels.emulated_device import Emulator
 from tests.kernels.solves import SOLVE_OPS, assert_stocks
 from tests.ops.inputs import arguments, problem
 from tests.runtime.calls import assert_same
 
-GUARD = 64  # elements on each side of an output
 HOPPER, TINY = Card(227 << 10, 132), Card(227 << 10, 1)  # the second is full at once, and so gets wide panels
 SOLVES = [op for op in SOLVE_OPS if OPS[op].rhs_at is not None]
-
-
-class Emulator:
-    def __init__(self, compiled, card):
-        self._compiled, self._card, self._around, self._turns = compiled, card, [], itertools.count()
-        self.launches = 0
-
-    def empty(self, shape, strides, dtype):
-        self._around.append(torch.full((math.prod(shape) + 2 * GUARD,), 77, dtype=dtype))
-        return self._around[-1].as_strided(shape, strides, GUARD)
-
-    def card(self):
-        return self._card
-
-    def block_shape(self, build):
-        return (ctypes.c_int * 3).in_dll(self._compiled(build), builds.BLOCK_SHAPE)
-
-    def launcher(self, build, *sizes):
-        def launch(argument):
-            self.launches += 1
-            assert self._compiled(build).launch_blocks(argument, *sizes, next(self._turns) % 2)
-            while self._around:
-                around = self._around.pop()
-                assert (torch.cat([around[:GUARD], around[-GUARD:]]) == 77).all()
-
-        return launch
 
 
 @pytest.fixture
@@ -194,7 +167,7 @@ def test_a_card_with_too_little_shared_memory_is_past_the_limit(route):
 def test_ops_share_their_builds(dtype):
     def of(op):
         specs = (spec for spec in routes_of(op, "cuda").values() if spec.library == "fused")
-        return functools.reduce(set.union, (builds.needed_by(spec, dtype, range(1, 129)) for spec in specs))
+        return functools.reduce(set.union, (needed_by(spec, dtype, range(1, 129)) for spec in specs))
 
     assert of("lu_factor") == of("det") == of("slogdet")
     assert of("lu_solve") == of("cholesky_solve") == of("solve_triangular")

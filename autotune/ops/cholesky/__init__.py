@@ -9,6 +9,7 @@ from autotune.core.spans import Span
 from autotune.ops.cholesky import stock
 from autotune.ops.cholesky.stock import CUSOLVER_BATCHED
 from autotune.ops.common_routes import (
+    BLOCKED_ROUTE,
     CPU_LOOP,
     CPU_STOCK,
     SUBSTITUTING_ROUTES,
@@ -16,7 +17,7 @@ from autotune.ops.common_routes import (
     Family,
     preferences,
 )
-from autotune.ops.declaration import INFO, FusedKernels, Op, column_major, row_major
+from autotune.ops.declaration import INFO, BlockedKernels, FusedKernels, Op, column_major, row_major
 from autotune.ops.triangular import substitution_kernels
 
 KERNELS = Path(__file__).with_name("kernels")
@@ -37,6 +38,7 @@ CHOLESKY = Op(
         _family.cusolver_loop("cholesky_loop"),
         _family.on(CUSOLVER, "cusolver_8_streams", "cholesky_streams", WORTH_STREAMS),
         *_family.fused("cholesky"),
+        BLOCKED_ROUTE,
         CPU_STOCK,
         CPU_LOOP,
     ],
@@ -44,6 +46,7 @@ CHOLESKY = Op(
     stock=stock.Factoring(),
     repair=f"{__name__}.routes.nonfinite:repaired_cholesky",
     fused=FusedKernels("kCholesky", *_SOURCES),
+    blocked=BlockedKernels(("cholesky",), schedule=f"{__name__}.routes.blocked:cholesky"),
     jobs=tuple((KERNELS / "nonfinite.cu", job) for job in ("mend_lower", "mend_upper")),
     bench_with_backward=True,
 )
@@ -64,6 +67,7 @@ CHOLESKY_SOLVE = Op(
         *_family.magma_batched("solve"),
         _family.route("triangular", "triangular:solve", in_pytorch=True),
         *SUBSTITUTING_ROUTES,
+        BLOCKED_ROUTE,
         CPU_STOCK,
         CPU_LOOP,
         _family.route("lapack_triangular", "cpu:solve", device=CPU),
@@ -73,6 +77,7 @@ CHOLESKY_SOLVE = Op(
     magma_routine="potrs",
     shape_on_magma=(32, 4),
     fused=substitution_kernels(f"{__name__}.routes.steps:solve"),
+    blocked=BlockedKernels(("substitution",), f"{__name__}.routes.steps:solve"),
 )
 
 CHOLESKY_INVERSE = Op(
@@ -89,6 +94,7 @@ CHOLESKY_INVERSE = Op(
         _family.route("triangular", "triangular:inverse", in_pytorch=True),
         _family.route("triangular_product", "triangular:product", in_pytorch=True),
         *_family.fused("inverse"),
+        BLOCKED_ROUTE,
         CPU_STOCK,
         CPU_LOOP,
         _family.route("lapack_triangular", "cpu:inverse", device=CPU),
@@ -98,6 +104,7 @@ CHOLESKY_INVERSE = Op(
     magma_routine="potrs",
     shape_on_magma=(32, 4),
     fused=FusedKernels("kCholeskyInverse", *_SOURCES),
+    blocked=BlockedKernels(("substitution",), f"{__name__}.routes.steps:inverse"),
 )
 
 OPS = (CHOLESKY, CHOLESKY_SOLVE, CHOLESKY_INVERSE)

@@ -10,6 +10,7 @@ from autotune.core.boxes import Box
 from autotune.core.names import CPU, CUBLAS, CUSOLVER, MAGMA
 from autotune.core.spans import Span
 from autotune.ops.common_routes import (
+    BLOCKED_ROUTE,
     CPU_LOOP,
     CPU_STOCK,
     CUSOLVER_LOOP,
@@ -25,6 +26,7 @@ from autotune.ops.declaration import (
     INFO,
     OF_FULL_RANK,
     REAL,
+    BlockedKernels,
     FusedKernels,
     HiddenWait,
     Op,
@@ -58,6 +60,10 @@ def _factoring_kernels(macro: str, op: str) -> SolveKernels:
     )
 
 
+def _blocked(op: str, *stages: str) -> BlockedKernels:
+    return BlockedKernels(("rows", *stages), f"{_SOLVE_KERNELS}:{op}")
+
+
 INV = Op(
     "inv",
     aten="linalg_inv_ex",
@@ -82,6 +88,7 @@ INV = Op(
             calls_stock=True,
         ),
         *_family.fused("inverse"),
+        BLOCKED_ROUTE,
         CPU_STOCK,
         _family.route("lapack_lu_solve", "cpu:lu_solve", device=CPU),
         _family.route("lapack_solve", "cpu:solve", device=CPU),
@@ -92,6 +99,7 @@ INV = Op(
     magma_routine="getrf",
     shape_on_magma=(96, 32),
     fused=FusedKernels("kInv", KERNELS / "thread_inverse.cu", KERNELS / "fused_inverse.cu"),
+    blocked=_blocked("inv", "lu", "substitution"),
     jobs=(*_REPAIRS, *((_STAGING, job) for job in ("stage", "stage_for_matinv", "clamp_pivots"))),
     # So that the range takes in a matrix for each pixel. Each is about 512 MiB, like the largest inputs.
     longest_shapes={
@@ -126,12 +134,14 @@ LU_FACTOR = Op(
         _family.on(CUSOLVER, "cusolver_8_streams", "lu_factor_streams", WORTH_STREAMS),
         *_family.magma_batched("lu_factor", Box(Span(1, 2048))),
         *FACTORING_ROUTES,
+        BLOCKED_ROUTE,
         CPU_STOCK,
         CPU_LOOP,
     ],
     stock=stock.FACTORING,
     repair=f"{__name__}.routes.nonfinite:repaired_lu_factor",
     fused=_factoring_kernels("kLu", "lu_factor"),
+    blocked=_blocked("lu_factor", "lu"),
     jobs=_REPAIRS,
     magma_routine="getrf",
     shape_on_magma=(96, 32),
@@ -157,6 +167,7 @@ LU_SOLVE = Op(
         *_family.magma_batched("lu_solve", _MAGMA_SOLVE),
         _family.route("triangular", "triangular:lu_solve", in_pytorch=True),
         *SUBSTITUTING_ROUTES,
+        BLOCKED_ROUTE,
         CPU_STOCK,
         CPU_LOOP,
         _family.route("lapack_triangular", "cpu:lu_solve_triangular", device=CPU, takes_every_form=True),
@@ -164,6 +175,7 @@ LU_SOLVE = Op(
     stock=Solving(),
     magma_routine="getrs",
     fused=substitution_kernels(f"{_SOLVE_KERNELS}:lu_solve"),
+    blocked=_blocked("lu_solve", "substitution"),
     untimed_arguments=(
         UntimedArgument("transposed", "bool", is_untimed="transposed", as_timed="/*transposed=*/false"),
     ),
@@ -182,6 +194,7 @@ SOLVE = Op(
     routes=[
         _STOCK_WITH_MAGMA,
         *FACTORING_ROUTES,
+        BLOCKED_ROUTE,
         CPU_STOCK,
         _family.route("lapack_lu_solve", "cpu:solve_by_lu", device=CPU, takes_every_form=True),
     ],
@@ -189,6 +202,7 @@ SOLVE = Op(
     stock=stock.SOLVING_BY_LU,
     hidden_wait=HiddenWait("torch.linalg.solve", looks_for="a singular matrix"),
     fused=_factoring_kernels("kSolve", "solve"),
+    blocked=_blocked("solve", "lu", "substitution"),
     largest_n=4096,
     bench_with_backward=True,
     patch_through=("lu_factor", "lu_solve"),
@@ -205,12 +219,14 @@ def _determinant(name: str, outputs: Mapping[str, Operand], **facts: Any) -> Op:
         routes=[
             _STOCK_WITH_MAGMA,
             *FACTORING_ROUTES,
+            BLOCKED_ROUTE,
             CPU_STOCK,
             _family.route("lapack_lu", f"cpu:{name}", device=CPU),
         ],
         is_same_for_transpose=True,
         stock=stock.Determinant(),
         fused=_factoring_kernels("kLu", name),
+        blocked=_blocked(name, "lu"),
         patch_through=("lu_factor",),
         **facts,
     )

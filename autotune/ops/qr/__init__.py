@@ -11,6 +11,7 @@ from autotune.ops.common_routes import (
     CPU_LOOP,
     CPU_STOCK,
     GPU_STOCK,
+    RECTANGULAR_BLOCKED_ROUTE,
     Family,
     rectangular_routes,
     sides,
@@ -19,6 +20,7 @@ from autotune.ops.declaration import (
     OF_ANY_RANK,
     OF_FULL_RANK,
     REAL,
+    BlockedKernels,
     Op,
     Operand,
     OrthogonalKernels,
@@ -34,7 +36,7 @@ MODE = Option("mode", ("reduced", "complete", "r"))
 DRIVER = "gels"  # of `lstsq`. It is the only one on a GPU
 _family = Family(__name__)
 _LARGEST_N = 4096
-_FUSED_ROUTES = rectangular_routes(dict.fromkeys(DTYPES, 512))
+_FUSED_ROUTES = *rectangular_routes(dict.fromkeys(DTYPES, 512)), RECTANGULAR_BLOCKED_ROUTE
 
 
 def basis_size(problem: Problem) -> int:
@@ -78,6 +80,7 @@ QR = Op(
     keeps_one_route=True,
     stock=stock.Factoring(),
     fused=_kernels("qr"),
+    blocked=BlockedKernels(("qr",), schedule=f"{__name__}.routes.blocked:qr"),
     largest_n=_LARGEST_N,
     bench_setting={},
     peers=f"{__name__}.peers",
@@ -112,6 +115,7 @@ LSTSQ = Op(
     families=OF_FULL_RANK,
     stock=stock.LeastSquares(),
     fused=_kernels("lstsq"),
+    blocked=BlockedKernels(("qr", "substitution"), schedule=f"{__name__}.routes.blocked:lstsq"),
     largest_n=_LARGEST_N,
     bench_setting={},
 )

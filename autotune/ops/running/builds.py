@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 
 from autotune.core.classes import rounded_up
-from autotune.core.names import CUDA, FUSED, LIBRARIES
+from autotune.core.names import CUDA
 from autotune.gpu.build import Build
-from autotune.ops.common_routes import FUSED_THREAD, LARGEST_FOR_A_THREAD
+from autotune.ops.common_routes import FUSED_THREAD
 from autotune.ops.declaration import SUBSTITUTION, FusedKernels, OrthogonalKernels, SolveKernels
 from autotune.ops.registry import OPS, routes_of
-from autotune.ops.route_spec import RouteSpec
 
 HEADERS = Path(__file__).with_name("headers")
 KERNEL, BLOCK_SHAPE = "autotune_fused", "autotune_block"
@@ -49,13 +46,13 @@ _WIDER_TEAMS = {("complex128", 96): (32, 8)}
 _LU_TEAMS = {48: (32, 4), 96: (32, 6)}
 
 
-def _build(source: Path, dtype: str, *macros: str) -> Build:
+def build_of(source: Path, dtype: str, *macros: str) -> Build:
     return Build(source, (f"SCALAR={_SCALARS[dtype]}", *macros), HEADERS)
 
 
 def for_job(source: Path, job: str, dtype: str) -> Build:
     """`job` is one of the functions in that source."""
-    return _build(source, dtype, f"JOB={job}")
+    return build_of(source, dtype, f"JOB={job}")
 
 
 def _kernels_of(op: str) -> FusedKernels:
@@ -68,13 +65,13 @@ def _kernels_of(op: str) -> FusedKernels:
 def tiled(op: str, dtype: str, size: int, lanes: int, groups: int) -> Build:
     kernels = _kernels_of(op)
     macros = f"OP={kernels.macro}", f"SIZE={size}", f"LANES={lanes}", f"GROUPS={groups}"
-    return _build(kernels.for_a_team, dtype, *macros)
+    return build_of(kernels.for_a_team, dtype, *macros)
 
 
 def for_problem(route: str, op: str, dtype: str, n: int) -> Build:
     if route not in _TILES:
         kernels = _kernels_of(op)
-        return _build(kernels.for_a_thread, dtype, f"OP={kernels.macro}", f"SIZE={n}")
+        return build_of(kernels.for_a_thread, dtype, f"OP={kernels.macro}", f"SIZE={n}")
     size = min(size for size in _TILES[route] if size >= n)
     largest = routes_of(op, CUDA)[route].limits_for(dtype).n.nearest(size)
     team = _WIDER_TEAMS.get((dtype, size), _TILES[route][size])
@@ -83,18 +80,11 @@ def for_problem(route: str, op: str, dtype: str, n: int) -> Build:
 
 
 def for_a_thread(kernels: OrthogonalKernels, dtype: str, size: int) -> Build:
-    return _build(kernels.for_a_thread, dtype, f"SIZE={size}")
+    return build_of(kernels.for_a_thread, dtype, f"SIZE={size}")
 
 
 def for_a_block(kernels: OrthogonalKernels, dtype: str, chunks: int, *, spills: bool) -> Build:
-    return _build(kernels.for_a_block, dtype, f"CHUNKS={chunks}", f"SPILLS={spills:d}")
-
-
-def _orthogonal(kernels: OrthogonalKernels, spec: RouteSpec, dtype: str) -> set[Build]:
-    if spec.name == FUSED_THREAD:
-        return {for_a_thread(kernels, dtype, size) for size in range(1, LARGEST_FOR_A_THREAD[dtype] + 1)}
-    every = product(CHUNKS if kernels.holds_columns else (0,), (False, True))
-    return {for_a_block(kernels, dtype, chunks, spills=spills) for chunks, spills in every}
+    return build_of(kernels.for_a_block, dtype, f"CHUNKS={chunks}", f"SPILLS={spills:d}")
 
 
 @dataclass(frozen=True)
@@ -121,29 +111,11 @@ class Panels:
 def for_a_solve(kernels: SolveKernels, route: str, dtype: str, n: int, panels: Panels | None) -> Build:
     """Without panels, it only factors."""
     if route == FUSED_THREAD:
-        return _build(kernels.for_a_thread, dtype, f"OP={kernels.macro}", f"SIZE={n}")
+        return build_of(kernels.for_a_thread, dtype, f"OP={kernels.macro}", f"SIZE={n}")
     macros = [f"SPREAD={panels.spread}", f"PANEL={panels.vectors}"] if panels else []
     if panels and kernels.macro == SUBSTITUTION:
-        return _build(kernels.for_a_team, dtype, f"OP={kernels.macro}", f"SIZE={panels.size}", *macros)
+        return build_of(kernels.for_a_team, dtype, f"OP={kernels.macro}", f"SIZE={panels.size}", *macros)
     size = min(size for size in _TILES[route] if size >= n)
     lanes, groups = _WIDER_TEAMS.get((dtype, size)) or _LU_TEAMS.get(size, _TILES[route][size])
     macros += [f"OP={kernels.macro}", f"SIZE={size}", f"LANES={lanes}", f"GROUPS={groups}"]
-    return _build(kernels.for_a_team, dtype, *macros)
-
-
-def needed_by(spec: RouteSpec, dtype: str, sizes: Iterable[int]) -> set[Build]:
-    """All that a route on a GPU may compile for these values of n."""
-    if spec.library != FUSED:
-        return {for_job(source, job, dtype) for source, job in OPS[spec.op].jobs if spec.library in LIBRARIES}
-    if isinstance(kernels := OPS[spec.op].fused, OrthogonalKernels):
-        return _orthogonal(kernels, spec, dtype)
-    taken = spec.limits_for(dtype).n
-    if isinstance(kernels, SolveKernels):
-        solves = OPS[spec.op].rhs_at is not None
-        return {
-            for_a_solve(
-                kernels, spec.name, dtype, n, Panels.of(dtype, n, is_wide=is_wide) if solves else None
-            )
-            for n, is_wide in product(filter(taken.__contains__, sizes), (False, True))
-        }
-    return {for_problem(spec.name, spec.op, dtype, n) for n in sizes if n in taken}
+    return build_of(kernels.for_a_team, dtype, *macros)

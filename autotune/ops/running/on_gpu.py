@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from autotune.gpu import nvrtc, tensors
+from autotune.gpu import driver, nvrtc, tensors
 from autotune.gpu.build import Build
 from autotune.gpu.driver import setting_up
 from autotune.ops.running import builds
@@ -31,6 +31,9 @@ def _block_shape(device: int, build: Build) -> list[int]:
 
 class CurrentGpu:
     empty: Callable[..., Tensor] = staticmethod(tensors.empty)
+
+    def clear(self, address: int, count: int) -> None:
+        driver.clear(address, count, nvrtc.current_stream(torch._C._cuda_getDevice()))
 
     def card(self) -> Card:
         return Card(nvrtc.shared_memory_limit(), nvrtc.multiprocessors())

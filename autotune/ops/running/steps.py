@@ -30,6 +30,7 @@ class Substituting:
     """Solves Mx = b for each vector b, with the lower triangle of M and then with the upper.
 
     M is the given factor, or the LU that the launch has made, after the two changes that are named here.
+    An op that has no right-hand sides solves for the identity's columns.
     """
 
     forward: Diagonal

@@ -6,8 +6,15 @@ from autotune.core.axes import LEFT, NRHS, UNITRIANGULAR, UPPER, N
 from autotune.core.boxes import Box
 from autotune.core.names import CPU, CUBLAS
 from autotune.core.spans import Span
-from autotune.ops.common_routes import CPU_LOOP, CPU_STOCK, GPU_STOCK, SUBSTITUTING_ROUTES, Family
-from autotune.ops.declaration import SUBSTITUTION, Op, SolveKernels, column_major, row_major
+from autotune.ops.common_routes import (
+    BLOCKED_ROUTE,
+    CPU_LOOP,
+    CPU_STOCK,
+    GPU_STOCK,
+    SUBSTITUTING_ROUTES,
+    Family,
+)
+from autotune.ops.declaration import SUBSTITUTION, BlockedKernels, Op, SolveKernels, column_major, row_major
 from autotune.ops.triangular import stock
 
 KERNELS = Path(__file__).with_name("kernels")
@@ -31,6 +38,7 @@ SOLVE_TRIANGULAR = Op(
     routes=[
         GPU_STOCK,
         *SUBSTITUTING_ROUTES,
+        BLOCKED_ROUTE,
         # Only for where stock fails, and the kernels do not reach.
         _family.on(
             CUBLAS,
@@ -46,6 +54,7 @@ SOLVE_TRIANGULAR = Op(
     stock=stock.Solving(),
     gets_negated_views=True,
     fused=substitution_kernels(f"{__name__}.routes.steps:solve"),
+    blocked=BlockedKernels(("substitution",), f"{__name__}.routes.steps:solve"),
     largest_n=4096,
 )
 

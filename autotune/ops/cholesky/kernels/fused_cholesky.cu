@@ -15,18 +15,11 @@ struct Own {
   int info;
 };
 
-template <typename R>
-__device__ R from_lane(Team team, R value, int lane) { return __shfl_sync(team.acting(), value, lane, LANES); }
-template <typename R>
-__device__ Complex<R> from_lane(Team team, Complex<R> value, int lane) {
-  return {from_lane(team, value.re, lane), from_lane(team, value.im, lane)};
-}
-
 // By the group that has column k.
 __device__ void make_vector(const Call& call, Team team, Own& own, Tile& tile, int k) {
   T diagonal = T(0);
   each_slot([&](int slot) { diagonal = team.row(slot) <= k ? tile(slot, 0) : diagonal; });
-  diagonal = from_lane(team, diagonal, k % LANES);
+  diagonal = from_lane(diagonal, k % LANES, LANES, team.acting());
   const auto pass_on = [&](int row, T factor, T value) {
     own.vector[k % 2][row] = factor;
     if (row < kWidth)

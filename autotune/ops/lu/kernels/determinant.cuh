@@ -1,6 +1,6 @@
 // The determinant from the diagonal of an LU, or its sign and logarithm.
 #pragma once
-#include "solves.cuh"
+#include "kernel.cuh"
 
 template <typename R>
 __device__ R times_power_of_two(R value, int exponent) { return ldexp(value, exponent); }
@@ -26,7 +26,8 @@ struct Determinant {
   int exponent = 0;
   Real logarithm = 0;
 
-  __device__ void take(const SolveCall& call, T diagonal, bool was_swapped) {
+  template <typename AnyCall>
+  __device__ void take(const AnyCall& call, T diagonal, bool was_swapped) {
     if (was_swapped) diagonal = -diagonal;
     if (call.logarithm) {
       const Real size = modulus(diagonal);
@@ -35,13 +36,27 @@ struct Determinant {
       product = near_one(product * near_one(diagonal));
     }
   }
-  __device__ void take(const SolveCall& call, const Determinant& other) {
+  template <typename AnyCall>
+  __device__ void take(const AnyCall& call, const Determinant& other) {
     product = product * other.product, exponent += other.exponent, logarithm += other.logarithm;
     if (!call.logarithm) product = near_one(product);
   }
-  __device__ void store(const SolveCall& call, i64 matrix) const {
+  template <typename AnyCall>
+  __device__ void store(const AnyCall& call, i64 matrix) const {
     call.determinant[matrix] = exponent ? times_power_of_two(product, exponent) : product;
     if (call.logarithm) call.logarithm[matrix] = logarithm;
+  }
+  // Every lane of a group gets the determinant of all their parts.
+  template <typename AnyCall>
+  __device__ void join_lanes(const AnyCall& call, unsigned acting, int lanes) {
+#pragma unroll 1
+    for (int apart = lanes / 2; apart; apart /= 2) {
+      Determinant other;
+      other.product = from_lane_at(product, apart, acting);
+      other.exponent = from_lane_at(exponent, apart, acting);
+      other.logarithm = from_lane_at(logarithm, apart, acting);
+      take(call, other);
+    }
   }
 
  private:

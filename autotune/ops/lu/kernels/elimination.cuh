@@ -2,6 +2,7 @@
 // would have put it. Step k hands column k to shared memory, and leaves the identity's column in its place.
 #pragma once
 #include "pivots.cuh"
+#include "solves.cuh"
 #include "tiles.cuh"
 
 // What a team's steps share. An op adds the room for its columns, and keep(k, row, position, entry).

@@ -75,15 +75,7 @@ __device__ void store_determinant(const SolveCall& call, Team team, const Own& o
   Determinant whole;
 #pragma unroll 1
   for (int k = team.lane; k < call.n; k += LANES) whole.take(call, own.columns[k][own.row_at[k]], own.swapped_with[k] != k);
-#pragma unroll 1
-  for (int apart = LANES / 2; apart; apart /= 2) {
-    const auto from_other = [&](auto value) { return __shfl_xor_sync(team.acting(), value, apart); };
-    Determinant other;
-    for (int part = 0; part < sizeof(T) / sizeof(Real); ++part)
-      reinterpret_cast<Real*>(&other.product)[part] = from_other(reinterpret_cast<Real*>(&whole.product)[part]);
-    other.exponent = from_other(whole.exponent), other.logarithm = from_other(whole.logarithm);
-    whole.take(call, other);
-  }
+  whole.join_lanes(call, team.acting(), LANES);
   if (team.lane == 0 && team.matrix < call.batch) whole.store(call, team.matrix);
 }
 

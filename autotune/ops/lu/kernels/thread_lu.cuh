@@ -1,6 +1,7 @@
 // The LU, with partial pivoting, of a matrix that fits in one thread's registers.
 #pragma once
 #include "pivots.cuh"
+#include "solves.cuh"
 
 // Every row is offered the swap, since a register has no address.
 template <typename V>

@@ -1,4 +1,4 @@
-"""What each op of the family asks of the solve kernels."""
+"""What each op of the family asks of the solve kernels and the blocked ones."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from torch import Tensor
 from autotune.core.names import CUBLAS
 from autotune.core.problem import Problem
 from autotune.ops.lu.routes.like_stock import solves_by_transpose, stocks_lu
-from autotune.ops.lu.stock import FACTORING
+from autotune.ops.lu.stock import FACTORING, INVERTING
 from autotune.ops.running.calls import takes_determinant_of_transpose
 from autotune.ops.running.steps import Diagonal, Factoring, Steps, Substituting, Swaps
 
@@ -17,6 +17,14 @@ def _with_lu(*, is_transposed: bool, is_conjugated: bool = False) -> Substitutin
     if is_transposed:
         return Substituting(Diagonal.DIVIDES, Diagonal.ONES, Swaps.LAST, True, is_conjugated)
     return Substituting(Diagonal.ONES, Diagonal.DIVIDES, Swaps.FIRST, False, is_conjugated)
+
+
+def inv(problem: Problem, matrices: Tensor) -> Steps:
+    lu = stocks_lu(INVERTING, matrices.shape, matrices.dtype)
+    of_transpose = lu.of_transpose and matrices.is_contiguous()
+    return Steps(
+        Factoring(of_transpose, lu.as_cusolver), _with_lu(is_transposed=of_transpose), ("solution", "info")
+    )
 
 
 def lu_factor(problem: Problem, matrices: Tensor) -> Steps:

@@ -1,12 +1,9 @@
 // What the one-launch kernels share: their argument, and stock's ways with NaN (docs/kernels.md).
 // builds.py defines SCALAR, OP and the sizes, and makes a build for each combination.
 #pragma once
-#include "scalars.cuh"
+#include "kernel.cuh"
 
-using T = SCALAR;
-using Real = decltype(magnitude(T()));
 enum Op { kInv, kCholesky, kCholeskyInverse, kLu, kSolve, kSubstitution };
-constexpr unsigned kWholeWarp = ~0u;
 
 struct Call {  // packed by fused.py
   const T* input;
@@ -16,6 +13,7 @@ struct Call {  // packed by fused.py
   int n, upper;
   int as_cusolver;  // whether stock gives this problem to cuSOLVER, which treats NaN in a way of its own
   int is_conjugated;  // whether the input is a conjugated view. Only kLu and kSolve are given one
+  static constexpr bool by_modulus = false;  // see SolveCall
 
   // The kernels know only lower factors. An upper one is the lower one of the transpose.
   __device__ void transpose_if_upper() { if (upper) exchange(row_stride, column_stride); }
@@ -37,8 +35,3 @@ struct Call {  // packed by fused.py
 
 // A build whose blocks are all alike has one of these, named autotune_block, and the host launches it so.
 struct BlockShape { int threads, matrices, shared_bytes; };
-
-extern __shared__ __align__(16) char shared_memory[];
-
-constexpr int divided_up(int count, int size) { return (count + size - 1) / size; }
-constexpr int larger(int one, int other) { return one > other ? one : other; }

@@ -1,24 +1,14 @@
-// A block for each matrix, cut into groups of threads. A group holds a column in its registers.
+// A block for each matrix, cut into groups of threads. A group holds a column in its registers,
+// and its lanes take the column's packs in turns.
 // The build defines SPILLS, which says whether some of the block's regions lie in the workspace.
 #pragma once
 #include "orthogonal.cuh"
-
-// What a thread loads at once. The lanes of a group take a column's packs in turns.
-constexpr int kPack = 16 / sizeof(T);
-struct alignas(16) Pack { T at[kPack]; };
 
 template <typename V>
 __device__ V* region(const Call& call, int index) {
   const int start = call.regions[index];
   char* in_workspace = call.workspace + blockIdx.x * call.workspace_bytes;
   return reinterpret_cast<V*>(SPILLS && start < 0 ? in_workspace + (-1 - start) : shared_memory + start);
-}
-
-template <typename R>
-__device__ R from_lane_at(R value, int distance) { return __shfl_xor_sync(kWholeWarp, value, distance); }
-template <typename R>
-__device__ Complex<R> from_lane_at(Complex<R> value, int distance) {
-  return {from_lane_at(value.re, distance), from_lane_at(value.im, distance)};
 }
 
 // Whole warps call these functions together. So does the whole block, if a group has more than one warp.

@@ -3,18 +3,13 @@
 // Every solve is posed as Mx = b, for the vectors b that belong to each matrix M. The host turns a solve
 // from the right, an adjoint or a conjugated view into strides and flags, so nothing is copied first.
 #pragma once
+#include "copies.cuh"
+#include "divisor.cuh"
 #include "fused.cuh"
-
-// Where a matrix's vectors lie. A matrix that is broadcast over a batch meets `nrhs` of them in each repeat.
-struct VectorStrides { i64 matrix, repeat, vector, row; };
+#include "vectors.cuh"
 
 enum Diagonal : int { kSkipped, kOnes, kDivides };  // of one substitution
 enum Swaps : int { kNoSwaps, kSwapsFirst, kSwapsLast };
-
-// Dividing 64 bits takes several times as long.
-__device__ inline i64 quotient_of_counts(i64 count, i64 size) {
-  return (count | size) >> 32 ? count / size : i64(unsigned(count) / unsigned(size));
-}
 
 // For counts whose product is under 2^31, or a size that is larger than the count.
 __device__ inline unsigned quotient_by(unsigned count, unsigned over_size) { return __umulhi(2 * count, over_size); }
@@ -38,8 +33,7 @@ struct SolveCall : Call {  // packed by solve_calls.py. `batch` counts the matri
   Real* logarithm;
 
   __device__ i64 start_of(const VectorStrides& strides, i64 matrix, i64 vector) const {
-    const i64 repeat = vectors == nrhs ? 0 : quotient_of_counts(vector, nrhs);
-    return matrix * strides.matrix + repeat * strides.repeat + (vector - repeat * nrhs) * strides.vector;
+    return strides.start_of(matrix, vector, nrhs, vectors);
   }
   // A block's place, if blocks share out matrices and then their vectors.
   __device__ unsigned set_of_matrices() const { return quotient_by(blockIdx.x, over_parts); }
@@ -47,29 +41,6 @@ struct SolveCall : Call {  // packed by solve_calls.py. `batch` counts the matri
   // A program may pass any numbers as pivots, and none must lead outside the matrix.
   __device__ int row_named_by(int pivot) const { return min(unsigned(pivot - 1), unsigned(n - 1)); }
 };
-
-__device__ inline T conjugate_if(bool holds, T value) { return holds ? conjugate(value) : value; }
-
-// From global to shared memory. It needs no register, so all of a thread's copies are in flight at once.
-// The condition goes into the instruction, where the compiler would make a branch of it.
-template <typename V>
-__device__ void start_copy(V* to, const V* from, bool is_wanted = true) {
-#if __CUDA_ARCH__ >= 800
-  const unsigned address = __cvta_generic_to_shared(to);
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.ca.shared.global [%0], [%1], %2; }"
-               ::"r"(address), "l"(from), "n"(sizeof(V)), "r"(int(is_wanted)) : "memory");
-#else
-  if (is_wanted) *to = *from;
-#endif
-}
-
-// The whole block calls it.
-__device__ inline void finish_copies() {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-  __syncthreads();
-}
 
 // Starts to copy those entries of an n × n matrix for which reads(row - column) holds, into columns that lie kPitch apart.
 // So many threads share the work, in runs of kLanes that go along whichever way the entries are nearer.
@@ -89,15 +60,3 @@ __device__ __forceinline__ void start_loading(T* to, const T* from, int n, i64 r
       start_copy(to + ahead * to_near, from + ahead * near, along < n && reads(by_rows ? across - along : along - across));
     }
 }
-
-// Divides by multiplying. The reciprocal of a subnormal number would overflow, so that is lifted first.
-struct Divisor {
-  Real lift;
-  T over;
-
-  Divisor() = default;
-  __device__ explicit Divisor(T value)
-      : lift(magnitude(value) < Real(sizeof(Real) == 4 ? 0x1p-120 : 0x1p-1016) ? Real(0x1p64) : Real(1)),
-        over(reciprocal(times_real(value, lift))) {}
-  __device__ T divide(T value) const { return times_real(value, lift) * over; }
-};

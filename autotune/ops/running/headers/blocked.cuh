@@ -1,0 +1,93 @@
+// What the blocked kernels share: their argument, and how blocks wait for each other (docs/blocked-kernels.md).
+//
+// A block takes a ticket when it starts, and the ticket names its task. A task waits only for tasks with earlier
+// tickets, which have started already. So no order in which a card starts the blocks can make them wait for ever.
+#pragma once
+#include "vectors.cuh"
+
+struct BlockedCall {  // packed by schedule.py. A kernel uses only some of the addresses, and the others are null
+  T* factor;  // an LU, a triangle, or the reflections of a QR
+  const T* source;  // the vectors that are read. If it is null, they are the identity's columns
+  T* target;  // and those that are written
+  int* counters;  // zeros: the next ticket, and then one for each chain of tasks
+  int *pivots, *info;
+  int *position, *order;  // where the swaps put each row, and the row that they put in each place
+  T *taus, *determinant;
+  Real *logarithm, *residuals;
+  VectorStrides in_factor, in_source, in_target;  // a matrix's vectors are its columns
+  i64 nrhs, vectors;  // of the source and the target, for each matrix
+  int batch, rows, n;  // the factor has so many rows, and n steps made it
+  int source_rows, target_rows;  // any further rows are read as zeros, and are not written
+  int job, vectors_a_block;
+  int conjugates_factor, conjugates_source, has_unit_diagonal;
+  int as_cusolver, by_modulus;  // as in fused.cuh and solves.cuh
+
+  __device__ i64 start_of(const VectorStrides& strides, i64 matrix, i64 vector) const {
+    return strides.start_of(matrix, vector, nrhs, vectors);
+  }
+};
+
+// For a variable named autotune_block. The host launches the kernel with so much shared memory.
+template <typename Shared>
+struct SharedBytes { int count = sizeof(Shared); };
+
+// A block's part in that. It is the first thing in shared memory, and the whole block calls each function.
+struct Mailbox { int slots[4]; };
+
+class Tasks {
+ public:
+  __device__ explicit Tasks(const BlockedCall& call) : counters(call.counters) {}
+
+  __device__ int take_ticket() { return from_first_thread([&] { return atomicAdd(counters, 1); }); }
+
+  // Returns how far the chain has got, which is at least `steps`. All that those steps wrote can then be read.
+  __device__ int wait_for(int chain, int steps) {
+    return from_first_thread([&] {
+      int done;
+      do done = acquire(counters + 1 + chain);
+      while (done < steps);
+      return done;
+    });
+  }
+
+  __device__ void publish(int chain, int steps) const {
+    __syncthreads();
+    if (threadIdx.x == 0) release(counters + 1 + chain, steps);
+  }
+
+ private:
+  int* const counters;
+  int turn = 0;  // some threads may still be reading the last message
+
+  template <typename Get>
+  __device__ int from_first_thread(Get get) {
+    int& slot = reinterpret_cast<Mailbox*>(shared_memory)->slots[turn ^= 1];
+    if (threadIdx.x == 0) slot = get();
+    __syncthreads();
+    return slot;
+  }
+
+#ifdef __CUDA_ARCH__
+  static __device__ int acquire(const int* counter) {
+    int value;
+    asm volatile("ld.acquire.gpu.global.b32 %0, [%1];" : "=r"(value) : "l"(counter) : "memory");
+    return value;
+  }
+  static __device__ void release(int* counter, int value) {
+    asm volatile("st.release.gpu.global.b32 [%0], %1;" ::"l"(counter), "r"(value) : "memory");
+  }
+#else
+  static int acquire(const int* counter) { return *counter; }
+  static void release(int* counter, int value) { *counter = value; }
+#endif
+};
+
+// Numbers that go between registers and shared memory in whole packs.
+template <int kCount>
+struct alignas(smaller(16, kCount * sizeof(T))) Run { T at[kCount]; };
+
+template <int kCount, typename Act>
+__device__ __forceinline__ void each_of(Act act) {
+#pragma unroll
+  for (int index = 0; index < kCount; ++index) act(index);
+}

@@ -1,0 +1,60 @@
+// A strip: a few whole columns of a matrix, in the registers of one block. Its threads take the rows in turns.
+// The build defines ROWS, the most that a thread holds, and COLUMNS.
+#pragma once
+#include "blocked.cuh"
+
+constexpr int kRows = ROWS, kColumns = COLUMNS, kMaxWarps = 8;
+
+__device__ inline int row_in(int slot) { return slot * blockDim.x + threadIdx.x; }
+
+struct Strip {
+  // A warp loads row-major input in pieces of so many columns, and turns each in shared memory.
+  static constexpr int kPiece = smaller(kColumns, 64 / sizeof(T));
+  struct Turning { T rows[kMaxWarps][32][kPiece + 1]; };
+
+  T at[kRows][kColumns];
+
+  // The source's vectors from `first` on. Entries that it does not have are zeros.
+  __device__ void load(const BlockedCall& call, int matrix, i64 first, Turning& turning) {
+    const VectorStrides& strides = call.in_source;
+    const int count = min(i64(kColumns), call.vectors - first), rows = call.source_rows;
+    if (strides.vector < strides.row && call.vectors == call.nrhs) {
+      const int lane = threadIdx.x % 32, across = lane % kPiece, down = lane / kPiece;
+      const T* from = call.source + call.start_of(strides, matrix, first + across);
+      each_entry([&](int slot, int column) {
+        const int row = row_in(slot) - lane + column % kPiece * (32 / kPiece) + down, ahead = column - column % kPiece;
+        at[slot][column] = row < rows && ahead + across < count ? from[row * strides.row + ahead * strides.vector] : T(0);
+      });
+      auto& piece = turning.rows[threadIdx.x / 32];
+      each_of<kRows * kColumns / kPiece>([&](int index) {
+        T* own = at[index % kRows] + index / kRows * kPiece;
+        each_of<kPiece>([&](int load) { piece[load * (32 / kPiece) + down][across] = own[load]; });
+        __syncwarp();
+        each_of<kPiece>([&](int column) { own[column] = piece[lane][column]; });
+        __syncwarp();
+      });
+    } else {
+      each_of<kColumns>([&](int column) {
+        const T* from = call.source + call.start_of(strides, matrix, first + column);
+        each_of<kRows>([&](int slot) {
+          at[slot][column] = row_in(slot) < rows && column < count ? from[row_in(slot) * strides.row] : T(0);
+        });
+      });
+    }
+    each_entry([&](int slot, int column) { at[slot][column] = conjugate_if(call.conjugates_source, at[slot][column]); });
+  }
+
+  // Takes the outer product from the first kLive columns. With kDrop, the first column leaves and the others move up,
+  // so that one short loop serves every step of a factorisation.
+  template <int kLive = kColumns, int kDrop = 0>
+  __device__ __forceinline__ void subtract(const T (&column)[kRows], const T* row) {
+    each_of<kLive - kDrop>([&](int place) {
+      each_of<kRows>([&](int slot) { at[slot][place] = less_product(at[slot][place + kDrop], column[slot], row[place + kDrop]); });
+    });
+  }
+
+  template <typename Act>
+  static __device__ __forceinline__ void each_entry(Act act) {
+    each_of<kRows>([&](int slot) { each_of<kColumns>([&](int column) { act(slot, column); }); });
+  }
+};
