@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autotune.core.names import CUDA, DTYPES, FUSED
+from autotune.core.names import CUDA, DTYPES
 from autotune.core.problem import Problem
 from autotune.ops.checking import precise
 from autotune.ops.registry import routes_of
@@ -76,7 +76,7 @@ def _quantile(values: Tensor, share: float) -> float:
 
 def measure() -> list[dict[str, Any]]:
     torch.manual_seed(0)
-    specs = [spec for spec in routes_of("inv", CUDA).values() if spec.library == FUSED]
+    specs = [spec for spec in routes_of("inv", CUDA).values() if spec.is_one_launch]
     calls = {spec.name: routes.load(spec).call for spec in specs}
     rows = []
     for dtype, n in product(DTYPES, SIZES):

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 import autotune
-from autotune.core.names import CUDA, DTYPES, FUSED
+from autotune.core.names import CUDA, DTYPES
 from autotune.core.problem import Problem
 from autotune.measure.timer import Timer
 from autotune.ops.checking import reference
@@ -30,7 +30,7 @@ def over_a_copy(problem: Problem, table: autotune.Table) -> str:
     matrices = reference("inv").make_input(problem, torch.device("cuda"), 0)
     call: Callable[[torch.Tensor], Any] = torch.linalg.inv_ex
     if not (is_covered := problem in table.entries[problem.op_and_dtype].range):
-        spec = next(s for s in routes_of("inv", CUDA).values() if s.library == FUSED and s.takes(problem))
+        spec = next(s for s in routes_of("inv", CUDA).values() if s.is_one_launch and s.takes(problem))
         call = routes.load(spec).call
     inverse, info = call(matrices)
     given, transposed, info = (torch.cat([each[:999], each[-999:]]) for each in (matrices, inverse.mT, info))

@@ -14,7 +14,7 @@ from itertools import product
 
 import joblib
 
-from autotune.core.names import DTYPES, FUSED
+from autotune.core.names import DTYPES
 from autotune.gpu import nvrtc
 from autotune.gpu.build import Build
 from autotune.ops.declaration import FusedKernels
@@ -31,7 +31,7 @@ def one_launch_builds() -> dict[tuple[str, str, int], Build]:
     largest = {
         builds.for_problem(spec.name, spec.op, dtype, n): (spec.label, dtype, n)
         for spec, dtype in product(ROUTES, DTYPES)
-        if spec.library == FUSED and isinstance(OPS[spec.op].fused, FusedKernels)
+        if spec.is_one_launch and isinstance(OPS[spec.op].fused, FusedKernels)
         for sizes in [spec.limits_for(dtype).n]
         for n in range(sizes.low, (sizes.high or 0) + 1)
     }
@@ -45,7 +45,7 @@ def job_builds() -> set[Build]:
 
 def other_builds() -> set[Build]:
     """Their shared memory depends on the problem, and is worked out for each launch."""
-    specs = (s for s in ROUTES if s.library == FUSED and not isinstance(OPS[s.op].fused, FusedKernels))
+    specs = (s for s in ROUTES if s.is_one_launch and not isinstance(OPS[s.op].fused, FusedKernels))
     return {
         build for spec, dtype in product(specs, DTYPES) for build in needed_by(spec, dtype, range(1, 129))
     }

@@ -14,7 +14,7 @@ from itertools import product
 from statistics import median
 
 from autotune.core.boxes import Box
-from autotune.core.names import ANY, DISPATCH, DTYPES, FUSED, STATES, STOCK
+from autotune.core.names import ANY, DISPATCH, DTYPES, STATES, STOCK
 from autotune.core.problem import Problem
 from autotune.core.spans import Span
 from autotune.core.table import Entry, Range, Rule, Table
@@ -39,7 +39,7 @@ def first_calls(dtypes: list[str]) -> None:
     import autotune
 
     seen, times = set(), []
-    for spec in (spec for spec in ROUTES if spec.op == "inv" and spec.library == FUSED):
+    for spec in (spec for spec in ROUTES if spec.op == "inv" and spec.is_one_launch):
         autotune.enable(_table(spec.name), force=True)
         for dtype, n in product(dtypes, range(1, 256)):
             if not spec.takes(Problem("inv", dtype, n, 2)):

@@ -1,6 +1,6 @@
 """Programs that know nothing of autotune, to be timed with and without `autotune run`.
 
-python benchmarks/programs.py gpytorch|kalman|pnp|shampoo [DEVICE]
+python benchmarks/programs.py gpytorch|kalman|pnp|shampoo|soap [DEVICE]
 """
 
 from __future__ import annotations
@@ -82,11 +82,24 @@ def shampoo_refresh(device: str) -> list[float]:
     return [roots.diagonal(0, 1, 2).mean().item(), roots.square().sum().item()]
 
 
+def soap_refresh(device: str) -> list[float]:
+    """Ten refreshes of the bases of 24 blocks of 256 × 256, each by a step of power iteration and a QR."""
+    statistics = 1e-3 * torch.eye(256, device=device).repeat(24, 1, 1)
+    bases = torch.eye(256, device=device).repeat(24, 1, 1)
+    for _ in range(10):
+        gradient = torch.randn(24, 256, 512, device=device)
+        statistics = 0.9 * statistics + 0.1 * gradient @ gradient.mT
+        bases = torch.linalg.qr(statistics @ bases).Q
+    estimates = (bases * (statistics @ bases)).sum(-2)
+    return [estimates[:, 0].mean().item(), estimates[:, -1].mean().item(), bases[:, 0].mean().item()]
+
+
 PROGRAMS: dict[str, Callable[[str], list[float]]] = {
     "gpytorch": gpytorch_fit,
     "kalman": kalman_filter,
     "pnp": poses_from_points,
     "shampoo": shampoo_refresh,
+    "soap": soap_refresh,
 }
 
 if __name__ == "__main__":

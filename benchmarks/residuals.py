@@ -1,6 +1,8 @@
 """Every route's worst residual over its bound, on hard matrices. A route fails above 1.
 
-python benchmarks/residuals.py [--cpu] [--ops OP ...] [--sizes N ...] [--out FILE]
+python benchmarks/residuals.py [--cpu] [--ops OP ...] [--sizes N ...] [--routes ROUTE ...] [--out FILE]
+
+With --steep, the only family is one of condition 0.1/ε.
 """
 
 from __future__ import annotations
@@ -35,17 +37,23 @@ def _variants(op: str, dtype: str, n: int) -> list[Problem]:
 
 
 def measure(
-    device: str, sizes: Sequence[int], dtypes: Sequence[str], ops: Sequence[str]
+    device: str,
+    sizes: Sequence[int],
+    dtypes: Sequence[str],
+    ops: Sequence[str],
+    routes_named: Sequence[str],
+    is_steep: bool,
 ) -> Iterator[dict[str, Any]]:
     load = functools.cache(lambda spec: routes.load(spec).call)
     for dtype, n, op in product(dtypes, sizes, ops):
-        for shape, family in product(
-            _variants(op, dtype, n), OPS[op].families[: 1 if n >= FEW_FROM else None]
-        ):
+        own_families = ("steep",) if is_steep else OPS[op].families[: 1 if n >= FEW_FROM else None]
+        for shape, family in product(_variants(op, dtype, n), own_families):
             trials: dict[Problem, accuracy.Trial] = {}
             for spec in routes_of(op, device).values():
                 problem = spec.limits.nearest(shape)
                 if spec.name in PREFERENCES or problem.n != n or not spec.takes(problem):
+                    continue
+                if routes_named and spec.name not in routes_named:
                     continue
                 if NRHS.code(problem) > NRHS.code(shape):  # the route is only for huge problems
                     continue
@@ -78,9 +86,13 @@ if __name__ == "__main__":
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
     parser.add_argument("--ops", nargs="+", choices=OPS, default=list(OPS))
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
+    parser.add_argument("--routes", nargs="+", default=[])
+    parser.add_argument("--steep", action="store_true")
     parser.add_argument("--out", type=Path, help="for every figure, as JSON")
     given = parser.parse_args()
-    measured = list(measure(CPU if given.cpu else CUDA, given.sizes, given.dtypes, given.ops))
+    measured = list(
+        measure(CPU if given.cpu else CUDA, given.sizes, given.dtypes, given.ops, given.routes, given.steep)
+    )
     show(measured)
     if given.out:
         device = "cpu" if given.cpu else torch.cuda.get_device_name()

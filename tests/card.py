@@ -2,7 +2,6 @@
 
 import pytest
 
-from autotune.core.names import FUSED
 from autotune.errors import PastLimitError
 from autotune.ops.declaration import FusedKernels, OrthogonalKernels
 from autotune.ops.registry import OPS
@@ -20,7 +19,7 @@ def stand_in(card, patch):
 
 def fits(spec, problem):
     """Whether this card has the shared memory for a problem that the route takes."""
-    if spec.library != FUSED or isinstance(OPS[spec.op].fused, OrthogonalKernels):  # those spill
+    if not spec.is_one_launch or isinstance(OPS[spec.op].fused, OrthogonalKernels):  # those spill
         return True
     import torch
 

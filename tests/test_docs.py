@@ -10,7 +10,7 @@ import pytest
 
 from autotune import readers
 from autotune.core.axes import M
-from autotune.core.names import DTYPES, FUSED
+from autotune.core.names import DTYPES
 from autotune.ops.declaration import FusedKernels, SolveKernels
 from autotune.ops.registry import OPS, ROUTES
 from autotune.readers import workloads
@@ -89,7 +89,7 @@ def test_the_patch_in_the_manual_is_the_one_that_was_timed(code):
 def test_the_kernels_page_has_the_declared_limits():
     text = (ROOT / "docs/kernels.md").read_text()
     for spec in (
-        spec for spec in ROUTES if spec.library == FUSED and isinstance(OPS[spec.op].fused, FusedKernels)
+        spec for spec in ROUTES if spec.is_one_launch and isinstance(OPS[spec.op].fused, FusedKernels)
     ):
         row = next(line for line in text.splitlines() if line.startswith(f"| `{spec.name}`"))
         largest = [int(re.findall(r"\d+", cell)[-1]) for cell in row.strip("|").split("|")[2:]]
@@ -98,7 +98,7 @@ def test_the_kernels_page_has_the_declared_limits():
 
 def test_the_solve_kernels_page_has_the_declared_limits():
     lines = (ROOT / "docs/solve-kernels.md").read_text().splitlines()
-    for spec in (s for s in ROUTES if s.library == FUSED and isinstance(OPS[s.op].fused, SolveKernels)):
+    for spec in (s for s in ROUTES if s.is_one_launch and isinstance(OPS[s.op].fused, SolveKernels)):
         (row,) = (x for x in lines if x.startswith(f"| `{spec.name}`") and f"`{spec.op}`" in x)
         *others, last = (spec.limits_for(dtype).n for dtype in DTYPES)
         assert {f"| n {span.low}–{span.high} | n {last.low}–{last.high} |" for span in others} == {
@@ -108,7 +108,7 @@ def test_the_solve_kernels_page_has_the_declared_limits():
 
 def test_the_spectral_kernels_page_has_the_declared_limits():
     lines = (ROOT / "docs/spectral-kernels.md").read_text().splitlines()
-    for spec in (spec for spec in ROUTES if spec.library == FUSED and is_orthogonal(spec)):
+    for spec in (spec for spec in ROUTES if spec.is_one_launch and is_orthogonal(spec)):
         (row,) = (
             x for x in lines if x.startswith(f"| `{spec.name}`") and re.search(f"`{spec.op}`|all four", x)
         )

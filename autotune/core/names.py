@@ -24,6 +24,7 @@ CUSOLVER = "cusolver"
 MAGMA = "magma"
 LIBRARIES = (CUBLAS, CUSOLVER, MAGMA)
 FUSED = "fused"  # this package
+BLOCKED = "blocked"  # its route for large matrices
 PLUGGED = "plugged"  # a user's plug-in
 
 # The routes that are PyTorch's own call, under each setting of `preferred_linalg_library`.

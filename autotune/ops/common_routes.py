@@ -9,7 +9,7 @@ from typing import Any
 
 from autotune.core.axes import M
 from autotune.core.boxes import Box
-from autotune.core.names import CPU, CUSOLVER, DTYPES, FUSED, MAGMA, STOCK
+from autotune.core.names import BLOCKED, CPU, CUSOLVER, DTYPES, FUSED, MAGMA, STOCK
 from autotune.core.spans import Span
 from autotune.ops.route_spec import RouteSpec
 
@@ -21,7 +21,6 @@ WORTH_STREAMS = Box(Span(64), Span(2, 64))  # where a loop gains by spreading ov
 FUSED_THREAD, FUSED_WARP, FUSED_BLOCK, FUSED_WIDE = (
     f"{FUSED}_{team}" for team in ("thread", "warp", "block", "wide")
 )
-BLOCKED = "blocked"
 LARGEST_FOR_A_THREAD = {"float32": 6, "float64": 6, "complex64": 6, "complex128": 4}  # rows and columns
 _LONGEST_COLUMN = {"float32": 16384, "float64": 8192, "complex64": 8192, "complex128": 4096}  # of a block
 

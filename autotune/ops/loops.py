@@ -10,11 +10,13 @@ from autotune.ops.releases import StockBehaviour, TorchBuild
 
 LARGEST_BATCHED = 32  # cuSOLVER's batched Jacobi routines end at this side
 _LONGEST_CALL_US, _FEWEST_MATRICES = 15_000, 16  # in a sweep
-_LARGEST_SHORTER_SIDE = 512
+_LARGEST_IN_A_LONG_LOOP = 256  # of the shorter side. Above it a loop may be the best there is
 _LONGEST_LOOP = 64  # that a program waits for. No route is as slow as a longer one
 
 
 class Looping(StockBehaviour):
+    largest_shorter_side = 512  # that a sweep times
+
     def loops(self, build: TorchBuild | None, problem: Problem) -> bool:
         """Without a build: whether any release does."""
         raise NotImplementedError
@@ -24,12 +26,12 @@ class Looping(StockBehaviour):
         raise NotImplementedError
 
     def loops_too_long(self, build: TorchBuild, problem: Problem) -> bool:
-        is_small = shorter_side(problem) <= _LARGEST_SHORTER_SIDE // 2
+        is_small = shorter_side(problem) <= _LARGEST_IN_A_LONG_LOOP
         return is_small and problem.batch > _LONGEST_LOOP and self.loops(build, problem)
 
     def longest_batch_to_time(self, problem: Problem) -> float:
         shorter, longer = shorter_side(problem), longer_side(problem)
-        if shorter > _LARGEST_SHORTER_SIDE:
+        if shorter > self.largest_shorter_side:
             return 0
         if not self.loops(None, problem):
             return math.inf

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from autotune.core.boxes import Box
-from autotune.core.names import CUDA, MAGMA, PLUGGED, PREFERENCES, route_label
+from autotune.core.names import BLOCKED, CUDA, FUSED, MAGMA, PLUGGED, PREFERENCES, route_label
 from autotune.core.problem import Problem
 
 _ANYWHERE = Box()
@@ -43,6 +43,11 @@ class RouteSpec:
     def is_own(self) -> bool:
         """False for a plug-in, and for a route that only a timings file names."""
         return self.library != PLUGGED
+
+    @property
+    def is_one_launch(self) -> bool:
+        """Whether it is one of the package's kernels for small matrices."""
+        return self.library == FUSED and self.name != BLOCKED
 
     @property
     def is_portable(self) -> bool:

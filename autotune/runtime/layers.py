@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autotune.core.axes import BATCH
-from autotune.core.names import ANY, CUDA, FUSED, STATES, STOCK
+from autotune.core.names import ANY, CUDA, STATES, STOCK
 from autotune.core.problem import Problem
 from autotune.core.table import Entry, Table
 from autotune.ops import stock
@@ -43,10 +43,10 @@ def _to_look_up(entry: Entry, problem: Problem) -> Problem:
 def _route_in(entry: Entry, problem: Problem, state: str = ANY) -> str:
     like = _to_look_up(entry, problem)
     route = entry.choose(like, state)
-    if like is problem or timed_route(problem.op, route).library != FUSED:
+    if like is problem or not timed_route(problem.op, route).is_one_launch:
         return route
     # Few threads for each matrix suit a long batch, and an op declares those kernels first.
-    own = (spec for spec in routes_of(problem.op, CUDA).values() if spec.library == FUSED)
+    own = (spec for spec in routes_of(problem.op, CUDA).values() if spec.is_one_launch)
     return next((spec.name for spec in own if spec.takes(problem)), route)
 
 

@@ -29,6 +29,9 @@ class Emulator:
     def clear(self, address, count):
         ctypes.memset(address, 0, 4 * count)
 
+    def is_set(self, flag):
+        return ctypes.c_bool.from_address(flag).value
+
     def card(self):
         return self._card
 

@@ -1,4 +1,4 @@
-"""For compute-sanitizer: every one-launch build of an op, on odd sizes and on batches that fill no block."""
+"""For compute-sanitizer: every build of an op's kernels, on odd sizes and on batches that fill no block."""
 
 import math
 import sys
@@ -50,7 +50,7 @@ def orthogonal(op, dtype):
 
 def solves(op, dtype):
     """Every size of team, filled or nearly so, with narrow panels and with wide ones."""
-    for spec in (spec for spec in routes_of(op, "cuda").values() if spec.library == "fused"):
+    for spec in (spec for spec in routes_of(op, "cuda").values() if spec.is_one_launch):
         sizes = range(1, 9) if spec.name == "fused_thread" else (8, 13, 24, 31, 32, 48, 63, 64, 96, 127, 128)
         for n, nrhs in product(sizes, (3, 2203)[: 1 + (OPS[op].rhs_at is not None)]):
             shape = problem(
@@ -60,13 +60,26 @@ def solves(op, dtype):
                 yield spec, shape
 
 
-def main(op, dtype):
+def blocked(op, dtype):
+    """Sizes that fill no strip or tile, with each length of strip and each width of tile."""
+    spec = timed_route(op, "blocked")
+    longer = [(515, 2, 1), (1027, 2, 1)] if op in ("lu_factor", "qr") else []
+    for turn, (n, batch, nrhs) in enumerate([(131, 2, 1), (133, 9, 75), (129, 210, 70), *longer]):
+        columns = 131 if op == "qr" and n > 131 else n + 9 * (op == "lstsq") * (turn - 1)
+        shape = rectangular(
+            op, n + 9 * (op == "lstsq"), columns, batch, dtype, nrhs=nrhs, upper=bool(turn % 2)
+        )
+        if op not in ("qr", "lstsq") or batch < 10:
+            yield spec, shape
+
+
+def main(op, dtype, route=""):
     launches = 0
-    for spec, each in {FusedKernels: tiled, SolveKernels: solves}.get(type(OPS[op].fused), orthogonal)(
-        op, dtype
-    ):
+    one_launch = {FusedKernels: tiled, SolveKernels: solves}.get(type(OPS[op].fused), orthogonal)
+    for spec, each in (blocked if route == "blocked" else one_launch)(op, dtype):
         matrices, *rest = arguments_for(each)  # on the CPU, where the sanitizer costs nothing
-        matrices[0, matrices.shape[1] // 2] = math.nan
+        if each.n < 200 or op == "qr":  # above, stock would be asked
+            matrices[0, matrices.shape[1] // 2] = math.nan
         if op == "svd" and each.n > 1:
             matrices[1, :, 0] = 0  # so that a basis has to be completed
         given = matrices.mT.contiguous().mT if launches % 2 else matrices.contiguous()

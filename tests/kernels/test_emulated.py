@@ -6,7 +6,6 @@ import math
 import pytest
 import torch
 
-from autotune.core.names import FUSED
 from autotune.gpu import tensors
 from autotune.ops.checking import accuracy, as_tuple, reference, why_wrong
 from autotune.ops.declaration import ILL_CONDITIONED
@@ -134,7 +133,7 @@ class TestAwkward:
 
 
 @pytest.mark.parametrize(
-    "spec", [s for s in ROUTES if s.library == FUSED and s.op in OPS], ids=lambda s: s.label
+    "spec", [s for s in ROUTES if s.is_one_launch and s.op in OPS], ids=lambda s: s.label
 )
 def test_every_size_has_a_build_and_they_are_few(spec):
     sizes = [n for n in range(1, 300) if spec.takes(problem(spec.op, n))]

@@ -9,13 +9,17 @@ import pytest
 import torch
 
 from autotune.core.names import DTYPES
+from autotune.errors import LeftToStockError
 from autotune.ops.checking import accuracy, as_tuple, families, reference, why_wrong
+from autotune.ops.lu import stock as lu_stock
+from autotune.ops.lu.routes import like_stock
 from autotune.ops.registry import OPS, timed_route
-from autotune.ops.running.blocked import builds
+from autotune.ops.running.blocked import builds, solving
 from autotune.ops.running.blocked.route import route_on
 from autotune.ops.running.launches import Card
 from autotune.ops.running.needed_builds import needed_by
 from autotune.ops.running.routes import Setup
+from autotune.ops.stock import Stock
 from tests.kernels import solves as cases
 from tests.kernels.blocked import BLOCKED_OPS, SOLVES, assert_right
 from tests.kernels.emulated_device import Emulator
@@ -76,7 +80,7 @@ def test_tall_and_wide_matrices(route, op, m, n, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 @pytest.mark.parametrize("n", [1024, 2048])
 def test_the_strips_of_larger_matrices(route, monkeypatch, dtype, n):
-    strips = builds.lu_strips(dtype, n, 1)
+    strips = builds.lu_strips(dtype, n)
     monkeypatch.setattr(builds, "lu_strips", lambda *problem: strips)
     given = arguments("lu_factor", 32 * strips.rows + 5, 1, dtype)
     assert why_wrong("lu_factor", given, route("lu_factor")(*given)) is None
@@ -161,6 +165,39 @@ class TestAwkward:
         assert_same(route("qr")(matrices, "reduced")[0], torch.linalg.qr(matrices).Q)
 
 
+@pytest.fixture
+def as_on_2_11(monkeypatch):
+    monkeypatch.setattr(like_stock, "installed", lambda: Stock("2.11.0"))
+    like_stock.stocks_lu.cache_clear()
+    yield
+    like_stock.stocks_lu.cache_clear()
+
+
+@slow
+@pytest.mark.usefixtures("as_on_2_11")
+def test_a_single_matrix_reads_nan_as_zero_when_cusolver_comes_to_its_panel(route, monkeypatch):
+    monkeypatch.setattr(solving, "cusolvers_panel", lambda dtype, n: 32)
+    for (row, column), info in {(3, 20): 0, (50, 40): 0, (33, 40): 0, (31, 40): 41}.items():
+        matrix = torch.eye(70) + 0.01
+        matrix[row, column] = math.nan
+        lu, _, got = route("lu_factor")(matrix)
+        assert (got.item(), lu.isfinite().all().item()) == (info, not info)
+
+
+@slow
+@pytest.mark.usefixtures("as_on_2_11")
+@pytest.mark.parametrize("op", ["inv", "lu_factor"])
+def test_a_flawed_batch_is_left_to_stock_where_magma_has_its_own_info(route, monkeypatch, op):
+    monkeypatch.setitem(lu_stock._LARGEST_REGULAR_IN_MAGMA, "float32", 16)
+    sound = arguments(op, 17, 17)[0]
+    assert_right(op, route(op), [sound])
+    for place, value in (((16, 0), math.nan), ((0, 16), math.inf), (5, 0)):
+        flawed = sound.clone()
+        flawed[3][place] = value
+        with pytest.raises(LeftToStockError):
+            route(op)(flawed)
+
+
 @slow
 @pytest.mark.parametrize("op", BLOCKED_OPS)
 def test_a_call_takes_few_launches_and_at_most_one_more_copy_of_its_input(compiled, op):
@@ -175,4 +212,4 @@ def test_a_call_takes_few_launches_and_at_most_one_more_copy_of_its_input(compil
 def test_few_builds_serve_every_op_and_size(dtype):
     each = [needed_by(timed_route(op, "blocked"), dtype, range(1, 4097)) for op in BLOCKED_OPS]
     assert all(each)
-    assert len(set.union(*each)) <= 12
+    assert len(set.union(*each)) <= 13

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from autotune.core.names import DTYPES, FUSED
+from autotune.core.names import DTYPES
 from autotune.ops.checking import accuracy, families, reference
 from autotune.ops.declaration import OrthogonalKernels
 from autotune.ops.registry import OPS, ROUTES
@@ -148,7 +148,7 @@ def test_exact_cases_stay_exact(emulated, team, n):
 
 
 @pytest.mark.parametrize(
-    "spec", [s for s in ROUTES if s.library == FUSED and s.op in ORTHOGONAL], ids=lambda s: s.label
+    "spec", [s for s in ROUTES if s.is_one_launch and s.op in ORTHOGONAL], ids=lambda s: s.label
 )
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("card", [HOPPER, T4], ids=["Hopper", "T4"])

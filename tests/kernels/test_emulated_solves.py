@@ -166,7 +166,7 @@ def test_a_card_with_too_little_shared_memory_is_past_the_limit(route):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_ops_share_their_builds(dtype):
     def of(op):
-        specs = (spec for spec in routes_of(op, "cuda").values() if spec.library == "fused")
+        specs = (spec for spec in routes_of(op, "cuda").values() if spec.is_one_launch)
         return functools.reduce(set.union, (needed_by(spec, dtype, range(1, 129)) for spec in specs))
 
     assert of("lu_factor") == of("det") == of("slogdet")

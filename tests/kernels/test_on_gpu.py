@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import autotune
-from autotune.core.names import DTYPES, FUSED
+from autotune.core.names import DTYPES
 from autotune.errors import PastLimitError
 from autotune.gpu import nvrtc
 from autotune.ops.checking import as_tuple, reference, why_wrong
@@ -23,7 +23,7 @@ from tests.runtime.conftest import outcomes  # noqa: F401
 from tests.runtime.tables import each_route, for_spec, is_orthogonal
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error::autotune.AutotuneWarning")]
-each_fused = each_route(lambda spec: spec.library == FUSED and not is_orthogonal(spec))
+each_fused = each_route(lambda spec: spec.is_one_launch and not is_orthogonal(spec))
 
 
 @each_fused
@@ -43,7 +43,7 @@ def test_every_size(spec, dtype):
                 call(*given)
 
 
-@each_route(lambda spec: spec.library == FUSED)
+@each_route(lambda spec: spec.is_one_launch)
 def test_it_is_one_launch(spec):
     from autotune.gpu.trace import kernel_trace
 
@@ -58,7 +58,7 @@ def test_it_is_one_launch(spec):
     assert sections == [{"autotune_fused"}]
 
 
-@each_route(lambda spec: spec.library == FUSED and spec.op == "inv")
+@each_route(lambda spec: spec.is_one_launch and spec.op == "inv")
 @pytest.mark.whole_gpu
 def test_past_four_billion_elements(spec):
     if torch.cuda.mem_get_info()[0] < 40e9:
@@ -76,7 +76,7 @@ def test_past_four_billion_elements(spec):
     torch.cuda.empty_cache()
 
 
-@each_route(lambda spec: spec.library == FUSED and spec.op == "cholesky")
+@each_route(lambda spec: spec.is_one_launch and spec.op == "cholesky")
 def test_nothing_is_compiled_during_capture(spec, outcomes):  # noqa: F811
     given, graph = (
         arguments_for(problem(spec.op, spec.limits.n.nearest(5), 6), "cuda"),
@@ -122,17 +122,20 @@ def test_the_fast_path_keeps_a_preference_that_is_set_later(outcomes):  # noqa: 
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("tool", "clean"), [("memcheck", "0 errors"), ("racecheck", "0 hazards")])
-@pytest.mark.parametrize("op", [name for name, op in OPS.items() if op.fused])
-def test_the_sanitizer_finds_nothing(op, tool, clean, dtype):
+@pytest.mark.parametrize(
+    ("op", "route"),
+    [(name, route) for name, op in OPS.items() for route in ("fused", "blocked") if getattr(op, route)],
+)
+def test_the_sanitizer_finds_nothing(op, route, tool, clean, dtype):
     options = ["--tool", tool, "--kernel-name", "kns=autotune_fused", "--report-api-errors", "no"]
     done = subprocess.run(
-        ["compute-sanitizer", *options, sys.executable, "-m", "tests.kernels.exercise", op, dtype],
+        ["compute-sanitizer", *options, sys.executable, "-m", "tests.kernels.exercise", op, dtype, route],
         # Or an access past a tensor's end would land in the allocator's block, unseen.
         env={**os.environ, "PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
         check=False,
     )
-    assert re.search(rf"(?s)[1-9]\d+ launches.*SUMMARY: {clean}", done.stdout), (
+    assert re.search(rf"(?s)[1-9]\d* launches.*SUMMARY: {clean}", done.stdout), (
         done.stdout[:3000] + done.stderr[-2000:]
     )

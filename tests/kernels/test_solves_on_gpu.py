@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import autotune
-from autotune.core.names import DTYPES, FUSED
+from autotune.core.names import DTYPES
 from autotune.ops.checking import as_tuple, reference, why_wrong
 from autotune.ops.registry import OPS, timed_route
 from autotune.ops.running import routes
@@ -19,8 +19,8 @@ from tests.runtime.tables import each_route, for_spec, forcing
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error::autotune.AutotuneWarning")]
 SIZES = {"fused_thread": 5, "fused_warp": 19, "fused_block": 41}
-each_kernel = each_route(lambda spec: spec.library == FUSED and spec.op in SOLVE_OPS)
-each_solve = each_route(lambda spec: spec.library == FUSED and spec.op in SOLVE_OPS and OPS[spec.op].sizes)
+each_kernel = each_route(lambda spec: spec.is_one_launch and spec.op in SOLVE_OPS)
+each_solve = each_route(lambda spec: spec.is_one_launch and spec.op in SOLVE_OPS and OPS[spec.op].sizes)
 
 
 @each_kernel
@@ -49,7 +49,7 @@ def test_every_size_with_many_right_hand_sides(spec, dtype):
                 assert why_wrong(spec.op, given, call(*given)) is None, shape
 
 
-@each_route(lambda spec: spec.library == FUSED and spec.op == "lu_factor")
+@each_route(lambda spec: spec.is_one_launch and spec.op == "lu_factor")
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_the_largest_pivot_is_taken_however_near_the_next(spec, dtype):
     for n in (n for n in (4, 8, 13, 32, 47, 90) if spec.takes(problem(spec.op, n, 2, dtype))):
@@ -108,7 +108,7 @@ def test_so_many_right_hand_sides_past_the_kernels_sizes(outcomes):  # noqa: F81
     assert outcomes() == {"cublas_in_parts": 2}
 
 
-@each_route(lambda spec: spec.library == FUSED and spec.op == "solve_triangular")
+@each_route(lambda spec: spec.is_one_launch and spec.op == "solve_triangular")
 @pytest.mark.whole_gpu
 def test_past_four_billion_elements(spec):
     if torch.cuda.mem_get_info()[0] < 45e9:

@@ -8,7 +8,7 @@ import torch
 
 import autotune
 from autotune.core.axes import M
-from autotune.core.names import DTYPES, FUSED
+from autotune.core.names import DTYPES
 from autotune.ops.checking import accuracy, reference, why_wrong
 from autotune.ops.registry import OPS, timed_route
 from autotune.ops.running import routes
@@ -118,7 +118,7 @@ def test_it_waits_only_if_it_says_so_and_a_graph_shows_a_failure_as_nan(spec, ou
     assert outcomes() == {spec.name: 3}
 
 
-@on_gpu(lambda spec: spec.library == FUSED and spec.name != "fused_thread")
+@on_gpu(lambda spec: spec.is_one_launch and spec.name != "fused_thread")
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_long_columns_many_panels_and_a_workspace(spec, dtype):
     sides = [(900, 100), (100, 900), (2**20, 2), (3, 2**20), (127, 127), (255, 255), (1500, 33)]

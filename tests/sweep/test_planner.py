@@ -167,6 +167,7 @@ def test_given_nrhs_and_the_routes_of_pytorch_are_kept_to(tmp_path):
     assert {(p.n, p.get(NRHS)) for p in problems(run, "fit")} == {(8, 3), (8, 8), (100, 3), (100, 100)}
     assert set(routes_of("lu_solve", "cuda")) - {cell.route for cell in run.cells} == {
         "magma_kept_queue",
+        "blocked",
         "fused_thread",
         "fused_block",
     }

@@ -23,10 +23,11 @@ class Factoring(StockBehaviour):
             return None
         if spec.name == CUSOLVER_BATCHED:
             return _ON_NAN
-        # From one whole panel on, cuSOLVER's info depends on where its panels end.
+        # From one whole panel on, cuSOLVER's info depends on where its panels end: infinity, or a bad pivot
+        # in a panel's last column, is reported at the start of the next.
         panel = 32 if problem.dtype == "complex128" else 64
         if spec.library == FUSED and not problem.get(UPPER) and problem.n >= panel:
-            return "treats infinity otherwise than stock"
+            return "may report another info than stock"
         return None
 
 

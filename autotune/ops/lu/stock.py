@@ -11,7 +11,7 @@ from autotune.ops.releases import OWN_LU, Release, StockBehaviour, TorchBuild
 from autotune.ops.route_spec import RouteSpec
 from autotune.ops.triangular.stock import has_too_many_vectors
 
-LARGEST_MENDED_ALONE = 384  # above it, cuSOLVER's LU has no one rule for NaN that staging.cu could follow
+LARGEST_MENDED_ALONE = 384  # above it, cuSOLVER's LU may take panels, which staging.cu does not follow
 # Above these sizes MAGMA's LU changes kernels, and even the info of a zero matrix is its own.
 _LARGEST_REGULAR_IN_MAGMA = {"float32": 512, "float64": 512, "complex64": 384, "complex128": 256}
 _LONGEST_MAGMA_LOOP = 64
@@ -27,6 +27,11 @@ def library_by_thresholds(problem: Problem) -> str:
     else:
         threshold = (16600 if problem.dtype == "float64" else 5200) * batch * math.isqrt(batch)
     return CUSOLVER if batch == 1 or problem.n**2 > threshold else CUBLAS
+
+
+def cusolvers_panel(dtype: str, n: int) -> int:
+    """The columns that cuSOLVER's LU takes at once. It reads NaN as zero when it loads them."""
+    return n if n <= 512 else 256
 
 
 def suits_own_lu(problem: Problem) -> bool:
@@ -96,7 +101,7 @@ class Factoring(StockBehaviour):
         by_modulus = {library == CUBLAS for library in (spec.library, *lu.libraries) if library != FUSED}
         if self._returns_pivots and problem.dtype not in REAL_DTYPES and len(by_modulus) > 1:
             return "picks other complex pivots than stock"
-        if lu.as_cusolver and problem.n > LARGEST_MENDED_ALONE:
+        if lu.as_cusolver and problem.n > LARGEST_MENDED_ALONE and spec.library != FUSED:
             return "treats NaN otherwise than stock"
         return None
 

@@ -9,9 +9,12 @@ from autotune.ops.releases import TorchBuild
 from autotune.ops.triangular.stock import FIRST_WRONG_NRHS
 
 _MOST_BATCHED_ROWS = 256  # for which stock calls cuBLAS's batched routines
+_LARGEST_BLOCKED = 2048  # above it there is no route to choose
 
 
 class Factoring(Looping):
+    largest_shorter_side = _LARGEST_BLOCKED
+
     def loops(self, build: TorchBuild | None, problem: Problem) -> bool:
         """It forms Q a matrix at a time."""
         return problem.values_by_name.get("mode") != "r" or M.code(problem) > _MOST_BATCHED_ROWS
@@ -21,6 +24,8 @@ class Factoring(Looping):
 
 
 class LeastSquares(Looping):
+    largest_shorter_side = _LARGEST_BLOCKED
+
     def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
         return {True}
 
@@ -32,8 +37,10 @@ class LeastSquares(Looping):
 
     def longest_batch_to_time(self, problem: Problem) -> float:
         """cuBLAS's batched routine is slow too, with many columns or right-hand sides."""
+        if self.loops(None, problem):
+            return super().longest_batch_to_time(problem)
         work = M.code(problem) * problem.n * (problem.n + NRHS.code(problem))
-        return min(super().longest_batch_to_time(problem), max(1, 2**30 / work))
+        return max(1, 2**30 / work)
 
     def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
         return NRHS.code(problem) >= FIRST_WRONG_NRHS

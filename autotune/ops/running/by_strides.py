@@ -32,6 +32,9 @@ class Device(Protocol):
     def clear(self, address: int, count: int) -> None:
         """So many 32-bit words."""
 
+    def is_set(self, flag: int) -> bool:
+        """It waits for the stream. In a capture it cannot, and says no."""
+
     def card(self) -> Card: ...
 
     def block_shape(self, build: Build) -> Sequence[int]: ...

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import product
 
-from autotune.core.names import FUSED, LIBRARIES
+from autotune.core.names import BLOCKED, FUSED, LIBRARIES
 from autotune.gpu.build import Build
-from autotune.ops.common_routes import BLOCKED, FUSED_THREAD, LARGEST_FOR_A_THREAD
+from autotune.ops.common_routes import FUSED_THREAD, LARGEST_FOR_A_THREAD
 from autotune.ops.declaration import OrthogonalKernels, SolveKernels
 from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec

@@ -35,6 +35,10 @@ class CurrentGpu:
     def clear(self, address: int, count: int) -> None:
         driver.clear(address, count, nvrtc.current_stream(torch._C._cuda_getDevice()))
 
+    def is_set(self, flag: int) -> bool:
+        stream = nvrtc.current_stream(torch._C._cuda_getDevice())
+        return not torch.cuda.is_current_stream_capturing() and driver.read_flag(flag, stream)
+
     def card(self) -> Card:
         return Card(nvrtc.shared_memory_limit(), nvrtc.multiprocessors())
 

@@ -23,6 +23,7 @@ class Factoring:
     of_transpose: bool = False
     as_cusolver: bool = False  # which reads NaN as zero
     by_modulus: bool = False  # in choosing a complex pivot
+    is_irregular: bool = False  # only stock itself can say what NaN and zeros give here
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ __device__ void factor_on_diagonal(const BlockedCall& call, Tile& tile) {
       if (!is_usual_size(pivot)) {
         scale = 1 / sqrt(pivot);
         each_of<kRows>([&](int later) { if (later >= slot) above[later] = times_real(above[later], scale); });
-        if (!info && (pivot <= 0 || (call.as_cusolver && isnan(pivot)))) info = tile.first_row + k + 1;
+        if (!info && pivot <= 0) info = tile.first_row + k + 1;
       }
       each_of<kColumns>([&](int place) {
         const T scaled = times_real(own.at[place], scale);
@@ -67,7 +67,7 @@ __device__ void clear_mirror_image(const BlockedCall& call, const Tile& tile) {
 extern "C" {
 __device__ SharedBytes<Shared> autotune_block;
 
-__global__ void __launch_bounds__(kThreads, BLOCKS) autotune_fused(const __grid_constant__ BlockedCall call) {
+__global__ void __launch_bounds__(kThreads, 1) autotune_fused(const __grid_constant__ BlockedCall call) {
   Tasks tasks(call);
   // Tickets go through the rows of tiles. In each, the diagonal tiles of all the matrices come first.
   const int tiles = divided_up(call.n, kTile);
@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(kThreads, BLOCKS) autotune_fused(const __grid_
   const int across = is_on_diagonal ? down : down + 1 + (rest - call.batch) % others;
   const int own_chain = matrix * tiles + across, chain_of_factor = matrix * tiles + down;
 
-  Tile tile{call, *reinterpret_cast<Shared*>(shared_memory), matrix, down * kTile, across * kTile};
+  Tile tile{call, shared_as<Shared>(rest), matrix, down * kTile, across * kTile};
   tile.find_columns([](i64 column) { return column; });
   tile.load([](int row) { return row; });
   __syncthreads();

@@ -12,7 +12,7 @@ from autotune.ops.running.launches import divided_up
 def cholesky(schedule: Schedule, matrices: Tensor, upper: bool) -> None:
     """The kernel makes upper factors. A lower one is the transpose of the upper one of the transpose."""
     dtype, n, batch = schedule.problem.dtype, schedule.problem.n, schedule.problem.batch
-    tiles = builds.tiles(dtype, schedule.card.shared_bytes)
+    tiles = builds.cholesky_tiles(dtype, n, batch, schedule.card.multiprocessors)
     count, target = (
         divided_up(n, tiles.height),
         View.column_major(schedule.outputs[0], n, n).transposed(not upper),
@@ -21,5 +21,4 @@ def cholesky(schedule: Schedule, matrices: Tensor, upper: bool) -> None:
         tiles.build(builds.CHOLESKY, dtype), batch * count * (count + 1) // 2, builds.THREADS_OF_A_TILE,
         factor=target.adjoint(), source=schedule.matrices.transposed(not upper), target=target,
         counters=schedule.counters(batch * count), info=schedule.outputs[1], n=n, nrhs=n, vectors=n,
-        as_cusolver=batch == 1 and not upper,
     )  # fmt: skip

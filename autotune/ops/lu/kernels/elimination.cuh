@@ -19,15 +19,8 @@ struct Steps {
 constexpr unsigned kPositions = SIZE < 64 ? 63 : 255;
 static_assert(SIZE <= kPositions);
 
-__device__ inline unsigned leading_bits(float size) { return __float_as_uint(size) << 1; }
-__device__ inline unsigned leading_bits(double size) { return unsigned(__double2hiint(size)) << 1; }
-
 __device__ inline unsigned claim(unsigned rank, int position, int k) {
   return position < k ? 0 : (rank & ~kPositions) | (kPositions - position);
-}
-__device__ inline bool is_usual(unsigned claim) {
-  constexpr unsigned kExponentStep = sizeof(Real) == 4 ? 1 << 24 : 1 << 21;
-  return claim - (leading_bits(Real(1)) - kUsualExponents * kExponentStep) < 2 * kUsualExponents * kExponentStep;
 }
 
 __device__ unsigned largest_in_group(Team team, unsigned value) {

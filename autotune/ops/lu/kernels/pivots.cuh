@@ -9,6 +9,14 @@ __device__ Real pivot_size(const AnyCall& call, T value) {
   else return call.by_modulus && !isnan(size) ? hypot(real_part(value), imaginary_part(value)) : size;
 }
 
+// A claim to be the pivot starts with these. They have the order of the sizes, and NaN's are the largest.
+__device__ inline unsigned leading_bits(float size) { return __float_as_uint(size) << 1; }
+__device__ inline unsigned leading_bits(double size) { return unsigned(__double2hiint(size)) << 1; }
+__device__ inline bool is_usual(unsigned claim) {
+  constexpr unsigned kExponentStep = sizeof(Real) == 4 ? 1 << 24 : 1 << 21;
+  return claim - (leading_bits(Real(1)) - kUsualExponents * kExponentStep) < 2 * kUsualExponents * kExponentStep;
+}
+
 // For the inverse, which a zero pivot fills with infinity and NaN.
 struct QuickPivot {
   T over;

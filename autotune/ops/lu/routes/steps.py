@@ -23,13 +23,17 @@ def inv(problem: Problem, matrices: Tensor) -> Steps:
     lu = stocks_lu(INVERTING, matrices.shape, matrices.dtype)
     of_transpose = lu.of_transpose and matrices.is_contiguous()
     return Steps(
-        Factoring(of_transpose, lu.as_cusolver), _with_lu(is_transposed=of_transpose), ("solution", "info")
+        Factoring(of_transpose, lu.as_cusolver, is_irregular=lu.is_irregular),
+        _with_lu(is_transposed=of_transpose),
+        ("solution", "info"),
     )
 
 
 def lu_factor(problem: Problem, matrices: Tensor) -> Steps:
     lu = stocks_lu(FACTORING, matrices.shape, matrices.dtype)
-    factoring = Factoring(as_cusolver=lu.as_cusolver, by_modulus=lu.libraries == {CUBLAS})
+    factoring = Factoring(
+        as_cusolver=lu.as_cusolver, by_modulus=lu.libraries == {CUBLAS}, is_irregular=lu.is_irregular
+    )
     return Steps(factoring, outputs=("lu", "pivots", "info"))
 
 

@@ -6,7 +6,6 @@
 #include "strips.cuh"
 
 enum Job { kFactor, kTimesAdjointOfQ, kTimesQ };
-using Row = Run<kColumns>;
 
 struct Shared : Mailbox {
   Strip::Turning turning;
@@ -18,54 +17,60 @@ struct Reflecting {
   const BlockedCall& call;
   Shared& shared;
   const int matrix;
-  T* const factor = call.factor + matrix * call.in_factor.matrix;
+  T* const factor = call.factor + matrix * call.in_factor.matrix + row_in(0);  // at this thread's first row
   T* const taus = call.taus + i64(matrix) * call.n;
+  const int end_of_warp = from_lane(row_in(0), 0) + kRowsOfWarp;  // so the compiler sees that all lanes branch alike
   Strip strip;
   int turn = 0;
 
   // Combines each column's values over the block. In each round a lane hands half of its columns to another.
+  // Zero must change nothing, since it stands for the warps that have no part.
   template <typename Combine>
-  __device__ __forceinline__ void over_block(Row& row, Combine combine) {
-    each_of<5>([&](int round) {
-      const int apart = 16 >> round, half = kColumns >> (round + 1);
-      const bool keeps_second = threadIdx.x & apart;
-      if (half == 0) row.at[0] = combine(row.at[0], from_lane_at(row.at[0], apart));
-      each_of<kColumns / 2>([&](int column) {
-        if (column >= half) return;
-        const T first = row.at[column], second = row.at[column + half];
-        row.at[column] = combine(keeps_second ? second : first, from_lane_at(keeps_second ? first : second, apart));
+  __device__ __forceinline__ void over_block(Row& row, Combine combine, bool has_part = true) {
+    constexpr int kLanes = 32 / kColumns;  // that end up with the same column
+    if (has_part)
+      each_of<5>([&](int round) {
+        const int apart = 16 >> round, half = kColumns >> (round + 1);
+        const bool keeps_second = threadIdx.x & apart;
+        if (half == 0) row.at[0] = combine(row.at[0], from_lane_at(row.at[0], apart));
+        each_of<kColumns / 2>([&](int column) {
+          if (column >= half) return;
+          const T first = row.at[column], second = row.at[column + half];
+          row.at[column] = combine(keeps_second ? second : first, from_lane_at(keeps_second ? first : second, apart));
+        });
       });
-    });
     Row* of_warps = shared.of_warps[turn ^= 1];
-    if (threadIdx.x % (32 / kColumns) == 0) of_warps[threadIdx.x / 32].at[threadIdx.x % 32 / (32 / kColumns)] = row.at[0];
+    const int own_column = threadIdx.x % 32 / kLanes, lane = threadIdx.x % kLanes;
+    if (lane == 0) of_warps[threadIdx.x / 32].at[own_column] = has_part ? row.at[0] : T(0);
     __syncthreads();
-    row = of_warps[0];
-#pragma unroll 1
-    for (int warp = 1; warp < blockDim.x / 32; ++warp) {
-      const Row other = of_warps[warp];
-      each_of<kColumns>([&](int column) { row.at[column] = combine(row.at[column], other.at[column]); });
+    if (blockDim.x <= 64) {
+      const Row first = of_warps[0], second = of_warps[1];
+      each_of<kColumns>([&](int column) { row.at[column] = combine(first.at[column], second.at[column]); });
+    } else {
+      T whole = of_warps[0].at[own_column];
+      each_of<kMaxWarps - 1>([&](int warp) { whole = combine(whole, of_warps[warp + 1].at[own_column]); });
+      each_of<kColumns>([&](int column) { row.at[column] = from_lane(whole, column * kLanes); });
     }
   }
 
-  // For each column, the sum of term(sum so far, slot, column) over all rows.
+  // For each column, the sum of term(sum so far, slot, column) over the rows. Those above `first` add nothing.
   template <typename Term>
-  __device__ __forceinline__ Row sums(Term term) {
+  __device__ __forceinline__ Row sums(int first, Term term) {
     Row row;
     each_of<kColumns>([&](int column) { row.at[column] = T(0); });
-    Strip::each_entry([&](int slot, int column) { row.at[column] = term(row.at[column], slot, column); });
-    over_block(row, [](T one, T other) { return one + other; });
+    if (reaches(first)) Strip::each_entry([&](int slot, int column) { row.at[column] = term(row.at[column], slot, column); });
+    over_block(row, [](T one, T other) { return one + other; }, reaches(first));
     return row;
   }
-  __device__ __forceinline__ Row products_with(const T (&vector)[kRows]) {
-    return sums([&](T sum, int slot, int column) { return plus_product(sum, conjugate(vector[slot]), strip.at[slot][column]); });
-  }
+  __device__ bool reaches(int row) const { return end_of_warp > row; }
 
   struct Stored { T vector[kRows], tau; };
   __device__ __forceinline__ Stored stored(int k) const {
     Stored own;
+    const T* column = factor + k * call.rows;
     each_of<kRows>([&](int slot) {
-      const int row = row_in(slot);
-      own.vector[slot] = k < row && row < call.rows ? factor[k * call.rows + row] : T(row == k);
+      own.vector[slot] = T(row_in(slot) == k);
+      load_if(k < row_in(slot) & row_in(slot) < call.rows, column + 32 * slot, own.vector[slot]);
     });
     own.tau = taus[k];
     return own;
@@ -76,10 +81,11 @@ struct Reflecting {
     const int step = call.job == kTimesQ ? -1 : 1;
     Stored next = stored(k);
 #pragma unroll 1
-    while (count--) {
+    for (; count--; k += step) {
       const Stored own = next;
-      if (count) next = stored(k += step);
-      Row row = products_with(own.vector);
+      next = stored(count ? k + step : k);
+      Row row = sums(k, [&](T sum, int slot, int column) { return plus_product(sum, conjugate(own.vector[slot]), strip.at[slot][column]); });
+      if (!reaches(k)) continue;
       each_of<kColumns>([&](int column) { row.at[column] = conjugate_if(step > 0, own.tau) * row.at[column]; });
       strip.subtract(own.vector, row.at);
     }
@@ -105,9 +111,7 @@ struct Reflecting {
   // Makes reflection k from the strip's first column, which then leaves. Past the last row there is none to make.
   __device__ void step(int k) {
     constexpr Real kLeastSquares = kIsSingle ? 0x1p-100 : 0x1p-900, kLift = kIsSingle ? 0x1p75 : 0x1p600;
-    each_of<kRows>([&](int slot) {
-      if (row_in(slot) == k) each_of<kColumns>([&](int column) { shared.diagonal_row[k % 2].at[column] = strip.at[slot][column]; });
-    });
+    each_of<kRows>([&](int slot) { if (row_in(slot) == k) strip.pass_row(slot, shared.diagonal_row[k & 1]); });
     T vector[kRows], alpha;
     Row row, diagonal;
     Real lift = 1, squares, below;
@@ -115,8 +119,8 @@ struct Reflecting {
     // What is left of a column can be so small that its squares underflow. It is then lifted and summed again.
 #pragma unroll 1
     for (;; lift = kLift) {
-      row = sums([&](T sum, int slot, int column) { return plus_product(sum, conjugate(vector[slot]), column ? strip.at[slot][column] : vector[slot]); });
-      diagonal = shared.diagonal_row[k % 2];
+      row = sums(k, [&](T sum, int slot, int column) { return plus_product(sum, conjugate(vector[slot]), column ? strip.at[slot][column] : vector[slot]); });
+      diagonal = shared.diagonal_row[k & 1];
       alpha = k < call.n ? times_real(diagonal.at[0], lift) : T(1), below = real_part(row.at[0]), squares = below + squared(alpha);
       if (!(squares < kLeastSquares) || lift > 1) break;
       each_of<kRows>([&](int slot) { vector[slot] = times_real(vector[slot], kLift); });
@@ -129,16 +133,18 @@ struct Reflecting {
     const bool is_nothing = squares < kLeastSquares;
     const Reflection reflection(is_nothing ? T(real_part(alpha)) : alpha, squares, is_zero_below || is_nothing);
 
-    const Real unit = shared.units[k % kColumns];
+    const Real unit = shared.units[k & (kColumns - 1)];
     const T beta = T(reflection.beta * (lift > 1 ? 1 / kLift : 1) * unit);
+    T *packed = factor + k * call.rows, *triangle = call.target + matrix * call.in_target.matrix + k * call.target_rows + row_in(0);
     each_of<kRows>([&](int slot) {
       const int own = row_in(slot);
-      vector[slot] = own == k && k < call.n ? T(1) : vector[slot] * reflection.to_vector;
-      const T of_triangle = own < k ? times_real(strip.at[slot][0], unit) : own == k ? beta : T(0);
-      if (own < call.rows) factor[k * call.rows + own] = own > k ? vector[slot] : of_triangle;
-      if (own < call.target_rows) call.target[call.start_of(call.in_target, matrix, k) + own] = of_triangle;
+      const T scaled = vector[slot] * reflection.to_vector, above = times_real(strip.at[slot][0], unit), rest = own == k ? beta : T(0);
+      const T of_triangle = own < k ? above : rest;
+      vector[slot] = own == k ? T(1) : scaled;
+      store_if(own < call.rows, packed + 32 * slot, own > k ? vector[slot] : of_triangle);
+      store_if(own < call.target_rows, triangle + 32 * slot, of_triangle);
     });
-    if (threadIdx.x == 0 && k < call.n) taus[k] = reflection.tau;
+    store_if(threadIdx.x == 0 & k < call.n, taus + k, reflection.tau);
     each_of<kColumns>([&](int column) {
       const T product = plus_product(diagonal.at[column], conjugate(reflection.to_vector), row.at[column]);
       row.at[column] = k < call.n ? conjugate(reflection.tau) * product : T(0);
@@ -155,7 +161,7 @@ struct Reflecting {
       });
     });
     if (!call.residuals) return;
-    const Row rest = sums([&](T sum, int slot, int column) { return row_in(slot) < call.target_rows ? sum : sum + T(squared(strip.at[slot][column])); });
+    const Row rest = sums(call.target_rows, [&](T sum, int slot, int column) { return row_in(slot) < call.target_rows ? sum : sum + T(squared(strip.at[slot][column])); });
     each_of<kColumns>([&](int column) {
       if (threadIdx.x == 0 && first + column < call.vectors) call.residuals[matrix * call.vectors + first + column] = real_part(rest.at[column]);
     });
@@ -171,7 +177,9 @@ __global__ void __launch_bounds__(32 * kMaxWarps, BLOCKS) autotune_fused(const _
   // The last columns of Q take longest, so they start first.
   const int ticket = factors ? tasks.take_ticket() : gridDim.x - 1 - blockIdx.x, matrix = ticket % call.batch;
   const i64 first = i64(ticket / call.batch) * kColumns, end = min(first + kColumns, call.vectors);
-  Reflecting own{call, *reinterpret_cast<Shared*>(shared_memory), matrix};
+  Reflecting own{call, shared_as<Shared>(ticket), matrix};
+  for (int index = threadIdx.x; index < 2 * kMaxWarps * kColumns; index += blockDim.x) reinterpret_cast<T*>(own.shared.of_warps)[index] = T(0);
+  __syncthreads();
   if (call.source) own.strip.load(call, matrix, first, own.shared.turning);
   else Strip::each_entry([&](int slot, int column) { own.strip.at[slot][column] = T(row_in(slot) == first + column); });
   if (factors) own.scale_columns();

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,6 @@ from autotune.ops.running.builds import build_of
 _OPS = Path(__file__).parents[2]
 _ITEM_BYTES = {"float32": 4, "float64": 8, "complex64": 8, "complex128": 16}
 WARP, MAX_THREADS_OF_A_STRIP, THREADS_OF_A_TILE = 32, 256, 128  # as in strips.cuh and products.cuh
-_SHARED_BYTES_FOR_LARGE_TILES = 72 << 10  # of numbers that have 8 bytes
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,9 @@ class Tiles:
 
     height: int
     width: int
-    blocks: int = 1
 
     def build(self, source: str, dtype: str) -> Build:
-        macros = f"TILE={self.height}", f"COLUMNS={self.width // 16}", f"BLOCKS={self.blocks}"
+        macros = f"TILE={self.height}", f"COLUMNS={self.width // 16}"
         return build_of(_OPS / source, dtype, *macros)
 
 
@@ -54,28 +53,58 @@ LU, ROWS = "lu/kernels/blocked_lu.cu", "lu/kernels/blocked_rows.cu"
 QR, CHOLESKY = "qr/kernels/blocked_qr.cu", "cholesky/kernels/blocked_cholesky.cu"
 SUBSTITUTION = "triangular/kernels/blocked_substitution.cu"
 
-# By the bytes of a number. A strip fills half of a multiprocessor's registers, so a longer one is narrower.
+# By the bytes of a number. A thread's registers bound a strip, so a longer one is narrower.
 _LU_STRIPS = {
-    4: (Strips(2, 32, 8), Strips(4, 32, 8), Strips(8, 16, 4)),
-    8: (Strips(2, 32, 8), Strips(4, 16, 4), Strips(8, 8, 4)),
-    16: (Strips(2, 16, 4), Strips(4, 8, 4), Strips(8, 4, 2)),
+    4: (Strips(2, 16, 8), Strips(4, 16, 8), Strips(8, 16, 8)),
+    8: (Strips(2, 16, 8), Strips(4, 16, 8), Strips(8, 8, 4)),
+    16: (Strips(2, 8, 4), Strips(4, 8, 4), Strips(8, 4, 2)),
 }
-_QR_STRIPS = {4: Strips(8, 8, 8), 8: Strips(8, 8, 8), 16: Strips(8, 4, 4)}
+_QR_STRIPS = {
+    4: (Strips(4, 8, 4), Strips(8, 8, 4, 2)),
+    8: (Strips(4, 8, 4), Strips(8, 8, 4)),
+    16: (Strips(4, 4, 2), Strips(8, 4, 2)),
+}
+# Small tiles are done sooner, and large ones load less. Each is taken until it would give each multiprocessor
+# so many blocks.
+_SUBSTITUTION_TILES = {
+    4: {Tiles(64, 16): 10, Tiles(64, 32): 32, Tiles(64, 64): math.inf},
+    8: {Tiles(64, 16): 1, Tiles(64, 32): math.inf},
+    16: {Tiles(32, 16): 16, Tiles(32, 32): math.inf},
+}
+_CHOLESKY_TILES = {
+    4: {Tiles(32, 32): 200, Tiles(64, 64): math.inf},
+    8: {Tiles(32, 32): math.inf},
+    16: {Tiles(32, 32): math.inf},
+}
 
 
-def lu_strips(dtype: str, n: int, batch: int) -> Strips:
-    return next(each for each in _LU_STRIPS[_ITEM_BYTES[dtype]] if each.threads(n) <= MAX_THREADS_OF_A_STRIP)
+def _first_long_enough(strips: Iterable[Strips], rows: int) -> Strips:
+    return next(each for each in strips if each.threads(rows) <= MAX_THREADS_OF_A_STRIP)
 
 
-def qr_strips(dtype: str, rows: int, batch: int) -> Strips:
-    return _QR_STRIPS[_ITEM_BYTES[dtype]]
+def lu_strips(dtype: str, n: int) -> Strips:
+    return _first_long_enough(_LU_STRIPS[_ITEM_BYTES[dtype]], n)
 
 
-def tiles(dtype: str, shared_bytes: int, *, is_narrow: bool = False) -> Tiles:
-    """`shared_bytes` is what the card has for one block."""
-    size = _ITEM_BYTES[dtype]
-    height = 64 if size == 4 or (size == 8 and shared_bytes >= _SHARED_BYTES_FOR_LARGE_TILES) else 32
-    return Tiles(height, 16 if is_narrow else height)
+def qr_strips(dtype: str, rows: int) -> Strips:
+    return _first_long_enough(_QR_STRIPS[_ITEM_BYTES[dtype]], rows)
+
+
+def _tiles(limits: Mapping[Tiles, float], n: int, batch: int, vectors: int, multiprocessors: int) -> Tiles:
+    *smaller, largest = limits
+    for each in smaller:
+        blocks = batch * math.ceil(n / each.height) * math.ceil(vectors / each.width)
+        if vectors <= each.width or blocks <= limits[each] * multiprocessors:
+            return each
+    return largest
+
+
+def substitution_tiles(dtype: str, n: int, batch: int, vectors: int, multiprocessors: int) -> Tiles:
+    return _tiles(_SUBSTITUTION_TILES[_ITEM_BYTES[dtype]], n, batch, vectors, multiprocessors)
+
+
+def cholesky_tiles(dtype: str, n: int, batch: int, multiprocessors: int) -> Tiles:
+    return _tiles(_CHOLESKY_TILES[_ITEM_BYTES[dtype]], n, batch, n, multiprocessors)
 
 
 def for_rows(dtype: str) -> Build:
@@ -84,12 +113,12 @@ def for_rows(dtype: str) -> Build:
 
 def of_stages(stages: Iterable[str], dtype: str, sizes: Iterable[int]) -> set[Build]:
     """All that these stages may compile for these values of n."""
-    wide, narrow = (tiles(dtype, _SHARED_BYTES_FOR_LARGE_TILES, is_narrow=each) for each in (False, True))
+    size = _ITEM_BYTES[dtype]
     by_stage = {
         "rows": {for_rows(dtype)},
-        "lu": {lu_strips(dtype, n, 1).build(LU, dtype) for n in sizes},
-        "qr": {qr_strips(dtype, 1, 1).build(QR, dtype)},
-        "cholesky": {wide.build(CHOLESKY, dtype)},
-        "substitution": {each.build(SUBSTITUTION, dtype) for each in (wide, narrow)},
+        "lu": {lu_strips(dtype, n).build(LU, dtype) for n in sizes},
+        "qr": {each.build(QR, dtype) for each in _QR_STRIPS[size]},
+        "cholesky": {each.build(CHOLESKY, dtype) for each in _CHOLESKY_TILES[size]},
+        "substitution": {each.build(SUBSTITUTION, dtype) for each in _SUBSTITUTION_TILES[size]},
     }
     return {build for stage in stages for build in by_stage[stage]}

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autotune.errors import PastLimitError
+from autotune.errors import LeftToStockError, PastLimitError
 from autotune.gpu.build import Build
 from autotune.gpu.tensors import Allocation
 from autotune.ops.running.by_strides import Device
@@ -20,12 +20,12 @@ from autotune.ops.running.routes import Call
 # The fields of the struct BlockedCall, in its order.
 _VIEWS = "factor", "source", "target"
 _ADDRESSES = (
-    *_VIEWS, "counters", "pivots", "info", "position", "order", "taus", "determinant", "logarithm",
-    "residuals",
+    *_VIEWS, "counters", "pivots", "info", "has_flaw", "position", "order", "taus", "determinant",
+    "logarithm", "residuals",
 )  # fmt: skip
 _NUMBERS = (
     "nrhs", "vectors", "batch", "rows", "n", "source_rows", "target_rows", "job", "vectors_a_block",
-    "conjugates_factor", "conjugates_source", "has_unit_diagonal", "as_cusolver", "by_modulus",
+    "conjugates_factor", "conjugates_source", "has_unit_diagonal", "by_modulus", "cusolvers_panel",
 )  # fmt: skip
 _PACKED_ADDRESSES, _PACKED_CONSTANTS = struct.Struct(f"{len(_ADDRESSES)}P"), struct.Struct("14q12i")
 _MAX_BLOCKS = 2**31 - 1
@@ -78,6 +78,7 @@ class Schedule:
         self.posed, self.problem, self.card, self._device = posed, posed.problem, device.card(), device
         self.dtype: torch.dtype = getattr(torch, posed.problem.dtype)
         self._allocations: list[Allocation] = []
+        self._flag: Address | None = None
         self._launches: list[tuple[Callable[[bytes], None], list[tuple[int, int]], bytes]] = []
         self.outputs = [self._allocate(each.shape, each.strides, each.dtype) for each in posed.outputs]
         self._integers, self._count_of_integers = self._allocate((), (), torch.int32), 0
@@ -97,6 +98,11 @@ class Schedule:
 
     def counters(self, chains: int) -> Address:
         return self.integers(1 + chains)
+
+    def flag_for_stock(self) -> Address:
+        """If a kernel sets it, the call is left to stock after all. Reading it waits for the device."""
+        self._flag = self.integers(1)
+        return self._flag
 
     def input(self, name: str) -> Address:
         return Address(1 + [*self.posed.op.inputs].index(name))
@@ -158,7 +164,7 @@ class Schedule:
             _PACKED_ADDRESSES.pack,
             self._launches,
         )
-        is_conjugated = self.posed.outputs[0].is_conjugated
+        is_conjugated, flag, is_set = self.posed.outputs[0].is_conjugated, self._flag, self._device.is_set
 
         def call(*inputs: Tensor) -> Any:
             made = [empty(*allocation) for allocation in allocations]
@@ -166,6 +172,10 @@ class Schedule:
             clear(starts[integers], count)
             for launch, addresses, constants in launches:
                 launch(pack(*[starts[tensor] + offset for tensor, offset in addresses]) + constants)
+            if flag and is_set(starts[integers] + flag.offset):
+                raise LeftToStockError(
+                    "a matrix is singular or not finite, and MAGMA has its own info for those"
+                )
             if is_conjugated:
                 torch._C._set_conj(made[0], True)
             return made[0] if results == 1 else tuple(made[:results])

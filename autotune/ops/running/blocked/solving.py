@@ -6,13 +6,13 @@ import pkgutil
 from enum import IntEnum
 from typing import Any
 
+from autotune.ops.lu.stock import cusolvers_panel
 from autotune.ops.running.blocked import builds
 from autotune.ops.running.blocked.schedule import Address, Schedule, View
 from autotune.ops.running.launches import WARP, divided_up
 from autotune.ops.running.steps import Diagonal, Factoring, Steps, Substituting, Swaps
 
 _THREADS_FOR_ROWS, _MOVED_BYTES = 128, 16 << 10  # of one block
-_NARROW_UP_TO_BLOCKS = 4  # for each multiprocessor. Until the card is full, small tiles are done sooner
 
 
 class _Job(IntEnum):
@@ -27,14 +27,6 @@ def _vectors(schedule: Schedule) -> dict[str, int]:
     return {"nrhs": nrhs, "vectors": nrhs * posed.batch.repeats}
 
 
-def _tiles_for(schedule: Schedule, n: int, vectors: int) -> builds.Tiles:
-    dtype, card = schedule.problem.dtype, schedule.card
-    narrow = builds.tiles(dtype, card.shared_bytes, is_narrow=True)
-    blocks = schedule.posed.batch.matrices * divided_up(vectors, narrow.width) * divided_up(n, narrow.height)
-    is_narrow = vectors <= narrow.width or blocks <= _NARROW_UP_TO_BLOCKS * card.multiprocessors
-    return builds.tiles(dtype, card.shared_bytes, is_narrow=is_narrow)
-
-
 def substitute(
     schedule: Schedule, n: int, triangle: View, source: View, target: View, *, is_upper: bool, **fields: Any
 ) -> None:
@@ -43,7 +35,13 @@ def substitute(
         triangle = triangle.upside_down(n, size).transposed().upside_down(n, size).transposed()
         source, target = source.upside_down(n, size), target.upside_down(n, size)
     vectors = _vectors(schedule)
-    tiles = _tiles_for(schedule, n, vectors["vectors"])
+    tiles = builds.substitution_tiles(
+        schedule.problem.dtype,
+        n,
+        schedule.posed.batch.matrices,
+        vectors["vectors"],
+        schedule.card.multiprocessors,
+    )
     chains = schedule.posed.batch.matrices * divided_up(vectors["vectors"], tiles.width)
     schedule.launch(
         tiles.build(builds.SUBSTITUTION, schedule.problem.dtype), chains * divided_up(n, tiles.height),
@@ -67,13 +65,14 @@ def _factor(schedule: Schedule, how: Factoring, named: dict[str, Address], swaps
     (dtype, n), batch = (schedule.problem.dtype, schedule.problem.n), schedule.posed.batch.matrices
     lu = View.column_major(named.get("lu") or schedule.numbers(batch * n * n), n, n)
     pivots = named.get("pivots") or schedule.integers(batch * n)
-    strips = builds.lu_strips(dtype, n, batch)
+    strips = builds.lu_strips(dtype, n)
     schedule.launch(
         strips.build(builds.LU, dtype), batch * divided_up(n, strips.columns), strips.threads(n),
         factor=lu, source=schedule.matrices.transposed(how.of_transpose), counters=schedule.counters(batch),
         pivots=pivots, info=named.get("info") or schedule.integers(batch), order=swaps["order"],
         position=swaps["position"], n=n, source_rows=n, nrhs=n, vectors=n,
-        as_cusolver=how.as_cusolver, by_modulus=how.by_modulus,
+        cusolvers_panel=how.as_cusolver * cusolvers_panel(dtype, n), by_modulus=how.by_modulus,
+        has_flaw=schedule.flag_for_stock() if how.is_irregular else Address(),
     )  # fmt: skip
     _move_rows(schedule, lu, swaps["order"], n, n)
     if "determinant" in named:

@@ -11,6 +11,7 @@ struct BlockedCall {  // packed by schedule.py. A kernel uses only some of the a
   T* target;  // and those that are written
   int* counters;  // zeros: the next ticket, and then one for each chain of tasks
   int *pivots, *info;
+  int* has_flaw;  // becomes 1 if any pivot of the batch is zero or not finite, as one is for any such input
   int *position, *order;  // where the swaps put each row, and the row that they put in each place
   T *taus, *determinant;
   Real *logarithm, *residuals;
@@ -20,7 +21,8 @@ struct BlockedCall {  // packed by schedule.py. A kernel uses only some of the a
   int source_rows, target_rows;  // any further rows are read as zeros, and are not written
   int job, vectors_a_block;
   int conjugates_factor, conjugates_source, has_unit_diagonal;
-  int as_cusolver, by_modulus;  // as in fused.cuh and solves.cuh
+  int by_modulus;  // as in solves.cuh
+  int cusolvers_panel;  // if stock runs cuSOLVER's LU: at the start of each such panel, it reads NaN as zero
 
   __device__ i64 start_of(const VectorStrides& strides, i64 matrix, i64 vector) const {
     return strides.start_of(matrix, vector, nrhs, vectors);
@@ -31,9 +33,14 @@ struct BlockedCall {  // packed by schedule.py. A kernel uses only some of the a
 template <typename Shared>
 struct SharedBytes { int count = sizeof(Shared); };
 
-// A block's part in that. It is the first thing in shared memory, and the whole block calls each function.
-struct Mailbox { int slots[4]; };
+struct Mailbox { int slots[4]; };  // the first thing in a block's shared memory
 
+// The offset is zero, but the compiler cannot know that. So it keeps the address in a register. Otherwise it
+// would work it out in each step, from a register that is slow to read.
+template <typename Shared>
+__device__ Shared& shared_as(int ticket) { return *reinterpret_cast<Shared*>(shared_memory + (ticket >> 31) * 16); }
+
+// A block's part in the waiting. The whole block calls each function.
 class Tasks {
  public:
   __device__ explicit Tasks(const BlockedCall& call) : counters(call.counters) {}

@@ -1,7 +1,7 @@
-// Copies from global to shared memory.
+// Ways to and from global memory that take no branch.
 #pragma once
 
-// It needs no register, so all of a thread's copies are in flight at once.
+// To shared memory. It needs no register, so all of a thread's copies are in flight at once.
 // The condition goes into the instruction, where the compiler would make a branch of it.
 template <typename V>
 __device__ void start_copy(V* to, const V* from, bool is_wanted = true) {
@@ -21,3 +21,27 @@ __device__ inline void finish_copies() {
 #endif
   __syncthreads();
 }
+
+// The same for a number on its way between a register and global memory.
+#ifdef __CUDA_ARCH__
+#define IF_WANTED(instruction) "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p " instruction "; }"
+__device__ inline void load_if(bool is_wanted, const float* from, float& value) {
+  asm volatile(IF_WANTED("ld.global.f32 %0, [%1]") : "+f"(value) : "l"(from), "r"(int(is_wanted)));
+}
+__device__ inline void load_if(bool is_wanted, const double* from, double& value) {
+  asm volatile(IF_WANTED("ld.global.f64 %0, [%1]") : "+d"(value) : "l"(from), "r"(int(is_wanted)));
+}
+__device__ inline void load_if(bool is_wanted, const int* from, int& value) {
+  asm volatile(IF_WANTED("ld.global.b32 %0, [%1]") : "+r"(value) : "l"(from), "r"(int(is_wanted)));
+}
+__device__ inline void store_if(bool is_wanted, float* to, float value) {
+  asm volatile(IF_WANTED("st.global.f32 [%0], %1") ::"l"(to), "f"(value), "r"(int(is_wanted)));
+}
+__device__ inline void store_if(bool is_wanted, double* to, double value) {
+  asm volatile(IF_WANTED("st.global.f64 [%0], %1") ::"l"(to), "d"(value), "r"(int(is_wanted)));
+}
+#endif
+template <typename V>
+__device__ void load_if(bool is_wanted, const V* from, V& value) { if (is_wanted) value = *from; }
+template <typename V>
+__device__ void store_if(bool is_wanted, V* to, V value) { if (is_wanted) *to = value; }

@@ -1,11 +1,15 @@
-// A strip: a few whole columns of a matrix, in the registers of one block. Its threads take the rows in turns.
-// The build defines ROWS, the most that a thread holds, and COLUMNS.
+// A strip: a few whole columns of a matrix, in the registers of one block. Each warp has a run of rows,
+// which its lanes take in turns. The build defines ROWS, the most that a thread holds, and COLUMNS.
 #pragma once
 #include "blocked.cuh"
+#include "copies.cuh"
 
 constexpr int kRows = ROWS, kColumns = COLUMNS, kMaxWarps = 8;
+constexpr int kRowsOfWarp = 32 * kRows;
 
-__device__ inline int row_in(int slot) { return slot * blockDim.x + threadIdx.x; }
+__device__ inline int row_in(int slot) { return threadIdx.x / 32 * kRowsOfWarp + threadIdx.x % 32 + 32 * slot; }
+
+using Row = Run<kColumns>;
 
 struct Strip {
   // A warp loads row-major input in pieces of so many columns, and turns each in shared memory.
@@ -42,6 +46,13 @@ struct Strip {
       });
     }
     each_entry([&](int slot, int column) { at[slot][column] = conjugate_if(call.conjugates_source, at[slot][column]); });
+  }
+
+  template <int kLive = kColumns>
+  __device__ __forceinline__ void pass_row(int slot, Row& to) const {
+    Run<kLive> row;
+    each_of<kLive>([&](int column) { row.at[column] = at[slot][column]; });
+    reinterpret_cast<Run<kLive>&>(to) = row;
   }
 
   // Takes the outer product from the first kLive columns. With kDrop, the first column leaves and the others move up,

@@ -8,11 +8,11 @@
 extern "C" {
 __device__ SharedBytes<Shared> autotune_block;
 
-__global__ void __launch_bounds__(kThreads, BLOCKS) autotune_fused(const __grid_constant__ BlockedCall call) {
+__global__ void __launch_bounds__(kThreads, 1) autotune_fused(const __grid_constant__ BlockedCall call) {
   Tasks tasks(call);
   const int ticket = tasks.take_ticket(), strips = (call.vectors - 1) / kWidth + 1, chains = strips * call.batch;
   const int chain = ticket % chains, first_row = ticket / chains * kTile, matrix = chain / strips;
-  Tile tile{call, *reinterpret_cast<Shared*>(shared_memory), matrix, first_row, i64(chain % strips) * kWidth};
+  Tile tile{call, shared_as<Shared>(ticket), matrix, first_row, i64(chain % strips) * kWidth};
   const auto in_order = [&](i64 index) -> i64 { return call.order ? call.order[i64(matrix) * call.n + index] : index; };
 
   int k = 0;
