@@ -14,7 +14,7 @@ from itertools import product
 
 import joblib
 
-from autotune.core.names import DTYPES
+from autotune.core.names import BLOCKED, DTYPES
 from autotune.gpu import nvrtc
 from autotune.gpu.build import Build
 from autotune.ops.declaration import FusedKernels
@@ -51,6 +51,11 @@ def other_builds() -> set[Build]:
     }
 
 
+def blocked_builds() -> set[Build]:
+    specs = (spec for spec in ROUTES if spec.name == BLOCKED)
+    return {build for spec, dtype in product(specs, DTYPES) for build in needed_by(spec, dtype, range(2049))}
+
+
 def shared_kib(build: Build) -> float:
     """Read from the initial value of the build's BlockShape, which PTX lists byte by byte."""
     ptx = nvrtc.cached_image(build, nvrtc.Architecture(CAPABILITIES[0], as_ptx=True)).decode()
@@ -68,7 +73,7 @@ def failure(build: Build, capability: int) -> str | None:
 
 def main(*capabilities: int) -> int:
     one_launch = one_launch_builds()
-    every, failures = [*one_launch.values(), *job_builds(), *other_builds()], []
+    every, failures = [*one_launch.values(), *job_builds(), *other_builds(), *blocked_builds()], []
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         needs = dict(zip(one_launch, pool.map(shared_kib, one_launch.values()), strict=True))
         for label, dtype in sorted({key[:2] for key, kib in needs.items() if kib > SHARED_KIB[0]}):
