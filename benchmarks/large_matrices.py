@@ -20,7 +20,7 @@ from typing import Any
 from autotune.analysis.timings import geometric_mean
 from autotune.bench import figures
 from autotune.bench.manager import Team
-from autotune.bench.shapes import SINGLE
+from autotune.bench.shapes import SINGLE, WITH_BACKWARD
 from autotune.core.axes import NRHS, Axis, Value
 from autotune.core.names import CPU, CUDA, REAL_DTYPES, STOCK
 from autotune.core.problem import Problem
@@ -39,6 +39,7 @@ PUBLISHED_MS = dict(
         product((16, 64), (256, 512, 1024, 2048)), (0.52, 1.57, 4.7, 17.3, 0.62, 1.98, 7.5, 34.8), strict=True
     )
 )
+BACKWARD_SHAPES = 25  # of an op that a bench times with its backward pass
 NAMED = [
     *(OPS["lu_factor"].problem("float32", n, batch) for batch, n in PUBLISHED_MS),
     OPS["cholesky"].problem("float32", 256, 16),
@@ -62,11 +63,12 @@ def drawn(op: str, count: int, device: str) -> list[Problem]:
     return list(problems)
 
 
-def timed(team: Team, problem: Problem) -> Row:
-    row: Row = problem.record | team.ask("measure", problem, (SINGLE,))
-    if figures.apparent_losses(row):
-        rounds = range(figures.CONFIRMING_ROUNDS)
-        row["again_us"] = [team.ask("measure_again", problem, (SINGLE,)) for _ in rounds]
+def timed(team: Team, problem: Problem, *, with_backward: bool = False) -> Row:
+    row: Row = problem.record | team.ask("measure", problem, (SINGLE, *[WITH_BACKWARD] * with_backward))
+    if modes := figures.apparent_losses(row):
+        row["again_us"] = [
+            team.ask("measure_again", problem, modes) for _ in range(figures.CONFIRMING_ROUNDS)
+        ]
     return row
 
 
@@ -78,12 +80,15 @@ def measure(path: Path, ops: Sequence[str], table: str | None, device: str) -> N
         document = {"fingerprint": team.ask("open", plan, chosen), "ops": {}}
         document["named"] = [timed(team, each) for each in NAMED if device == CUDA and each.op in counts]
         for op, count in counts.items():
-            document["ops"][op] = [timed(team, problem) for problem in drawn(op, count, device)]
+            document["ops"][op] = [
+                timed(team, problem, with_backward=OPS[op].bench_with_backward and at < BACKWARD_SHAPES)
+                for at, problem in enumerate(drawn(op, count, device))
+            ]
             path.write_text(json.dumps(document | {"faults": team.ask("faults")}))
 
 
-def mean_gain(rows: Sequence[Row]) -> str:
-    times = [row["times_us"][SINGLE] for row in rows]
+def mean_gain(rows: Sequence[Row], mode: str = SINGLE) -> str:
+    times = [row["times_us"][mode] for row in rows]
     return f"{geometric_mean(each[STOCK] / each['enabled'] for each in times):.2f}" if times else ""
 
 
@@ -101,6 +106,9 @@ def show(document: dict[str, Any]) -> None:
         ]
         worst = (f"{min(each):.2f}" if each else "" for each in gains)
         print(op, len(rows), *map(mean_gain, parts), len(gains[0]), *worst, sep=", ")
+        if both := [row for row in rows if WITH_BACKWARD in row["times_us"]]:
+            least = min(figures.settled_gain(row, WITH_BACKWARD) for row in both)
+            print(f"{op} forward and backward: {mean_gain(both, WITH_BACKWARD)}×, and at worst {least:.2f}×")
     over_published = []
     for row in document["named"]:
         times = row["times_us"][SINGLE]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from autotune import pipeline
 from autotune.analysis.options import FitOptions
 from autotune.core.measurements import Measurements
-from autotune.core.names import CUDA, DTYPES, FUSED, IN_PYTORCH, PORTABLE, TABLE_KINDS
+from autotune.core.names import BLOCKED, CUDA, DTYPES, IN_PYTORCH, PORTABLE, TABLE_KINDS
 from autotune.core.problem import Problem
 from autotune.fit.portable import portable_table
 from autotune.fit.tables import table_alone
@@ -26,7 +27,9 @@ MORE_SOLVE_KERNELS = str(HERE.parent / "data/more/h100-solve-kernels.jsonl.bz2")
 MORE_LONG = str(HERE.parent / "data/more/h100-long.jsonl.bz2")
 # Today's cholesky_inverse routes. Those in h100-cholesky were quicker and less accurate.
 MORE_CHOLESKY_INVERSE = str(HERE.parent / "data/more/h100-cholesky-inverse.jsonl.bz2")
-H100 = ["h100", MORE_LONG, MORE_SOLVE_KERNELS, MORE_CHOLESKY_INVERSE]
+# The blocked route, which all the other sweeps lack.
+MORE_BLOCKED = str(HERE.parent / "data/more/h100-blocked.jsonl.bz2")
+H100 = ["h100", MORE_LONG, MORE_SOLVE_KERNELS, MORE_CHOLESKY_INVERSE, MORE_BLOCKED]
 # For each table, its sources and what `autotune fit` is given.
 SOURCES = {
     f"{PORTABLE}/dispatch.json": (["h200", *H100], EVERYTHING),
@@ -41,28 +44,34 @@ SOURCES = {
 def _has_a_solve_kernel(problem: Problem) -> bool:
     specs = routes_of(problem.op, CUDA).values()
     is_in_that_sweep = problem.op in ("lu_factor", "lu_solve", "cholesky_solve")
-    return is_in_that_sweep and any(spec.library == FUSED and spec.takes(problem) for spec in specs)
+    return is_in_that_sweep and any(spec.is_one_launch and spec.takes(problem) for spec in specs)
 
 
 def timings(sources: Sequence[str], options: FitOptions) -> Measurements:
-    """The last two of the H100's sources have today's routes, and replace the others where they reach."""
+    """The last three of the H100's sources have today's routes, and replace the others where they reach."""
     run, _ = pipeline.read_sources(sources, options)
-    if sources[-2:] != H100[-2:]:
+    if sources[-3:] != H100[-3:]:
         return run
-    of_kernels, of_inverse = run.machines[-2:]
-    on_the_h100 = {machine.id for machine in run.machines if machine.name == of_inverse.name}
+    of_kernels, of_inverse, of_blocked = (machine.id for machine in run.machines[-3:])
+    on_the_h100 = {machine.id for machine in run.machines if machine.name == run.machines[-1].name}
 
     def is_current(problem: Problem, machine: str) -> bool:
-        if machine in on_the_h100 and problem.op == "cholesky_inverse":
-            return machine == of_inverse.id
-        return machine == of_kernels.id or machine not in on_the_h100 or not _has_a_solve_kernel(problem)
+        if (blocked := routes_of(problem.op, CUDA).get(BLOCKED)) and blocked.takes(problem):
+            return machine == of_blocked
+        if machine not in on_the_h100:
+            return True
+        if problem.op == "cholesky_inverse":
+            return machine == of_inverse
+        return machine == of_kernels if _has_a_solve_kernel(problem) else machine != of_blocked
 
     current = [cell for cell in run.cells if is_current(cell.problem, cell.machine)]
-    # A fit leaves out a route that one of its machines lacks, so each op's two sweeps must count as one.
-    older = {
-        cell.problem.op: cell.machine for cell in current if cell.machine in on_the_h100 - {of_kernels.id}
-    }
-    joined = (replace(c, machine=older[c.problem.op]) if c.machine == of_kernels.id else c for c in current)
+    # A fit leaves out a route that one of its machines lacks, so each op's sweeps must count as one.
+    counts = Counter((c.problem.op_and_dtype, c.machine) for c in current if c.machine in on_the_h100)
+    largest = {pair: machine for (pair, machine), _ in reversed(counts.most_common())}
+    joined = (
+        replace(c, machine=largest[c.problem.op_and_dtype]) if c.machine in on_the_h100 else c
+        for c in current
+    )
     return replace(run, cells=tuple(joined))
 
 

@@ -50,15 +50,15 @@ def test_the_h100_has_every_op_and_dtype_within_a_few_percent_on_held_out_shapes
         load_table(shipped.ROOT / f"models/h100/{kind}.json") for kind in TABLE_KINDS[::-1]
     )
     assert set(dispatch.entries) == set(product(OPS, DTYPES))
-    # At n 65-96, a few rules name a library route where the sweep of the kernels timed none.
-    untimed_at_the_seam = {("lu_solve", "complex128"): 2, ("cholesky_solve", "complex128"): 4}
+    # At n 65-96, a rule names a library route where the sweep of the kernels timed none.
+    untimed_at_the_seam = {("cholesky_solve", "complex128"): 1}
     for entry in (*dispatch.entries.values(), *thresholds.entries.values()):
         for state, figures in entry.evidence["held_out"].items():
             # One short sweep served the 16 entries of QR, least squares, SVD and eigh.
             most_regret, fewest_shapes = (1.03, 80) if OPS[entry.op].bench_setting is None else (1.04, 60)
             if (entry.op, state) == ("lu_solve", "slow"):
                 # Its kernels do not feel the state, so only shapes above their reach were timed in this one.
-                most_regret, fewest_shapes = 1.04, 15
+                fewest_shapes = 25
             assert figures["regret"] <= most_regret
             assert figures["shapes"] >= fewest_shapes
             assert figures["failed"] == 0
@@ -97,11 +97,13 @@ def test_a_route_that_ignores_the_state_is_taken_in_both_though_only_one_was_tim
         assert table.choose("lu_solve", dtype, 40, 100, state, nrhs=1) == "fused_block"
 
 
-@pytest.mark.parametrize("op", ["lu_factor", "lu_solve", "cholesky_solve"])
-def test_an_op_with_two_sweeps_has_the_routes_of_both(op):
-    chosen = load_table("h100").entries[op, "float32"].chosen_routes
-    assert "fused_block" in chosen
-    assert any(timed_route(op, route).library != "fused" for route in chosen - {"stock"})
+@pytest.mark.parametrize("op", [name for name, op in OPS.items() if op.blocked])
+@pytest.mark.parametrize("name", ["h100", "portable"])
+def test_small_and_large_matrices_each_get_their_kernels(name, op):
+    for dtype in DTYPES:
+        entry = load_table(name).entries[op, dtype]
+        small, large = (entry.choose(OPS[op].problem(dtype, n, 8), "fast") for n in (40, 300))
+        assert (small, large) == ("fused_block", "blocked"), dtype
 
 
 def test_the_h100s_thresholds_follow_every_confirmed_flip_of_the_inverse():

@@ -8,6 +8,7 @@ import torch
 import autotune
 from autotune.core.names import BLOCKED, DTYPES
 from autotune.ops.checking import accuracy, as_tuple, reference, why_wrong
+from autotune.ops.lu.stock import starts_of_cusolvers_panels
 from autotune.ops.registry import OPS, timed_route
 from autotune.ops.running import routes
 from tests.kernels import solves as cases
@@ -142,6 +143,19 @@ def test_the_largest_pivot_is_taken_however_near_the_next(dtype):
         matrices = cases.with_near_ties(n, dtype, "cuda")
         for matrix, first in zip(matrices, (matrices[0, :, 0].real.argmax() + 1, 1), strict=True):
             assert route("lu_factor")(matrix)[1][0] == first
+
+
+@pytest.mark.parametrize("n", [512, 513, 1024, 1025, 1536, 1537, 1800, 2047, 2048])
+def test_cusolver_starts_its_panels_where_it_is_said_to(n):
+    """NaN just above a panel is not read as zero. It fills its column, which is then a zero pivot."""
+    found = [0]
+    for column in range(64, n, 64):
+        matrix = torch.eye(n, device="cuda") + 1e-4
+        matrix[column - 1, column] = math.nan
+        info = torch.linalg.lu_factor_ex(matrix).info
+        found += [column] * bool(info)
+        assert route("lu_factor")(matrix)[2] == info
+    assert found == starts_of_cusolvers_panels(n)
 
 
 @pytest.mark.whole_gpu

@@ -176,8 +176,8 @@ def as_on_2_11(monkeypatch):
 @slow
 @pytest.mark.usefixtures("as_on_2_11")
 def test_a_single_matrix_reads_nan_as_zero_when_cusolver_comes_to_its_panel(route, monkeypatch):
-    monkeypatch.setattr(solving, "cusolvers_panel", lambda dtype, n: 32)
-    for (row, column), info in {(3, 20): 0, (50, 40): 0, (33, 40): 0, (31, 40): 41}.items():
+    monkeypatch.setattr(solving, "starts_of_cusolvers_panels", lambda n: [0, 64])
+    for (row, column), info in {(3, 20): 0, (68, 66): 0, (64, 66): 0, (63, 66): 67}.items():
         matrix = torch.eye(70) + 0.01
         matrix[row, column] = math.nan
         lu, _, got = route("lu_factor")(matrix)
@@ -212,4 +212,4 @@ def test_a_call_takes_few_launches_and_at_most_one_more_copy_of_its_input(compil
 def test_few_builds_serve_every_op_and_size(dtype):
     each = [needed_by(timed_route(op, "blocked"), dtype, range(1, 4097)) for op in BLOCKED_OPS]
     assert all(each)
-    assert len(set.union(*each)) <= 13
+    assert len(set.union(*each)) <= 11

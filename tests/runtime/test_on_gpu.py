@@ -64,7 +64,7 @@ def test_nan_infinity_and_zeros(spec, dtype, both):
     shapes += [(8, 1), (32, 1), (63, 1), (64, 1), (100, 1), (170, 1), (240, 1), (240, 2)] * (
         spec.library == FUSED
     )
-    shapes += [(385, 1), (512, 1), (513, 1), (700, 1), (1100, 1)] * (spec.name == "blocked")
+    shapes += [(385, 1), (512, 1), (513, 1), (700, 1), (1100, 1), (1700, 1)] * (spec.name == "blocked")
     if not problems(spec, shapes, dtype):
         pytest.skip("a program never gets this route")
     differences = []
@@ -168,7 +168,7 @@ def waits(function):
 @on_gpu(lambda spec: spec.name not in ("magma_batched", "cublas_in_parts") and not is_orthogonal(spec))
 def test_no_wait_where_stock_has_none(spec, outcomes):
     """A route that waits must leave these calls to stock, and any other must take them."""
-    sizes = (3, 2), (8, 1), (32, 1), (16, 17), (17, 17), (64, 2), (128, 16), (129, 2), (600, 2)
+    sizes = (3, 2), (8, 1), (32, 1), (16, 17), (17, 17), (64, 2), (128, 16), (129, 2), (200, 1), (600, 2)
     every = (problem(spec.op, *size, nrhs=1 if spec.name == "cusolver_batched" else 3) for size in sizes)
     shapes = [p for p in every if spec.is_worth_timing(p) and not stock.installed().waits(p)]
     if not spec.waits:

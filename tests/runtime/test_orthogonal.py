@@ -74,11 +74,11 @@ def test_the_signs_are_lapacks_on_dense_and_on_sparse_matrices(spec, dtype):
         identity = torch.eye(*dense.shape[1:], dtype=dense.dtype).expand_as(dense)
         for given in (dense, dense.triu(), identity, -identity, identity * 0):
             got = routes.load(spec).call(given.cuda(), "reduced")[1].cpu()
-            assert (
-                got.diagonal(0, 1, 2)
-                .real.sign()
-                .equal(torch.linalg.qr(given).R.diagonal(0, 1, 2).real.sign())
-            )
+            got, expected = (each.diagonal(0, 1, 2) for each in (got, torch.linalg.qr(given).R))
+            # At n 129, MKL leaves the last entry complex. LAPACK and cuSOLVER make it real.
+            is_lapacks = expected == expected.real
+            assert is_lapacks[:, :-1].all()
+            assert got.real.sign()[is_lapacks].equal(expected.real.sign()[is_lapacks])
 
 
 @on_gpu()

@@ -29,9 +29,13 @@ def library_by_thresholds(problem: Problem) -> str:
     return CUSOLVER if batch == 1 or problem.n**2 > threshold else CUBLAS
 
 
-def cusolvers_panel(dtype: str, n: int) -> int:
-    """The columns that cuSOLVER's LU takes at once. It reads NaN as zero when it loads them."""
-    return n if n <= 512 else 256
+def starts_of_cusolvers_panels(n: int) -> list[int]:
+    """Where its LU loads a panel, and so reads NaN as zero. Longer columns get narrower panels."""
+    starts: list[int] = []
+    for first in range(0, n, 512):
+        width = 512 if n - first <= 512 else 256 if n - first <= 1536 else 64
+        starts += range(first, min(first + 512, n), width)
+    return starts
 
 
 def suits_own_lu(problem: Problem) -> bool:

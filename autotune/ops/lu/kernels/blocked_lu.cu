@@ -122,7 +122,7 @@ struct Factoring {
     each_of<kRows>([&](int slot) {
       // cuBLAS and MAGMA keep a NaN that stands on the diagonal. Any other NaN ranks as zero.
       const Real size = pivot_size(call, strip.at[slot][0]), infinity = __int_as_float(0x7f800000);
-      const bool keeps_nan = position[slot] == k && !call.cusolvers_panel;
+      const bool keeps_nan = position[slot] == k && !call.cusolvers_panels;
       sizes[slot] = position[slot] < k ? Real(-1) : keeps_nan ? fmin(size, infinity) : fmax(size, Real(0));
       largest = fmax(largest, sizes[slot]);
     });
@@ -165,9 +165,11 @@ struct Factoring {
   }
 
   // As cuSOLVER does in the rows that are left, when it comes to a panel.
+  // Past the first, its complex products have turned any infinity into NaN.
   __device__ void read_nan_as_zero(int k) {
     Strip::each_entry([&](int slot, int column) {
-      if (position[slot] >= k && isnan(magnitude(strip.at[slot][column]))) strip.at[slot][column] = T(0);
+      const Real size = magnitude(strip.at[slot][column]);
+      if (position[slot] >= k && (sizeof(T) > sizeof(Real) && k ? !isfinite(size) : isnan(size))) strip.at[slot][column] = T(0);
     });
   }
 
@@ -198,7 +200,8 @@ __global__ void __launch_bounds__(32 * kMaxWarps, BLOCKS) autotune_fused(const _
   each_of<kRows>([&](int slot) { own.position[slot] = row_in(slot) < call.n ? row_in(slot) : -1; });
   if (first == 0 && threadIdx.x == 0) call.info[matrix] = 0;
 
-  const int start_of_panel = call.cusolvers_panel ? first - first % call.cusolvers_panel : -1;
+  int start_of_panel = first / 64 * 64;  // or negative, if stock does not run cuSOLVER
+  while (start_of_panel >= 0 && !(call.cusolvers_panels >> start_of_panel / 64 & 1)) start_of_panel -= 64;
 #pragma unroll 1
   for (int k = 0, published = 0;; k += kChunk) {
     if (k == start_of_panel) own.read_nan_as_zero(k);

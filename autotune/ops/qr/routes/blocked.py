@@ -33,7 +33,7 @@ class _Reflections:
 
     def launch(self, job: _Job, source: View, vectors: int, **fields: Any) -> None:
         dtype, batch = self._schedule.problem.dtype, self._schedule.problem.batch
-        strips = builds.qr_strips(dtype, self._rows)
+        strips = builds.qr_strips(dtype, self._rows, batch, self._schedule.card.multiprocessors)
         fields.setdefault("source_rows", self._rows)
         if job == _Job.FACTOR:
             fields["counters"] = self._schedule.counters(batch)

@@ -55,15 +55,16 @@ SUBSTITUTION = "triangular/kernels/blocked_substitution.cu"
 
 # By the bytes of a number. A thread's registers bound a strip, so a longer one is narrower.
 _LU_STRIPS = {
-    4: (Strips(2, 16, 8), Strips(4, 16, 8), Strips(8, 16, 8)),
-    8: (Strips(2, 16, 8), Strips(4, 16, 8), Strips(8, 8, 4)),
-    16: (Strips(2, 8, 4), Strips(4, 8, 4), Strips(8, 4, 2)),
+    4: (Strips(2, 32, 8, 2), Strips(4, 16, 8), Strips(8, 16, 8)),
+    8: (Strips(2, 16, 8, 2), Strips(4, 16, 8), Strips(8, 8, 4)),
+    16: (Strips(2, 8, 4, 2), Strips(4, 8, 4), Strips(8, 4, 2)),
 }
 _QR_STRIPS = {
     4: (Strips(4, 8, 4), Strips(8, 8, 4, 2)),
     8: (Strips(4, 8, 4), Strips(8, 8, 4)),
     16: (Strips(4, 4, 2), Strips(8, 4, 2)),
 }
+_QR_ELEMENTS_TO_FILL = 45_000  # a multiprocessor
 # Small tiles are done sooner, and large ones load less. Each is taken until it would give each multiprocessor
 # so many blocks.
 _SUBSTITUTION_TILES = {
@@ -86,8 +87,10 @@ def lu_strips(dtype: str, n: int) -> Strips:
     return _first_long_enough(_LU_STRIPS[_ITEM_BYTES[dtype]], n)
 
 
-def qr_strips(dtype: str, rows: int) -> Strips:
-    return _first_long_enough(_QR_STRIPS[_ITEM_BYTES[dtype]], rows)
+def qr_strips(dtype: str, rows: int, batch: int, multiprocessors: int) -> Strips:
+    """Many threads make each step short. Once the card is full, few spend less of it on their sums."""
+    is_full = batch * rows**2 > _QR_ELEMENTS_TO_FILL * multiprocessors
+    return _first_long_enough(_QR_STRIPS[_ITEM_BYTES[dtype]][is_full:], rows)
 
 
 def _tiles(limits: Mapping[Tiles, float], n: int, batch: int, vectors: int, multiprocessors: int) -> Tiles:

@@ -25,7 +25,7 @@ _ADDRESSES = (
 )  # fmt: skip
 _NUMBERS = (
     "nrhs", "vectors", "batch", "rows", "n", "source_rows", "target_rows", "job", "vectors_a_block",
-    "conjugates_factor", "conjugates_source", "has_unit_diagonal", "by_modulus", "cusolvers_panel",
+    "conjugates_factor", "conjugates_source", "has_unit_diagonal", "by_modulus", "cusolvers_panels",
 )  # fmt: skip
 _PACKED_ADDRESSES, _PACKED_CONSTANTS = struct.Struct(f"{len(_ADDRESSES)}P"), struct.Struct("14q12i")
 _MAX_BLOCKS = 2**31 - 1

@@ -6,7 +6,7 @@ import pkgutil
 from enum import IntEnum
 from typing import Any
 
-from autotune.ops.lu.stock import cusolvers_panel
+from autotune.ops.lu.stock import starts_of_cusolvers_panels
 from autotune.ops.running.blocked import builds
 from autotune.ops.running.blocked.schedule import Address, Schedule, View
 from autotune.ops.running.launches import WARP, divided_up
@@ -65,13 +65,14 @@ def _factor(schedule: Schedule, how: Factoring, named: dict[str, Address], swaps
     (dtype, n), batch = (schedule.problem.dtype, schedule.problem.n), schedule.posed.batch.matrices
     lu = View.column_major(named.get("lu") or schedule.numbers(batch * n * n), n, n)
     pivots = named.get("pivots") or schedule.integers(batch * n)
+    panels = sum(1 << start // 64 for start in starts_of_cusolvers_panels(n) if how.as_cusolver)
     strips = builds.lu_strips(dtype, n)
     schedule.launch(
         strips.build(builds.LU, dtype), batch * divided_up(n, strips.columns), strips.threads(n),
         factor=lu, source=schedule.matrices.transposed(how.of_transpose), counters=schedule.counters(batch),
         pivots=pivots, info=named.get("info") or schedule.integers(batch), order=swaps["order"],
         position=swaps["position"], n=n, source_rows=n, nrhs=n, vectors=n,
-        cusolvers_panel=how.as_cusolver * cusolvers_panel(dtype, n), by_modulus=how.by_modulus,
+        cusolvers_panels=panels, by_modulus=how.by_modulus,
         has_flaw=schedule.flag_for_stock() if how.is_irregular else Address(),
     )  # fmt: skip
     _move_rows(schedule, lu, swaps["order"], n, n)

@@ -22,7 +22,7 @@ struct BlockedCall {  // packed by schedule.py. A kernel uses only some of the a
   int job, vectors_a_block;
   int conjugates_factor, conjugates_source, has_unit_diagonal;
   int by_modulus;  // as in solves.cuh
-  int cusolvers_panel;  // if stock runs cuSOLVER's LU: at the start of each such panel, it reads NaN as zero
+  int cusolvers_panels;  // if stock runs cuSOLVER's LU, bit i says that one of its panels starts at column 64 i
 
   __device__ i64 start_of(const VectorStrides& strides, i64 matrix, i64 vector) const {
     return strides.start_of(matrix, vector, nrhs, vectors);
