@@ -3,9 +3,11 @@
 import math
 import sys
 from itertools import product
+from unittest import mock
 
 import torch
 
+from autotune.gpu import nvrtc
 from autotune.ops.checking import as_tuple, reference
 from autotune.ops.declaration import FusedKernels, SolveKernels
 from autotune.ops.registry import OPS, routes_of, timed_route
@@ -61,16 +63,16 @@ def solves(op, dtype):
 
 
 def blocked(op, dtype):
-    """Sizes that fill no strip or tile, with each length of strip and each width of tile."""
-    spec = timed_route(op, "blocked")
-    longer = [(515, 2, 1), (1027, 2, 1)] if op in ("lu_factor", "qr") else []
-    for turn, (n, batch, nrhs) in enumerate([(131, 2, 1), (133, 9, 75), (129, 210, 70), *longer]):
-        columns = 131 if op == "qr" and n > 131 else n + 9 * (op == "lstsq") * (turn - 1)
-        shape = rectangular(
-            op, n + 9 * (op == "lstsq"), columns, batch, dtype, nrhs=nrhs, upper=bool(turn % 2)
-        )
-        if op not in ("qr", "lstsq") or batch < 10:
-            yield spec, shape
+    """Sizes that fill no strip or tile. With fewer multiprocessors, a small batch gets wider tiles."""
+    longer = [(515, 1, 132), (1027, 1, 132)] if op in ("lu_factor", "qr") else []
+    cases = [(131, 1, 132), (133, 19, 132), (129, 35, 1), (129, 35, 0), *longer]
+    for turn, (n, nrhs, multiprocessors) in enumerate(cases):
+        m, columns = {"qr": (n, 19), "lstsq": (n, 19) if turn % 2 else (19, n)}.get(op, (n, n))
+        with mock.patch.object(nvrtc, "multiprocessors", return_value=multiprocessors):
+            yield (
+                timed_route(op, "blocked"),
+                rectangular(op, m, columns, 2, dtype, nrhs=nrhs, upper=bool(turn % 2)),
+            )
 
 
 def main(op, dtype, route=""):

@@ -47,6 +47,13 @@ def test_every_form_in_every_layout_is_stocks(op, dtype):
 
 
 @pytest.mark.parametrize("op", SOLVES)
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+def test_a_single_right_hand_side_in_every_form_and_layout(op, dtype):
+    for given in cases.every_call(problem(op, 170, 3, dtype, 1), "cuda"):
+        assert_right(op, route(op), given)
+
+
+@pytest.mark.parametrize("op", SOLVES)
 def test_any_broadcast_is_stocks(op):
     for given in cases.broadcast_calls(op, 131, "float64", "cuda", nrhs=7):
         if op != "lstsq" or given[0].dim() == given[1].dim():
@@ -83,8 +90,8 @@ def test_a_flawed_matrix_touches_no_neighbour(op):
 def test_calls_on_several_streams_at_once_give_the_same_bits(op):
     """A block that read what another had not yet published would show here."""
     call, streams = route(op), [torch.cuda.Stream() for _ in range(4)]
-    for n, batch in ((333, 1), (500, 7), (200, 300)):
-        given = arguments_for(problem(op, n, batch, nrhs=100), "cuda")
+    for n, batch, nrhs in ((333, 1, 100), (500, 7, 1), (200, 300, 100)):
+        given = arguments_for(problem(op, n, batch, nrhs=nrhs), "cuda")
         expected = as_tuple(call(*given))[0]
         torch.cuda.synchronize()
         differences = []
@@ -118,7 +125,7 @@ def test_it_does_not_wait_for_the_device(op):
     for n, batch in [(300, 4), (600, 1), *[(600, 4)] * (op not in ("inv", "lu_factor"))]:
         call, given = route(op), arguments_for(problem(op, n, batch), "cuda")
         call(*given)
-        torch.cuda._sleep(2_000_000_000)
+        torch.cuda._sleep(400_000_000)
         slept = torch.cuda.current_stream().record_event()
         call(*given)
         assert not slept.query()

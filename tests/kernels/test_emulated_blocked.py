@@ -61,6 +61,16 @@ def test_any_broadcast_is_stocks(route, op):
 
 
 @slow
+@pytest.mark.parametrize("op", SOLVES)
+def test_a_single_right_hand_side(route, op):
+    for given in cases.every_call(problem(op, 70, 2, "complex64", 1), "cpu"):
+        if op != "lstsq" or given[0].is_contiguous():
+            assert_right(op, route(op), given)
+    for n in (1, 32, 33, 64, 97, 131):
+        assert_right(op, route(op), arguments(op, n, 2, "float64", 1))
+
+
+@slow
 def test_a_vector_on_the_right(route):
     for given in cases.vector_calls(9, "float64", "cpu"):
         assert_right("solve", route("solve"), given)
@@ -138,12 +148,13 @@ class TestAwkward:
         assert info.tolist() == [67, 6, 0]
         assert_same((factor[0, :66, :66], factor[2]), (sound[0, :66, :66], sound[2]))
 
-    def test_nan_stays_in_its_matrix_and_infinity_below_its_row(self, route, dtype):
-        matrices, rhs = arguments("solve", self.n, 3, dtype)
+    @pytest.mark.parametrize("nrhs", [1, 3])
+    def test_nan_stays_in_its_matrix_and_infinity_below_its_row(self, route, dtype, nrhs):
+        matrices, rhs = arguments("solve", self.n, 3, dtype, nrhs)
         matrices[1, 2, 1] = math.nan
         for results in (route("solve")(matrices, rhs), route("det")(matrices)):
             assert results[0].isnan().reshape(3, -1).all(1).tolist() == [False, True, False]
-        factor, rhs, _ = arguments("solve_triangular", self.n, 1, dtype)
+        factor, rhs, _ = arguments("solve_triangular", self.n, 1, dtype, nrhs)
         rhs[0, 11, 0] = math.inf
         solution = route("solve_triangular")(
             factor + torch.full_like(factor, math.nan).triu(), rhs, False, True, True
@@ -212,4 +223,4 @@ def test_a_call_takes_few_launches_and_at_most_one_more_copy_of_its_input(compil
 def test_few_builds_serve_every_op_and_size(dtype):
     each = [needed_by(timed_route(op, "blocked"), dtype, range(1, 4097)) for op in BLOCKED_OPS]
     assert all(each)
-    assert len(set.union(*each)) <= 11
+    assert len(set.union(*each)) <= 12

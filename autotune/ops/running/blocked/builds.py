@@ -51,7 +51,7 @@ class Tiles:
 
 LU, ROWS = "lu/kernels/blocked_lu.cu", "lu/kernels/blocked_rows.cu"
 QR, CHOLESKY = "qr/kernels/blocked_qr.cu", "cholesky/kernels/blocked_cholesky.cu"
-SUBSTITUTION = "triangular/kernels/blocked_substitution.cu"
+SUBSTITUTION, VECTOR = "triangular/kernels/blocked_substitution.cu", "triangular/kernels/blocked_vector.cu"
 
 # By the bytes of a number. A thread's registers bound a strip, so a longer one is narrower.
 _LU_STRIPS = {
@@ -72,6 +72,7 @@ _SUBSTITUTION_TILES = {
     8: {Tiles(64, 16): 1, Tiles(64, 32): math.inf},
     16: {Tiles(32, 16): 16, Tiles(32, 32): math.inf},
 }
+_VECTOR_TILES = {4: Tiles(64, 1), 8: Tiles(64, 1)}  # wider numbers would not fit an older card
 _CHOLESKY_TILES = {
     4: {Tiles(32, 32): 200, Tiles(64, 64): math.inf},
     8: {Tiles(32, 32): math.inf},
@@ -106,6 +107,10 @@ def substitution_tiles(dtype: str, n: int, batch: int, vectors: int, multiproces
     return _tiles(_SUBSTITUTION_TILES[_ITEM_BYTES[dtype]], n, batch, vectors, multiprocessors)
 
 
+def vector_tiles(dtype: str) -> Tiles | None:
+    return _VECTOR_TILES.get(_ITEM_BYTES[dtype])
+
+
 def cholesky_tiles(dtype: str, n: int, batch: int, multiprocessors: int) -> Tiles:
     return _tiles(_CHOLESKY_TILES[_ITEM_BYTES[dtype]], n, batch, n, multiprocessors)
 
@@ -124,4 +129,6 @@ def of_stages(stages: Iterable[str], dtype: str, sizes: Iterable[int]) -> set[Bu
         "cholesky": {each.build(CHOLESKY, dtype) for each in _CHOLESKY_TILES[size]},
         "substitution": {each.build(SUBSTITUTION, dtype) for each in _SUBSTITUTION_TILES[size]},
     }
+    if for_a_vector := vector_tiles(dtype):
+        by_stage["substitution"].add(for_a_vector.build(VECTOR, dtype))
     return {build for stage in stages for build in by_stage[stage]}

@@ -8,7 +8,7 @@ from typing import Any
 
 from autotune.ops.lu.stock import starts_of_cusolvers_panels
 from autotune.ops.running.blocked import builds
-from autotune.ops.running.blocked.schedule import Address, Schedule, View
+from autotune.ops.running.blocked.schedule import IDENTITY, Address, Schedule, View
 from autotune.ops.running.launches import WARP, divided_up
 from autotune.ops.running.steps import Diagonal, Factoring, Steps, Substituting, Swaps
 
@@ -34,17 +34,14 @@ def substitute(
         size = schedule.dtype.itemsize
         triangle = triangle.upside_down(n, size).transposed().upside_down(n, size).transposed()
         source, target = source.upside_down(n, size), target.upside_down(n, size)
-    vectors = _vectors(schedule)
-    tiles = builds.substitution_tiles(
-        schedule.problem.dtype,
-        n,
-        schedule.posed.batch.matrices,
-        vectors["vectors"],
-        schedule.card.multiprocessors,
-    )
-    chains = schedule.posed.batch.matrices * divided_up(vectors["vectors"], tiles.width)
+    vectors, dtype, batch = _vectors(schedule), schedule.problem.dtype, schedule.posed.batch.matrices
+    count, kernel = vectors["vectors"], builds.VECTOR
+    if count > 1 or source is IDENTITY or not (tiles := builds.vector_tiles(dtype)):
+        kernel = builds.SUBSTITUTION
+        tiles = builds.substitution_tiles(dtype, n, batch, count, schedule.card.multiprocessors)
+    chains = batch * divided_up(count, tiles.width)
     schedule.launch(
-        tiles.build(builds.SUBSTITUTION, schedule.problem.dtype), chains * divided_up(n, tiles.height),
+        tiles.build(kernel, dtype), chains * divided_up(n, tiles.height),
         builds.THREADS_OF_A_TILE, factor=triangle, source=source, target=target,
         counters=schedule.counters(chains), n=n, **vectors, **fields,
     )  # fmt: skip

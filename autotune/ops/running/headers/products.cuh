@@ -4,12 +4,10 @@
 // A warp has whole columns, so a substitution needs no barrier. Lane 4g + t has the rows g, g + 8, g + 16 and so on,
 // which is also how the tensor cores want them.
 #pragma once
-#include "blocked.cuh"
-#include "copies.cuh"
 #include "divisor.cuh"
+#include "tile_loads.cuh"
 
-constexpr int kThreads = 128, kTile = TILE, kRows = kTile / 8, kColumns = COLUMNS, kWidth = 16 * kColumns;
-constexpr int kPadding = sizeof(T) == 16 ? 1 : 4;  // which keeps a warp's lanes in different banks
+constexpr int kRows = kTile / 8, kColumns = COLUMNS, kWidth = 16 * kColumns;
 
 // A column of the factor lies in shared memory so that each thread finds its rows in whole packs.
 __device__ inline int place_of_row(int row) { return row / (8 * kPack) * 8 * kPack + row % 8 * kPack + row / 8 % kPack; }
@@ -21,29 +19,6 @@ struct Shared : Mailbox {
   i64 in_target[kWidth];  // where each of the tile's columns starts
   Divisor divisors[kTile];
 };
-
-// Starts to copy every kApart-th entry of a line, from k to `depth`. A line that does not exist is null.
-template <int kApart, int kPitch>
-__device__ __forceinline__ void start_line(T (&to)[kTile][kPitch], int place, const T* from, int k, i64 k_stride, int depth) {
-  const int end = from ? depth - k : 0;
-  from += k * k_stride;
-  each_of<kTile / kApart>([&](int turn) {
-    start_copy(&to[k + turn * kApart][place], from, turn * kApart < end);
-    from += kApart * k_stride;
-  });
-}
-
-// Entry k of line(place) goes to to[k][place]. The lanes go along whichever way the entries are nearer.
-template <int kLines, int kPitch, typename Line>
-__device__ __forceinline__ void start_loading(T (&to)[kTile][kPitch], i64 k_stride, bool is_k_nearer, int depth, Line line) {
-  if (is_k_nearer) {
-#pragma unroll 1
-    for (int place = threadIdx.x / 8; place < kLines; place += kThreads / 8) start_line<8>(to, place, line(place), threadIdx.x % 8, k_stride, depth);
-  } else {
-    const int place = threadIdx.x % kLines;
-    start_line<kThreads / kLines>(to, place, line(place), threadIdx.x / kLines, k_stride, depth);
-  }
-}
 
 struct Tile {
   const BlockedCall& call;
@@ -85,12 +60,7 @@ struct Tile {
 
   // The factor's tile beside this one, from its column `first` on.
   __device__ void start_loading_factor(int first) const {
-    const VectorStrides& strides = call.in_factor;
-    const T* from = call.factor + matrix * strides.matrix + first * strides.vector;
-    start_loading<kTile>(shared.factor, strides.vector, llabs(strides.vector) < llabs(strides.row), call.n - first, [&](int place) {
-      const int own = first_row + row_in_place(place);
-      return own < call.n ? from + own * strides.row : nullptr;
-    });
+    ::start_loading_factor(call, shared.factor, matrix, first_row, first, [](int place) { return row_in_place(place); });
   }
 
   // The target's tile above this one, from its row `first` on.
