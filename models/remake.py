@@ -15,6 +15,7 @@ from autotune.core.names import BLOCKED, CUDA, DTYPES, IN_PYTORCH, PORTABLE, TAB
 from autotune.core.problem import Problem
 from autotune.fit.portable import portable_table
 from autotune.fit.tables import table_alone
+from autotune.ops.common_routes import BLOCKED_ROUTE
 from autotune.ops.registry import OPS, routes_of
 from autotune.storage import files, table_file
 
@@ -78,6 +79,8 @@ def timings(sources: Sequence[str], options: FitOptions) -> Measurements:
 def table(name: str) -> bytes:
     sources, options = SOURCES[name]
     run, path = timings(sources, options), Path(name)
+    if name == "h200/dispatch.json":  # it lacks the blocked route, so the portable default serves those sizes
+        run = replace(run, cells=tuple(c for c in run.cells if c.problem.n < BLOCKED_ROUTE.limits.n.low))
     is_portable = path.parent.name == PORTABLE
     return table_file.encode(portable_table(run) if is_portable else table_alone(run, options, path.stem))
 

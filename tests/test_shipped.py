@@ -120,3 +120,9 @@ def test_a_program_may_take_nearly_every_route_that_a_cards_table_names(card):
         draws = list(islice(Grid(Plan(ops=(op,), dtypes=(dtype,))).draws(op, dtype, "test"), 500))
         refused = [p for p in draws if not eligibility.allows(entry.choose(p, "fast"), p)]
         assert len(refused) <= len(draws) / 100, refused[:3]
+
+
+def test_the_h200_leaves_large_matrices_to_the_portable_default():
+    for (op, dtype), entry in load_table("h200").entries.items():
+        assert OPS[op].problem(dtype, 128, 4) in entry.range
+        assert OPS[op].problem(dtype, 129, 4) not in entry.range

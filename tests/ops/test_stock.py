@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 import torch
 
+from autotune.core.problem import Problem
 from autotune.ops import stock
 from autotune.ops.lu.stock import INVERTING
-from autotune.ops.registry import routes_of
+from autotune.ops.registry import routes_of, timed_route
 from autotune.ops.stock import Stock
 from tests.ops.inputs import problem
 
@@ -125,3 +126,18 @@ def test_this_pytorch_factors_what_it_is_said_to(dtype):
 def test_this_pytorch_has_magmas_routine_where_it_is_said_to_wait(op, routine):
     library = ctypes.CDLL(str(Path(torch.__file__).with_name("lib") / "libtorch_cuda_linalg.so"))
     assert hasattr(library, f"magma_s{routine}_batched") == stock.installed().waits(problem(op, 200, 20))
+
+
+@pytest.mark.parametrize("op", ["inv", "lu_factor"])
+@pytest.mark.parametrize(
+    ("dtype", "n", "batch", "is_taken"),
+    [
+        ("float32", 2048, 1, True),
+        ("complex64", 512, 1, True),
+        ("complex64", 513, 1, False),
+        ("complex128", 513, 2, True),
+    ],
+)
+def test_a_single_complex_matrix_of_several_panels_stays_on_stock(op, dtype, n, batch, is_taken):
+    reason = Stock("2.11.0").why_ineligible(timed_route(op, "blocked"), Problem(op, dtype, n, batch))
+    assert (reason is None) == is_taken

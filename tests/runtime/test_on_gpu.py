@@ -64,7 +64,8 @@ def test_nan_infinity_and_zeros(spec, dtype, both):
     shapes += [(8, 1), (32, 1), (63, 1), (64, 1), (100, 1), (170, 1), (240, 1), (240, 2)] * (
         spec.library == FUSED
     )
-    shapes += [(385, 1), (512, 1), (513, 1), (700, 1), (1100, 1), (1700, 1)] * (spec.name == "blocked")
+    # No larger, since stock did not return from such input at n 1700 and 2048.
+    shapes += [(385, 1), (512, 1), (513, 1), (700, 1), (1100, 1)] * (spec.name == "blocked")
     if not problems(spec, shapes, dtype):
         pytest.skip("a program never gets this route")
     differences = []

@@ -15,6 +15,7 @@ LARGEST_MENDED_ALONE = 384  # above it, cuSOLVER's LU may take panels, which sta
 # Above these sizes MAGMA's LU changes kernels, and even the info of a zero matrix is its own.
 _LARGEST_REGULAR_IN_MAGMA = {"float32": 512, "float64": 512, "complex64": 384, "complex128": 256}
 _LONGEST_MAGMA_LOOP = 64
+_WIDEST_PANEL = 512  # of cuSOLVER's LU
 
 
 def library_by_thresholds(problem: Problem) -> str:
@@ -32,9 +33,9 @@ def library_by_thresholds(problem: Problem) -> str:
 def starts_of_cusolvers_panels(n: int) -> list[int]:
     """Where its LU loads a panel, and so reads NaN as zero. Longer columns get narrower panels."""
     starts: list[int] = []
-    for first in range(0, n, 512):
-        width = 512 if n - first <= 512 else 256 if n - first <= 1536 else 64
-        starts += range(first, min(first + 512, n), width)
+    for first in range(0, n, _WIDEST_PANEL):
+        width = _WIDEST_PANEL if n - first <= _WIDEST_PANEL else 256 if n - first <= 1536 else 64
+        starts += range(first, min(first + _WIDEST_PANEL, n), width)
     return starts
 
 
@@ -107,6 +108,9 @@ class Factoring(StockBehaviour):
             return "picks other complex pivots than stock"
         if lu.as_cusolver and problem.n > LARGEST_MENDED_ALONE and spec.library != FUSED:
             return "treats NaN otherwise than stock"
+        # Past its first panel, cuSOLVER can lose a complex infinity, and return finite numbers.
+        if lu.as_cusolver and problem.n > _WIDEST_PANEL and problem.dtype not in REAL_DTYPES:
+            return "treats infinity otherwise than stock"
         return None
 
 

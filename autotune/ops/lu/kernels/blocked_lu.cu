@@ -165,11 +165,9 @@ struct Factoring {
   }
 
   // As cuSOLVER does in the rows that are left, when it comes to a panel.
-  // Past the first, its complex products have turned any infinity into NaN.
   __device__ void read_nan_as_zero(int k) {
     Strip::each_entry([&](int slot, int column) {
-      const Real size = magnitude(strip.at[slot][column]);
-      if (position[slot] >= k && (sizeof(T) > sizeof(Real) && k ? !isfinite(size) : isnan(size))) strip.at[slot][column] = T(0);
+      if (position[slot] >= k && isnan(magnitude(strip.at[slot][column]))) strip.at[slot][column] = T(0);
     });
   }
 
