@@ -98,14 +98,17 @@ def test_more_right_hand_sides_than_stock_can_solve(op, outcomes):  # noqa: F811
     assert outcomes() == {"fused_thread": 1}
 
 
-def test_so_many_right_hand_sides_past_the_kernels_sizes(outcomes):  # noqa: F811
+def test_so_many_right_hand_sides_past_the_small_kernels_sizes(outcomes):  # noqa: F811
     factor, rhs, _ = arguments_for(problem("solve_triangular", 129, 9, nrhs=524_281), "cuda")
     with autotune.enable(for_spec(timed_route("solve_triangular", "fused_block")), force=True):
         from_left = torch.linalg.solve_triangular(factor, rhs, upper=False)
         from_right = torch.linalg.solve_triangular(factor.mT, rhs.mT, upper=True, left=False)
     assert why_wrong("solve_triangular", (factor, rhs, False), from_left) is None
     assert (from_right.mT - from_left).abs().max() < 1e-5
-    assert outcomes() == {"cublas_in_parts": 2}
+    assert outcomes() == {"blocked": 2}
+    in_parts = routes.load(timed_route("solve_triangular", "cublas_in_parts")).call
+    assert (in_parts(factor, rhs, False) - from_left).abs().max() < 1e-5
+    assert (in_parts(factor.mT, rhs.mT, True, False, False).mT - from_left).abs().max() < 1e-5
 
 
 @each_route(lambda spec: spec.is_one_launch and spec.op == "solve_triangular")

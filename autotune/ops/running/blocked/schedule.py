@@ -33,9 +33,9 @@ _MAX_BLOCKS = 2**31 - 1
 
 @dataclass(frozen=True)
 class Address:
-    tensor: int = (
-        0  # counted from 1 through a call's inputs and then what it allocates. 0 is the null pointer
-    )
+    """The tensors count from 1, through a call's inputs and then what it allocates. 0 is the null pointer."""
+
+    tensor: int = 0
     offset: int = 0  # in bytes
 
 
