@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -19,6 +19,7 @@ from autotune.core.notes import Note, said_once
 from autotune.core.problem import Problem
 from autotune.core.table import Entry, Rule, Table
 from autotune.errors import AutotuneError
+from autotune.ops.registry import timed_route
 from autotune.storage.records import encode_box
 
 
@@ -82,13 +83,23 @@ def _move_figures(old: Entry, new: Entry, shapes: Sequence[Shape]) -> list[dict[
     return sorted(found, key=lambda move: -(move["cost"] or 0))
 
 
-def _scores(entry: Entry, shapes: Sequence[Shape], routes: Sequence[str]) -> dict[str, dict[str, Any]]:
+def _never_tried(entry: Entry, shapes: Sequence[Shape], run: Measurements | None) -> set[str]:
+    """The entry's routes that a program would still take, though these timings say nothing of them."""
+    tried = {STOCK, *(cell.route for shape in shapes for cell in shape.cells)}
+    unavailable = {label for machine in (run.machines if run else ()) for label in machine.unavailable}
+    specs = (timed_route(entry.op, route) for route in set(entry.routes) - tried)
+    return {spec.name for spec in specs if shapes and spec.is_own and spec.label not in unavailable}
+
+
+def _scores(
+    entry: Entry, shapes: Sequence[Shape], routes: Sequence[str], never_tried: Collection[str]
+) -> dict[str, dict[str, Any]]:
     """A route that is gone, or was not timed there, gets stock's time, as it does in a program."""
     follow = scoring.follow(entry)
 
     def choose(shape: Shape, state: str) -> str:
         route = follow(shape, state)
-        return route if route in shape.times[state] or route in shape.faulty else STOCK
+        return route if route in (*shape.times[state], *shape.faulty, *never_tried) else STOCK
 
     return scoring.by_state(scoring.judge(choose, shapes, routes, entry.baseline))
 
@@ -97,11 +108,22 @@ def _range_text(entry: Entry) -> str:
     return f"n {entry.range.box.n}, batch {entry.range.box.batch}"
 
 
-def _entry(old: Entry, new: Entry | None, shapes: Sequence[Shape], notes: list[Note | str]) -> dict[str, Any]:
+def _entry(
+    old: Entry, new: Entry | None, shapes: Sequence[Shape], run: Measurements | None, notes: list[Note | str]
+) -> dict[str, Any]:
     routes = sorted({*old.routes, *(new.routes if new else ())})
+    never_tried = _never_tried(old, shapes, run) | (_never_tried(new, shapes, run) if new else set())
+    if left_out := ", ".join(sorted(never_tried & old.chosen_routes)):
+        notes.append(
+            Note(
+                old.op,
+                old.dtype,
+                f"NEW has no timings of {left_out}, so the shapes that take it are left out.",
+            )
+        )
     if new:
         for change, lone in (
-            ("gone", set(old.routes) - set(new.routes)),
+            ("gone", set(old.routes) - set(new.routes) - never_tried),
             ("new", set(new.routes) - set(old.routes)),
         ):
             notes += [
@@ -115,8 +137,8 @@ def _entry(old: Entry, new: Entry | None, shapes: Sequence[Shape], notes: list[N
         "op": old.op,
         "dtype": old.dtype,
         "moved": _move_figures(old, new, shapes) if new else [],
-        "old": _scores(old, shapes, routes),
-        "new": _scores(new, shapes, routes) if new else {},
+        "old": _scores(old, shapes, routes, never_tried),
+        "new": _scores(new, shapes, routes, never_tried) if new else {},
     }
 
 
@@ -160,7 +182,7 @@ def compare(pairs: Sequence[tuple[Table, Table]], run: Measurements | None) -> d
         for pair in old.entries:
             if pair in new.entries or by_pair[pair]:
                 shapes = allowed.marked(by_pair[pair], routes_in(by_pair[pair]))
-                figures = _entry(old.entries[pair], new.entries.get(pair), shapes, notes)
+                figures = _entry(old.entries[pair], new.entries.get(pair), shapes, run, notes)
                 entries.append({"table": old.kind, **figures})
     if not entries:
         raise AutotuneError("OLD and NEW have no op and dtype in common.", "Sweep again with the old flags.")

@@ -10,14 +10,14 @@ from tests import made_up
 from tests.commands import autotune
 
 
-def run_with(folder, torch, magma_pays_from, **survey):
+def run_with(folder, torch, magma_pays_from, left_out=(), **survey):
     def times(n, batch, state):
         magma = 50.0 if batch >= magma_pays_from else 200.0
         return {"stock": 100.0, "cusolver": 150.0, "magma_kept_queue": magma}
 
     run = made_up.imported(times)
     machine = replace(run.machines[0], fingerprint={"gpu": "Made-up GPU", "torch": torch}, **survey)
-    cells = [cell for cell in run.cells if cell.route not in machine.unavailable]
+    cells = [cell for cell in run.cells if cell.route not in (*machine.unavailable, *left_out)]
     measurements_file.create(folder / "measurements.jsonl", replace(run, machines=(machine,), cells=cells))
     pipeline.fit_sources([str(folder)], FitOptions(), folder, lambda stage: None)
     return folder
@@ -64,6 +64,16 @@ def test_a_route_that_is_gone_costs_stocks_time_and_a_broken_one_fails(runs, tmp
     new = run_with(tmp_path, "2.16", 4, unavailable={"magma_kept_queue": why})
     done = autotune("compare", runs[0], new, "--max-regret", "1.01", expect=status)
     assert "gone among the routes: magma_kept_queue" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_route_that_was_never_tried_is_not_taken_for_gone(runs, tmp_path):
+    new = run_with(tmp_path, "2.11", 4, left_out=["magma_kept_queue"])
+    result = json.loads(autotune("compare", runs[0], new, "--json").stdout)
+    figures = result["entries"][0]["old"]["any"]
+    assert figures["untimed"] == figures["shapes"] * 4 > 0
+    (note,) = (note for note in result["notes"] if "magma_kept_queue" in note)
+    assert "NEW has no timings of magma_kept_queue" in note
 
 
 def test_without_timings_there_are_moves_but_no_verdict(runs, tmp_path):
