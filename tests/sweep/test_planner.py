@@ -4,11 +4,11 @@ from statistics import mean
 
 import pytest
 
-from autotune import load_table
 from autotune.analysis.effect import Sentinels
 from autotune.analysis.options import FitOptions
 from autotune.core.axes import NRHS, UPPER
 from autotune.core.names import PREFERENCES, REAL_DTYPES
+from autotune.core.spans import Span
 from autotune.core.table import Range
 from autotune.errors import UsageError
 from autotune.fit.tables import fit, table_alone
@@ -19,6 +19,7 @@ from autotune.report import handles
 from autotune.storage import measurements_file
 from autotune.sweep.doubt import doubt
 from tests import made_up
+from tests.runtime.tables import portable
 
 
 def problems(run, use):
@@ -179,11 +180,22 @@ def test_solves_are_traced_only_where_magma_has_kernels_of_its_own():
     assert {p.get(NRHS) for p in traced if p.n == 1025} == {1, 1024}
 
 
-def test_a_short_sweep_spends_its_time_where_the_portable_default_is_least_sure(tmp_path):
+@pytest.fixture
+def up_to_240(monkeypatch):
+    """A portable default with an edge. The shipped one has a kernel for every inverse that a sweep times."""
+    table = portable(
+        "inv", {"fused_thread": Span(1, 8), "fused_warp": Span(9, 16), "fused_block": Span(17, 240)}
+    )
+    for module in ("autotune.sweep.planner", "autotune.fit.prior"):
+        monkeypatch.setattr(f"{module}.portable_default", lambda: table)
+    return table
+
+
+def test_a_short_sweep_spends_its_time_where_the_portable_default_is_least_sure(tmp_path, up_to_240):
     runner = made_up.Runner()
     made_up.sweep(tmp_path, runner, budget_s=60, dtypes=("float32",))
     assert {job.history for job in runner.jobs} == {"pinned"}
-    entry = load_table("portable").entries["inv", "float32"]
+    entry = up_to_240.entries["inv", "float32"]
     first, *finer = Grid(Plan(dtypes=("float32",))).levels()
     timed = [job.problem for job in runner.jobs if job.use == "fit"]
     assert Range.of(timed[:6]) == Range.of(first)
@@ -191,6 +203,7 @@ def test_a_short_sweep_spends_its_time_where_the_portable_default_is_least_sure(
     assert early > whole + 0.15
 
 
+@pytest.mark.usefixtures("up_to_240")
 @pytest.mark.parametrize(("last_win", "expected"), [(240, "fused_block"), (100, "stock")])
 def test_a_short_sweeps_fit_follows_the_portable_default_where_its_timings_confirm_it(last_win, expected):
     def times(n, batch, state):
