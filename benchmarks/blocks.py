@@ -82,7 +82,8 @@ def device_us(call: Any, given: Any) -> float:
 
 def timings(op: str, dtype: str) -> Iterator[dict[str, Any]]:
     for n, batch in SHAPES:
-        for nrhs in (1, n) if NRHS in OPS[op].axes else (n,):
+        # A single right-hand side would take its own kernel, whatever the tiles.
+        for nrhs in (2, n) if NRHS in OPS[op].axes else (n,):
             problem, times = OPS[op].problem(dtype, n, batch, {NRHS: nrhs}), {}
             given = checking.make_input(problem, torch.device("cuda"), 0)
             for each in candidates(op, dtype):

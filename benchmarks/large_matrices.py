@@ -8,7 +8,6 @@ Given an OUT.json that exists, it times nothing, and prints the figures again.
 from __future__ import annotations
 
 import argparse
-import gzip
 import json
 import random
 from collections.abc import Sequence
@@ -28,6 +27,7 @@ from autotune.ops.registry import OPS
 from autotune.plan.grid import log_uniform
 from autotune.plan.plan import Plan
 from autotune.runtime import selection
+from autotune.storage import files
 from autotune.storage.records import decode_problem
 
 # The least and the largest n, and the most elements in a tensor and n³·batch. The first are the inverse's.
@@ -128,5 +128,4 @@ if __name__ == "__main__":
     given = parser.parse_args()
     if not given.out.exists():
         measure(given.out, given.ops, given.table, CPU if given.cpu else CUDA)
-    with (gzip.open if given.out.suffix == ".gz" else open)(given.out, "rt") as file:
-        show(json.load(file))
+    show(json.loads(files.read_bytes(given.out)))

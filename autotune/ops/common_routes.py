@@ -83,7 +83,8 @@ SUBSTITUTING_ROUTES = (
 
 
 # To an op's `BlockedKernels`.
-_LARGE = Span(129, 2048)
+LARGEST_BLOCKED = 2048
+_LARGE = Span(129, LARGEST_BLOCKED)
 BLOCKED_ROUTE = RouteSpec(
     BLOCKED, f"{_RUNNING}.blocked.route:load", Box(_LARGE), library=FUSED, takes_every_form=True
 )

@@ -64,7 +64,6 @@ static float __int_as_float(int value) { return __builtin_bit_cast(float, value)
 static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 static int __double2hiint(double value) { return __builtin_bit_cast(long long, value) >> 32; }
 static double __hiloint2double(int high, int low) { return __builtin_bit_cast(double, (long long)high << 32 | unsigned(low)); }
-static int __double2loint(double value) { return __builtin_bit_cast(long long, value); }
 static int atomicAdd(int* counter, int step) { return (*counter += step) - step; }
 static unsigned __umulhi(unsigned one, unsigned other) { return (unsigned long long)one * other >> 32; }
 static int __ffs(int value) { return __builtin_ffs(value); }

@@ -80,7 +80,7 @@ def main(op, dtype, route=""):
     one_launch = {FusedKernels: tiled, SolveKernels: solves}.get(type(OPS[op].fused), orthogonal)
     for spec, each in (blocked if route == "blocked" else one_launch)(op, dtype):
         matrices, *rest = arguments_for(each)  # on the CPU, where the sanitizer costs nothing
-        if each.n < 200 or op == "qr":  # above, stock would be asked
+        if spec.is_one_launch or each.n < 200:  # the blocked LU leaves a large flawed batch to stock
             matrices[0, matrices.shape[1] // 2] = math.nan
         if op == "svd" and each.n > 1:
             matrices[1, :, 0] = 0  # so that a basis has to be completed

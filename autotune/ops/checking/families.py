@@ -44,7 +44,7 @@ def _spectrum(family: str, n: int, dtype: torch.dtype) -> Tensor:
     indices, precision = torch.arange(n, dtype=torch.float64), torch.finfo(dtype)
     if family == "graded":
         return torch.logspace(0, math.log10(_jitter(n, dtype)), n, dtype=torch.float64)
-    if family == "steep":  # no sweep takes it, since stock's own Cholesky can fail on it
+    if family == "steep":  # of condition 0.1/ε, for the tests and benchmarks
         return torch.logspace(0, math.log10(10 * precision.eps), n, dtype=torch.float64)
     if family == "clustered":  # at 1 and at -1/2, and a rounding apart within each cluster
         return (1 - 1.5 * (indices % 2)) * (1 + precision.eps * indices)

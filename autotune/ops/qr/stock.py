@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from autotune.core.axes import NRHS, M
 from autotune.core.problem import Problem
+from autotune.ops.common_routes import LARGEST_BLOCKED
 from autotune.ops.loops import Looping
 from autotune.ops.releases import TorchBuild
 from autotune.ops.triangular.stock import FIRST_WRONG_NRHS
 
 _MOST_BATCHED_ROWS = 256  # for which stock calls cuBLAS's batched routines
-_LARGEST_BLOCKED = 2048  # above it there is no route to choose
 
 
 class Factoring(Looping):
-    largest_shorter_side = _LARGEST_BLOCKED
+    largest_shorter_side = LARGEST_BLOCKED
 
     def loops(self, build: TorchBuild | None, problem: Problem) -> bool:
         """It forms Q a matrix at a time."""
@@ -24,7 +24,7 @@ class Factoring(Looping):
 
 
 class LeastSquares(Looping):
-    largest_shorter_side = _LARGEST_BLOCKED
+    largest_shorter_side = LARGEST_BLOCKED
 
     def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
         return {True}

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from autotune.gpu.build import Build
 from autotune.ops.running.builds import build_of
+from autotune.ops.running.launches import WARP, divided_up
 
 _OPS = Path(__file__).parents[2]
 _ITEM_BYTES = {"float32": 4, "float64": 8, "complex64": 8, "complex128": 16}
-WARP, MAX_THREADS_OF_A_STRIP, THREADS_OF_A_TILE = 32, 256, 128  # as in strips.cuh and products.cuh
+MAX_THREADS_OF_A_STRIP, THREADS_OF_A_TILE = 256, 128  # as in strips.cuh and tile_loads.cuh
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Strips:
     blocks: int = 1  # of the most threads, that a multiprocessor must have registers for
 
     def threads(self, rows: int) -> int:
-        return -(-rows // (self.rows * WARP)) * WARP
+        return divided_up(rows, self.rows * WARP) * WARP
 
     def build(self, source: str, dtype: str) -> Build:
         macros = (
@@ -97,7 +98,7 @@ def qr_strips(dtype: str, rows: int, batch: int, multiprocessors: int) -> Strips
 def _tiles(limits: Mapping[Tiles, float], n: int, batch: int, vectors: int, multiprocessors: int) -> Tiles:
     *smaller, largest = limits
     for each in smaller:
-        blocks = batch * math.ceil(n / each.height) * math.ceil(vectors / each.width)
+        blocks = batch * divided_up(n, each.height) * divided_up(vectors, each.width)
         if vectors <= each.width or blocks <= limits[each] * multiprocessors:
             return each
     return largest
