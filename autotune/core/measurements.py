@@ -109,6 +109,14 @@ class Trace:
     libraries: tuple[str, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class CliffSide:
+    """A problem beside what may be a cliff in stock's time, and what stock launched on it."""
+
+    problem: Problem
+    launches: tuple[tuple[str, int], ...] = ()  # each kernel's name and count, by the time that it took
+
+
 @dataclass(frozen=True)
 class Machine:
     id: str
@@ -121,6 +129,7 @@ class Machine:
     notes: tuple[str, ...] = ()  # what a reader had to assume, or the survey has to say
     faults: tuple[Cell, ...] = ()  # routes that crashed or hung in the survey
     waiting_plug_ins: tuple[str, ...] = ()  # by label; a program may take them only where stock waits too
+    cliff_sides: tuple[CliffSide, ...] = ()
 
     @property
     def name(self) -> str:

@@ -101,7 +101,7 @@ def examine(gpu: int, table: str | None, started: float, announce: Callable[[str
         try:
             with new_process("tracing kernels") as ask:
                 ask("open", plan, None, frozenset())
-                machine = ask("survey", frozenset())
+                machine = ask("survey", frozenset(), None, False)  # with no search for cliffs
             has_magma = machine is not None and MAGMA not in machine.unavailable
             for history in HISTORIES if has_magma else ():
                 with new_process(f"history {history}") as ask:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import torch
@@ -12,12 +13,13 @@ _SEPARATOR = "spin_kernel"  # what torch.cuda._sleep launches
 
 
 @contextlib.contextmanager
-def kernel_trace() -> Iterator[tuple[Callable[[], None], list[set[str]]]]:
-    """Yields a function that ends a section, and a list that gets each section's kernel names on exit.
+def kernel_trace() -> Iterator[tuple[Callable[[], None], list[dict[str, int]]]]:
+    """Yields a function that ends a section, and a list that gets each section's kernels on exit.
 
-    Starting the profiler costs more than most inverses, so many calls share one trace.
+    A section has the number of launches for each name, in order of the time that they took. Starting the
+    profiler costs more than most inverses, so many calls share one trace.
     """
-    sections: list[set[str]] = []
+    sections: list[dict[str, int]] = []
 
     def end_section() -> None:
         torch.cuda.synchronize()
@@ -28,11 +30,15 @@ def kernel_trace() -> Iterator[tuple[Callable[[], None], list[set[str]]]]:
     with profile(use_device="cuda", use_cpu=False, use_kineto=True) as profiler:
         yield end_section, sections
     events = profiler.kineto_results.events()
-    launches = sorted((e.start_ns(), e.name()) for e in events if e.device_type().name == "CUDA")
-    names: set[str] = set()
-    for _, name in launches:
+    launches = sorted(
+        (e.start_ns(), e.name(), e.duration_ns()) for e in events if e.device_type().name == "CUDA"
+    )
+    counts: Counter[str] = Counter()
+    times: Counter[str] = Counter()
+    for _, name, duration in launches:
         if _SEPARATOR in name:
-            sections.append(names)
-            names = set()
+            sections.append({own: counts[own] for own, _ in times.most_common()})
+            counts, times = Counter(), Counter()
         else:
-            names.add(name)
+            counts[name] += 1
+            times[name] += duration

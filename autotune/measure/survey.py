@@ -15,13 +15,12 @@ from autotune.analysis import libraries
 from autotune.core.axes import M
 from autotune.core.fingerprint import machine_id
 from autotune.core.measurements import FAILED, NO_MAGMA, UNSUPPORTED, WRONG, Machine, Trace, Unavailable
-from autotune.core.names import CPU, CUDA, MAGMA, PREFERENCES, STOCK, route_label
+from autotune.core.names import CPU, CUDA, STOCK, route_label
 from autotune.core.problem import Problem
 from autotune.errors import NoMagmaError, PastLimitError, SweepError, describe
 from autotune.gpu import fingerprint
-from autotune.measure import magma_reach
+from autotune.measure import cliff_sides, magma_reach, tracing
 from autotune.measure.bench import Bench
-from autotune.ops import stock
 from autotune.ops.checking import accuracy, as_tuple, families, reference
 from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
@@ -30,8 +29,6 @@ from autotune.plan.grid import Grid
 
 _INFO_SHAPES = ((8, 3), (32, 4), (130, 3))
 _PLUG_IN_SHAPES = ((8, 1), *_INFO_SHAPES)  # no repair hides how it treats a single matrix
-# A direct route names its library, so its label needs fewer shapes than a preference's.
-_DIRECT_TRACED_BATCHES = (2, 17)
 _LARGEST_FOR_ACCURACY = {CUDA: 256, CPU: 32}  # in n
 _TALL_AND_WIDE = ((40, 8), (3, 5))  # m and n
 _EVERY_OPTION_UP_TO = 32
@@ -191,43 +188,6 @@ def _unavailable(
     return reasons
 
 
-def _traced(bench: Bench) -> list[Problem]:
-    """The grid's own shapes, and one for each direct route that takes none of them."""
-    grid = Grid(bench.plan)
-    problems = grid.traced()
-    direct = [problem for problem in problems if problem.batch in _DIRECT_TRACED_BATCHES]
-    for spec, (op, dtype) in product(bench.plan.specs(), grid.ops_and_dtypes):
-        own = [problem for problem in direct if problem.op_and_dtype == (op, dtype)]
-        if op == spec.op and spec.name not in PREFERENCES and own and not any(map(spec.is_worth_timing, own)):
-            problems.append(spec.limits_for(dtype).nearest(own[0]))
-    return [problem for problem in problems if not stock.installed().fails_on_size(problem)]
-
-
-def _trace(bench: Bench, skip: Collection[str]) -> list[tuple[Problem, str, set[str]]]:
-    from autotune.gpu.trace import kernel_trace
-
-    if not torch._C._autograd.kineto_available():
-        return []
-    calls = []
-    with kernel_trace() as (end_section, sections):
-        for problem in _traced(bench):
-            arguments = bench.make_input(problem)
-            for name, spec in bench.plan.routes_for(problem.op).items():
-                wanted = name in PREFERENCES or problem.batch in _DIRECT_TRACED_BATCHES
-                loops = name == MAGMA and stock.installed().loops_under_magma(problem)
-                if wanted and not loops and spec.label not in skip and spec.is_worth_timing(problem):
-                    # A route that raises on a shape is recorded when that shape is timed.
-                    with contextlib.suppress(Exception):
-                        bench.select(problem.op, arguments, name)()
-                    end_section()
-                    calls.append((problem, name))
-        bench.problem = None
-        bench.announce(None)
-    if len(sections) != len(calls):  # the profiler is shut out, or it lost events
-        return []
-    return [(problem, name, kernels) for (problem, name), kernels in zip(calls, sections, strict=True)]
-
-
 def untrue_labels(specs: Collection[RouteSpec], traces: Collection[Trace]) -> dict[str, Unavailable]:
     """Routes that never ran the library they are named for, each with the reason."""
     reasons = {}
@@ -258,7 +218,9 @@ def identify(bench: Bench) -> Machine:
     return Machine(machine_id(described), described)
 
 
-def survey(bench: Bench, skip: Collection[str], avoided: Mapping[str, int] | None = None) -> Machine:
+def survey(
+    bench: Bench, skip: Collection[str], avoided: Mapping[str, int] | None = None, seeks_cliffs: bool = True
+) -> Machine:
     """`avoided` has the size at which a route crashed the last survey. It is then not traced."""
     plan, avoided = bench.plan, avoided or {}
     on_gpu = bench.device.type == "cuda"
@@ -268,9 +230,14 @@ def survey(bench: Bench, skip: Collection[str], avoided: Mapping[str, int] | Non
         _compile_ahead(bench, skip)
     unavailable = _unavailable(bench, skip, avoided, notes)
     bench.announce(None)
+    # Rough timings come first, since the profiler leaves this process slower.
+    near_cliffs = cliff_sides.search(bench) if on_gpu and seeks_cliffs and not plan.is_short else []
+    calls = tracing.calls_to_trace(plan, {*skip, *unavailable, *avoided}) if on_gpu else []
+    launches = tracing.launches_of(bench, [*calls, *((problem, STOCK) for problem in near_cliffs)])
     traces = []
     kernels: dict[str, set[str]] = defaultdict(set)
-    for problem, name, launched in _trace(bench, {*skip, *unavailable, *avoided}) if on_gpu else []:
+    for problem, name in filter(launches.__contains__, calls):
+        launched = launches[problem, name]
         known = {libraries.short_name(k): library for k in launched if (library := libraries.library_of(k))}
         traces.append(Trace(problem, name, tuple(sorted(set(known.values()))) or libraries.NONE_KNOWN))
         kernels[route_label(problem.op, name)] |= set(known)
@@ -284,6 +251,7 @@ def survey(bench: Bench, skip: Collection[str], avoided: Mapping[str, int] | Non
         notes=tuple(notes),
         waiting_plug_ins=tuple(spec.label for spec in plan.specs() if spec.waits and not spec.is_own),
         traces=tuple(traces),
+        cliff_sides=tuple(cliff_sides.described(p, launches.get((p, STOCK), {})) for p in near_cliffs),
         kernels={name: sorted(names) for name, names in kernels.items()},
     )
 

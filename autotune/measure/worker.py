@@ -49,9 +49,11 @@ class _Requests:
     def identify(self) -> Machine:
         return survey.identify(self._bench)
 
-    def survey(self, skip: frozenset[str], avoided: Mapping[str, int] | None = None) -> Machine:
+    def survey(
+        self, skip: frozenset[str], avoided: Mapping[str, int] | None = None, seeks_cliffs: bool = True
+    ) -> Machine:
         self._may_compile = self._plugged - set(avoided or ())
-        return survey.survey(self._bench, skip, avoided)
+        return survey.survey(self._bench, skip, avoided, seeks_cliffs)
 
     def measure(self, job: Job) -> list[Cell]:
         return self._bench.measure(job)

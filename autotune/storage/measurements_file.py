@@ -11,7 +11,7 @@ from typing import Any
 
 from autotune.core import measurements as m
 from autotune.core.axes import COMMON_AXES
-from autotune.core.measurements import Cell, Machine, Measurements, Trace, Unavailable
+from autotune.core.measurements import Cell, CliffSide, Machine, Measurements, Trace, Unavailable
 from autotune.core.names import STATES
 from autotune.core.workload import WorkloadItem
 from autotune.errors import FileError
@@ -30,6 +30,7 @@ NEWEST_VERSION = (
 MAX_LINES = 1_000_000
 LONGEST_HEADER, LONGEST_LINE = 32 << 20, 64 << 10
 _OPTIONAL_KEYS = ("note", "reference_us", "disturbed", "at_s", "card")
+_OPTIONAL_IN_A_MACHINE = ("faults", "waiting_plug_ins", "cliff_sides")
 _HINT = "Restore the file from a copy, or remove the damaged line."
 
 
@@ -54,8 +55,9 @@ def _encode_machine(machine: Machine) -> dict[str, Any]:
         "unavailable": {label: str(why) for label, why in machine.unavailable.items()},
         "traces": traces,
         "faults": list(map(_cell_record, machine.faults)),
+        "cliff_sides": [{**s.problem.record, "launches": dict(s.launches)} for s in machine.cliff_sides],
     }
-    return {key: value for key, value in record.items() if value or key not in ("faults", "waiting_plug_ins")}
+    return {key: value for key, value in record.items() if value or key not in _OPTIONAL_IN_A_MACHINE}
 
 
 def _encode_cell(cell: Cell) -> bytes:
@@ -119,6 +121,11 @@ def _decode_unavailable(stored: str) -> Unavailable:
     return Unavailable(status, detail) if colon and status in m.UNUSABLE else Unavailable("", stored)
 
 
+def _decode_cliff_side(record: dict[str, Any]) -> CliffSide:
+    launches = ((name, whole_number(count, "each of launches")) for name, count in record["launches"].items())
+    return CliffSide(decode_problem(record), tuple(launches))
+
+
 def decode_machine(record: dict[str, Any]) -> Machine:
     name = text(record["id"], "id")
     return Machine(
@@ -137,6 +144,7 @@ def decode_machine(record: dict[str, Any]) -> Machine:
         notes=tuple(map(str, record.get("notes", ()))),
         faults=tuple(_decode_cell({**cell, "machine": name}, (name,)) for cell in record.get("faults", ())),
         waiting_plug_ins=tuple(_texts(record.get("waiting_plug_ins", ()), "waiting_plug_ins")),
+        cliff_sides=tuple(map(_decode_cliff_side, record.get("cliff_sides", ()))),
     )
 
 

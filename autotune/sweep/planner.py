@@ -103,6 +103,8 @@ class Planner:
         # The portable default knows nothing of a plug-in, and shapes that were asked for are all due.
         is_own_grid = not (self._plugged or plan.sizes or plan.batches or plan.nrhs)
         lacks_time = self._on_gpu and plan.search == "small" and is_own_grid
+        near_cliffs = (side.problem for side in self._schedule.machine.cliff_sides)
+        self._time_each(filter(self._grid.holds, near_cliffs), self._coarse_end)
         if not lacks_time:
             self._time_each(first, 1.0)
         self._time_each(self._within_plug_ins(first), self._coarse_end)

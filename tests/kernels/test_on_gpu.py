@@ -55,7 +55,7 @@ def test_it_is_one_launch(spec):
     with kernel_trace() as (end_section, sections):
         call(view, *rest)
         end_section()
-    assert sections == [{"autotune_fused"}]
+    assert sections == [{"autotune_fused": 1}]
 
 
 @each_route(lambda spec: spec.is_one_launch and spec.op == "inv")

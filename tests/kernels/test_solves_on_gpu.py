@@ -84,7 +84,7 @@ def test_a_conjugated_view_is_not_copied_first(spec, outcomes):  # noqa: F811
                 got = function(*viewed)
                 end_section()
             on_cpu = function(*on_cpu)
-        assert sections == [{"autotune_fused"}]
+        assert sections == [{"autotune_fused": 1}]
         assert_same(got, expected, check_stride=True)
         if spec.op != "lu_factor":  # whose complex pivots may differ there
             assert_same(as_tuple(on_cpu)[0], as_tuple(expected)[0].cpu())

@@ -9,7 +9,7 @@ from autotune.analysis.options import FitOptions
 from autotune.core.measurements import NO_MAGMA, SENTINEL, Machine, Unavailable
 from autotune.core.names import MAGMA
 from autotune.fit.tables import fit
-from autotune.measure import magma_reach, survey
+from autotune.measure import magma_reach, survey, tracing
 from autotune.measure.bench import Bench
 from autotune.ops.cholesky.routes import cpu
 from autotune.ops.registry import OPS, unknown_route
@@ -52,7 +52,7 @@ def test_such_a_plug_in_stays_with_a_warning(surveyed, monkeypatch):
 
 def test_a_pytorch_without_kineto_has_no_traces(monkeypatch):
     monkeypatch.setattr(torch._C._autograd, "kineto_available", lambda: False)
-    assert survey._trace(None, ()) == []
+    assert tracing.launches_of(None, [(problem("inv", "float32", 4, 2), "stock")]) == {}
 
 
 @pytest.mark.parametrize(
