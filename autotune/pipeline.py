@@ -15,10 +15,10 @@ from autotune.analysis import comparison, judgement
 from autotune.analysis.options import FitOptions
 from autotune.core import measurements
 from autotune.core.measurements import IMPORTED, MEASURED, REPLAYED, Measurements
-from autotune.core.names import TABLE_KINDS
+from autotune.core.names import PATCH, TABLE_KINDS
 from autotune.core.table import Table
 from autotune.core.workload import WorkloadItem
-from autotune.errors import UsageError
+from autotune.errors import AutotuneError, UsageError
 from autotune.plan.plan import Plan
 from autotune.runners.placement import Placement
 from autotune.runners.replay import ReplayRunner
@@ -54,6 +54,16 @@ def _fit(run: Measurements, options: FitOptions) -> Fit:
     return fit(run, options.following(run))
 
 
+def _remove_earlier_patch(path: Path) -> None:
+    """It must not pass for this fit's. A file that is no table is someone else's."""
+    try:
+        table_file.load_table(path)
+    except AutotuneError:
+        return
+    with files.writing(path):
+        path.unlink()
+
+
 def _write_results(fit: Fit, folder: Path, announce: Announce) -> Fit:
     import joblib
 
@@ -61,6 +71,8 @@ def _write_results(fit: Fit, folder: Path, announce: Announce) -> Fit:
 
     for kind, table in fit.tables.items():
         files.replace(folder / f"{kind}.json", table_file.encode(table))
+    if PATCH not in fit.tables:
+        _remove_earlier_patch(folder / run_folder.PATCH)
     pickled = io.BytesIO()
     joblib.dump({(f.task.kind, f.entry.op, f.entry.dtype): f.tuned.model for f in fit.fitted}, pickled)
     files.replace(folder / run_folder.MODEL, pickled.getvalue())
@@ -241,7 +253,7 @@ def compare(old: str, new: str) -> dict[str, Any]:
 def report(source: Path, *, markdown: bool) -> tuple[str, list[str]]:
     """A run's report, and warnings about it. The fit is made again: it is seeded, and no pickle is read."""
     run = readers.read(source)
-    paths = [source / name for name in (run_folder.THRESHOLDS, run_folder.DISPATCH)]
+    paths = [source / name for name in (run_folder.THRESHOLDS, run_folder.DISPATCH, run_folder.PATCH)]
     stored = {path.name: table_file.load_table(path) for path in paths if path.is_file()}
     options = next((table.fit_options for table in stored.values()), {})
     with files.decoding(f"The fit_options in {source}", "Run `autotune fit` on it again."):
@@ -252,7 +264,7 @@ def report(source: Path, *, markdown: bool) -> tuple[str, list[str]]:
         "release. This report describes the new fit. `autotune fit` writes it, and `autotune score` judges "
         "the old."
         for name, table in stored.items()
-        if not table.has_rules_of(fit.tables[name.removesuffix(".json")])
+        if not table.has_rules_of(fit.tables.get(name.removesuffix(".json"), Table(PATCH, {})))
     ]
     from autotune.report import outline, render
 

@@ -32,6 +32,14 @@ auto cuda_kernel_of(Stub& stub) {
 const auto stock_lu_factor = cuda_kernel_of(lu_factor_stub);
 const auto stock_lu_solve = cuda_kernel_of(lu_solve_stub);
 
+// The patch asks the current device. This file includes no CUDA header, so it is told.
+int card_major = 0;
+int card_minor = 0;
+
+bool has_timed_card() {
+  return autotune::holds_for(card_major, card_minor);
+}
+
 // The next three stand for routines that are private to PyTorch's file. MAGMA's
 // are reached through the preference, which is safe only with a single thread.
 struct PreferMagma {
@@ -48,6 +56,7 @@ void lu_factor_batched_magma(const Tensor& input, const Tensor& pivots, const Te
   stock_lu_factor(input, pivots, infos, compute_pivots);
 }
 
+#if WITH_LU_SOLVE
 void lu_solve_batched_magma(const Tensor& LU, const Tensor& pivots, const Tensor& B, TransposeType trans) {
   PreferMagma guard;
   stock_lu_solve(LU, pivots, B, trans);
@@ -63,12 +72,13 @@ void lu_solve_triangular(const Tensor& LU, const Tensor& pivots, const Tensor& B
   at::linalg_solve_triangular_out(solution, LU, permuted, /*upper=*/false, /*left=*/true, /*unitriangular=*/true);
   at::linalg_solve_triangular_out(solution, LU, solution, /*upper=*/true);
 }
+#endif
 
 void patched_lu_factor(const Tensor& input, const Tensor& pivots, const Tensor& infos, bool compute_pivots) {
   const auto batch_size = batchCount(input);
   const auto m = input.size(-2);
   const auto n = input.size(-1);
-  if (at::globalContext().linalgPreferredBackend() == at::LinalgBackend::Default) {
+  if (has_timed_card() && at::globalContext().linalgPreferredBackend() == at::LinalgBackend::Default) {
     const auto dtype = autotune::dtype_of(input.scalar_type());
     switch (autotune::choose_lu_factor(dtype, m, n, batch_size, compute_pivots)) {
       case autotune::Route::kCublasBatched:
@@ -84,12 +94,13 @@ void patched_lu_factor(const Tensor& input, const Tensor& pivots, const Tensor& 
   stock_lu_factor(input, pivots, infos, compute_pivots);
 }
 
+#if WITH_LU_SOLVE
 void patched_lu_solve(const Tensor& LU, const Tensor& pivots, const Tensor& B, TransposeType trans) {
   const auto b = batchCount(B);
   const auto n = LU.size(-2);
   const auto k = B.size(-1);
   // One LU that is broadcast over a batch was not measured.
-  if (at::globalContext().linalgPreferredBackend() == at::LinalgBackend::Default &&
+  if (has_timed_card() && at::globalContext().linalgPreferredBackend() == at::LinalgBackend::Default &&
       batchCount(LU) == b) {
     const auto dtype = autotune::dtype_of(LU.scalar_type());
     switch (autotune::choose_lu_solve(dtype, n, b, k, trans != TransposeType::NoTranspose)) {
@@ -107,10 +118,15 @@ void patched_lu_solve(const Tensor& LU, const Tensor& pivots, const Tensor& B, T
   }
   stock_lu_solve(LU, pivots, B, trans);
 }
+#else
+const auto patched_lu_solve = stock_lu_solve;
+#endif
 
-void set_patched(bool patched) {
+void set_patched(bool patched, int64_t major, int64_t minor) {
+  card_major = static_cast<int>(major);
+  card_minor = static_cast<int>(minor);
   lu_factor_stub.set_cuda_dispatch_ptr(patched ? &patched_lu_factor : stock_lu_factor);
-  lu_solve_stub.set_cuda_dispatch_ptr(patched ? &patched_lu_solve : stock_lu_solve);
+  lu_solve_stub.set_cuda_dispatch_ptr(patched ? patched_lu_solve : stock_lu_solve);
 }
 
 TORCH_LIBRARY(autotune_patch, library) {

@@ -30,10 +30,15 @@ from autotune.storage import measurements_file
 
 SOURCE = Path(__file__).with_suffix(".cpp")
 PATCHED = "patched"
-OPS = ("lu_factor", "lu_solve", "inv")  # the inverse calls the other two
 
 
-def build(table: Table) -> Callable[[bool], None]:
+def ops_for(table: Table) -> tuple[str, ...]:
+    """The inverse calls the other two."""
+    has_solve = any(op == "lu_solve" for op, _ in table.entries)
+    return ("lu_factor", "lu_solve", "inv") if has_solve else ("lu_factor",)
+
+
+def build(table: Table, gpu: int) -> Callable[[bool], None]:
     """Compile and load the extension. Returns its switch."""
     import torch
     from torch.utils import cpp_extension
@@ -44,21 +49,21 @@ def build(table: Table) -> Callable[[bool], None]:
         cpp_extension.load(
             "autotune_patch",
             [str(SOURCE)],
-            extra_cflags=["-O2"],
+            extra_cflags=["-O2", f"-DWITH_LU_SOLVE={int('lu_solve' in ops_for(table))}"],
             extra_include_paths=[folder],
             extra_ldflags=["-ltorch_cuda_linalg", f"-Wl,-rpath,{libraries}"],
             build_directory=folder,
             is_python_module=False,
         )
-    switch: Callable[[bool], None] = torch.ops.autotune_patch.set_patched
-    return switch
+    capability = torch.cuda.get_device_capability(gpu)
+    return lambda patched: torch.ops.autotune_patch.set_patched(patched, *capability)
 
 
 def time_new_shapes(table: Table, gpu: int, count: int, path: Path) -> None:
     from autotune.gpu import fingerprint
     from autotune.measure.bench import Arguments, Bench
 
-    set_patched = build(table)
+    set_patched = build(table, gpu)
 
     class Both(Bench):
         """The sweep's check and timer, on the same public call with the patch off and on."""
@@ -67,7 +72,7 @@ def time_new_shapes(table: Table, gpu: int, count: int, path: Path) -> None:
             set_patched(name == PATCHED)
             return functools.partial(self.load(op, STOCK).call, *arguments)
 
-    plan = Plan(gpu=gpu, ops=OPS, dtypes=tuple(dict.fromkeys(dtype for _, dtype in table.entries)))
+    plan = Plan(gpu=gpu, ops=ops_for(table), dtypes=tuple(dict.fromkeys(dtype for _, dtype in table.entries)))
     bench, grid = Both(plan, lambda route: None), Grid(plan)
     described = fingerprint.of_gpu(None)
     machine = Machine(machine_id(described), described, command="python benchmarks/patched_lu.py")
@@ -89,7 +94,8 @@ def names_a_route(table: Table, problem: Problem) -> bool:
             replace(problem, op="lu_factor"),
             registry.OPS["lu_solve"].problem(problem.dtype, *problem.shape),
         ]
-    return any(table.entries[call.op_and_dtype].choose(call, ANY) != STOCK for call in calls)
+    entries = ((table.entries.get(call.op_and_dtype), call) for call in calls)
+    return any(entry and entry.choose(call, ANY) != STOCK for entry, call in entries)
 
 
 def print_figures(table: Table, timed: Measurements) -> None:
@@ -121,7 +127,7 @@ def print_figures(table: Table, timed: Measurements) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", type=Path, help="from --ops lu_factor,lu_solve --routes pytorch")
+    parser.add_argument("table", type=Path, help="a patch.json for lu_factor, and perhaps lu_solve")
     parser.add_argument("--out", type=Path, required=True, help="a new folder, or timings that exist")
     parser.add_argument("--gpu", type=int, default=0)
     parser.add_argument("--shapes", type=int, default=100, help="for each op and dtype")

@@ -59,16 +59,16 @@ def own_directories(request, tmp_path, tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True, scope="session")
 def every_fitted_table_meets_the_schema():
     """`commands.autotune` does the same for other processes."""
-    fit_tables = tables._fit_tables
+    fit_kinds = tables._fit_kinds
 
     def checked(*arguments):
-        result = fit_tables(*arguments)
-        for table in result[0].values():
+        result = fit_kinds(*arguments)
+        for table in result.tables.values():
             schema.check(table_file.encode(table))
         return result
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tables, "_fit_tables", checked)
+        patch.setattr(tables, "_fit_kinds", checked)
         yield
 
 

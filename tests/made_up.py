@@ -101,14 +101,14 @@ def sweep(folder, runner=None, items=(), **choices):
     )
 
 
-def imported(times, sizes=SIZES, batches=BATCHES, states=(None,), machine="file", rounds=1):
+def imported(times, sizes=SIZES, batches=BATCHES, states=(None,), machine="file", rounds=1, op="inv"):
     """Measurements as a reader gives them. `times(n, batch, state)` maps routes to a time, or to a status."""
     cells = []
     for round, n, batch, state in (
         (r, n, b, s) for r in range(rounds) for n in sizes for b in batches for s in states
     ):
         for route, time in times(n, batch, state).items():
-            cell = Cell(Problem("inv", "float32", n, batch), route, "unknown", round, machine, state=state)
+            cell = Cell(Problem(op, "float32", n, batch), route, "unknown", round, machine, state=state)
             cells.append(
                 replace(cell, status=time) if isinstance(time, str) else replace(cell, samples=(time,))
             )

@@ -234,3 +234,12 @@ def test_a_run_and_a_table_with_further_axes_open_whole():
         "fused_block",
         "stock",
     ]
+
+
+def test_a_table_for_a_patch_opens_whole():
+    path = VERSION_1.with_name("patch-version-4.json")
+    schema.check(path.read_text())
+    table = load_table(path)
+    assert json.loads(table_file.encode(table)) == json.loads(path.read_text())
+    assert (table.kind, table.fit_options["max_rules"]) == ("patch", 3)
+    assert [table.choose("lu_factor", "float32", n, 4) for n in (32, 33)] == ["stock", "cublas_batched"]

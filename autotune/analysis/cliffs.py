@@ -99,9 +99,11 @@ def _on_line(machine: str, axis: Size, line: Sequence[Side]) -> Iterator[Cliff]:
         if is_near and jump_height(axis, low.problem, high.problem, low.stock_us, high.stock_us) >= JUMP:
             yield Cliff(machine, axis, low, high)
     if axis == BATCH and (within := [side for side in line if side.problem.batch in _LOOP_WITHIN]):
-        low, high = within[0], within[-1]
-        if is_loop(low.problem, high.problem, low.stock_us, high.stock_us):
-            yield Cliff(machine, axis, low, high, is_loop=True)
+        compared = [side for side in within if side.problem.batch in LOOP_BATCHES] or within
+        for first, last in {(0, len(within) - 1), (within.index(compared[0]), within.index(compared[-1]))}:
+            low, high = within[first], within[last]
+            if is_loop(low.problem, high.problem, low.stock_us, high.stock_us):
+                yield Cliff(machine, axis, low, high, is_loop=True)
 
 
 def every_sighting(shapes: Iterable[Shape], stock: str) -> list[Cliff]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from autotune.analysis.timings import Shape, routes_in
 from autotune.core.measurements import Measurements
@@ -21,6 +22,16 @@ class FitOptions:
     baseline: str | None = None
     ops: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
+    max_rules: int | None = None  # for each op, dtype and state, besides `otherwise`
+
+    def __post_init__(self) -> None:
+        if self.max_rules is not None and (type(self.max_rules) is not int or self.max_rules < 1):
+            raise ValueError(f"max_rules must be a whole number from 1, not {self.max_rules!r:.40}")
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """For a table. Without `max_rules`, the first release can read it too."""
+        return {name: value for name, value in asdict(self).items() if value or name != "max_rules"}
 
     @property
     def named_routes(self) -> tuple[str, ...]:

@@ -36,6 +36,11 @@ def _source(path: Path, format: Format) -> str:
             f"pytorch, and with --ops from {', '.join(patchable)}."
         )
     with files.decoding(f"The evidence in {path}", "Make the table again with `autotune fit`."):
+        if format == Format.cpp and (slower := preamble.slower_than_stock(table)):
+            complain(
+                f"Warning: this table is slower than stock PyTorch for {', '.join(slower)}. Patch with the "
+                f"run's {run_folder.PATCH}, which has only rules that gain."
+            )
         return cpp.render(table) if format == Format.cpp else python.render(table)
 
 
@@ -48,20 +53,22 @@ def export(
         ),
     ],
     path: Annotated[
-        Path | None, typer.Argument(metavar="TABLE", help="A thresholds.json or dispatch.json.")
+        Path | None, typer.Argument(metavar="TABLE", help="A patch.json, dispatch.json or thresholds.json.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default stdout.")] = None,
 ) -> None:
     """Write a table as source code."""
     if out and (
-        run_folder.is_named_as(out, run_folder.FILES)
+        run_folder.is_named_as(out, run_folder.OWN_NAMES)
         or (path and out.exists() and path.exists() and out.samefile(path))
     ):
         raise UsageError(f"The export would replace {out}.", "Give --out a file of its own.")
     if format in _SHIPPED:
         text = _SHIPPED[format].read_text()
     elif path is None:
-        raise UsageError(f"--format {format} needs a table.", "Give a thresholds.json or dispatch.json.")
+        raise UsageError(
+            f"--format {format} needs a table.", "Give a run's patch.json, or another of its tables."
+        )
     else:
         text = _source(path, format)
     print_or_write(text, out)

@@ -26,10 +26,18 @@ def fit(
     ops: values.FileOps = None,
     dtypes: values.FileDtypes = None,
     as_json: values.Json = False,
+    max_rules: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="At most this many rules for each op, dtype and state."),
+    ] = None,
 ) -> None:
     """Fit tables to timings that exist. Several sources give one rule for all."""
     options = FitOptions(
-        values.names("--routes", routes), values.route(baseline), values.ops(ops), values.dtypes(dtypes)
+        values.names("--routes", routes),
+        values.route(baseline),
+        values.ops(ops),
+        values.dtypes(dtypes),
+        max_rules,
     )
     with stages() as announce:
         fitted = pipeline.fit_sources(sources, options, out, announce)

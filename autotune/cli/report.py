@@ -33,7 +33,7 @@ def report(
             raise UsageError(f"{run} is no run folder, so the report has no place.", "Give --out FILE.")
         out = source / run_folder.REPORT
     if out and (
-        run_folder.is_named_as(out, set(run_folder.FILES) - {run_folder.REPORT})
+        run_folder.is_named_as(out, set(run_folder.OWN_NAMES) - {run_folder.REPORT})
         or (out.exists() and out.samefile(source))
     ):
         raise UsageError(f"The report would replace {out}.", "Give --out a file of its own.")

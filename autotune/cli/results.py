@@ -10,10 +10,12 @@ from typing import Any
 from autotune.cli.printing import print_grid, print_json, say
 from autotune.core.axes import COMMON_AXES, Value
 from autotune.core.measurements import MEASURED
+from autotune.core.names import PATCH
 from autotune.core.problem import Problem
+from autotune.core.table import fit_command
 from autotune.fit import machines
 from autotune.fit.tables import Fit
-from autotune.report import evidence, figures, savings, summary, upstream
+from autotune.report import cliffs, evidence, figures, patch, savings, summary, upstream
 from autotune.report.document import Paragraph, TextTable
 from autotune.storage import run_folder
 
@@ -22,10 +24,16 @@ def _problem_json(problem: Problem) -> dict[str, Value | None]:
     return problem.record | {axis.name: problem.get(axis) for axis in COMMON_AXES}
 
 
+def _files(fit: Fit, folder: Path) -> list[Path]:
+    """A run that an earlier release finished has no patch.json, whatever its timings would give."""
+    has_patch = PATCH in fit.tables and (folder / run_folder.PATCH).exists()
+    return [folder / name for name in (run_folder.OWN_NAMES if has_patch else run_folder.FILES)]
+
+
 def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:
     return {
         "folder": str(folder),
-        "files": [str(folder / name) for name in run_folder.FILES],
+        "files": list(map(str, _files(fit, folder))),
         "kinds": list(map(str, run_folder.machine_folders(folder))),
         "machines": [
             {"id": m.id, "origin": m.origin, "fingerprint": m.fingerprint} for m in fit.run.machines
@@ -48,6 +56,8 @@ def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:
             }
             for f in fit.fitted
         ],
+        "patch": patch.figures(fit),
+        "cliffs": cliffs.figures(fit),
         "against_upstream": upstream.figures(fit),
         **({"workload": savings.figures(fit)} if fit.run.workload else {}),
     }
@@ -75,12 +85,21 @@ def print_results(
         return
     for note in fit.notes:
         say(f"Note: {note}")
-    grid = figures.evidence_grid(fit.tables.values(), "held_out")
+    entries = figures.entries_of(table for kind, table in fit.tables.items() if kind != PATCH)
+    grid = figures.evidence_grid(entries, "held_out")
     baselines = ", ".join(dict.fromkeys(fitted.entry.baseline for fitted in fit.fitted))
     shapes = "shapes that the fit never saw" if grid.rows else "the fitted shapes (too few to hold any out)"
     say(f"On {shapes}, with gains over {baselines}:")
-    print_grid(grid if grid.rows else figures.evidence_grid(fit.tables.values(), "all_shapes"))
+    print_grid(grid if grid.rows else figures.evidence_grid(entries, "all_shapes"))
     _print_machines(fit)
+    if fit.cliffs:
+        say()
+        for line in cliffs.lines(fit):
+            say(line)
+    if fit.verdicts:
+        say()
+        say("Over the routines that PyTorch has, with few rules:")
+        print_grid(patch.by_entry(fit.verdicts))
     say()
     for sentence in summary.advice(fit):
         say(sentence)
@@ -90,11 +109,15 @@ def print_results(
             print_grid(block)
         elif isinstance(block, Paragraph):
             say(block.text)
-    if all(machine.origin == MEASURED for machine in fit.run.machines):
+    if summary.gains_speed(fit) and all(machine.origin == MEASURED for machine in fit.run.machines):
         say(f"To use it in a program: autotune run --table {shlex.quote(str(folder))} SCRIPT")
+    if (for_export := folder / run_folder.PATCH) in _files(fit, folder):
+        say(f"For the patch's header: autotune export {shlex.quote(str(for_export))} --format cpp")
+    elif fit.recommended:
+        say(f"To write patch.json: {fit_command([str(folder)], str(folder), fit.options.record)}")
     say()
-    for name in run_folder.FILES:
-        say(folder / name)
+    for path in _files(fit, folder):
+        say(path)
     for own in run_folder.machine_folders(folder):
         say(f"For one kind of machine alone: {own}")
     if for_a_patch:

@@ -27,7 +27,7 @@ def show(path: values.TablePath, as_json: values.Json = False) -> None:
         print_grid(figures.rules_grid(entry))
     for part, title in figures.EVIDENCE_PARTS.items():
         with files.decoding(f"The evidence in {path}", "Make the table again with `autotune fit`."):
-            grid = figures.evidence_grid([table], part)
+            grid = figures.evidence_grid(figures.entries_of([table]), part)
         if grid.rows:
             say()
             say(f"{title}:")

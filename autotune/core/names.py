@@ -36,8 +36,9 @@ IN_PYTORCH = "pytorch"  # in --routes, it names all that a patch can call withou
 SIGNS = (STOCK, ANY)
 
 THRESHOLDS, DISPATCH = TABLE_KINDS = ("thresholds", "dispatch")
+PATCH = "patch"  # the kind of a third table, which a run has only if PyTorch can gain by its own routines
 PORTABLE = "portable"  # the name of the shipped table that is for any card
-UPSTREAM = "upstream"  # a third set of rules, which only the report shows
+UPSTREAM = "upstream"  # a further set of rules, which only the report shows
 
 
 def route_label(op: str, route: str) -> str:

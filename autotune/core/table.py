@@ -115,7 +115,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Table:
-    kind: str  # "thresholds" or "dispatch"
+    kind: str  # "thresholds", "dispatch" or "patch"
     entries: Mapping[tuple[str, str], Entry]  # by op and dtype
     machines: tuple[Machine, ...] = ()
     notes: tuple[str, ...] = ()
@@ -180,5 +180,6 @@ def fit_command(sources: Sequence[str], out: str, options: Mapping[str, Any]) ->
     """The command that fits with these `fit_options`."""
     words = ["autotune", "fit", *sources, "--out", out]
     for name, value in options.items():
-        words += [f"--{name}", value if isinstance(value, str) else ",".join(value)] if value else []
+        text = ",".join(value) if isinstance(value, list | tuple) else str(value)
+        words += [f"--{name.replace('_', '-')}", text] if value else []
     return shlex.join(words)

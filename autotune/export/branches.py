@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from autotune.core.boxes import Box
 from autotune.core.names import ANY, STATES
 from autotune.core.spans import NO, YES, Span
 from autotune.core.table import Entry, Rule, Table
+
+GUARD_MEANING = "Whether a card of this compute capability was timed."
 
 
 @dataclass(frozen=True)
@@ -104,3 +107,10 @@ def branches(entry: Entry, syntax: Syntax) -> tuple[list[Branch], dict[str, list
 def own_axes(table: Table) -> tuple[Axis, ...]:
     """Beyond the common ones. The exported functions get a parameter for each."""
     return in_order(axis for entry in table.entries.values() for axis in entry.range.own_axes)
+
+
+def capabilities(table: Table) -> list[tuple[int, int]]:
+    """The compute capabilities of its machines. A timings file need not give any."""
+    texts = (machine.fingerprint.get("capability", "") for machine in table.machines)
+    matches = (re.fullmatch(r"([0-9]{1,4})\.([0-9]{1,4})", text) for text in texts)
+    return sorted({(int(match[1]), int(match[2])) for match in matches if match})

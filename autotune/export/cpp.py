@@ -11,13 +11,14 @@ from autotune.core.axes import BATCH, COMMON_AXES, Axis, M, N, Option, Size, in_
 from autotune.core.names import ANY, DTYPES, FAST, SLOW, STOCK
 from autotune.core.table import Entry, Table
 from autotune.export import names, preamble
-from autotune.export.branches import Branch, Syntax, branches, own_axes
+from autotune.export.branches import GUARD_MEANING, Branch, Syntax, branches, capabilities, own_axes
 from autotune.ops.declaration import UntimedArgument
 from autotune.ops.registry import OPS
 
 PROBE = Path(__file__).with_name("probe.h")
 _GUARD = "AUTOTUNE_RULES_H_"  # with `#pragma once`, compiling the header by itself draws a warning
 _SYNTAX = Syntax(both=" && ", either=" || ", negation="!", divided_by=" / ", true="true", largest=2**63 - 1)
+_WIDTH = 80
 _STATES = {ANY: "State::kUnknown", FAST: "State::kFast", SLOW: "State::kSlow"}
 _SCALAR_TYPES = dict(zip(DTYPES, ("Float", "Double", "ComplexFloat", "ComplexDouble"), strict=True))
 
@@ -35,10 +36,16 @@ def _used(candidates: Sequence[str], body: Sequence[str]) -> list[str]:
 
 def _definition(head: str, parameters: Sequence[str], body: Sequence[str]) -> list[str]:
     line = f"constexpr {head}({', '.join(parameters)}) {{"
-    if len(line) <= 80:
+    if len(line) <= _WIDTH:
         return [line, *body, "}", ""]
     *others, last = (f"    {parameter}" for parameter in parameters)
     return [f"constexpr {head}(", *(f"{other}," for other in others), f"{last}) {{", *body, "}", ""]
+
+
+def _lookup(start: str, value: str, answers: Mapping[str, str], default: str) -> list[str]:
+    """One statement, with a line for each case."""
+    first, *rest = [*(f"{value} == {case} ? {answer}" for case, answer in answers.items()), f"{default};"]
+    return [f"  {start} {first}", *(f"      : {line}" for line in rest)]
 
 
 def _marked(declarations: Mapping[str, str], body: Sequence[str]) -> list[str]:
@@ -120,45 +127,51 @@ class _Header:
         declared["state"] += f" = {_STATES[ANY]}"
         return _definition(f"Route choose_{self._ops[op]}", _marked(declared, body), body)
 
-    def _types(self) -> list[str]:
+    def _enums(self) -> list[str]:
         def enum(name: str, members: Sequence[str]) -> list[str]:
-            return [f"enum class {name} {{", *(f"  {member}," for member in members), "};", ""]
+            line = f"enum class {name} {{ {', '.join(members)} }};"
+            spread = [f"enum class {name} {{", *(f"  {member}," for member in members), "};"]
+            return [line] if len(line) <= _WIDTH else spread
 
-        def switch(value: str, cases: Mapping[str, str], default: str) -> list[str]:
-            arms = [*((f"case {case}", answer) for case, answer in cases.items()), ("default", default)]
-            lines = (line for arm, answer in arms for line in (f"    {arm}:", f"      return {answer};"))
-            return [f"  switch ({value}) {{", *lines, "  }"]
+        return [
+            *enum("Dtype", [*self._dtypes.values(), self._other_dtype]),
+            "// Whether MAGMA's queue allocates cheaply: `autotune export --format probe`.",
+            *enum("State", [state.removeprefix("State::") for state in _STATES.values()]),
+            *enum("Route", list(self._routes.values())),
+            "",
+        ]
 
+    def _guard(self) -> list[str]:
+        tests = [f"major == {major} && minor == {minor}" for major, minor in capabilities(self._table)]
+        test = _SYNTAX.either.join(f"({each})" if tests[1:] else each for each in tests)
+        body = [f"  return {test or 'false'};"]
+        parameters = _marked({name: f"int {name}" for name in ("major", "minor")}, body)
+        return [f"// {GUARD_MEANING}", *_definition("bool holds_for", parameters, body)]
+
+    def _conversions(self) -> list[str]:
         scalar_types = {
             f"ScalarType::{name}": f"Dtype::{self._dtypes[d]}" for d, name in _SCALAR_TYPES.items()
         }
         route_names = {
             f"Route::{member}": _string(name) for name, member in self._routes.items() if name != STOCK
         }
+        to_dtype = _lookup("return", "type", scalar_types, f"Dtype::{self._other_dtype}")
+        to_name = _lookup("return", "route", route_names, f"std::string_view({_string(STOCK)})")
         return [
-            *enum("Dtype", [*self._dtypes.values(), self._other_dtype]),
-            "// Whether MAGMA's queue allocates cheaply: `autotune export --format probe`.",
-            *enum("State", [state.removeprefix("State::") for state in _STATES.values()]),
-            *enum("Route", list(self._routes.values())),
             "// For c10::ScalarType, without including it.",
             "template <typename ScalarType>",
-            *_definition(
-                "Dtype dtype_of",
-                ["ScalarType type"],
-                switch("type", scalar_types, f"Dtype::{self._other_dtype}"),
-            ),
-            *_definition(
-                "std::string_view name_of", ["Route route"], switch("route", route_names, _string(STOCK))
-            ),
+            *_definition("Dtype dtype_of", ["ScalarType type"], to_dtype),
+            *_definition("std::string_view name_of", _marked({"route": "Route route"}, to_name), to_name),
         ]
 
     def _on_strings(self, parameters: Mapping[str, Mapping[str, str]]) -> list[str]:
-        body = [f"  Dtype known_dtype = Dtype::{self._other_dtype};"]
-        for name, member in self._dtypes.items():
-            body += [f"  if (dtype == {_string(name)}) {{", f"    known_dtype = Dtype::{member};", "  }"]
-        body += [f"  State known_state = {_STATES[ANY]};"]
-        for state in (FAST, SLOW):
-            body += [f'  if (state == "{state}") {{', f"    known_state = {_STATES[state]};", "  }"]
+        timed = {entry.dtype for entry in self._table.entries.values()}
+        dtypes = {_string(name): f"Dtype::{member}" for name, member in self._dtypes.items() if name in timed}
+        states = {_string(state): _STATES[state] for state in (FAST, SLOW)}
+        body = [
+            *_lookup("const Dtype known_dtype =", "dtype", dtypes, f"Dtype::{self._other_dtype}"),
+            *_lookup("const State known_state =", "state", states, _STATES[ANY]),
+        ]
         axes, calls = (*COMMON_AXES, *own_axes(self._table)), []
         values = {"dtype": "known_dtype", "state": "known_state"}
         values |= {
@@ -203,9 +216,10 @@ class _Header:
                 "#include <string_view>",
                 "",
             ),
-            *("namespace autotune {", "", "using std::int64_t;", "", *self._types()),
+            *("namespace autotune {", "", "using std::int64_t;", "", *self._enums(), *self._guard()),
             *("namespace detail {", "", *details, "} // namespace detail", ""),
             *typed,
+            *self._conversions(),
             *self._on_strings(parameters),
             *("} // namespace autotune", "", f"#endif // {_GUARD}"),
         ]

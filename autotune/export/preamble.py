@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 import shlex
 import textwrap
-from collections.abc import Mapping
-from typing import Any
 
+from autotune.analysis.scoring import in_the_worse_state
 from autotune.core.measurements import IMPORTED, REPLAYED, Machine
 from autotune.core.names import STOCK
 from autotune.core.table import Entry, Table, fit_command
 from autotune.ops.registry import timed_route
 
 _WIDTH = 77
+_LOSES_BELOW = 0.995  # in gain
 
 
 def _wrapped(text: str, indent: str = "") -> list[str]:
@@ -50,23 +50,28 @@ def _versions(table: Table) -> str:
     )
 
 
-def _worst(by_state: Mapping[str, Mapping[str, Any]], key: str) -> float | None:
-    values = [float(figures[key]) for figures in by_state.values() if key in figures]
-    return (min if key == "gain" else max)(values, default=None)
+def _figure(entry: Entry, name: str) -> float | None:
+    return in_the_worse_state(entry.evidence.get("held_out") or entry.evidence.get("all_shapes", {}), name)
+
+
+def slower_than_stock(table: Table) -> list[str]:
+    entries = (entry for entry in table.entries.values() if entry.evidence.get("baseline_is_stock"))
+    return [f"{entry.op} {entry.dtype}" for entry in entries if (_figure(entry, "gain") or 1) < _LOSES_BELOW]
 
 
 def _figures(entry: Entry) -> str:
-    held_out = entry.evidence.get("held_out")
-    figures = held_out or entry.evidence.get("all_shapes", {})
-    regret, worst, gain = (_worst(figures, key) for key in ("regret", "worst", "gain"))
+    regret, worst, gain = (_figure(entry, name) for name in ("regret", "worst", "gain"))
     if regret is None:
         return f"{entry.op} {entry.dtype}: no figures."
     text = f"{entry.op} {entry.dtype}: regret {regret:.3f}" + (f", at worst {worst:.2f}" if worst else "")
     text += f"; {gain:.2f}x {entry.baseline}" if gain else ""
-    text += "" if held_out else "; on the fitted shapes, as none were held out"
+    if over_stock := entry.evidence.get("over_stock"):
+        low, high = over_stock["interval"]
+        text += f" (95% interval {low:.2f}-{high:.2f}), worst loss {over_stock['worst_loss']:.2f}x"
+    text += "" if entry.evidence.get("held_out") else "; on the fitted shapes, as none were held out"
     if not entry.depends_on_state:
-        return f"{text}. The state changes nothing."
-    blind = _worst(entry.evidence.get("held_out_without_state", {}), "regret")
+        return f"{text}."
+    blind = in_the_worse_state(entry.evidence.get("held_out_without_state", {}), "regret")
     return f"{text}. Without the state: " + (f"regret {blind:.3f}." if blind else "not scored.")
 
 
@@ -91,14 +96,18 @@ def lines(table: Table, format: str) -> list[str]:
     found = ["Which routine to call for a linear algebra op, fitted to timings by", "linalg-autotune.", ""]
     found += _wrapped(
         f"The answer '{STOCK}' abstains, and leaves the call to PyTorch's own heuristic. It is given for all "
-        "that was not measured: rectangular, unpivoted and transposed calls, and shapes out of range."
+        "that was not measured: shapes out of range, and rectangular, unpivoted or transposed LU calls."
     )
     found += ["", *_wrapped(_versions(table)), "", "Timed on:"]
     for text in dict.fromkeys(map(_hardware, table.machines)):
         found += _wrapped(text, "  ")
     found += ["", *_wrapped(
         "Regret is the chosen route's time over the best of the table's routes, as a geometric mean on "
-        "held-out shapes in the worse state. Leave the state out to get the form that needs no probe."
+        "held-out shapes in the worse state. " + (
+            "Leave the state out to get the form that needs no probe."
+            if any(entry.depends_on_state for entry in table.entries.values())
+            else "No rule depends on the state."
+        )
     )]  # fmt: skip
     for entry in table.entries.values():
         found += textwrap.wrap(_figures(entry), _WIDTH, initial_indent="  ", subsequent_indent="    ")

@@ -8,7 +8,7 @@ from autotune.core.axes import Axis, Option, Size
 from autotune.core.names import ANY, STOCK
 from autotune.core.table import Entry, Table
 from autotune.export import names, preamble
-from autotune.export.branches import Branch, Syntax, branches, own_axes
+from autotune.export.branches import GUARD_MEANING, Branch, Syntax, branches, capabilities, own_axes
 
 _SYNTAX = Syntax(both=" and ", either=" or ", negation="not ", divided_by=" // ", true="True")
 
@@ -66,6 +66,13 @@ def render(table: Table) -> str:
     ops, dtypes = (names.distinct(each, names.snake) for each in zip(*table.entries, strict=True))
     functions = {(op, dtype): f"_rules_{ops[op]}__{dtypes[dtype]}" for op, dtype in table.entries}
     lines = [*(names.comment("#", line) for line in preamble.lines(table, "python")), "", ""]
+    lines += [
+        "def holds_for(major, minor):",
+        f'    """{GUARD_MEANING}"""',
+        f"    return (major, minor) in {capabilities(table)}",
+        "",
+        "",
+    ]
     for pair, entry in table.entries.items():
         lines += _function(functions[pair], entry, own_axes(table))
     lines += ["_RULES = {", *(f"    {pair!a}: {name}," for pair, name in functions.items()), "}", "", ""]

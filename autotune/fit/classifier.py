@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from autotune.core.axes import COMMON_AXES, Axis, every_axis
 from autotune.core.boxes import Box, join_touching
 from autotune.core.names import ANY, STATES, STOCK
-from autotune.fit import cuts, dataset, tree
-from autotune.fit.dataset import WORST_REGRET, Floats, Integers
+from autotune.fit import cuts, dataset, few_rules, tree
+from autotune.fit.dataset import WORST_REGRET, Dataset, Floats, Integers
 
 STATE_CODES = {state: code for code, state in enumerate((*STATES, ANY))}
 COMMON_COLUMNS = every_axis(COMMON_AXES)
@@ -24,6 +26,17 @@ _LEAVES_A_RULE = 3  # at most, counting the leaves that take `otherwise` or join
 _BY_STATE_PRICE = 1.05
 _SLOWDOWN_FROM, _SLOWDOWN_WEIGHT = 0.05, 8.0  # a log time past noise, and what each unit beyond it costs
 _OVERREACH = 5.0  # the extra weight of time lost by parting the states
+_MAX_SLOWDOWN = 0.4  # in log time, which is 1.5 times, for a table of few rules
+_BARRED_OTHERWISE = 100.0  # the loss where even `otherwise` must not be chosen
+
+
+@dataclass(frozen=True)
+class _Rows:
+    points: Integers
+    weight: Floats
+    loss: Floats  # by route
+    cost: Floats  # by label
+    limits: Sequence[Box]  # by label
 
 
 class RuleClassifier(ClassifierMixin, BaseEstimator):
@@ -46,6 +59,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
     """
 
     columns: Sequence[Axis] = COMMON_COLUMNS  # for a classifier that was stored before it had any
+    slowdown_weight = _SLOWDOWN_WEIGHT
 
     def __init__(
         self,
@@ -79,6 +93,57 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         Without it, every route but y costs the same. Where `regret` is a mean over the states, `own_regret`
         is that of the row's state alone, and keeps a leaf from parting the states where that would hurt.
         """
+        rows = self._rows(X, y, sample_weight, regret, own_regret)
+        grower = tree.Grower(rows.points, rows.cost, rows.weight, self._cuts(rows), rows.limits)
+
+        price = np.where(self.labels_[:, 0] == self.labels_[:, 1], 1.0, _BY_STATE_PRICE)
+        price[list(self.classes_).index(self.otherwise_)] = _OTHERWISE_PRICE
+        price *= max(self.rule_cost * len(rows.points) * tree.UNIT, 10)
+        for _ in range(40):  # routes that fail here and there can force more rules than any price removes
+            self.leaves_ = [
+                (box, self._by_state(label, box, rows))
+                for box, label in grower.cheapest(
+                    price.round().astype(np.int64), _LEAVES_A_RULE * self.most_rules
+                )
+            ]
+            excess = max(len(self.rules(state)) for state in STATE_CODES) / self.most_rules
+            if excess <= 1:
+                break
+            price *= max(1.4, excess)
+        return self
+
+    def ladder(
+        self, data: Dataset, most: int, keep_out: Mapping[str, Sequence[Box]], *, parts_states: bool
+    ) -> list[RuleClassifier]:
+        """Fitted copies with 0, 1, 2 rules and so on. No route's rule reaches into its `keep_out`."""
+        model = copy.copy(self)
+        # So few rules cannot steer round every small slowdown. They must steer round the large ones.
+        model.slowdown_weight, regret = 0.0, data.regret
+        if self.margin:
+            otherwise_regret = regret[:, [list(self.routes or ()).index(self.otherwise or "")]]
+            regret = np.where(regret > otherwise_regret + _MAX_SLOWDOWN, np.inf, regret)
+        rows = model._rows(data.X, None, data.weight, regret, data.own_regret)
+        labels, otherwise = model.labels_, list(model.classes_).index(model.otherwise_)
+        cost = rows.cost[:, : None if parts_states else len(model.classes_)].copy()
+        cost[:, otherwise] = cost[:, otherwise].clip(max=_BARRED_OTHERWISE)
+        search = few_rules.FewRules(
+            rows.points,
+            cost * rows.weight[:, None],
+            model._cuts(rows),
+            otherwise,
+            [[box for route in model.classes_[pair] for box in keep_out.get(route, ())] for pair in labels],
+        )
+        models = []
+        for rules in search.ladder(most, self.rule_cost * len(data.X)):
+            # A later leaf lies over an earlier one.
+            model.leaves_ = [
+                (box, model._by_state(own, box, rows)) for box, own in [(Box(), otherwise), *rules]
+            ]
+            models.append(copy.copy(model))
+        return models
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any, regret: Any, own_regret: Any) -> _Rows:
+        """It also sets the classes and the labels."""
         X = np.asarray(X, dtype=np.int64)
         routes = list(map(str, np.unique(y) if self.routes is None else self.routes))
         if regret is None:
@@ -99,25 +164,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         if own_regret is not None:
             cost += _OVERREACH * _harm_of_parting(X, np.asarray(own_regret), self.labels_)
         label_limits = [limits[fast] & limits[slow] for fast, slow in self.labels_]
-        points = dataset.points(X, len(self.columns))
-        grower = self._grower(points, cost, weight, label_limits)
-
-        price = np.where(self.labels_[:, 0] == self.labels_[:, 1], 1.0, _BY_STATE_PRICE)
-        price[routes.index(self.otherwise_)] = _OTHERWISE_PRICE
-        price *= max(self.rule_cost * len(X) * tree.UNIT, 10)
-        weighted_loss = np.minimum(loss * weight[:, None], 1e8)
-        for _ in range(40):  # routes that fail here and there can force more rules than any price removes
-            self.leaves_ = [
-                (box, self._by_state(label, box, points, weighted_loss))
-                for box, label in grower.cheapest(
-                    price.round().astype(np.int64), _LEAVES_A_RULE * self.most_rules
-                )
-            ]
-            excess = max(len(self.rules(state)) for state in STATE_CODES) / self.most_rules
-            if excess <= 1:
-                break
-            price *= max(1.4, excess)
-        return self
+        return _Rows(dataset.points(X, len(self.columns)), weight, loss, cost, label_limits)
 
     def _loss(self, regret: Floats) -> Floats:
         beyond_tie = np.maximum(np.minimum(regret, WORST_REGRET) - TIE, 0)
@@ -126,27 +173,25 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         )
         if self.margin and self.axes is None:  # with `axes`, most rows are estimates, and too rough for this
             worse = np.minimum(regret, WORST_REGRET) - regret[:, self.classes_ == self.otherwise_]
-            loss += _SLOWDOWN_WEIGHT * np.maximum(worse - _SLOWDOWN_FROM, 0)
+            loss += self.slowdown_weight * np.maximum(worse - _SLOWDOWN_FROM, 0)
         last_resort = 2 * (WORST_REGRET + self.miss_weight * WORST_REGRET**2)
         return np.where(np.isinf(regret), np.where(self.classes_ == STOCK, last_resort, np.inf), loss)
 
-    def _grower(self, points: Integers, cost: Floats, weight: Floats, limits: Sequence[Box]) -> tree.Grower:
-        allowed = self.cuts or cuts.between_values(self.columns, limits, points)
-        by_axis = {
+    def _cuts(self, rows: _Rows) -> dict[Axis, Integers]:
+        allowed = self.cuts or cuts.between_values(self.columns, rows.limits, rows.points)
+        return {
             axis: own if self.axes is None or axis in self.axes else own[:0]
             for axis, own in zip(self.columns, allowed, strict=True)
         }
-        return tree.Grower(points, cost, weight, by_axis, limits)
 
-    def _by_state(self, label: int, box: Box, points: Integers, loss: Floats) -> Integers:
+    def _by_state(self, label: int, box: Box, rows: _Rows) -> Integers:
         """For each state code, the column of a leaf's route."""
         pair = self.labels_[label]
-        blind = (
-            0
-            if pair[0] == pair[1]
-            else loss[_inside(points, box, self.columns)].sum(axis=0)[pair].round(4).argmin()
-        )
-        return np.append(pair, pair[blind])
+        if pair[0] == pair[1]:
+            return np.append(pair, pair[0])
+        inside = _inside(rows.points, box, self.columns)
+        loss = np.minimum(rows.loss[inside] * rows.weight[inside, None], 1e8)
+        return np.append(pair, pair[loss.sum(axis=0)[pair].round(4).argmin()])
 
     def predict_columns(self, X: Any) -> Integers:
         """`predict`, as indices into `classes_`."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import joblib
 import numpy as np
@@ -13,8 +13,9 @@ from sklearn.base import clone
 
 from autotune.analysis.timings import CLEAR, Shape
 from autotune.core.axes import Axis, Size, in_order
-from autotune.core.names import DISPATCH, THRESHOLDS, UPSTREAM
-from autotune.fit import dataset, parallel, prior
+from autotune.core.boxes import Box
+from autotune.core.names import DISPATCH, PATCH, THRESHOLDS, UPSTREAM
+from autotune.fit import dataset, faults, parallel, prior
 from autotune.fit.classifier import STATE_CODES, TIE, RuleClassifier
 from autotune.fit.dataset import Dataset, Floats
 from autotune.fit.flips import Flip
@@ -35,6 +36,8 @@ SURROGATE_SPACES: dict[str, dict[str, list[float]]] = {
     "more": {"rule_cost": [5e-5, 1e-4, 2e-4]},
     "small": {"rule_cost": [2e-4, 4e-4]},
 }
+CURVE_RULES = 12  # the curve of rules against regret goes this far
+_FEW_RULES_SETTINGS = {"rule_cost": 2e-4, "miss_weight": 0.5}
 FOLDS = 4
 _FLIPS_MAY_COST = 0.001  # in mean log regret
 _WORTH_PROCESSES = 100  # shapes; below this, starting them takes longer than the folds
@@ -50,13 +53,20 @@ class Trial:
 @dataclass(frozen=True)
 class Tuned:
     model: RuleClassifier
-    trials: tuple[Trial, ...]
-    chosen: Trial | None
     flips: tuple[Flip, ...]
     unfollowed: tuple[Flip, ...]
     importance: Mapping[str, float]  # the training regret with that column shuffled
-    blind_to: Mapping[Axis, RuleClassifier]  # the same fit without one of the axes beyond n and batch
+    trials: tuple[Trial, ...] = ()
+    chosen: Trial | None = None
+    # The same fit without one of the axes beyond n and batch.
+    blind_to: Mapping[Axis, RuleClassifier] = field(default_factory=dict)
     fallback: RuleClassifier | None = None  # and without the routes that fail somewhere
+    ladder: tuple[RuleClassifier, ...] = ()  # with 0, 1, 2 rules and so on, where few were asked for
+    knee: int = 0  # the number of rules from which one more gains little
+
+    def rules(self, task: FitTask, state: str) -> Sequence[tuple[Box, str]]:
+        fallback = self.fallback.rules(state) if self.fallback else []
+        return faults.avoiding(task.failure_regions, self.model.rules(state), fallback)
 
 
 def _fit(template: RuleClassifier, data: Dataset, weight: Floats) -> RuleClassifier:
@@ -190,38 +200,74 @@ def _fallback(
     return _fit(clone(template).set_params(routes=routes, limits=limits), data, data.weight)
 
 
-def tune(task: FitTask, shapes: Sequence[Shape], size: str, seed: int, jobs: int = 1) -> Tuned:
-    """Search and fit on these shapes alone."""
-    data = dataset.build(task, shapes)
-    keeps_stock = task.kind == DISPATCH and task.baseline_is_stock and task.otherwise == task.baseline
-    template = RuleClassifier(
+def _knee(ladder: Sequence[RuleClassifier], data: Dataset) -> int:
+    """Where the curve lies furthest below the straight line between its ends. No held-out shape has a say."""
+    regrets = [
+        np.average(data.regret_of(model.predict_columns(data.X)), weights=data.weight)
+        for model in ladder[: CURVE_RULES + 1]
+    ]
+    slope = (regrets[0] - min(regrets)) / CURVE_RULES
+    return min(range(len(regrets)), key=lambda rules: round(regrets[rules] + slope * rules, 6))
+
+
+def _template(task: FitTask) -> RuleClassifier:
+    is_for_speed = task.kind in (DISPATCH, PATCH)
+    keeps_stock = is_for_speed and task.baseline_is_stock and task.otherwise == task.baseline
+    return RuleClassifier(
         routes=task.routes,
         limits=[task.limits[route] for route in task.routes],
         otherwise=task.otherwise,
         margin=math.log(CLEAR) - TIE if keeps_stock else 0.0,
-        most_rules=(
-            MAX_RULES_WITH_MORE_SIZES if any(isinstance(axis, Size) for axis in task.axes[2:]) else MAX_RULES
-        )[task.kind],
         axes=task.axes if task.has_variants else None,
         cuts=cuts_for(task) if task.has_variants else None,
         columns=task.columns,
     )
-    fill = _estimating(task, size, seed)
+
+
+def _judged(model: RuleClassifier, data: Dataset, seed: int) -> Tuned:
+    flips, unfollowed = (tuple(flip for _, flip in each) for each in (data.flips, _unfollowed(model, data)))
+    return Tuned(model, flips, unfollowed, _importance(model, data, seed))
+
+
+def _few_rules(task: FitTask, data: Dataset, filled: Dataset, seed: int) -> Tuned:
+    """A patch cannot read the state. Without a limit, it stops at the knee."""
+    ladder = (
+        _template(task)
+        .set_params(**_FEW_RULES_SETTINGS)
+        .ladder(
+            filled,
+            max(CURVE_RULES, task.max_rules or 0),
+            task.failure_regions,
+            parts_states=task.kind != PATCH,
+        )
+    )
+    knee = _knee(ladder, data)
+    model = ladder[min(task.max_rules or knee, len(ladder) - 1)]
+    return replace(_judged(model, data, seed), ladder=tuple(ladder), knee=knee)
+
+
+def tune(task: FitTask, shapes: Sequence[Shape], size: str, seed: int, jobs: int = 1) -> Tuned:
+    """Search and fit on these shapes alone."""
+    data, fill = dataset.build(task, shapes), _estimating(task, size, seed)
+    filled = fill(data)
+    if task.kind == PATCH:
+        return _few_rules(task, data, filled, seed)
+    has_more_sizes = any(isinstance(axis, Size) for axis in task.axes[2:])
+    most_rules = (MAX_RULES_WITH_MORE_SIZES if has_more_sizes else MAX_RULES)[task.kind]
+    template = _template(task).set_params(most_rules=most_rules)
     trials, chosen = _search(template, data, fill, _space(task, size), seed, jobs)
     template.set_params(**chosen.settings if chosen else {})
-    filled = fill(data)
-    model = _follow_flips(template, filled)
-    return Tuned(
-        model=model,
+    tuned = replace(
+        _judged(_follow_flips(template, filled), data, seed),
         trials=tuple(trials),
         chosen=chosen,
-        flips=tuple(flip for _, flip in data.flips),
-        unfollowed=tuple(flip for _, flip in _unfollowed(model, data)),
-        importance=_importance(model, data, seed),
-        blind_to={
-            left_out: _fit(clone(template).set_params(axes=kept), filled, filled.weight)
-            for left_out in in_order(axis.declared for axis in task.axes[2:])
-            for kept in [tuple(axis for axis in task.axes if axis.declared != left_out)]
-        },
         fallback=_fallback(task, shapes, template, size, seed),
     )
+    if task.max_rules and any(len(tuned.rules(task, state)) > task.max_rules for state in STATE_CODES):
+        return _few_rules(task, data, filled, seed)
+    blind_to = {
+        left_out: _fit(clone(template).set_params(axes=kept), filled, filled.weight)
+        for left_out in in_order(axis.declared for axis in task.axes[2:])
+        for kept in [tuple(axis for axis in task.axes if axis.declared != left_out)]
+    }
+    return replace(tuned, blind_to=blind_to)

@@ -1,23 +1,25 @@
-"""Both tables from one set of measurements."""
+"""The tables from one set of measurements."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 
 from autotune.analysis.options import FitOptions
 from autotune.core.measurements import NO_MAGMA, REPLAYED, Measurements
-from autotune.core.names import DISPATCH, TABLE_KINDS, THRESHOLDS, UPSTREAM
+from autotune.core.names import DISPATCH, PATCH, TABLE_KINDS, THRESHOLDS, UPSTREAM
 from autotune.core.notes import said_once
 from autotune.core.table import Table
 from autotune.errors import AutotuneError
-from autotune.fit import caveats, machines
+from autotune.fit import caveats, cliff_list, machines, patch
 from autotune.fit.entries import Fitted, fit_tasks
-from autotune.fit.tasks import FitTask, tasks_in
+from autotune.fit.tasks import tasks_in
 
+REPLAY_NOTE = "This is a replay"  # how that note begins
 _PURPOSE = {
-    THRESHOLDS: "When to prefer MAGMA to cuSOLVER. For a PyTorch patch; stock's own mix may beat both.",
+    THRESHOLDS: "When to prefer MAGMA to cuSOLVER. Stock's own mix may beat both, so do not patch with it.",
     DISPATCH: "The fastest route for each shape. For speed.",
+    PATCH: "A few rules over PyTorch's own routines, which beat stock on shapes that the fit never saw.",
 }
 
 
@@ -30,6 +32,18 @@ class Fit:
     notes: tuple[str, ...]
     machine_costs: Mapping[tuple[str, str, str], list[machines.Cost]]  # by kind, op and dtype
     against_upstream: tuple[Fitted, ...] = ()  # over just the routes of an upstream rule
+    verdicts: tuple[patch.Verdict, ...] = ()  # for each op and dtype that a patch could serve
+    cliffs: tuple[cliff_list.Finding, ...] = ()
+
+    @property
+    def selected(self) -> Measurements:
+        """The run, without the ops and dtypes that the fit was asked to leave out."""
+        return replace(self.run, cells=tuple(c for c in self.run.cells if self.options.selects(c.problem)))
+
+    @property
+    def recommended(self) -> list[Fitted]:
+        """The entries of patch.json."""
+        return [verdict.fitted for verdict in self.verdicts if not verdict.why_left_out]
 
 
 def _machine_notes(run: Measurements) -> list[str]:
@@ -37,7 +51,7 @@ def _machine_notes(run: Measurements) -> list[str]:
     for machine in run.machines:
         notes += machine.notes
         if machine.origin == REPLAYED:
-            notes.append(f"This is a replay of timings recorded on {machine.name}. Nothing was timed here.")
+            notes.append(f"{REPLAY_NOTE} of timings recorded on {machine.name}. Nothing was timed here.")
         notes += [
             f"{route} was not timed on {machine.name}: {why}."
             for route, why in machine.unavailable.items()
@@ -46,9 +60,7 @@ def _machine_notes(run: Measurements) -> list[str]:
     return list(dict.fromkeys([*notes, *caveats.on_faults(run)]))
 
 
-def _fit_tables(
-    run: Measurements, options: FitOptions, kinds: Collection[str] = TABLE_KINDS
-) -> tuple[dict[str, Table], tuple[Fitted, ...], tuple[str, ...], list[FitTask]]:
+def _fit_kinds(run: Measurements, options: FitOptions, kinds: Collection[str]) -> Fit:
     tasks, data_notes = tasks_in(run, options)
     if not tasks:
         raise AutotuneError(
@@ -57,28 +69,35 @@ def _fit_tables(
         )
     relevant = (n for n in data_notes if isinstance(n, str) or n.table is None or n.table in kinds)
     notes = (*_machine_notes(run), *said_once(relevant))
-    fitted = tuple(fit_tasks([task for task in tasks if task.kind in kinds], run))
+    every = fit_tasks([task for task in tasks if task.kind in kinds], run)
+
+    def of_kind(*wanted: str) -> tuple[Fitted, ...]:
+        return tuple(fitted for fitted in every if fitted.task.kind in wanted)
+
+    verdicts = patch.judge(of_kind(PATCH))
+    entries = {kind: [fitted.entry for fitted in of_kind(kind)] for kind in TABLE_KINDS if kind in kinds}
+    if recommended := [verdict.entry for verdict in verdicts if not verdict.why_left_out]:
+        entries[PATCH] = recommended
     tables = {
         kind: Table(
             kind=kind,
-            entries={(f.entry.op, f.entry.dtype): f.entry for f in fitted if f.task.kind == kind},
+            entries={(entry.op, entry.dtype): entry for entry in own},
             machines=run.machines,
-            notes=(purpose, *notes),
-            fit_options=asdict(options),
+            notes=(_PURPOSE[kind], *notes),
+            fit_options=options.record,
         )
-        for kind, purpose in _PURPOSE.items()
-        if kind in kinds
+        for kind, own in entries.items()
     }
-    return tables, fitted, notes, tasks
+    return Fit(run, options, of_kind(*TABLE_KINDS), tables, notes, {}, of_kind(UPSTREAM), verdicts)
 
 
 def table_alone(run: Measurements, options: FitOptions, kind: str) -> Table:
-    """Without the other table, and the further fits that only the report needs."""
-    return _fit_tables(run, options, [kind])[0][kind]
+    """Without the other tables, and the further fits that only the report needs."""
+    return _fit_kinds(run, options, [kind]).tables[kind]
 
 
 def fit(run: Measurements, options: FitOptions) -> Fit:
-    tables, fitted, notes, tasks = _fit_tables(run, options)
-    costs = {(f.task.kind, f.task.op, f.task.dtype): machines.costs(f, run) for f in fitted}
-    against_upstream = tuple(fit_tasks([task for task in tasks if task.kind == UPSTREAM], run))
-    return Fit(run, options, fitted, tables, notes, costs, against_upstream)
+    fitted = _fit_kinds(run, options, (*_PURPOSE, UPSTREAM))
+    costs = {(f.task.kind, f.task.op, f.task.dtype): machines.costs(f, run) for f in fitted.fitted}
+    cliffs = cliff_list.findings([each.task for each in fitted.fitted], run.machines)
+    return replace(fitted, machine_costs=costs, cliffs=cliffs)

@@ -13,14 +13,24 @@ from autotune.analysis.timings import Shape, geometric_mean, routes_in, shapes_o
 from autotune.core.axes import BATCH, COMMON_AXES, Axis, N, Size, every_axis
 from autotune.core.boxes import Box
 from autotune.core.measurements import FIT, IMPORTED, Machine, Measurements
-from autotune.core.names import CUSOLVER, DISPATCH, IN_PYTORCH, STOCK, THRESHOLDS, UPSTREAM
+from autotune.core.names import (
+    CUDA,
+    CUSOLVER,
+    DISPATCH,
+    IN_PYTORCH,
+    MAGMA,
+    PATCH,
+    STOCK,
+    THRESHOLDS,
+    UPSTREAM,
+)
 from autotune.core.notes import Note
 from autotune.core.problem import axes_of
 from autotune.core.spans import Span
 from autotune.errors import UsageError
 from autotune.fit import caveats, faults
 from autotune.ops import contests
-from autotune.ops.registry import OPS, stored_axes, timed_route
+from autotune.ops.registry import OPS, routes_of, stored_axes, timed_route
 
 MAX_ROUTES, MAX_ENTRIES, MAX_MACHINES = 32, 64, 256
 ENOUGH_SHAPES = 50  # a machine that timed fewer only adds to the others
@@ -45,6 +55,7 @@ class FitTask:
     eligibility: Eligibility = field(default_factory=Eligibility)
     # By route. No rule may reach into one.
     failure_regions: Mapping[str, Sequence[Box]] = field(default_factory=dict)
+    max_rules: int | None = None  # for any one state
 
     @cached_property
     def columns(self) -> tuple[Axis, ...]:
@@ -158,6 +169,16 @@ def _with_other_dtypes(tasks: Sequence[FitTask]) -> list[FitTask]:
     ]
 
 
+def _for_a_patch(op: str, routes: Sequence[str], stock: str, options: FitOptions) -> tuple[str, ...]:
+    """Stock and the routes that PyTorch has. Beside `pytorch`, --routes may name more that it has."""
+    if op in OPS and OPS[op].patch_through:
+        return ()
+    vouched_for = options.routes if IN_PYTORCH in options.routes else ()
+    specs = (timed_route(op, route) for route in routes if route != stock)
+    others = [s.name for s in specs if s.name in vouched_for or (s.in_pytorch and not s.needs_preference)]
+    return tuple(sorted((*others, stock))) if others else ()
+
+
 def _tasks_for(
     shapes: list[Shape], machines: Sequence[Machine], options: FitOptions, notes: list[Note | str]
 ) -> list[FitTask]:
@@ -201,20 +222,23 @@ def _tasks_for(
             )
         )
     files = [own for machine, own in by_machine.items() if machine in imported]
-    notes += map(note, caveats.on_states(by_machine, imported))
+    if any(timed_route(op, route).feels_state for route in chosen):
+        notes += map(note, caveats.on_states(by_machine, imported))
     rivals = contests.for_tables(op, chosen)
     if len(files) == len(by_machine):
         rivals[DISPATCH] = tuple(chosen)
     else:
         rivals[DISPATCH] = tuple(sorted({*rivals[DISPATCH], baseline}))
+    if baseline_is_stock and (for_a_patch := _for_a_patch(op, rivals[DISPATCH], baseline, options)):
+        rivals[PATCH] = for_a_patch
     if op in OPS and (rule := OPS[op].upstream_rule) and set(rule.routes) <= set(chosen):
         rivals[UPSTREAM] = rule.routes
     tasks = []
     for kind, routes in rivals.items():
         if kind == THRESHOLDS and len(routes) < 2:
-            notes.append(
-                note("thresholds.json has no rules: it needs timings of cusolver and magma.", THRESHOLDS)
-            )
+            if op not in OPS or MAGMA in routes_of(op, CUDA):
+                text = "thresholds.json has no rules: it needs timings of cusolver and magma."
+                notes.append(note(text, THRESHOLDS))
             continue
         if kind == THRESHOLDS:
             otherwise = CUSOLVER
@@ -232,6 +256,7 @@ def _tasks_for(
             FitTask(
                 kind, op, dtype, routes, limits, baseline, baseline_is_stock, otherwise,
                 usable[0], usable[1], imported, _varied_axes(usable[0]), eligibility=allowed,
+                max_rules=options.max_rules,
             )
         )  # fmt: skip
     return tasks

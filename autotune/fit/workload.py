@@ -80,7 +80,8 @@ def serving(entry: Entry, task: FitTask, run: Measurements) -> Entry:
                     now > CLEAR * times[best]
                 )
         for _, problem, best in sorted(losses, reverse=True)[:MAX_OWN_RULES]:
-            rules[state] = _with_rule(rules[state], problem, best, entry.otherwise)
+            more = _with_rule(rules[state], problem, best, entry.otherwise)
+            rules[state] = rules[state] if task.max_rules and len(more) > task.max_rules else more
     return replace(entry, rules=rules)
 
 

@@ -14,7 +14,7 @@ from autotune.ops.registry import OPS
 from autotune.plan.grid import Grid
 
 _VALUES = tuple(2**power for power in range(11))  # on any line
-_SMALL_N, _MIDDLE_N = 8, 64
+_SMALL_N, _MIDDLE_N, _LARGE_N, _LONG_BATCH = 8, 64, 1024, 4096
 _LONGEST_US = 3e4  # a line ends after a call this long
 
 TimeOf = Callable[[Problem], float]  # stock's, in microseconds
@@ -44,10 +44,12 @@ def near_cliffs(grid: Grid, op: str, dtype: str, time_of: TimeOf) -> list[Proble
     """Both sides of each jump along a few lines, and two batches at the least n at which stock loops."""
     time_of = functools.cache(time_of)
     few, more = LOOP_BATCHES
-    small, middle = (
-        grid.at(op, dtype, n, more).with_values(OPS[op].bench_setting or {}) for n in (_SMALL_N, _MIDDLE_N)
-    )
-    starts = [(small, N), (small, BATCH), (middle, BATCH), *((small, size) for size in OPS[op].sizes)]
+    small = grid.at(op, dtype, _SMALL_N, more).with_values(OPS[op].bench_setting or {})
+    starts = [
+        *((moved(small, BATCH, batch), N) for batch in (more, _LONG_BATCH)),
+        *((moved(small, N, n), BATCH) for n in (_SMALL_N, _MIDDLE_N, _LARGE_N)),
+        *((small, size) for size in OPS[op].sizes),
+    ]
     found = [
         problem
         for start, axis in starts

@@ -16,7 +16,7 @@ from autotune.analysis.timings import Shape
 from autotune.core.names import ANY, FAST, SLOW, STATES
 from autotune.fit.entries import Fitted
 from autotune.report import drawing
-from autotune.report.document import Picture, TextTable, microseconds
+from autotune.report.document import Picture, TextTable, microseconds, shortened
 
 _COLUMNS = 3
 
@@ -97,7 +97,7 @@ def _draw(fitted: Fitted, crossovers: Sequence[Crossover]) -> bytes:
                     (line,) = axes.plot(
                         batches, times, dashes, color=colour, marker=marker, markersize=3.5, lw=1
                     )
-                    keys[drawing.short(route) + (", slow state" if state == SLOW else "")] = line
+                    keys[shortened(route) + (", slow state" if state == SLOW else "")] = line
                     axes.fill_between(batches, lows, highs, color=colour, alpha=0.25, linewidth=0)
                     every += times
             for cut, codes in crossover.cuts.items():
@@ -137,7 +137,6 @@ def picture(fitted: Fitted) -> Picture | None:
         return None
     return Picture(
         partial(_draw, fitted, crossovers),
-        "Median time, shaded from the 10th to the 90th percentile of the samples. A vertical line is one of "
-        "the table's cuts there; dashed means the slow state.",
+        "Median time against batch, where the table changes its route.",
         [_as_text(crossovers)],
     )

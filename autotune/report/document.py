@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 
@@ -20,7 +20,6 @@ class Heading:
 @dataclass(frozen=True)
 class Code:
     text: str
-    dispensable: bool = False  # Markdown leaves it out where it is short of room
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,20 @@ class Picture:
     as_text: Sequence[TextTable] = ()  # what Markdown shows in its place
 
 
-Block = Paragraph | Heading | Code | TextTable | Picture
+@dataclass(frozen=True)
+class Terms:
+    meanings: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """It starts closed."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+Block = Paragraph | Heading | Code | TextTable | Picture | Terms | Fold
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,7 @@ class Document:
     title: str
     banner: str  # says so where the timings were replayed or imported
     sections: Sequence[Section]
+    opening: Sequence[Block] = ()  # before the first section
 
 
 def ratio(value: float | None, digits: int = 2) -> str:
@@ -59,3 +72,17 @@ def ratio(value: float | None, digits: int = 2) -> str:
 
 def microseconds(value: float | None) -> str:
     return "–" if value is None else f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def listed(names: Iterable[str]) -> str:
+    *others, last = list(names) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    plural = {"launch": "launches", "entry": "entries"}.get(noun, f"{noun}s")
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def shortened(name: str, most: int = 28) -> str:
+    return name if len(name) <= most else name[: most - 1] + "…"

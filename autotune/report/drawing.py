@@ -5,20 +5,22 @@ from __future__ import annotations
 import io
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from autotune.core.names import CUDA
 from autotune.ops.registry import ROUTES
+from autotune.report.document import shortened
 
 BLUE, ORANGE = "#0072b2", "#e69f00"
-_COLOURS = (
+COLOURS = (
     "#808080",
     BLUE,
     ORANGE,
@@ -41,7 +43,7 @@ def styles(routes: Sequence[str]) -> dict[str, tuple[str, str]]:
     slots = {route: _KNOWN.index(route) if route in _KNOWN else next(free) for route in routes}
     # Past the last colour they repeat, each time with another marker.
     return {
-        route: (_COLOURS[slot % len(_COLOURS)], _MARKERS[(slot + slot // len(_COLOURS)) % len(_MARKERS)])
+        route: (COLOURS[slot % len(COLOURS)], _MARKERS[(slot + slot // len(COLOURS)) % len(_MARKERS)])
         for route, slot in slots.items()
     }
 
@@ -75,5 +77,6 @@ def log_axis(axes: Axes, which: str, low: float, high: float, max_ticks: int = 8
     getattr(axes, f"set_{which}lim")(low, high)
 
 
-def short(name: str, most: int = 28) -> str:
-    return name if len(name) <= most else name[: most - 1] + "…"
+def route_legend(figure: Figure, routes: Sequence[str], looks: Mapping[str, tuple[str, str]]) -> None:
+    keys = [Line2D([], [], color=looks[route][0], marker=looks[route][1], linestyle="") for route in routes]
+    figure.legend(keys, map(shortened, routes), loc="outside lower center", ncols=6, frameon=False)

@@ -11,7 +11,7 @@ from autotune.analysis.timings import CLEAR
 from autotune.fit import baselines, machines
 from autotune.fit.entries import Fitted
 from autotune.fit.tables import Fit
-from autotune.report.document import Block, Code, Heading, Paragraph, TextTable, microseconds, ratio
+from autotune.report.document import Block, Code, Paragraph, TextTable, microseconds, ratio
 from autotune.report.figures import ShapeColumns
 
 MISS_COLUMNS = ("chosen", "µs", "best", "µs")
@@ -33,9 +33,7 @@ def _rival_name(fitted: Fitted, name: str) -> str:
 
 def held_out(fitted: Fitted) -> list[Block]:
     if fitted.method is None:
-        return [
-            Paragraph("There are too few shapes to hold any out, so there is no such figure.", warning=True)
-        ]
+        return [Paragraph("Too few shapes were timed to give this figure.")]
     scores = {name: scoring.by_state(outcomes) for name, outcomes in fitted.held_out.items()}
     own = scores[baselines.THIS_TABLE]
     rows = [
@@ -113,7 +111,7 @@ def model(fitted: Fitted) -> list[Block]:
     tuned = fitted.tuned
     importance = ", ".join(f"{name} {ratio(value, 3)}" for name, value in tuned.importance.items())
     blocks: list[Block] = [
-        Code(_tree(fitted), dispensable=True),
+        Code(_tree(fitted)),
         Paragraph(f"What mattered, as the training regret with one input shuffled: {importance}."),
     ]
     if tuned.trials:
@@ -172,7 +170,6 @@ def several_machines(fit: Fit) -> list[Block]:
         return []
     names = fit.run.machine_names()
     blocks: list[Block] = [
-        Heading("One rule for several machines"),
         Paragraph("Each machine is judged by its own timings alone, so the speed of its host cancels out."),
         costs,
     ]

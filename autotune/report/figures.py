@@ -14,10 +14,6 @@ from autotune.report.document import TextTable, ratio
 
 SCORE_COLUMNS = ("shapes", "regret", "p95", "worst", "gain", "loses on", "worst loss")
 EVIDENCE_PARTS = {"held_out": "On shapes that the fit never saw", "all_shapes": "On every timed shape"}
-LEGEND = (
-    "Regret is the chosen route's time over the best of the table's routes, and gain is the baseline's time "
-    "over the chosen route's; both are geometric means. A loss is a shape over 3% slower than the baseline."
-)
 
 
 class ShapeColumns:
@@ -57,21 +53,18 @@ def score_cells(figures: Mapping[str, Any]) -> tuple[object, ...]:
     )
 
 
-def evidence_grid(tables: Iterable[Table], part: str) -> TextTable:
-    """`part` is one of EVIDENCE_PARTS."""
+def entries_of(tables: Iterable[Table]) -> list[tuple[str, Entry]]:
+    return [(table.kind, entry) for table in tables for entry in table.entries.values()]
+
+
+def evidence_grid(entries: Iterable[tuple[str, Entry]], part: str) -> TextTable:
+    """Each entry comes with its table's kind. `part` is one of EVIDENCE_PARTS."""
     rows = [
-        (table.kind, f"{entry.op} {entry.dtype}", state, *score_cells(figures))
-        for table in tables
-        for entry in table.entries.values()
+        (kind, f"{entry.op} {entry.dtype}", state, *score_cells(figures))
+        for kind, entry in entries
         for state, figures in entry.evidence.get(part, {}).items()
     ]
     return TextTable(("table", "op", "state", *SCORE_COLUMNS), rows)
-
-
-def loses_to_baseline(entry: Entry) -> tuple[int, int]:
-    """On how many shapes, of how many, in the first state."""
-    figures: Mapping[str, Any] = next(iter(entry.evidence["all_shapes"].values()), {})
-    return figures.get("losses", 0), figures.get("shapes", 0)
 
 
 def rules_grid(entry: Entry) -> TextTable:

@@ -14,7 +14,7 @@ from autotune.core.measurements import SENTINEL, TIMED, Cell, Machine, Measureme
 from autotune.core.names import CUSOLVER, FAST, MAGMA, PREFERENCES, SLOW, STOCK
 from autotune.core.problem import Problem
 from autotune.report import drawing
-from autotune.report.document import Block, Heading, Paragraph, Picture, TextTable, microseconds, ratio
+from autotune.report.document import Block, Fold, Heading, Paragraph, Picture, TextTable, microseconds, ratio
 
 _CAUSE = (
     "PyTorch makes a MAGMA queue for every call, and the queue allocates 1,572,816 bytes past PyTorch's "
@@ -56,6 +56,10 @@ def _showcase(sentinels: Sentinels) -> Problem:
 
 def _cells(sentinels: Sentinels, problem: Problem, route: str) -> list[Cell]:
     return [cell for cell in sentinels.cells if cell.problem == problem and cell.route == route]
+
+
+def largest_slowdown(sentinels: Sentinels) -> float:
+    return max((each for ratios in sentinels.slowdowns().values() for each in ratios.values()), default=1.0)
 
 
 def verdict(sentinels: Sentinels) -> str | None:
@@ -214,11 +218,11 @@ def blocks(run: Measurements) -> list[Block]:
         found += [] if by_op else [Paragraph("These timings include no handle histories to compare.")]
         found += _reach(by_op) if any(sentinels.slowdowns() for sentinels in by_op.values()) else []
         for op, sentinels in by_op.items():
-            found += [Heading(op)] if len(by_op) > 1 else []
-            found += [
+            own = [
                 Paragraph(str(verdict(sentinels))),
                 *_by_history(sentinels),
                 *_plug_ins(sentinels),
                 *_checks(sentinels),
             ]
+            found += [Fold(op, own)] if len(by_op) > 1 else own
     return found

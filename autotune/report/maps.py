@@ -11,8 +11,7 @@ from itertools import product
 
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
-from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Polygon, Rectangle
 
 from autotune.analysis.scoring import Outcome, summarise
 from autotune.core.axes import BATCH, N, Option, Size, Value
@@ -23,10 +22,10 @@ from autotune.core.spans import NO, YES, Span
 from autotune.core.table import Entry
 from autotune.fit.entries import Fitted
 from autotune.report import drawing
-from autotune.report.document import Picture, TextTable, ratio
+from autotune.report.document import Picture, TextTable, ratio, shortened
 from autotune.report.figures import BoxColumns
 
-_MARGIN = 1.35
+_MARGIN, _N_MARGIN = 1.35, 1.15
 
 
 def states_shown(fitted: Fitted) -> list[str]:
@@ -93,7 +92,26 @@ def _views(fitted: Fitted) -> list[_View]:
     return [view for view in views if any(map(view.shows, fitted.everywhere))] or views[:1]
 
 
-def _frame(axes: Axes, entry: Entry, view: _View, colours: dict[str, tuple[str, str]] | None) -> None:
+def measured_area(across: Sequence[int], sizes: Sequence[int]) -> list[tuple[float, float]]:
+    """The corners of a staircase. Within it, some timed shape is at least as large on both axes."""
+    if not sizes:
+        return [(1, 1)]
+    left, bottom = min(across) / _MARGIN, min(sizes) / _N_MARGIN
+    corners, reach = [(left, bottom)], left
+    for n, x in sorted(zip(sizes, across, strict=True), reverse=True):
+        if x * _MARGIN > reach:
+            corners += [(reach, n * _N_MARGIN), (reach := x * _MARGIN, n * _N_MARGIN)]
+    return [*corners, (reach, bottom)]
+
+
+def _frame(
+    axes: Axes,
+    entry: Entry,
+    view: _View,
+    outcomes: Sequence[Outcome],
+    colours: dict[str, tuple[str, str]] | None,
+) -> None:
+    measured = Polygon(measured_area(*_places(outcomes, view)), transform=axes.transData)
     covered = entry.range.box
     across = covered.span(view.across)
     n_end, across_end = (covered.n.high or 1) * _MARGIN, (across.high or 1) * _MARGIN
@@ -108,9 +126,9 @@ def _frame(axes: Axes, entry: Entry, view: _View, colours: dict[str, tuple[str, 
             Rectangle(
                 (left, bottom), right - left, top - bottom, facecolor=fill, edgecolor="#222", linewidth=0.8
             )
-        )
+        ).set_clip_path(measured)
     drawing.log_axis(axes, "x", across.low / _MARGIN, across_end, max_ticks=6)
-    drawing.log_axis(axes, "y", covered.n.low / 1.15, (covered.n.high or 1) * 1.15, max_ticks=11)
+    drawing.log_axis(axes, "y", covered.n.low / _N_MARGIN, (covered.n.high or 1) * _N_MARGIN, max_ticks=11)
     axes.set(xlabel="batch" if view.across == BATCH else f"{view.across.name}, at any batch", ylabel="n")
 
 
@@ -129,24 +147,23 @@ def _draw(fitted: Fitted) -> bytes:
     with drawing.canvas(len(views), 2, (10.4, height * len(views) + 0.5)) as (figure, panels):
         for view, (left, right) in zip(views, panels, strict=True):
             outcomes = list(filter(view.shows, fitted.everywhere))
-            _frame(left, entry, view, styles)
+            _frame(left, entry, view, outcomes, styles)
             for route in winners:
                 colour, marker = styles[route]
                 won = [outcome for outcome in outcomes if outcome.best_route == route]
                 left.scatter(*_places(won, view), s=14, c=colour, marker=marker, linewidths=0, zorder=2)
             left.set_title(f"Fastest route{view.title}")
 
-            _frame(right, entry, view, None)
+            _frame(right, entry, view, outcomes, None)
             gains = [outcome for outcome in outcomes if outcome.gain]
             dots = right.scatter(
                 *_places(gains, view), s=17, c=[math.log2(o.gain or 1) for o in gains],
                 cmap="PuOr", norm=Normalize(-2, 2), edgecolors="#999", linewidths=0.3, zorder=2,
             )  # fmt: skip
-            right.set_title(f"Speed-up over {drawing.short(entry.baseline)}{view.title}")
+            right.set_title(f"Speed-up over {shortened(entry.baseline)}{view.title}")
             bar = figure.colorbar(dots, ax=right, extend="both")
             bar.set_ticks([-2, -1, 0, 1, 2], labels=["0.25×", "0.5×", "1×", "2×", "4×"])
-        keys = [Line2D([], [], color=styles[r][0], marker=styles[r][1], linestyle="") for r in winners]
-        figure.legend(keys, map(drawing.short, winners), loc="outside lower center", ncols=5, frameon=False)
+        drawing.route_legend(figure, winners, styles)
         return drawing.png(figure)
 
 
@@ -170,7 +187,6 @@ def _by_rule(fitted: Fitted, state: str) -> TextTable:
 def picture(fitted: Fitted) -> Picture:
     return Picture(
         partial(_draw, fitted),
-        f"Each mark is a timed shape and each box a rule. Outside the boxes the table takes "
-        f"{fitted.entry.otherwise}.",
+        f"Winners and speed-up. Outside the boxes the table takes {fitted.entry.otherwise}.",
         [_by_rule(fitted, state) for state in states_shown(fitted)],
     )

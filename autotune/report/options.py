@@ -1,4 +1,4 @@
-"""The report's sections on whether the values of an option, such as `upper`, need separate rules."""
+"""The report's parts on whether the values of an option, such as `upper`, need separate rules."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from autotune.core.names import ANY, DISPATCH
 from autotune.fit import baselines
 from autotune.fit.entries import Fitted
 from autotune.fit.tables import Fit
-from autotune.report.document import Paragraph, Section, TextTable, ratio
+from autotune.report.document import Fold, Paragraph, TextTable, ratio
 
 _Pair = tuple[dict[str, float], dict[str, float]]
 
@@ -47,7 +47,7 @@ def _regret(fitted: Fitted, name: str) -> str:
     return ratio(scoring.summarise(fitted.held_out.get(name, [])).get("regret"), 3)
 
 
-def _section(fit: Fit, option: Option) -> Section:
+def _fold(fit: Fit, option: Option) -> Fold:
     rows, slowdowns = [], defaultdict(list)
     for fitted in (fitted for fitted in fit.fitted if option in fitted.task.axes):
         entry, pairs = fitted.entry, _pairs(fitted, option)
@@ -80,7 +80,7 @@ def _section(fit: Fit, option: Option) -> Section:
         for key, values in sorted(slowdowns.items())
     ]
     caption = f"The time with the {' or '.join(others)} {noun} over the {first}"
-    return Section(
+    return Fold(
         f"{', '.join(others)} and {first} {noun}s".capitalize(),
         [
             Paragraph(method),
@@ -90,6 +90,6 @@ def _section(fit: Fit, option: Option) -> Section:
     )
 
 
-def sections(fit: Fit) -> list[Section]:
+def folds(fit: Fit) -> list[Fold]:
     axes = in_order(axis for fitted in fit.fitted for axis in fitted.task.axes)
-    return [_section(fit, axis) for axis in axes if isinstance(axis, Option)]
+    return [_fold(fit, axis) for axis in axes if isinstance(axis, Option)]

@@ -1,31 +1,57 @@
-"""The report's sections, in the order that a reviewer needs them."""
+"""The report: the answer on the first screen, then what supports it, and the rest folded."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
-from autotune.core.names import THRESHOLDS
+from autotune.core.names import DISPATCH, PATCH, THRESHOLDS
+from autotune.core.table import UNTRUSTED
 from autotune.fit.entries import Fitted
-from autotune.fit.tables import Fit
+from autotune.fit.tables import REPLAY_NOTE, Fit
 from autotune.report import (
+    cliffs,
     crossovers,
+    curves,
     evidence,
     figures,
     handles,
     maps,
     options,
+    overview,
+    patch,
     provenance,
     savings,
     summary,
     upstream,
 )
-from autotune.report.document import Block, Document, Heading, Paragraph, Section
+from autotune.report.document import (
+    Block,
+    Document,
+    Fold,
+    Heading,
+    Paragraph,
+    Section,
+    Terms,
+    counted,
+    listed,
+)
 
-_RIVALS = (
-    "These shapes played no part in the search or the fit. A single route or threshold gets the table's "
-    "fallback wherever its route cannot run. No choice scores below 1, even if it beats the table's routes. "
-    "Where a rival's route was dropped early, its regret is at least the figure shown."
+_MAX_OPS_IN_TITLE, _MAX_UNFOLDED_NOTES = 4, 3
+_WORDS = {
+    "Route": "One way to compute an op. Stock is what unpatched PyTorch does.",
+    "Held out": "Timed only to judge the rules, and never seen by the fit.",
+    "Gain": "Stock's time over the chosen route's, as a geometric mean. A loss is the reverse, on one shape.",
+    "Regret": "The chosen route's time over the best route's, as a geometric mean. 1 is perfect.",
+    "Rule": "A range of shapes, and the route to take there.",
+    "State": "Fast or slow. Earlier allocations, such as cuSOLVER's handles, can slow every MAGMA call.",
+}
+_HOW_TO_READ = (
+    "In a map, each mark is a timed shape and each box a rule, drawn only as far as shapes were timed. In a "
+    "plot of time against batch, the band runs from the 10th to the 90th percentile of the samples. Its "
+    "vertical lines are the table's cuts, and dashes stand for the slow state.",
+    "Among a table's rivals, a single route or threshold gets the table's fallback wherever its route cannot "
+    "run. No choice scores below 1, even if it beats the table's routes. Where a rival's route was dropped "
+    "early, its regret is at least the figure shown. A table loses on a shape if it is over 3% slower there.",
 )
 _MODEL = (
     "The classifier is a tree that cuts the axes in any order, and parts a leaf by state where a repeated "
@@ -33,68 +59,94 @@ _MODEL = (
     "the smallest table whose cross-validated regret is within one standard error of the best."
 )
 _MODEL_WITH_ESTIMATES = (
-    "With axes beyond n and batch, the tree cuts at round values. For those ops, and where "
+    "With axes beyond n and batch, the cuts lie at round values. For those ops, and where "
     "three or more dtypes were timed, a forest first estimates the regrets between the timed shapes from "
-    "all dtypes. Its estimates guide the tree, and no figure here comes from them."
+    "all dtypes. Its estimates guide the fit, and no figure here comes from them."
+)
+_FEW_RULES = (
+    "A table of few rules is built one box at a time instead, and each step moves every edge to where it "
+    "saves most. The knee is placed by the fitted shapes alone. An interval comes from drawing the held-out "
+    "shapes again at random, so it covers the choice of shapes, and says nothing of other machines."
 )
 
 
-def _advice(fit: Fit, warnings: Sequence[str]) -> list[Block]:
-    blocks: list[Block] = [Paragraph(text, warning=True) for text in warnings]
-    blocks += [Paragraph(sentence) for sentence in summary.advice(fit)]
+def _entry(fitted: Fitted) -> Fold:
+    kind = fitted.task.kind
+    # The section on the patch has its rules and its curve.
+    blocks: list[Block] = [] if kind == PATCH else [figures.rules_grid(fitted.entry)]
+    blocks += [Paragraph(figures.range_text(fitted.entry)), *evidence.flips(fitted), maps.picture(fitted)]
+    blocks += [curves.picture([fitted])] if fitted.curve and kind != PATCH else []
+    if crossover := crossovers.picture(fitted):
+        blocks.append(crossover)
+    blocks += [Heading("Held-out regret"), *evidence.held_out(fitted), *evidence.misses(fitted)]
+    return Fold(evidence.title(fitted), [*blocks, Fold("The model", evidence.model(fitted))])
+
+
+def _op(fit: Fit, op: str) -> Fold:
+    order = (PATCH, DISPATCH, THRESHOLDS)
+    own = [fitted for fitted in (*fit.recommended, *fit.fitted) if fitted.entry.op == op]
+    own.sort(key=lambda fitted: order.index(fitted.task.kind))
+    blocks: list[Block] = []
     for part, heading in figures.EVIDENCE_PARTS.items():
-        grid = figures.evidence_grid(fit.tables.values(), part)
+        grid = figures.evidence_grid([(fitted.task.kind, fitted.entry) for fitted in own], part)
         blocks += [Heading(heading), grid] if grid.rows else []
-    blocks.append(Paragraph(figures.LEGEND))
-    return [*blocks, *(Paragraph(note, warning=True) for note in fit.notes)]
+    blocks += map(_entry, own)
+    against_upstream = upstream.blocks(fit) if upstream.op_in(fit) == op else []
+    return Fold(op, blocks + [Fold("Against upstream's rule", against_upstream)] * bool(against_upstream))
 
 
-def _rules(fitted: Fitted) -> list[Block]:
-    grid = figures.rules_grid(fitted.entry)
-    return [
-        replace(grid, folded_as=f"{len(grid.rows)} rules") if fitted.task.uses_surrogate else grid,
-        Paragraph(figures.range_text(fitted.entry)),
-        *evidence.flips(fitted),
+def _notes(notes: Sequence[str]) -> list[Block]:
+    paragraphs: list[Block] = [Paragraph(note, warning=True) for note in notes]
+    return (
+        paragraphs if len(notes) <= _MAX_UNFOLDED_NOTES else [Fold(counted(len(notes), "note"), paragraphs)]
+    )
+
+
+def _method(fit: Fit) -> list[Block]:
+    every = [*fit.fitted, *(verdict.fitted for verdict in fit.verdicts)]
+    model = [_MODEL, *[_FEW_RULES] * any(fitted.curve for fitted in every)]
+    model += [_MODEL_WITH_ESTIMATES] * any(fitted.task.uses_surrogate for fitted in every)
+    folds = [
+        Fold("The handle effect and its cause", handles.blocks(fit.selected)),
+        Fold("Whether an option needs rules of its own", options.folds(fit)),
+        Fold("One rule for several machines", evidence.several_machines(fit)),
+        Fold("How the tables were fitted", [Paragraph(text) for text in model]),
+        Fold("Noise, failures and kernels", provenance.quality(fit)),
+        Fold("Fingerprint, and how to repeat this", provenance.repeat(fit)),
     ]
+    return [fold for fold in folds if fold.blocks]
 
 
-def _crossovers(fitted: Fitted) -> list[Block]:
-    return [
-        crossovers.picture(fitted)
-        or Paragraph("These rules do not change along any line of timed batch sizes.")
-    ]
+def _title(fit: Fit, ops: Sequence[str]) -> str:
+    machines = fit.run.machines
+    versions = dict.fromkeys(m.fingerprint["torch"] for m in machines if "torch" in m.fingerprint)
+    what = listed(ops) if len(ops) <= _MAX_OPS_IN_TITLE else counted(len(ops), "op")
+    where = listed(dict.fromkeys(machine.name for machine in machines))
+    return f"Routes for {what} on {where}" + f", with torch {listed(versions)}" * bool(versions)
 
 
 def build(fit: Fit, warnings: Sequence[str] = ()) -> Document:
-    ordered = sorted(fit.fitted, key=lambda fitted: fitted.task.kind != THRESHOLDS)
-
-    def each(blocks: Callable[[Fitted], Sequence[Block]]) -> list[Block]:
-        return [block for fitted in ordered for block in (Heading(evidence.title(fitted)), *blocks(fitted))]
-
-    ops = ", ".join(dict.fromkeys(fitted.entry.op for fitted in ordered))
-    filled = [Paragraph(_MODEL_WITH_ESTIMATES)] * any(fitted.task.uses_surrogate for fitted in ordered)
-    where_they_apply = [
-        Section("Against upstream's rule", upstream.blocks(fit)),
-        *options.sections(fit),
+    ops = list(dict.fromkeys(fitted.entry.op for fitted in fit.fitted))
+    doubts = [note for note in fit.notes if UNTRUSTED in note]
+    notes = [note for note in fit.notes if note not in doubts and not note.startswith(REPLAY_NOTE)]
+    how_to_read = Fold("How to read these", [Paragraph(text) for text in _HOW_TO_READ])
+    sections = [
+        Section("The patch", patch.blocks(fit)),
+        Section("The workload", savings.blocks(fit)),
+        Section("The cliffs in stock's time", cliffs.blocks(fit)),
+        Section("What dispatch.json gains", overview.gains(fit)),
+        Section("What to keep in mind", _notes(notes)),
+        Section("The evidence for each op", [how_to_read, *(_op(fit, op) for op in ops)]),
+        Section("The machine and the method", _method(fit)),
     ]
     return Document(
-        title=f"Routes for {ops} on {' and '.join(dict.fromkeys(m.name for m in fit.run.machines))}",
+        title=_title(fit, ops),
         banner=summary.banner(fit),
-        sections=[
-            Section("What to do, and what it gains", _advice(fit, warnings)),
-            *([Section("The workload", savings.blocks(fit))] if fit.run.workload else []),
-            Section("Thresholds by state", each(_rules)),
-            Section("Winners and speed-up", each(lambda fitted: [maps.picture(fitted)])),
-            Section("Time at each crossover", each(_crossovers)),
-            Section("The handle effect and its cause", handles.blocks(fit.run)),
-            Section(
-                "Held-out regret",
-                [Paragraph(_RIVALS), *each(evidence.held_out), *evidence.several_machines(fit)],
-            ),
-            *(section for section in where_they_apply if section.blocks),
-            Section("Every miss, by its cost", each(evidence.misses)),
-            Section("The model", [Paragraph(_MODEL), *filled, *each(evidence.model)]),
-            Section("Noise, failures and kernels", provenance.quality(fit)),
-            Section("Fingerprint, and how to repeat this", provenance.repeat(fit)),
+        opening=[
+            *(Paragraph(text, warning=True) for text in (*warnings, *doubts)),
+            *map(Paragraph, summary.answer(fit)),
+            *overview.winners(fit),
+            Terms(_WORDS),
         ],
+        sections=[section for section in sections if section.blocks],
     )

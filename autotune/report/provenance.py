@@ -110,5 +110,5 @@ def repeat(fit: Fit) -> list[Block]:
     return [
         *blocks,
         Paragraph("To make the same tables again from this folder, RUN:"),
-        Code(fit_command(["RUN"], "DIR", vars(fit.options))),
+        Code(fit_command(["RUN"], "DIR", fit.options.record)),
     ]

@@ -8,10 +8,12 @@ from collections.abc import Sequence
 
 import jinja2
 
-from autotune.report.document import Block, Code, Document, Heading, Paragraph, TextTable
+from autotune.report.document import Block, Code, Document, Fold, Heading, Paragraph, Terms, TextTable
 
 # GitHub takes 65,536 characters in a comment.
 MAX_MARKDOWN_CHARACTERS = 65_000
+# The most rows of a folded table, and the most folds around anything. Each step leaves more out.
+_CUTS = (*((rows, 3) for rows in (None, 100, 60, 40, 30, 20, 10)), (20, 1), (5, 1), (0, 1), (5, 0), (0, 0))
 
 
 def as_html(document: Document) -> str:
@@ -45,20 +47,27 @@ def _grid(grid: TextTable, max_folded_rows: int | None) -> str:
     table = "\n".join([line(grid.columns), "|" + "-|" * len(grid.columns), *map(line, rows)])
     if len(rows) < len(grid.rows):
         table += f"\n\nThe first {len(rows)} of {len(grid.rows)} rows. The HTML report has the whole."
-    if not grid.folded_as:
-        return table
+    return _folded(grid.folded_as, table) if grid.folded_as else table
+
+
+def _folded(title: str, content: str) -> str:
     # Markdown is not read inside <summary>, so backslashes would show.
-    title = _plain(grid.folded_as).replace("\\", "")
-    return f"<details><summary>{title}</summary>\n\n{table}\n\n</details>"
+    summary = _plain(title).replace("\\", "")
+    return f"<details><summary>{summary}</summary>\n\n{content}\n\n</details>"
 
 
-def _block(block: Block, max_folded_rows: int | None) -> list[str]:
+def _block(block: Block, max_folded_rows: int | None, max_depth: int) -> list[str]:
+    if isinstance(block, Fold):
+        if not max_depth:
+            return []
+        inner = _blocks(block.blocks, max_folded_rows, max_depth - 1)
+        return [_folded(block.title, inner)] if inner else []
+    if isinstance(block, Terms):
+        return ["\n".join(f"- **{_plain(word)}.** {_plain(text)}" for word, text in block.meanings.items())]
     if isinstance(block, Paragraph):
         return [f"> **Note:** {_plain(block.text)}" if block.warning else _plain(block.text)]
     if isinstance(block, Heading):
         return [f"### {_plain(block.text)}"]
-    if isinstance(block, Code) and block.dispensable and max_folded_rows == 0:
-        return []
     if isinstance(block, Code):
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", block.text))])
         return [f"{fence}\n{block.text}\n{fence}"]
@@ -67,14 +76,20 @@ def _block(block: Block, max_folded_rows: int | None) -> list[str]:
     ]
 
 
+def _blocks(blocks: Sequence[Block], max_folded_rows: int | None, max_depth: int) -> str:
+    return "\n\n".join(part for block in blocks for part in _block(block, max_folded_rows, max_depth))
+
+
 def as_markdown(document: Document) -> str:
-    """The long, folded tables are cut as far as it takes to fit into a comment."""
-    for max_folded_rows in (None, 100, 60, 40, 30, 20, 10, 5, 0):
+    """What is folded is cut as far as it takes to fit into a comment."""
+    for cut in _CUTS:
         parts = [f"# {_plain(document.title)}"]
         parts += [f"> **{_plain(document.banner)}**"] if document.banner else []
+        parts.append(_blocks(document.opening, *cut))
         for section in document.sections:
-            parts.append(f"## {_plain(section.title)}")
-            parts += [part for block in section.blocks for part in _block(block, max_folded_rows)]
+            if content := _blocks(section.blocks, *cut):
+                parts += [f"## {_plain(section.title)}", content]
+        parts += ["The HTML report has the further evidence that did not fit here."] * (cut[1] < _CUTS[0][1])
         text = "\n\n".join(parts) + "\n"
         if len(text) <= MAX_MARKDOWN_CHARACTERS:
             break

@@ -1,15 +1,21 @@
-"""What a fit comes to, in a few sentences and one table. The terminal and the report both open with it."""
+"""What a fit comes to, in a few sentences. The terminal and the report both give it."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+from autotune.analysis import scoring
+from autotune.analysis.timings import CLEAR, geometric_mean
 from autotune.core.measurements import IMPORTED, REPLAYED
-from autotune.core.names import DISPATCH, IN_PYTORCH, STOCK, THRESHOLDS
-from autotune.core.table import Table
+from autotune.core.names import DISPATCH, THRESHOLDS
+from autotune.core.table import Entry, Table
+from autotune.fit.patch import MAX_LOSS, gain_of
 from autotune.fit.tables import Fit
 from autotune.ops.registry import OPS
-from autotune.report import handles, upstream
-from autotune.report.document import ratio
-from autotune.report.figures import loses_to_baseline
+from autotune.report import handles, patch, upstream
+from autotune.report.document import counted, listed, ratio
+
+_MAX_LISTED = 3
 
 
 def banner(fit: Fit) -> str:
@@ -19,43 +25,92 @@ def banner(fit: Fit) -> str:
     return "Timings were read from a file. This program did not take them." if IMPORTED in origins else ""
 
 
-def _gains(table: Table) -> str:
-    """Held out where there is such a figure, and in the state where the gain is least."""
-    gains = []
-    for entry in table.entries.values():
-        states = (entry.evidence["held_out"] or entry.evidence["all_shapes"]).values()
-        gain = min((figures["gain"] for figures in states if "gain" in figures), default=None)
-        gains.append(f"{ratio(gain)} the speed of {entry.baseline} for {entry.op} {entry.dtype}")
-    return ", ".join(gains)
+def figure_of(entry: Entry, name: str) -> float | None:
+    """Held out where there is such a figure, and in the worse state."""
+    return scoring.in_the_worse_state(entry.evidence["held_out"] or entry.evidence["all_shapes"], name)
+
+
+def _gains(table: Table) -> dict[str, float]:
+    gains = {f"{entry.op} {entry.dtype}": figure_of(entry, "gain") for entry in table.entries.values()}
+    return {name: gain for name, gain in gains.items() if gain}
+
+
+def _some(names: Iterable[str], noun: str) -> str:
+    names = list(dict.fromkeys(names))
+    return listed(names) if len(names) <= _MAX_LISTED else counted(len(names), noun)
+
+
+def _why_no_patch(fit: Fit) -> str:
+    entries = fit.tables[DISPATCH].entries.values()
+    if fit.verdicts:
+        return "No rules over its own routines are sure to beat stock."
+    if not any(entry.evidence["baseline_is_stock"] for entry in entries):
+        return "Stock was not timed, so no gain over it is known."
+    ops = dict.fromkeys(entry.op for entry in entries)
+    if all(op in OPS and OPS[op].patch_through for op in ops):
+        others = dict.fromkeys(other for op in ops for other in OPS[op].patch_through)
+        return f"It makes no choice in {listed(ops)} as such, but in {listed(others)}."
+    return "Besides stock, no route was timed that it is known to have."
+
+
+def _for_a_patch(fit: Fit) -> str:
+    entries = fit.recommended
+    if not (gain := gain_of(entries)):
+        return f"There is no table here to patch PyTorch with. {_why_no_patch(fit)}"
+    loss = "It is slower than stock on no timed shape."
+    if gain.worst_at:
+        loss = f"Its worst loss on any timed shape is {ratio(gain.worst_loss)} ({gain.worst_at})."
+    return (
+        f"To patch PyTorch, use patch.json. With {counted(patch.count_rules(entries), 'rule')} for "
+        f"{_some((fitted.entry.op for fitted in entries), 'op')}, it gains {ratio(gain.mean)} over stock on "
+        f"{gain.shapes:,} held-out shapes (95% interval {patch.interval(gain)}). {loss}"
+    )
+
+
+def gains_speed(fit: Fit) -> bool:
+    gains = _gains(fit.tables[DISPATCH]).values()
+    return bool(gains) and geometric_mean(gains) > 1
+
+
+def _for_speed(fit: Fit) -> str:
+    table = fit.tables[DISPATCH]
+    gains, baseline = _gains(table), listed(dict.fromkeys(e.baseline for e in table.entries.values()))
+    if not gains_speed(fit):
+        return f"dispatch.json gains nothing over {baseline}."
+    named = (
+        list(gains) if len(gains) <= _MAX_LISTED else [f(gains, key=gains.__getitem__) for f in (min, max)]
+    )
+    each = [f"{ratio(gains[name])} for {name}" for name in named]
+    span = listed(each) if len(gains) <= _MAX_LISTED else f"between {listed(each)}"
+    losers = [name for name, gain in gains.items() if gain * CLEAR < 1]
+    loss = f" It loses for {_some(losers, 'entry')}." * bool(losers)
+    return f"For speed, use dispatch.json. Over {baseline} it gains {span}.{loss}"
+
+
+def _on_thresholds(table: Table) -> str:
+    text = "thresholds.json says when MAGMA beats cuSOLVER."
+    if moved := [entry.op for entry in table.entries.values() if entry.depends_on_state]:
+        text += f" The state moves its rules for {_some(moved, 'op')}."
+    entries = [entry for entry in table.entries.values() if entry.evidence["baseline_is_stock"]]
+    losses = (scoring.in_the_worse_state(entry.evidence["all_shapes"], "worst_loss") for entry in entries)
+    worst = max(filter(None, losses), default=1)
+    if worst > MAX_LOSS or any((figure_of(entry, "gain") or 1) * CLEAR < 1 for entry in entries):
+        text += f" Do not patch with it: stock mixes the libraries, and beats it by up to {ratio(worst, 1)}."
+    return text
+
+
+def answer(fit: Fit) -> list[str]:
+    """Which table to use for what."""
+    sentences = [_for_a_patch(fit), _for_speed(fit)][:: 1 if fit.recommended else -1]
+    return sentences + [_on_thresholds(fit.tables[THRESHOLDS])] * bool(fit.tables[THRESHOLDS].entries)
 
 
 def advice(fit: Fit) -> list[str]:
-    dispatch, thresholds = fit.tables[DISPATCH], fit.tables[THRESHOLDS]
-    sentences = [f"For speed, use dispatch.json: {_gains(dispatch)}."]
-    if IN_PYTORCH in fit.options.routes and any(
-        op not in OPS or not OPS[op].patch_through for op, _ in dispatch.entries
-    ):
-        sentences.append(
-            "PyTorch has all of its routes: `autotune export DIR/dispatch.json --format cpp` gives a "
-            "patch's header."
-        )
-    if thresholds.entries:
-        sentences.append("To choose between cuSOLVER and MAGMA in a PyTorch patch, use thresholds.json.")
-    mixed = [e for e in thresholds.entries.values() if e.baseline == STOCK]
-    beaten = [
-        f"{lost} of {of} {e.op} {e.dtype} shapes"
-        for e in mixed
-        for lost, of in [loses_to_baseline(e)]
-        if lost > of / 10
-    ]
-    if beaten:
-        sentences.append(
-            "Do not set the preference by it to gain speed: stock mixes the libraries, and beats the "
-            f"preference that it picks on {', '.join(beaten)}."
-        )
+    """The answer, and the findings that the report has in its sections."""
+    sentences = answer(fit)
     for machine in fit.run.machines:
-        for verdict in filter(None, map(handles.verdict, handles.sentinels_of(fit.run, machine).values())):
+        by_op = handles.sentinels_of(fit.selected, machine).values()
+        most_felt = sorted(by_op, key=handles.largest_slowdown, reverse=True)[:_MAX_LISTED]
+        for verdict in dict.fromkeys(filter(None, map(handles.verdict, most_felt))):
             sentences.append(f"{machine.name}: {verdict}" if len(fit.run.machines) > 1 else verdict)
-    if moved := [f"{e.op} {e.dtype}" for e in thresholds.entries.values() if e.depends_on_state]:
-        sentences.append(f"The state moves thresholds for {', '.join(moved)}.")
     return [*sentences, *upstream.verdicts(fit)]

@@ -28,6 +28,10 @@ def _declared(fit: Fit) -> tuple[str, UpstreamRule] | None:
     return next(((op.name, op.upstream_rule) for op in ops if op and op.upstream_rule), None)
 
 
+def op_in(fit: Fit) -> str | None:
+    return declared[0] if (declared := _declared(fit)) else None
+
+
 def _regions(rule: UpstreamRule) -> dict[str, Callable[[Problem], bool]]:
     return {
         "every shape": lambda problem: True,
@@ -150,6 +154,7 @@ def blocks(fit: Fit) -> list[Block]:
     methods = " and ".join(dict.fromkeys(str(f.method) for f in fit.against_upstream if f.method))
     largest = max(shape.problem.n for fitted in fit.against_upstream for shape in fitted.task.training)
     found: list[Block] = [
+        *map(Paragraph, verdicts(fit)),
         Paragraph(upstream.explanation),
         Paragraph(f"From {methods}. The range has n up to {largest}."),
     ]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from autotune.core.fingerprint import device_of, has_own_magma
 from autotune.core.measurements import MEASURED
-from autotune.core.names import ALL_OPS, ANY, CPU, CUDA, DISPATCH, SIGNS
+from autotune.core.names import ALL_OPS, ANY, CPU, CUDA, DISPATCH, PATCH, SIGNS
 from autotune.core.table import Table
 from autotune.errors import AutotuneError, FileError, UsageError
 from autotune.gpu import outside
@@ -140,6 +140,11 @@ def load(asked: Table | str | os.PathLike[str]) -> Candidate:
     else:
         path = shipped.table_at(asked)
         candidate = Candidate(load_table(path), str(path.absolute()))
+    if candidate.table.kind == PATCH:
+        raise UsageError(
+            f"The table {candidate.source} is for a patch to PyTorch, and not for a program.",
+            f"Give the {run_folder.DISPATCH} of the same run.",
+        )
     if candidate.table.kind != DISPATCH:
         raise UsageError(
             f"The table {candidate.source} chooses between preferences, which no single call can set.",

@@ -1,4 +1,4 @@
-"""The five files of a run folder, and where a run may be written."""
+"""The files of a run folder, and where a run may be written."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ from autotune.storage import files, measurements_file
 MEASUREMENTS = measurements_file.NAME
 THRESHOLDS, DISPATCH = "thresholds.json", "dispatch.json"
 MODEL, REPORT = "model.joblib", "report.html"
-FILES = (MEASUREMENTS, THRESHOLDS, DISPATCH, MODEL, REPORT)
+FILES = (MEASUREMENTS, THRESHOLDS, DISPATCH, MODEL, REPORT)  # that every run has
+PATCH = "patch.json"
+OWN_NAMES = (MEASUREMENTS, THRESHOLDS, DISPATCH, PATCH, MODEL, REPORT)
 LOCK, UNFINISHED = ".lock", ".unfinished"
 _MACHINE_FOLDER = "*-" + "[0-9a-f]" * 8  # a folder for one of several kinds of machine
 
@@ -66,7 +68,9 @@ def for_sweep(out: Path | None, label: str) -> Path:
         )
         return next(name for name in names if not name.exists())
     _check_is_folder(out)
-    if not holds_timings(out) and (taken := next((name for name in FILES if (out / name).exists()), None)):
+    if not holds_timings(out) and (
+        taken := next((name for name in OWN_NAMES if (out / name).exists()), None)
+    ):
         raise UsageError(
             f"{out} already holds {taken}, and a sweep overwrites nothing.", "Choose another --out."
         )
@@ -113,7 +117,7 @@ def unfinished(folder: Path) -> Iterator[None]:
     """Under the lock. The mark stays unless the block ends well, or has recorded nothing."""
     with files.writing(folder):
         (folder / UNFINISHED).touch()
-        for each, name in itertools.product((folder, *machine_folders(folder)), FILES):
+        for each, name in itertools.product((folder, *machine_folders(folder)), OWN_NAMES):
             files.remove_drafts(each / name)
     try:
         yield

@@ -237,6 +237,25 @@ def test_only_a_header_that_a_patch_cannot_use_draws_a_warning(tmp_path):
     assert "no routine for cublas_getri" in autotune("export", VERSION_1, "--format", "cpp").stderr
 
 
+def test_a_header_that_is_slower_than_stock_draws_a_warning():
+    warning = autotune("export", ROOT / "models/h100/thresholds.json", "--format", "cpp").stderr
+    assert "slower than stock PyTorch for" in warning and "lu_solve float32" in warning
+
+
+@pytest.mark.parametrize("timed", [(), ("9.0",), ("8.6", "12.0", "unknown", "9.0); abort(")])
+def test_the_guard_holds_for_the_cards_that_were_timed(timed, tmp_path):
+    machines = tuple(Machine(text, {"capability": text}) for text in timed)
+    table, cards = (
+        table_of(entry("inv", "float32", ["x"]), machines=machines),
+        [(9, 0), (8, 6), (8, 0), (12, 0)],
+    )
+    expected = [f"{major}.{minor}" in timed for major, minor in cards]
+    assert [python_module(table)["holds_for"](*card) for card in cards] == expected
+    prints = "".join(f'std::printf("%d", autotune::holds_for{card});' for card in cards)
+    program = f'#include "rules.h"\n#include <cstdio>\nint main() {{ {prints} }}'
+    assert run_program(tmp_path, cpp.render(table), program) == "".join(str(int(each)) for each in expected)
+
+
 def test_the_probe_and_the_schema_need_no_table():
     assert autotune("export", "--format", "probe").stdout == cpp.PROBE.read_text()
     assert json.loads(autotune("export", "--format", "schema").stdout)["properties"]["entries"]
@@ -256,10 +275,11 @@ def test_wrong_calls_lose_nothing(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_extension_compiles_against_pytorch_with_the_shipped_header(tmp_path):
+@pytest.mark.parametrize("with_solve", [0, 1])
+def test_the_extension_compiles_against_pytorch_with_the_shipped_header(tmp_path, with_solve):
     from torch.utils.cpp_extension import include_paths
 
-    (tmp_path / "autotune_lu.h").write_text(cpp.render(load_table(PATCH)))
+    (tmp_path / "autotune_lu.h").write_text(cpp.render(load_table(PATCH.with_name("patch.json"))))
     system = [word for path in include_paths() for word in ("-isystem", path)]
     source = ROOT / "benchmarks/patched_lu.cpp"
     command = [
@@ -269,6 +289,7 @@ def test_the_extension_compiles_against_pytorch_with_the_shipped_header(tmp_path
         "-Wextra",
         "-Werror",
         "-fsyntax-only",
+        f"-DWITH_LU_SOLVE={with_solve}",
         "-I",
         tmp_path,
         *system,

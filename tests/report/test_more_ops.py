@@ -4,15 +4,23 @@ import pytest
 
 from autotune.ops.lu.known_rules import PR_185344
 from autotune.report import outline, render, upstream
-from autotune.report.document import Picture, TextTable
+from autotune.report.document import Fold, Picture, Section, TextTable
 from tests import made_up
 
 pytestmark = pytest.mark.slow
 
 
+def unfolded(blocks):
+    for block in blocks:
+        yield block
+        yield from unfolded(block.blocks) if isinstance(block, Fold | Section) else ()
+
+
 @pytest.fixture(scope="module")
 def sections(wide_fit):
-    return {section.title: section.blocks for section in outline.build(wide_fit).sections}
+    """What each section or fold holds, by its title."""
+    parts = (part for part in unfolded(outline.build(wide_fit).sections) if isinstance(part, Fold | Section))
+    return {part.title: list(unfolded(part.blocks)) for part in parts}
 
 
 def grids(blocks, *columns):
@@ -56,13 +64,12 @@ def test_it_says_whether_the_factors_need_separate_rules(sections):
 
 @pytest.mark.slow
 def test_rules_misses_and_pictures_show_nrhs_and_the_factor(wide_fit, sections):
-    asked = {row[3] for grid in grids(sections["Thresholds by state"], "and") for row in grid.rows}
+    evidence = sections["The evidence for each op"]
+    asked = {row[3] for grid in grids(evidence, "and", "really runs") for row in grid.rows}
     assert "upper" in asked
     assert any("nrhs = n" in text for text in asked)
-    assert grids(sections["Every miss, by its cost"], "nrhs")
-    assert grids(sections["Every miss, by its cost"], "factor")
-    pictures = [
-        block for title in ("Winners and speed-up", "Time at each crossover") for block in sections[title]
-    ]
-    assert all(block.draw().startswith(b"\x89PNG") for block in pictures if isinstance(block, Picture))
+    assert grids(evidence, "cost", "nrhs")
+    assert grids(evidence, "cost", "factor")
+    pictures = [block for block in (*evidence, *sections["The patch"]) if isinstance(block, Picture)]
+    assert {picture.draw()[:4] for picture in pictures} == {b"\x89PNG"}
     assert len(render.as_markdown(outline.build(wide_fit))) <= render.MAX_MARKDOWN_CHARACTERS

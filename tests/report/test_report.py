@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import pytest
 from markdown_it import MarkdownIt
+from matplotlib.path import Path as Outline
 
+from autotune import pipeline
 from autotune.analysis.options import FitOptions
 from autotune.core import measurements
 from autotune.fit.tables import fit
-from autotune.report import handles, outline, render
+from autotune.ops.registry import OPS
+from autotune.report import handles, maps, outline, render
 from autotune.report.document import Document, Section, TextTable
 from tests import made_up
 
-SECTIONS = [
-    "What to do, and what it gains", "Thresholds by state", "Winners and speed-up", "Time at each crossover",
-    "The handle effect and its cause", "Held-out regret", "Every miss, by its cost", "The model",
-    "Noise, failures and kernels", "Fingerprint, and how to repeat this",
-]  # fmt: skip
+SECTIONS = ["What dispatch.json gains", "The evidence for each op", "The machine and the method"]
+UNFOLD = "folds => folds.forEach(fold => fold.open = true)"
 HOSTILE = "<img src=x onerror=alert(1)>|`$\\frac{$ [a](http://b) *c* _d_ @e"
 
 
@@ -60,21 +60,43 @@ def open_page(browser, tmp_path):
 def test_in_a_browser_offline(open_page, simulated_fit):
     page = open_page(outline.build(simulated_fit), width=420)
     assert page.locator("h2").all_inner_texts() == SECTIONS
-    widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
+    assert page.locator("img:visible").count() == 1
+    page.eval_on_selector_all("details", UNFOLD)
+    widths = page.eval_on_selector_all("img:visible", "images => images.map(image => image.naturalWidth)")
     assert len(widths) >= 7
     assert min(widths) > 500
     assert page.evaluate("document.documentElement.scrollWidth") == 420
-    assert re.search(r"magma 1\.(49|5\d)× slower \(inv float32, n 32, batch 4", page.inner_text("#section-5"))
-    assert "autotune sweep --gpu 0" in page.inner_text("#section-10")
-    flips = page.locator("#section-2 details").first
-    assert not flips.locator("table").is_visible()
-    flips.locator("summary").click()
-    assert flips.locator("table").is_visible()
+    assert re.search(r"magma 1\.(49|5\d)× slower \(inv float32, n 32, batch 4", page.inner_text("#section-3"))
+    assert "autotune sweep --gpu 0" in page.inner_text("#section-3")
+
+
+@pytest.mark.slow
+def test_the_report_of_all_ops_starts_with_the_answer_and_is_short(open_page):
+    options = FitOptions(ops=tuple(OPS), dtypes=("float32",))
+    run = replace(pipeline.read_sources(["h100"], options)[0], search="small")
+    document = outline.build(fit(run, options))
+    page = open_page(document)
+    assert page.evaluate("document.documentElement.scrollHeight") < 6000
+    opening = page.locator("#opening")
+    assert opening.bounding_box()["y"] + opening.bounding_box()["height"] < 900
+    assert (opening.locator("img").count(), opening.locator("dt").count()) == (1, 6)
+    assert opening.inner_text().startswith("To patch PyTorch, use patch.json.")
+    assert set(OPS) <= set(page.locator("summary:visible").all_inner_texts())
+    text = render.as_markdown(document)
+    assert len(text) < render.MAX_MARKDOWN_CHARACTERS
+    assert "cusolver_batched removes it" in text
+
+
+def test_no_rule_is_shaded_beyond_the_timed_shapes():
+    area = Outline([*(corners := maps.measured_area([1, 1000, 1, 10], [4, 4, 512, 64])), corners[0]])
+    assert all(area.contains_points([(1000, 4), (1, 512), (10, 64), (5, 30)]))
+    assert not any(area.contains_points([(100, 30), (10, 256), (3000, 4), (1, 900), (5, 2)]))
 
 
 def test_names_stay_text_in_a_browser(open_page, hostile_document):
     page = open_page(hostile_document)
-    assert HOSTILE in page.inner_text("#section-2")
+    page.eval_on_selector_all("details", UNFOLD)
+    assert HOSTILE in page.inner_text("body")
     assert "<script>" in page.title()
     assert page.locator("script, [onerror]").count() == 0
 

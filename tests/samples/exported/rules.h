@@ -2,8 +2,8 @@
 // linalg-autotune.
 //
 // The answer 'stock' abstains, and leaves the call to PyTorch's own heuristic.
-// It is given for all that was not measured: rectangular, unpivoted and
-// transposed calls, and shapes out of range.
+// It is given for all that was not measured: shapes out of range, and
+// rectangular, unpivoted or transposed LU calls.
 //
 // The timings do not say which PyTorch version they are for.
 //
@@ -14,7 +14,7 @@
 // geometric mean on held-out shapes in the worse state. Leave the state out to
 // get the form that needs no probe.
 //   cholesky_solve complex64: regret 1.000, at worst 1.00; 1.68x stock; on the
-//     fitted shapes, as none were held out. The state changes nothing.
+//     fitted shapes, as none were held out.
 //   lu_factor complex64: regret 1.000, at worst 1.00; 1.00x stock; on the
 //     fitted shapes, as none were held out. Without the state: not scored.
 //
@@ -33,53 +33,16 @@ namespace autotune {
 
 using std::int64_t;
 
-enum class Dtype {
-  kFloat32,
-  kFloat64,
-  kComplex64,
-  kComplex128,
-  kOther,
-};
-
+enum class Dtype { kFloat32, kFloat64, kComplex64, kComplex128, kOther };
 // Whether MAGMA's queue allocates cheaply: `autotune export --format probe`.
-enum class State {
-  kUnknown,
-  kFast,
-  kSlow,
-};
+enum class State { kUnknown, kFast, kSlow };
+enum class Route { kStock, kMagmaBatched, kTriangular };
 
-enum class Route {
-  kStock,
-  kMagmaBatched,
-  kTriangular,
-};
-
-// For c10::ScalarType, without including it.
-template <typename ScalarType>
-constexpr Dtype dtype_of(ScalarType type) {
-  switch (type) {
-    case ScalarType::Float:
-      return Dtype::kFloat32;
-    case ScalarType::Double:
-      return Dtype::kFloat64;
-    case ScalarType::ComplexFloat:
-      return Dtype::kComplex64;
-    case ScalarType::ComplexDouble:
-      return Dtype::kComplex128;
-    default:
-      return Dtype::kOther;
-  }
-}
-
-constexpr std::string_view name_of(Route route) {
-  switch (route) {
-    case Route::kMagmaBatched:
-      return "magma_batched";
-    case Route::kTriangular:
-      return "triangular";
-    default:
-      return "stock";
-  }
+// Whether a card of this compute capability was timed.
+constexpr bool holds_for(
+    [[maybe_unused]] int major,
+    [[maybe_unused]] int minor) {
+  return false;
 }
 
 namespace detail {
@@ -153,6 +116,22 @@ constexpr Route choose_lu_factor(
   return Route::kStock;
 }
 
+// For c10::ScalarType, without including it.
+template <typename ScalarType>
+constexpr Dtype dtype_of(ScalarType type) {
+  return type == ScalarType::Float ? Dtype::kFloat32
+      : type == ScalarType::Double ? Dtype::kFloat64
+      : type == ScalarType::ComplexFloat ? Dtype::kComplex64
+      : type == ScalarType::ComplexDouble ? Dtype::kComplex128
+      : Dtype::kOther;
+}
+
+constexpr std::string_view name_of(Route route) {
+  return route == Route::kMagmaBatched ? "magma_batched"
+      : route == Route::kTriangular ? "triangular"
+      : std::string_view("stock");
+}
+
 // By name, as in Python. `state` is "fast" or "slow", or else not known.
 // A solve needs `nrhs`.
 constexpr std::string_view choose(
@@ -163,26 +142,11 @@ constexpr std::string_view choose(
     std::string_view state = "",
     int64_t nrhs = 0,
     bool upper = false) {
-  Dtype known_dtype = Dtype::kOther;
-  if (dtype == "float32") {
-    known_dtype = Dtype::kFloat32;
-  }
-  if (dtype == "float64") {
-    known_dtype = Dtype::kFloat64;
-  }
-  if (dtype == "complex64") {
-    known_dtype = Dtype::kComplex64;
-  }
-  if (dtype == "complex128") {
-    known_dtype = Dtype::kComplex128;
-  }
-  State known_state = State::kUnknown;
-  if (state == "fast") {
-    known_state = State::kFast;
-  }
-  if (state == "slow") {
-    known_state = State::kSlow;
-  }
+  const Dtype known_dtype = dtype == "complex64" ? Dtype::kComplex64
+      : Dtype::kOther;
+  const State known_state = state == "fast" ? State::kFast
+      : state == "slow" ? State::kSlow
+      : State::kUnknown;
   if (op == "cholesky_solve") {
     return name_of(choose_cholesky_solve(
         known_dtype, n, batch, nrhs, upper, known_state));

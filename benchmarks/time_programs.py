@@ -1,0 +1,93 @@
+"""Time the programs of programs.py with the tables off and on in turns, or print an earlier run's figures.
+
+python benchmarks/time_programs.py OUT.json [NAME ...]
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import importlib.metadata
+import json
+import time
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import autotune
+from autotune.storage import files
+
+ROUNDS, CONFIRMING_ROUNDS = 9, 20
+LOSES_BELOW = 0.97
+_LIBRARIES = ("torch", "kornia", "torch-kf", "gpytorch", "botorch", "pyro-ppl", "torchaudio")
+
+
+def time_one(name: str) -> dict[str, Any]:
+    import torch
+    from programs import PROGRAMS
+
+    torch.manual_seed(0)
+    work = PROGRAMS[name]("cuda")
+    seconds: dict[str, list[float]] = {"stock": [], "enabled": []}
+    results = {}
+
+    def take_turns(rounds: int) -> None:
+        for round in range(rounds):
+            for side in list(seconds)[:: 1 if round % 2 else -1]:
+                autotune.cure()  # in the slow state, stock would lose more than the tables win
+                with autotune.enable(signs="any") if side == "enabled" else contextlib.nullcontext():
+                    work()  # switching empties the caches
+                    started = time.perf_counter()
+                    results[side] = work()  # reading its result waits for the device
+                    seconds[side].append(time.perf_counter() - started)
+
+    take_turns(ROUNDS)
+    if gain(seconds) < LOSES_BELOW:
+        take_turns(CONFIRMING_ROUNDS)
+    return {"seconds": seconds, "results": results}
+
+
+def gain(seconds: dict[str, list[float]]) -> float:
+    return median(off / on for off, on in zip(seconds["stock"], seconds["enabled"], strict=True))
+
+
+def time_all(names: list[str], path: Path) -> None:
+    from programs import PROGRAMS
+
+    from autotune.gpu import fingerprint
+
+    document: dict[str, Any] = {
+        "fingerprint": fingerprint.of_gpu(None),
+        "libraries": {name: importlib.metadata.version(name) for name in _LIBRARIES},
+        "programs": {},
+    }
+    for name in names or PROGRAMS:
+        try:
+            document["programs"][name] = time_one(name)
+        except Exception as error:
+            document["programs"][name] = {"error": repr(error)}
+        files.replace(path, json.dumps(document).encode())
+
+
+def print_figures(document: dict[str, Any]) -> None:
+    print(document["fingerprint"]["gpu"], document["libraries"])
+    for name, own in document["programs"].items():
+        if "error" in own:
+            print(f"{name} failed: {own['error']}")
+            continue
+        stock, enabled = (1e3 * median(times) for times in own["seconds"].values())
+        difference = max(abs(on / off - 1) for off, on in zip(*own["results"].values(), strict=True))
+        print(
+            f"{name}: {stock:.1f} ms on stock and {enabled:.1f} ms with the tables, a gain of "
+            f"{gain(own['seconds']):.2f}. The results differ by {difference:.0e}, relative."
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, help="a new file, or the output of an earlier run")
+    parser.add_argument("names", nargs="*", help="by default all")
+    arguments = parser.parse_args()
+    if not arguments.out.exists():
+        time_all(arguments.names, arguments.out)
+    print_figures(json.loads(files.read_bytes(arguments.out)))
