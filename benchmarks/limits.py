@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bz2
 import gzip
 import json
 import os
@@ -23,7 +24,7 @@ def _cases() -> Iterator[tuple[str, str, Callable[[], bytes]]]:
     """A name, the command with {} for the file, and the file's content."""
     table = json.loads(shipped.tables()["h200"].read_text())
     entry = table["entries"][0]
-    with gzip.open(shipped.sweeps()["h200"]) as file:
+    with bz2.open(shipped.sweeps()["h200"]) as file:
         header, cell = file.readline(), file.readline()
     rules = [{"n": [n, n], "batch": [1, None], "route": "stock"} for n in range(1, 100_000)]
     many_rules = {**table, "entries": [{**entry, "rules": {"fast": rules}}]}

@@ -7,23 +7,17 @@ python benchmarks/on_another_card.py
 
 from __future__ import annotations
 
-import runpy
-from unittest import mock
-
 from autotune import pipeline
 from autotune.analysis import scoring
 from autotune.analysis.eligibility import Eligibility
 from autotune.analysis.options import FitOptions
 from autotune.analysis.timings import routes_in, shapes_of
 from autotune.core.measurements import SCORE, Measurements
-from autotune.core.names import DISPATCH, STOCK
+from autotune.core.names import DISPATCH, DTYPES, STOCK
 from autotune.core.table import Table
 from autotune.fit.portable import portable_table
-from autotune.fit.tables import table_alone
 from autotune.ops import contests
-from autotune.storage import measurements_file, shipped
-
-SHORT_SWEEP = shipped.ROOT / "data/more/h200-short.jsonl.bz2"
+from autotune.ops.registry import OPS
 
 
 def print_figures(table: Table, run: Measurements) -> None:
@@ -38,14 +32,10 @@ def print_figures(table: Table, run: Measurements) -> None:
 
 
 def main() -> None:
-    remake = runpy.run_path(str(shipped.ROOT / "models/remake.py"))
-    portable = portable_table(remake["timings"](remake["H100"], remake["EVERYTHING"]))
+    h100, _ = pipeline.read_sources(["h100"], FitOptions(ops=tuple(OPS), dtypes=DTYPES))
     h200, _ = pipeline.read_sources(["h200", "h200-cholesky"], FitOptions())
     print("A portable default from the H100 alone:")
-    print_figures(portable, h200)
-    print("The H200's 60-second sweep, with its fit started from that:")
-    with mock.patch("autotune.fit.prior.portable_default", return_value=portable):
-        print_figures(table_alone(measurements_file.read(SHORT_SWEEP), FitOptions(), DISPATCH), h200)
+    print_figures(portable_table(h100), h200)
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ class _Rows:
     loss: Floats  # by route
     cost: Floats  # by label
     limits: Sequence[Box]  # by label
+    is_timed: NDArray[np.bool_]  # and not estimated
 
 
 class RuleClassifier(ClassifierMixin, BaseEstimator):
@@ -94,7 +95,9 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         is that of the row's state alone, and keeps a leaf from parting the states where that would hurt.
         """
         rows = self._rows(X, y, sample_weight, regret, own_regret)
-        grower = tree.Grower(rows.points, rows.cost, rows.weight, self._cuts(rows), rows.limits)
+        grower = tree.Grower(
+            rows.points, rows.cost, rows.weight, self._cuts(rows), rows.limits, rows.is_timed
+        )
 
         price = np.where(self.labels_[:, 0] == self.labels_[:, 1], 1.0, _BY_STATE_PRICE)
         price[list(self.classes_).index(self.otherwise_)] = _OTHERWISE_PRICE
@@ -164,7 +167,8 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         if own_regret is not None:
             cost += _OVERREACH * _harm_of_parting(X, np.asarray(own_regret), self.labels_)
         label_limits = [limits[fast] & limits[slow] for fast, slow in self.labels_]
-        return _Rows(dataset.points(X, len(self.columns)), weight, loss, cost, label_limits)
+        is_timed = np.ones(len(X), bool) if own_regret is None else ~np.isnan(own_regret).all(axis=1)
+        return _Rows(dataset.points(X, len(self.columns)), weight, loss, cost, label_limits, is_timed)
 
     def _loss(self, regret: Floats) -> Floats:
         beyond_tie = np.maximum(np.minimum(regret, WORST_REGRET) - TIE, 0)

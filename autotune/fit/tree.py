@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autotune.core.axes import Axis
 from autotune.core.boxes import Box
@@ -22,6 +23,7 @@ _BARRED = 10**13
 _TRIES = (3, 2)  # how many cuts are followed to the end, at the root and below it; further down, one
 _SOFTNESS = 0.1  # in log time
 _MAX_PASSES = 3
+_UNTIMED_PRICE = 5  # times the usual one, for a leaf that rests on estimates alone
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class Grower:
         weight: Floats,
         cuts: Mapping[Axis, Integers],
         limits: Sequence[Box],
+        is_timed: NDArray[np.bool_],
     ) -> None:
         """`cost` is by row and label, and infinite where barred. `cuts` follows the axes of `points`."""
         self._axes, self._cuts, self._limits = list(cuts), list(cuts.values()), limits
@@ -86,6 +89,7 @@ class Grower:
         self._cost = np.round(summed(np.where(barred, 0, cost) * weight[:, None]) * UNIT).astype(np.int64)
         self._cost[summed(barred.astype(float)) > 0] = _BARRED
         self._guide = summed(np.column_stack([np.minimum(cost, 1), np.ones(len(cost))]) * weight[:, None])
+        self._is_timed = np.bincount(bin_of.ravel(), is_timed) > 0
         self._known_cuts: dict[bytes, list[tuple[float, int, int]]] = {}
 
     def cheapest(self, price: Integers, max_leaves: int) -> list[tuple[Box, int]]:
@@ -108,7 +112,8 @@ class Grower:
         return bins[on_left], bins[~on_left]
 
     def _leaf(self, bins: Integers) -> _Leaf:
-        totals = self._cost[bins].sum(axis=0) + self._price
+        price = self._price * (1 if self._is_timed[bins].any() else _UNTIMED_PRICE)
+        totals = self._cost[bins].sum(axis=0) + price
         return _Leaf(int(totals.min()), int(totals.argmin()))
 
     def _promising_cuts(self, bins: Integers) -> list[tuple[float, int, int]]:
