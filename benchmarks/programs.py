@@ -166,7 +166,7 @@ def _gaussian_processes(device: str, count: int, points: int, dtype: torch.dtype
             for _ in range(passes):
                 loss = -likelihood(model(x), y).mean()
                 gradients = torch.autograd.grad(loss, list(model.parameters()))
-        return [loss.item(), sum(gradient.abs().sum() for gradient in gradients).item()]
+        return [loss.item(), sum(gradient.abs().sum().item() for gradient in gradients)]
 
     return work
 

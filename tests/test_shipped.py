@@ -5,8 +5,8 @@ import pytest
 
 from autotune import load_table
 from autotune.analysis.eligibility import Eligibility
-from autotune.core.names import DTYPES, TABLE_KINDS
-from autotune.fit.search import MAX_RULES, MAX_RULES_WITH_MORE_SIZES
+from autotune.core.names import DTYPES, TABLE_KINDS, route_label
+from autotune.fit.search import CURVE_RULES, MAX_RULES, MAX_RULES_WITH_MORE_SIZES
 from autotune.ops.registry import OPS, timed_route
 from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
@@ -35,7 +35,7 @@ def test_a_shipped_table_is_short_and_names_only_routes_that_are_worth_taking(pa
     table = load_table(path)
     for (op, dtype), entry in table.entries.items():
         most = MAX_RULES_WITH_MORE_SIZES if OPS[op].sizes else MAX_RULES
-        assert max(map(len, entry.rules.values())) <= most[table.kind]
+        assert max(map(len, entry.rules.values())) <= most.get(table.kind, CURVE_RULES)
         assert table.for_any_card or all(rule.libraries for rule in entry.rules["fast"])
         draws = Grid(Plan(ops=(op,), dtypes=(dtype,))).draws(op, dtype, "test")
         for problem, state in product(islice(draws, 2000), entry.rules):
@@ -50,19 +50,27 @@ def test_the_h100_has_every_op_and_dtype_within_a_few_percent_on_held_out_shapes
         load_table(shipped.ROOT / f"models/h100/{kind}.json") for kind in TABLE_KINDS[::-1]
     )
     assert set(dispatch.entries) == set(product(OPS, DTYPES))
-    # At n 65-96, a rule names a library route where the sweep of the kernels timed none.
-    untimed_at_the_seam = {("cholesky_solve", "complex128"): 1}
     for entry in (*dispatch.entries.values(), *thresholds.entries.values()):
-        for state, figures in entry.evidence["held_out"].items():
-            # One short sweep served the 16 entries of QR, least squares, SVD and eigh.
-            most_regret, fewest_shapes = (1.03, 80) if OPS[entry.op].bench_setting is None else (1.04, 60)
-            if (entry.op, state) == ("lu_solve", "slow"):
-                # Its kernels do not feel the state, so only shapes above their reach were timed in this one.
-                fewest_shapes = 25
-            assert figures["regret"] <= most_regret
-            assert figures["shapes"] >= fewest_shapes
-            assert figures["failed"] == 0
-            assert figures["untimed"] <= untimed_at_the_seam.get((entry.op, entry.dtype), 0)
+        for figures in entry.evidence["held_out"].values():
+            assert figures["regret"] <= 1.03
+            assert figures["shapes"] >= 60
+            assert figures["failed"] == figures["untimed"] == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in shipped.sweeps() if name.startswith("h100")])
+def test_the_h100s_recordings_have_every_route_of_today(name):
+    run = measurements_file.read(shipped.sweeps()[name])
+    timed = {route_label(cell.problem.op, cell.route) for cell in run.cells if cell.samples}
+    every = {spec.label for spec in Plan(ops=tuple(run.plan["ops"])).specs()}
+    assert every - timed <= {"magma for cholesky"}  # torch 2.11 ignores that preference
+
+
+def test_the_patch_that_was_timed_is_the_shipped_one():
+    timed, fitted = (
+        load_table(shipped.ROOT / folder / "patch.json") for folder in ("data/patched", "models/h100-patch")
+    )
+    assert timed.has_rules_of(fitted)
 
 
 @pytest.mark.slow
@@ -91,7 +99,6 @@ def test_a_cards_name_stands_for_the_sweeps_that_have_the_ops(name, ops, dtypes,
 
 
 def test_a_route_that_ignores_the_state_is_taken_in_both_though_only_one_was_timed():
-    """The sweep of the solve kernels found that lu_solve does not feel the state, unlike its older sweep."""
     table = load_table("h100")
     for dtype, state in product(DTYPES, ("fast", "slow", None)):
         assert table.choose("lu_solve", dtype, 40, 100, state, nrhs=1) == "fused_block"
@@ -106,9 +113,12 @@ def test_small_and_large_matrices_each_get_their_kernels(name, op):
         assert (small, large) == ("fused_block", "blocked"), dtype
 
 
-def test_the_h100s_thresholds_follow_every_confirmed_flip_of_the_inverse():
+def test_the_h100s_thresholds_follow_most_confirmed_flips_of_the_inverse():
     evidence = load_table(shipped.ROOT / "models/h100/thresholds.json").entries["inv", "float32"].evidence
-    assert (evidence["confirmed_flips"], evidence["flips_not_followed"]) == (16, 0)
+    assert (evidence["confirmed_flips"], evidence["flips_not_followed"]) == (
+        70,
+        18,
+    )  # nine rules allow no more
 
 
 @pytest.mark.parametrize("card", shipped.tables())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autotune.analysis import cliffs, libraries
 from autotune.analysis.cliffs import Cliff, Side
@@ -83,13 +83,23 @@ def _finding(
     return Finding(cliff, sightings, ran, library, own_kernel)
 
 
+def _is_refuted(cliff: Cliff, machine: Machine) -> bool:
+    """A loop launches more for a longer batch. One dtype's trace speaks for the others."""
+    launches = {
+        replace(side.problem, dtype=cliff.low.problem.dtype): sum(count for _, count in side.launches)
+        for side in machine.cliff_sides
+    }
+    few, more = (launches.get(side.problem) for side in (cliff.low, cliff.high))
+    return bool(cliff.is_loop and few and more and more < 2 * few)
+
+
 def findings(tasks: Sequence[FitTask], machines: Sequence[Machine]) -> tuple[Finding, ...]:
     """Among the routes of dispatch.json. Those with most to win come first."""
     tasks = [task for task in tasks if task.kind == DISPATCH and task.baseline_is_stock]
     routes = {(task.op, task.dtype): task.routes for task in tasks}
     by_id = {machine.id: machine for machine in machines}
     sightings = (cliff for task in tasks for cliff in cliffs.every_sighting(task.shapes, task.baseline))
-    groups = cliffs.grouped(sightings)
+    groups = cliffs.grouped(cliff for cliff in sightings if not _is_refuted(cliff, by_id[cliff.machine]))
     every = [group[0] for group in groups]
     found = (
         _finding(group, by_id[first.machine], routes[first.low.problem.op_and_dtype], every)

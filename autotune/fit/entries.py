@@ -22,7 +22,7 @@ from autotune.fit.tasks import FitTask
 OUTER_FOLDS = {"full": 5, "small": 3}
 MIN_HELD_OUT = 20  # fewer shapes timed for scoring say less than cross-validation does
 MIN_TO_FOLD = 10
-_MANY_TASKS, _MAX_PROCESSES = 5, 6
+_MANY_TASKS = 5
 SCORING_SHAPES = "random shapes that were timed only for scoring"
 NESTED_FOLDS = "nested cross-validation over whole shapes"
 
@@ -157,5 +157,5 @@ def fit_tasks(tasks: Sequence[FitTask], run: Measurements) -> list[Fitted]:
     if len(tasks) < _MANY_TASKS:
         return [fit_task(task, run) for task in tasks]
     header = replace(run, cells=())  # the tasks have them
-    pool = parallel.pool(min(_MAX_PROCESSES, joblib.cpu_count()))
+    pool = parallel.pool(parallel.jobs_for_many())
     return list(pool(joblib.delayed(fit_task)(task, header, jobs=1) for task in tasks))

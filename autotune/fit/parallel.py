@@ -11,6 +11,8 @@ from typing import Any
 
 import joblib
 
+_MAX_PROCESSES = 6
+
 
 def _end_with(parent: int) -> None:
     def watch() -> None:
@@ -19,6 +21,10 @@ def _end_with(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def jobs_for_many() -> int:
+    return int(min(_MAX_PROCESSES, joblib.cpu_count()))
 
 
 def pool(jobs: int) -> Any:

@@ -142,10 +142,12 @@ class Plan:
     @property
     def fit_reserve_s(self) -> float:
         """What the fit and the report take on two cores."""
+        # Any of these may need a third table.
+        for_a_patch = sum(not OPS[op].patch_through for op, _ in self.ops_and_dtypes) * (self.device == CUDA)
         if self.search == "full":
-            return max(30.0, 10.0 * len(self.ops_and_dtypes))
+            return max(30.0, 10.0 * len(self.ops_and_dtypes) + 2.0 * for_a_patch)
         for_both_tables = max(3.5, 3.0 * len(self.ops_and_dtypes) - 2.5) + self.budget_s / 15
-        return min(for_both_tables * (0.6 if self.device == CPU else 1), self.budget_s / 2)
+        return min(for_both_tables * (0.6 if self.device == CPU else 1) + for_a_patch, self.budget_s / 2)
 
     def timing_ends_s(self, cells: int, fits: int = 1) -> float:
         """When timing must stop, for this many fits of about so many cells to end within the budget."""

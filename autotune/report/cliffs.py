@@ -16,9 +16,9 @@ from autotune.report.document import Block, Paragraph, TextTable, counted, micro
 SHOWN = 10  # the others are folded
 _NAMED_KERNELS = 2
 _METHOD = (
-    f"A jump is a step between neighbouring shapes at which stock's time changes {JUMP:g} times more than "
-    "the work can explain. In a loop, the time for small matrices grows in step with the batch. The routes "
-    "are timed on the slower side."
+    f"At a jump, stock's time rises between neighbouring shapes by at least {JUMP:g} times what the work "
+    "explains. At a fall it drops that far. In a loop, the time for small matrices grows in step with the "
+    "batch. Each route's gain is on the slower side."
 )
 
 
@@ -49,7 +49,9 @@ def _times(finding: Finding) -> str:
 
 def _kernels(ran: Ran) -> str:
     if ran.launches:
-        names = ", ".join(shortened(name.rpartition("::")[2]) for name, _ in ran.launches[:_NAMED_KERNELS])
+        names = ", ".join(
+            shortened(name.rpartition("::")[2], 36) for name, _ in ran.launches[:_NAMED_KERNELS]
+        )
         return f"{counted(sum(count for _, count in ran.launches), 'launch')}: {names}"
     if ran.nearest is None:
         return "not traced"
@@ -102,14 +104,18 @@ def figures(fit: Fit) -> list[dict[str, Any]]:
 
 
 def _grid(findings: Sequence[Finding], fit: Fit, folded_as: str = "") -> TextTable:
-    has_kernels = any(finding.own_kernel for finding in findings)
-    columns = ["op", "where", "for example", "stock µs", "kernels below", "kernels above", "library route"]
-    rows = [
-        (_op(f, fit), _where(f), _example(f), _times(f), *map(_kernels, f.ran), _library(f.library),
-         *[ratio(f.own_kernel.gain if f.own_kernel else None, 1)] * has_kernels)
-        for f in findings
-    ]  # fmt: skip
-    return TextTable(columns + ["gain of our kernel"] * has_kernels, rows, folded_as)
+    def row(finding: Finding) -> tuple[str, ...]:
+        sides = zip((finding.cliff.low, finding.cliff.high), finding.ran, strict=True)
+        ours = f". Our kernel gains {ratio(finding.own_kernel.gain, 1)}" if finding.own_kernel else ""
+        return (
+            f"{_op(finding, fit)}: {_where(finding)} ({_example(finding)})",
+            *(f"{microseconds(side.stock_us)} µs, {_kernels(ran)}" for side, ran in sides),
+            _library(finding.library) + ours,
+        )
+
+    return TextTable(
+        ("cliff", "stock below it", "stock above it", "library route"), [*map(row, findings)], folded_as
+    )
 
 
 def blocks(fit: Fit) -> list[Block]:

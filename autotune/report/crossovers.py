@@ -20,6 +20,9 @@ from autotune.report.document import Picture, TextTable, microseconds, shortened
 
 _COLUMNS = 3
 
+_Point = tuple[int, float, float, float]  # batch, time, and the 10th and 90th percentile of the samples
+_Curves = dict[tuple[str, str], list[_Point]]  # by route and state
+
 
 @dataclass(frozen=True)
 class Crossover:
@@ -66,8 +69,7 @@ def _states(line: Sequence[Shape], *, by_state: bool) -> list[str]:
     return [state for state in (FAST, SLOW, ANY) if state in line[0].times][: 2 if by_state else 1]
 
 
-def _points(crossover: Crossover, route: str, state: str) -> list[tuple[int, float, float, float]]:
-    """Batch, time, and the 10th and 90th percentile of the samples."""
+def _points(crossover: Crossover, route: str, state: str) -> list[_Point]:
     points = []
     for shape in crossover.line:
         if time := shape.times.get(state, {}).get(route):
@@ -77,36 +79,40 @@ def _points(crossover: Crossover, route: str, state: str) -> list[tuple[int, flo
     return points
 
 
-def _draw(fitted: Fitted, crossovers: Sequence[Crossover]) -> bytes:
-    styles = drawing.styles(fitted.entry.routes)
-    rows = math.ceil(len(crossovers) / _COLUMNS)
-    with drawing.canvas(rows, _COLUMNS, (10.4, 2.6 * rows + 0.5)) as (figure, panels):
-        for axes in panels.flat[len(crossovers) :]:
+def _curves(crossover: Crossover) -> _Curves:
+    """A slow state that repeats the fast one's timings is left out."""
+    curves = {key: _points(crossover, *key) for key in product(crossover.routes, crossover.states)}
+    return {
+        (route, state): points
+        for (route, state), points in curves.items()
+        if points and (state != SLOW or points != curves.get((route, FAST)))
+    }
+
+
+def _draw(routes: Sequence[str], plots: Sequence[tuple[str, dict[int, set[int]], _Curves]]) -> bytes:
+    """Each plot has its title, its cuts and its curves."""
+    styles, rows = drawing.styles(routes), math.ceil(len(plots) / _COLUMNS)
+    key_count = len({(route, state == SLOW) for *_, curves in plots for route, state in curves})
+    with drawing.canvas(rows, _COLUMNS, (10.4, 2.6 * rows + 0.5), key_count) as (figure, panels):
+        for axes in panels.flat[len(plots) :]:
             axes.remove()
         keys: dict[str, Line2D] = {}
-        for axes, crossover in zip(panels.flat, crossovers, strict=False):
-            every: list[float] = []
-            for route in crossover.routes:
-                colour, marker = styles[route]
-                curves = {state: _points(crossover, route, state) for state in crossover.states}
-                for state, points in curves.items():
-                    if not points or (state == SLOW and points == curves.get(FAST)):
-                        continue
-                    batches, times, lows, highs = zip(*points, strict=True)
-                    dashes = "--" if state == SLOW else "-"
-                    (line,) = axes.plot(
-                        batches, times, dashes, color=colour, marker=marker, markersize=3.5, lw=1
-                    )
-                    keys[shortened(route) + (", slow state" if state == SLOW else "")] = line
-                    axes.fill_between(batches, lows, highs, color=colour, alpha=0.25, linewidth=0)
-                    every += times
-            for cut, codes in crossover.cuts.items():
+        for axes, (title, cuts, curves) in zip(panels.flat, plots, strict=False):
+            for (route, state), points in curves.items():
+                (colour, marker), dashes = styles[route], "--" if state == SLOW else "-"
+                batches, times, lows, highs = zip(*points, strict=True)
+                (line,) = axes.plot(batches, times, dashes, color=colour, marker=marker, markersize=3.5, lw=1)
+                keys[shortened(route) + (", slow" if state == SLOW else "")] = line
+                axes.fill_between(batches, lows, highs, color=colour, alpha=0.25, linewidth=0)
+            for cut, codes in cuts.items():
                 axes.axvline(cut - 0.5, color="#222", linewidth=0.8, linestyle="--" if codes == {1} else "-")
-            shown = [shape.problem.batch for shape in crossover.line] + list(crossover.cuts)
+            shown = [*cuts, *(point[0] for points in curves.values() for point in points)]
+            every = [point[1] for points in curves.values() for point in points] or [1]
             drawing.log_axis(axes, "x", min(shown) / 1.3, max(shown) * 1.3, max_ticks=5)
-            drawing.log_axis(axes, "y", min(every, default=1) / 1.2, max(every, default=1) * 1.2, max_ticks=4)
-            axes.set(title=f"n = {crossover.size}", xlabel="batch", ylabel="µs")
-        figure.legend(keys.values(), keys, loc="outside upper center", ncols=5, frameon=False)
+            drawing.log_axis(axes, "y", min(every) / 1.2, max(every) * 1.2, max_ticks=4)
+            axes.set(xlabel="batch", ylabel="µs")
+            axes.set_title(f"n = {title}", y=1)
+        drawing.legend(figure, keys)
         return drawing.png(figure)
 
 
@@ -136,7 +142,7 @@ def picture(fitted: Fitted) -> Picture | None:
     if not crossovers:
         return None
     return Picture(
-        partial(_draw, fitted, crossovers),
+        partial(_draw, fitted.entry.routes, [(c.size, c.cuts, _curves(c)) for c in crossovers]),
         "Median time against batch, where the table changes its route.",
         [_as_text(crossovers)],
     )

@@ -38,7 +38,7 @@ def _draw(curves: _Curves) -> bytes:
         keys = {shortened(dtype): Line2D([], [], color=colour) for dtype, colour in colours.items()}
         keys["on the fitted shapes"] = Line2D([], [], color="#222", linestyle=":")
         keys["the knee"] = Line2D([], [], color="#222", **_RING)  # type: ignore[arg-type]
-        figure.legend(keys.values(), keys, loc="outside lower center", ncols=6, frameon=False)
+        drawing.legend(figure, keys)
         return drawing.png(figure)
 
 

@@ -31,7 +31,7 @@ class TextTable:
 
 @dataclass(frozen=True)
 class Picture:
-    draw: Callable[[], bytes]  # a PNG; Markdown never asks for it
+    draw: Callable[[], bytes]  # a PNG. It may run in another process, and Markdown never asks for it
     caption: str
     as_text: Sequence[TextTable] = ()  # what Markdown shows in its place
 

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
-from autotune.core.names import CUDA
+from autotune.core.names import CUDA, FUSED, STOCK
 from autotune.ops.registry import ROUTES
 from autotune.report.document import shortened
 
@@ -34,28 +34,50 @@ COLOURS = (
     "#882255",
 )
 _MARKERS = "os^DvP<X>*p"
-_KNOWN = list(dict.fromkeys(spec.name for spec in ROUTES if spec.device == CUDA))
+# The routes that win most get the first colours, so that no two of them look alike.
+_BY_PROMINENCE = sorted(
+    (spec for spec in ROUTES if spec.device == CUDA),
+    key=lambda spec: (spec.name != STOCK, spec.library != FUSED, spec.needs_preference, not spec.in_pytorch),
+)
+_KNOWN = list(dict.fromkeys(spec.name for spec in _BY_PROMINENCE))
+_LEGEND_COLUMNS, _LEGEND_ROW = 5, 0.2  # in inches, like the margins
+_LEFT, _RIGHT, _ABOVE, _BELOW = 0.75, 0.15, 0.3, 0.5  # around each panel
 
 
 def styles(routes: Sequence[str]) -> dict[str, tuple[str, str]]:
     """A colour and a marker for each route. Each of the package's routes looks the same in every picture."""
     free = (index for index in range(1000) if index >= len(_KNOWN) or _KNOWN[index] not in routes)
     slots = {route: _KNOWN.index(route) if route in _KNOWN else next(free) for route in routes}
-    # Past the last colour they repeat, each time with another marker.
+    # Past the last colour they repeat, each time with another marker. Grey is stock's alone.
+    others = len(COLOURS) - 1
     return {
-        route: (COLOURS[slot % len(COLOURS)], _MARKERS[(slot + slot // len(COLOURS)) % len(_MARKERS)])
+        route: (COLOURS[slot and 1 + (slot - 1) % others], _MARKERS[slot % len(_MARKERS)])
         for route, slot in slots.items()
     }
 
 
+def _margins(rows: int, columns: int, size: tuple[float, float], legend_keys: int) -> dict[str, float]:
+    (width, height), legend = size, 0.1 + _LEGEND_ROW * math.ceil(legend_keys / _LEGEND_COLUMNS)
+    across, down = _LEFT + _RIGHT, _ABOVE + _BELOW
+    return {
+        "left": _LEFT / width, "right": 1 - _RIGHT / width, "wspace": across / (width / columns - across),
+        "bottom": (_BELOW + legend) / height, "top": 1 - _ABOVE / height,
+        "hspace": down / ((height - legend) / rows - down),
+    }  # fmt: skip
+
+
 @contextmanager
-def canvas(rows: int, columns: int, size: tuple[float, float]) -> Iterator[tuple[Figure, Any]]:
+def canvas(
+    rows: int, columns: int, size: tuple[float, float], legend_keys: int | None = None
+) -> Iterator[tuple[Figure, Any]]:
+    """Given the length of its legend, it has fixed margins. Fitting them takes most of a picture's time."""
     # A dollar sign in a user's name for a route must not start a formula.
     settings: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # glyphs that the font lacks
-        figure = Figure(figsize=size, layout="constrained")
-        yield figure, figure.subplots(rows, columns, squeeze=False)
+        figure = Figure(figsize=size, layout="constrained" if legend_keys is None else None)
+        margins = None if legend_keys is None else _margins(rows, columns, size, legend_keys)
+        yield figure, figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins)
 
 
 def png(figure: Figure) -> bytes:
@@ -77,6 +99,11 @@ def log_axis(axes: Axes, which: str, low: float, high: float, max_ticks: int = 8
     getattr(axes, f"set_{which}lim")(low, high)
 
 
+def legend(figure: Figure, keys: Mapping[str, Line2D]) -> None:
+    place: Any = "outside lower center" if figure.get_constrained_layout() else "lower center"
+    figure.legend(keys.values(), keys, loc=place, ncols=_LEGEND_COLUMNS, frameon=False)
+
+
 def route_legend(figure: Figure, routes: Sequence[str], looks: Mapping[str, tuple[str, str]]) -> None:
-    keys = [Line2D([], [], color=looks[route][0], marker=looks[route][1], linestyle="") for route in routes]
-    figure.legend(keys, map(shortened, routes), loc="outside lower center", ncols=6, frameon=False)
+    keys = (Line2D([], [], color=looks[route][0], marker=looks[route][1], linestyle="") for route in routes)
+    legend(figure, dict(zip(map(shortened, routes), keys, strict=True)))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from statistics import median
+from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
@@ -77,6 +79,13 @@ class _View:
         return None if box.empty else box
 
 
+class _Mark(NamedTuple):
+    across: int
+    n: int
+    winner: str
+    gain: float | None
+
+
 def _views(fitted: Fitted) -> list[_View]:
     states, axes = states_shown(fitted), fitted.task.axes[2:]
     if not axes:
@@ -108,10 +117,10 @@ def _frame(
     axes: Axes,
     entry: Entry,
     view: _View,
-    outcomes: Sequence[Outcome],
+    marks: Sequence[_Mark],
     colours: dict[str, tuple[str, str]] | None,
 ) -> None:
-    measured = Polygon(measured_area(*_places(outcomes, view)), transform=axes.transData)
+    measured = Polygon(measured_area(*_places(marks)), transform=axes.transData)
     covered = entry.range.box
     across = covered.span(view.across)
     n_end, across_end = (covered.n.high or 1) * _MARGIN, (across.high or 1) * _MARGIN
@@ -132,37 +141,43 @@ def _frame(
     axes.set(xlabel="batch" if view.across == BATCH else f"{view.across.name}, at any batch", ylabel="n")
 
 
-def _places(outcomes: Sequence[Outcome], view: _View) -> tuple[list[int], list[int]]:
-    problems = [outcome.shape.problem for outcome in outcomes]
-    return list(map(view.across.code, problems)), [problem.n for problem in problems]
+def _marks(fitted: Fitted, view: _View) -> list[_Mark]:
+    shown = filter(view.shows, fitted.everywhere)
+    return [_Mark(view.across.code(o.shape.problem), o.shape.problem.n, o.best_route, o.gain) for o in shown]
 
 
-def _draw(fitted: Fitted) -> bytes:
-    entry, views = fitted.entry, _views(fitted)
+def _places(marks: Sequence[_Mark]) -> tuple[list[int], list[int]]:
+    return [mark.across for mark in marks], [mark.n for mark in marks]
+
+
+def _draw(entry: Entry, views: Mapping[_View, Sequence[_Mark]]) -> bytes:
     styles = drawing.styles([*dict.fromkeys((*entry.routes, "stock"))])
     winners = sorted(
-        {o.best_route for o in fitted.everywhere} | {r.route for v in views for r in entry.rules[v.state]}
+        {mark.winner for marks in views.values() for mark in marks}
+        | {rule.route for view in views for rule in entry.rules[view.state]}
     )
-    height = 4.2 if len(views) <= 2 else 3.0
-    with drawing.canvas(len(views), 2, (10.4, height * len(views) + 0.5)) as (figure, panels):
-        for view, (left, right) in zip(views, panels, strict=True):
-            outcomes = list(filter(view.shows, fitted.everywhere))
-            _frame(left, entry, view, outcomes, styles)
+    every_gain = [mark.gain or 1 for marks in views.values() for mark in marks] or [1]
+    reach = 3 if median(every_gain) > 2 else 1  # of the colours, in doublings
+    size = 10.4, (4.2 if len(views) <= 2 else 3.0) * len(views) + 0.5
+    with drawing.canvas(len(views), 2, size, len(winners)) as (figure, panels):
+        for (view, marks), (left, right) in zip(views.items(), panels, strict=True):
+            _frame(left, entry, view, marks, styles)
             for route in winners:
                 colour, marker = styles[route]
-                won = [outcome for outcome in outcomes if outcome.best_route == route]
-                left.scatter(*_places(won, view), s=14, c=colour, marker=marker, linewidths=0, zorder=2)
-            left.set_title(f"Fastest route{view.title}")
+                if won := [mark for mark in marks if mark.winner == route]:
+                    left.scatter(*_places(won), s=14, c=colour, marker=marker, linewidths=0, zorder=2)
+            left.set_title(f"Fastest route{view.title}", y=1)
 
-            _frame(right, entry, view, outcomes, None)
-            gains = [outcome for outcome in outcomes if outcome.gain]
+            _frame(right, entry, view, marks, None)
+            gains = [mark for mark in marks if mark.gain]
             dots = right.scatter(
-                *_places(gains, view), s=17, c=[math.log2(o.gain or 1) for o in gains],
-                cmap="PuOr", norm=Normalize(-2, 2), edgecolors="#999", linewidths=0.3, zorder=2,
+                *_places(gains), s=17, c=[math.log2(mark.gain or 1) for mark in gains],
+                cmap="PuOr", norm=Normalize(-reach, reach), edgecolors="#999", linewidths=0.3, zorder=2,
             )  # fmt: skip
-            right.set_title(f"Speed-up over {shortened(entry.baseline)}{view.title}")
+            right.set_title(f"Speed-up over {shortened(entry.baseline)}{view.title}", y=1)
             bar = figure.colorbar(dots, ax=right, extend="both")
-            bar.set_ticks([-2, -1, 0, 1, 2], labels=["0.25×", "0.5×", "1×", "2×", "4×"])
+            powers = range(-reach, reach + 1)
+            bar.set_ticks(powers, labels=[f"{2.0**power:g}×" for power in powers])
         drawing.route_legend(figure, winners, styles)
         return drawing.png(figure)
 
@@ -186,7 +201,7 @@ def _by_rule(fitted: Fitted, state: str) -> TextTable:
 
 def picture(fitted: Fitted) -> Picture:
     return Picture(
-        partial(_draw, fitted),
+        partial(_draw, fitted.entry, {view: _marks(fitted, view) for view in _views(fitted)}),
         f"Winners and speed-up. Outside the boxes the table takes {fitted.entry.otherwise}.",
         [_by_rule(fitted, state) for state in states_shown(fitted)],
     )

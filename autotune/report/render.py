@@ -4,19 +4,44 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import jinja2
+import joblib
 
-from autotune.report.document import Block, Code, Document, Fold, Heading, Paragraph, Terms, TextTable
+from autotune.fit import parallel
+from autotune.report.document import (
+    Block,
+    Code,
+    Document,
+    Fold,
+    Heading,
+    Paragraph,
+    Picture,
+    Terms,
+    TextTable,
+)
 
+_WORTH_PROCESSES = 20  # pictures
 # GitHub takes 65,536 characters in a comment.
 MAX_MARKDOWN_CHARACTERS = 65_000
 # The most rows of a folded table, and the most folds around anything. Each step leaves more out.
 _CUTS = (*((rows, 3) for rows in (None, 100, 60, 40, 30, 20, 10)), (20, 1), (5, 1), (0, 1), (5, 0), (0, 0))
 
 
+def _pictures(blocks: Iterable[Block]) -> Iterator[Picture]:
+    for block in blocks:
+        if isinstance(block, Fold):
+            yield from _pictures(block.blocks)
+        elif isinstance(block, Picture):
+            yield block
+
+
 def as_html(document: Document) -> str:
+    pictures = list(_pictures(chain(document.opening, *(section.blocks for section in document.sections))))
+    pool = parallel.pool(parallel.jobs_for_many() if len(pictures) >= _WORTH_PROCESSES else 1)
+    drawn = dict(zip(map(id, pictures), pool(joblib.delayed(each.draw)() for each in pictures), strict=True))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("autotune.report", "."),
         autoescape=True,
@@ -25,7 +50,7 @@ def as_html(document: Document) -> str:
         lstrip_blocks=True,
     )
     environment.filters["kind"] = lambda block: type(block).__name__
-    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.filters["base64"] = lambda picture: base64.b64encode(drawn[id(picture)]).decode()
     environment.tests["figure"] = lambda cell: bool(re.fullmatch(r"[\d.,]+[×%]?|–", str(cell)))
     return environment.get_template("report.html.jinja").render(document=document)
 

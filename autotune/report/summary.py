@@ -57,8 +57,8 @@ def _for_a_patch(fit: Fit) -> str:
     entries = fit.recommended
     if not (gain := gain_of(entries)):
         return f"There is no table here to patch PyTorch with. {_why_no_patch(fit)}"
-    loss = "It is slower than stock on no timed shape."
-    if gain.worst_at:
+    loss = "On no timed shape does it lose as much as 1%."
+    if gain.worst_loss >= 1.01:
         loss = f"Its worst loss on any timed shape is {ratio(gain.worst_loss)} ({gain.worst_at})."
     return (
         f"To patch PyTorch, use patch.json. With {counted(patch.count_rules(entries), 'rule')} for "

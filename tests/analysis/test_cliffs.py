@@ -3,9 +3,11 @@ from dataclasses import replace
 import pytest
 
 from autotune.analysis import cliffs
+from autotune.analysis.options import FitOptions
 from autotune.analysis.timings import shapes_of
 from autotune.core.axes import M
 from autotune.core.measurements import CliffSide
+from autotune.fit.tables import fit
 from autotune.plan.cliff_search import near_cliffs
 from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
@@ -48,6 +50,16 @@ def test_a_loop_is_told_from_a_full_gpu():
     assert (cliff.is_loop, cliff.place) == (True, (4, 64))
     assert found(lambda n, batch: 50 * batch, sizes=(1024, 2048)) == []
     assert found(lambda n, batch: 50 * max(batch, 64), batches=(4, 64, 1024, 4096)) == []
+
+
+@pytest.mark.parametrize(("launches", "is_listed"), [(40, True), (10, False)])
+def test_a_loop_is_listed_only_if_its_trace_does_not_refute_it(launches, is_listed):
+    run = made_up.imported(lambda n, batch, state: {"stock": 50 * batch}, (8,), (4, 16))
+    sides = tuple(
+        CliffSide(c.problem, (("k", count),)) for c, count in zip(run.cells, (10, launches), strict=True)
+    )
+    run = replace(run, machines=(replace(run.machines[0], cliff_sides=sides),))
+    assert bool(fit(run, FitOptions()).cliffs) == is_listed
 
 
 def test_a_disturbed_timing_makes_no_cliff():
