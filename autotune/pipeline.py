@@ -215,15 +215,13 @@ def score(table_path: Path, source: str, options: FitOptions) -> dict[str, Any]:
     return judgement.score(table, _timings_for(source, [table], options), options)
 
 
-def _tables_at(name: str) -> dict[str, Table]:
+def _tables_at(name: str, kinds: Sequence[str]) -> dict[str, Table]:
     """By kind: a table file, a folder's tables, or a card's shipped ones. None for a timings file."""
     path = Path(name)
     if not path.exists() and name.lower() in shipped.tables():
         path = shipped.tables()[name.lower()].parent
     present = (
-        [path / f"{kind}.json" for kind in TABLE_KINDS]
-        if path.is_dir()
-        else [path] * (path.suffix == ".json")
+        [path / f"{kind}.json" for kind in kinds] if path.is_dir() else [path] * (path.suffix == ".json")
     )
     tables = [table_file.load_table(each) for each in present if each == path or each.is_file()]
     return {table.kind: table for table in tables}
@@ -231,7 +229,8 @@ def _tables_at(name: str) -> dict[str, Table]:
 
 def compare(old: str, new: str) -> dict[str, Any]:
     """`new` supplies the timings. Where it has no tables, they are fitted here."""
-    before, after = _tables_at(old), _tables_at(new)
+    # A patch has few rules on purpose, so its regret counts only where OLD names it.
+    before, after = _tables_at(old, TABLE_KINDS), _tables_at(new, (*TABLE_KINDS, PATCH))
     if not before:
         raise UsageError(f"There is no table at '{old}'.", "Give a run folder, or a .json table, as OLD.")
     is_table = Path(new).suffix == ".json" and Path(new).is_file()

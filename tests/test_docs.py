@@ -39,9 +39,10 @@ PRINTED_BY = {
     "autotune show": r"(?m)^inv float32\. Covers n 2–2048(.|\n)*^fast +\d+–\d+ +\d+–\d+ +magma",
     "autotune show portable": r"(?m)^inv float32\. It has no opinion(.|\n)*^both +1–\d +any +fused_thread",
     "autotune score": r"(?m)^inv float32 +fast +\d{3} +1\.\d{3}×(.|\n)*The worst misses",
-    "autotune report": r"^# Routes for inv on NVIDIA H100(.|\n)*## Held-out regret",
+    "autotune report": r"^# Routes for inv on NVIDIA H100(.|\n)*### Held-out regret",
     "autotune compare": r"Changed: gpu was NVIDIA H200(.|\n)*thresholds +inv float32 +fast +\d+ +1\.\d{3}×",
     "autotune export": r"constexpr Route choose_lu_factor\((.|\n)*#endif",
+    "python benchmarks/time_programs.py": r"(?m)^soap: .* a gain of \d\d\.",
     "python benchmarks/patched_lu.py": r"lu_factor.* 1\.\d\d",
 }
 

@@ -124,15 +124,13 @@ def every_sighting(shapes: Iterable[Shape], stock: str) -> list[Cliff]:
 
 def grouped(sightings: Iterable[Cliff]) -> list[list[Cliff]]:
     """The sightings of each cliff, with those first that place it most closely. An op's loops are one."""
-    groups: list[list[Cliff]] = []
-
-    def is_same(first: Cliff, other: Cliff) -> bool:
-        alike = {(c.machine, c.low.problem.op, c.axis, c.is_loop, c.slow is c.high) for c in (first, other)}
-        (low, high), (outer_low, outer_high) = first.place, other.place
-        return len(alike) == 1 and (first.is_loop or outer_low <= low < high <= outer_high)
-
+    groups: dict[object, dict[tuple[int, int], list[Cliff]]] = defaultdict(dict)  # by kind and first place
     for cliff in sorted(sightings, key=lambda c: (c.place[1] / c.place[0], -c.height, c.low.problem)):
-        if (group := next((own for own in groups if is_same(own[0], cliff)), None)) is None:
-            groups.append(group := [])
-        group.append(cliff)
-    return groups
+        alike = groups[
+            cliff.machine, cliff.low.problem.op, cliff.axis, cliff.is_loop, cliff.slow is cliff.high
+        ]
+        low, high = place = cliff.place
+        if place not in alike:
+            place = next((own for own in alike if cliff.is_loop or low <= own[0] < own[1] <= high), place)
+        alike.setdefault(place, []).append(cliff)
+    return [group for alike in groups.values() for group in alike.values()]

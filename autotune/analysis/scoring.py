@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -94,9 +94,3 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 def by_state(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Any]]:
     grouped = {state: [outcome for outcome in outcomes if outcome.state == state] for state in (*STATES, ANY)}
     return {state: summarise(group) for state, group in grouped.items() if group}
-
-
-def in_the_worse_state(states: Mapping[str, Mapping[str, Any]], figure: str) -> float | None:
-    """From what `by_state` gives."""
-    values = [float(figures[figure]) for figures in states.values() if figure in figures]
-    return (min if figure == "gain" else max)(values, default=None)

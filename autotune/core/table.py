@@ -176,6 +176,12 @@ class Table:
         return entry.choose(problem, state or ANY) if is_square else STOCK
 
 
+def in_the_worse_state(states: Mapping[str, Mapping[str, Any]], figure: str) -> float | None:
+    """From one set of an entry's evidence, which has its figures by state."""
+    values = [float(figures[figure]) for figures in states.values() if figure in figures]
+    return (min if figure == "gain" else max)(values, default=None)
+
+
 def fit_command(sources: Sequence[str], out: str, options: Mapping[str, Any]) -> str:
     """The command that fits with these `fit_options`."""
     words = ["autotune", "fit", *sources, "--out", out]

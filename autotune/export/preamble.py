@@ -6,10 +6,9 @@ import re
 import shlex
 import textwrap
 
-from autotune.analysis.scoring import in_the_worse_state
 from autotune.core.measurements import IMPORTED, REPLAYED, Machine
 from autotune.core.names import STOCK
-from autotune.core.table import Entry, Table, fit_command
+from autotune.core.table import Entry, Table, fit_command, in_the_worse_state
 from autotune.ops.registry import timed_route
 
 _WIDTH = 77

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -67,7 +68,7 @@ def _ran(side: Side, machine: Machine, others: Sequence[Cliff]) -> Ran:
 
 
 def _finding(
-    sightings: Sequence[Cliff], machine: Machine, routes: Sequence[str], every: Sequence[Cliff]
+    sightings: Sequence[Cliff], machine: Machine, routes: Sequence[str], others: Sequence[Cliff]
 ) -> Finding:
     traced = {side.problem for side in machine.cliff_sides if side.launches}
     cliff = next((c for c in sightings if {c.low.problem, c.high.problem} <= traced), sightings[0])
@@ -78,7 +79,6 @@ def _finding(
     if not (library and library.removes):
         library = _remedy(cliff, [spec.name for spec in of_libraries])
     own_kernel = _remedy(cliff, [spec.name for spec in specs if spec.library == FUSED])
-    others = [c for c in every if (c.machine, c.low.problem.op) == (cliff.machine, cliff.low.problem.op)]
     ran = _ran(cliff.low, machine, others), _ran(cliff.high, machine, others)
     return Finding(cliff, sightings, ran, library, own_kernel)
 
@@ -100,9 +100,13 @@ def findings(tasks: Sequence[FitTask], machines: Sequence[Machine]) -> tuple[Fin
     by_id = {machine.id: machine for machine in machines}
     sightings = (cliff for task in tasks for cliff in cliffs.every_sighting(task.shapes, task.baseline))
     groups = cliffs.grouped(cliff for cliff in sightings if not _is_refuted(cliff, by_id[cliff.machine]))
-    every = [group[0] for group in groups]
-    found = (
-        _finding(group, by_id[first.machine], routes[first.low.problem.op_and_dtype], every)
-        for first, group in zip(every, groups, strict=True)
-    )
+    by_op = defaultdict(list)
+    for first, *_ in groups:
+        by_op[first.machine, first.low.problem.op].append(first)
+    found = []
+    for group in groups:
+        machine, problem = group[0].machine, group[0].low.problem
+        found.append(
+            _finding(group, by_id[machine], routes[problem.op_and_dtype], by_op[machine, problem.op])
+        )
     return tuple(sorted(found, key=lambda finding: -finding.weight))

@@ -14,7 +14,7 @@ from autotune.analysis.timings import Shape
 from autotune.core.boxes import Box
 from autotune.core.measurements import Measurements, Trace
 from autotune.core.names import DISPATCH
-from autotune.core.table import Entry, Range, Rule
+from autotune.core.table import Entry, Range, Rule, in_the_worse_state
 from autotune.fit import baselines, dataset, parallel, search, workload
 from autotune.fit.classifier import STATE_CODES
 from autotune.fit.tasks import FitTask
@@ -104,7 +104,7 @@ def _curve(task: FitTask, tuned: search.Tuned, splits: Sequence[_Split]) -> list
         seen = scoring.by_state(judged(tuned, rules, task.training))
         unseen = scoring.by_state([o for own, _, shapes in splits for o in judged(own, rules, shapes)])
         figures = (seen, "regret"), (unseen, "regret"), (unseen, "gain")
-        steps.append(Step(*(scoring.in_the_worse_state(*each) for each in figures)))
+        steps.append(Step(*(in_the_worse_state(*each) for each in figures)))
     return steps
 
 

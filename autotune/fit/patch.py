@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import random
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,7 @@ from autotune.fit.entries import Fitted
 
 MAX_LOSS = 2.0  # on any timed shape. No mean gain makes up for a worse one in a library that all use
 _RESAMPLES = 2000
+_NORMAL_FROM = 3000  # shapes
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,24 @@ def _in_the_worse_state(outcomes: Sequence[Outcome]) -> list[float]:
     return min(by_state.values(), key=geometric_mean, default=[])
 
 
+def _interval(logs: Sequence[float]) -> tuple[float, float]:
+    """Most gains are 1 and a few are large, so the mean of a few shapes is far from normal."""
+    if len(logs) >= _NORMAL_FROM:
+        mean, reach = statistics.fmean(logs), 1.96 * statistics.stdev(logs) / math.sqrt(len(logs))
+        return mean - reach, mean + reach
+    # Python's own generator gives the same draws in every release, and a table's bytes depend on them.
+    generator = random.Random(0)
+    means = [statistics.fmean(generator.choices(logs, k=len(logs))) for _ in range(_RESAMPLES)]
+    return scoring.percentile(means, 0.025), scoring.percentile(means, 0.975)
+
+
 def gain_of(entries: Sequence[Fitted]) -> Gain | None:
     """Of these entries together. None if they hold no shapes out."""
     held_out = (fitted.held_out.get(baselines.THIS_TABLE, []) for fitted in entries)
     logs = [math.log(gain) for outcomes in held_out for gain in _in_the_worse_state(outcomes)]
     if not logs:
         return None
-    # Most gains are 1 and a few are large, which is too lopsided for a t-interval. Python's own generator
-    # gives the same draws in every release, and a table's bytes depend on them.
-    generator = random.Random(0)
-    means = [math.fsum(generator.choices(logs, k=len(logs))) / len(logs) for _ in range(_RESAMPLES)]
-    figures = math.fsum(logs) / len(logs), *(scoring.percentile(means, share) for share in (0.025, 0.975))
-    mean, low, high = (round(math.exp(figure), 4) for figure in figures)
+    mean, low, high = (round(math.exp(figure), 4) for figure in (statistics.fmean(logs), *_interval(logs)))
     loss, problem = max(
         ((1 / o.gain, o.shape.problem) for fitted in entries for o in fitted.everywhere if o.gain),
         key=lambda pair: pair[0],

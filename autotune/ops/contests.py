@@ -9,7 +9,7 @@ from autotune.ops.registry import OPS, timed_route
 
 
 def for_tables(op: str, routes: Iterable[str]) -> dict[str, tuple[str, ...]]:
-    """Which of a sweep's routes compete for each of the two tables."""
+    """Which of a sweep's routes compete for thresholds.json and for dispatch.json."""
     names = sorted(routes)
     return {
         THRESHOLDS: tuple(name for name in names if name in (CUSOLVER, MAGMA)),

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from autotune.analysis import scoring
 from autotune.analysis.timings import CLEAR, geometric_mean
 from autotune.core.measurements import IMPORTED, REPLAYED
 from autotune.core.names import DISPATCH, THRESHOLDS
-from autotune.core.table import Entry, Table
+from autotune.core.table import Entry, Table, in_the_worse_state
 from autotune.fit.patch import MAX_LOSS, gain_of
 from autotune.fit.tables import Fit
 from autotune.ops.registry import OPS
@@ -27,7 +26,7 @@ def banner(fit: Fit) -> str:
 
 def figure_of(entry: Entry, name: str) -> float | None:
     """Held out where there is such a figure, and in the worse state."""
-    return scoring.in_the_worse_state(entry.evidence["held_out"] or entry.evidence["all_shapes"], name)
+    return in_the_worse_state(entry.evidence["held_out"] or entry.evidence["all_shapes"], name)
 
 
 def _gains(table: Table) -> dict[str, float]:
@@ -92,7 +91,7 @@ def _on_thresholds(table: Table) -> str:
     if moved := [entry.op for entry in table.entries.values() if entry.depends_on_state]:
         text += f" The state moves its rules for {_some(moved, 'op')}."
     entries = [entry for entry in table.entries.values() if entry.evidence["baseline_is_stock"]]
-    losses = (scoring.in_the_worse_state(entry.evidence["all_shapes"], "worst_loss") for entry in entries)
+    losses = (in_the_worse_state(entry.evidence["all_shapes"], "worst_loss") for entry in entries)
     worst = max(filter(None, losses), default=1)
     if worst > MAX_LOSS or any((figure_of(entry, "gain") or 1) * CLEAR < 1 for entry in entries):
         text += f" Do not patch with it: stock mixes the libraries, and beats it by up to {ratio(worst, 1)}."

@@ -47,7 +47,7 @@ def test_a_fall_is_a_cliff_whose_slow_side_is_the_smaller():
 
 def test_a_loop_is_told_from_a_full_gpu():
     (cliff,) = found(lambda n, batch: 50 * batch)
-    assert (cliff.is_loop, cliff.place) == (True, (4, 64))
+    assert (cliff.is_loop, cliff.place) == (True, (4, 16))
     assert found(lambda n, batch: 50 * batch, sizes=(1024, 2048)) == []
     assert found(lambda n, batch: 50 * max(batch, 64), batches=(4, 64, 1024, 4096)) == []
 
@@ -72,7 +72,7 @@ def test_a_disturbed_timing_makes_no_cliff():
 @pytest.mark.parametrize("last", [5, 45, 64, 201])
 def test_the_search_closes_in_on_a_jump_that_is_on_no_grid(last):
     sides = searched("svd", lambda problem: 100 if problem.n <= last else 1000)
-    assert [(p.n, p.get(M)) for p in sides] == [(last, last), (last + 1, last + 1)]
+    assert {(p.n, p.get(M)) for p in sides} == {(last, last), (last + 1, last + 1)}
 
 
 def test_the_search_follows_every_size_and_finds_the_least_loop():
@@ -81,7 +81,7 @@ def test_the_search_follows_every_size_and_finds_the_least_loop():
         301,
     }
     sides = searched("inv", lambda problem: 100 * problem.batch if problem.n >= 32 else 1600)
-    assert [problem.shape for problem in sides] == [(32, 4), (32, 16)]
+    assert [problem.shape for problem in sides] == [(31, 4096), (32, 4096), (32, 4), (32, 16)]
 
 
 def test_a_sweep_times_and_stores_the_sides_that_its_survey_found(tmp_path):

@@ -215,18 +215,26 @@ def test_the_generated_code_is_as_reviewed(format, name):
 
 
 def test_the_opening_comment_gives_the_evidence_and_the_commands():
-    table = load_table(PATCH)
-    comment = " ".join(cpp.render(table).partition("#ifndef")[0].replace("//", " ").split())
+    def comment(table):
+        return " ".join(cpp.render(table).partition("#ifndef")[0].replace("//", " ").split())
+
+    table = load_table(PATCH.with_name("patch.json"))
     evidence = table.entries["lu_solve", "float32"].evidence
-    regret, blind = (
-        max(f["regret"] for f in evidence[key].values()) for key in ("held_out", "held_out_without_state")
+    regret, (low, high) = (
+        max(f["regret"] for f in evidence["held_out"].values()),
+        evidence["over_stock"]["interval"],
     )
     for expected in (
-        "H100", "For PyTorch 2.11", f"lu_solve float32: regret {regret:.3f}",
-        f"Without the state: regret {blind:.3f}", "autotune sweep --gpu 0", "--routes pytorch",
-        "autotune export fitted/dispatch.json --format cpp",
+        "H100", "For PyTorch 2.11", f"lu_solve float32: regret {regret:.3f}", "No rule depends on the state",
+        f"(95% interval {low:.2f}-{high:.2f}), worst loss", "autotune sweep --gpu 0", "--routes pytorch",
+        "autotune export fitted/patch.json --format cpp",
     ):  # fmt: skip
-        assert expected in comment
+        assert expected in comment(table)
+    by_state = load_table(ROOT / "models/h100/thresholds.json")
+    blind = max(
+        f["regret"] for f in by_state.entries["inv", "float32"].evidence["held_out_without_state"].values()
+    )
+    assert f"Without the state: regret {blind:.3f}" in comment(by_state)
     replayed = replace(table, machines=(replace(table.machines[0], origin="replayed"),))
     assert "Replayed" in cpp.render(replayed)
 

@@ -91,6 +91,7 @@ def test_one_word_keeps_to_the_routes_that_pytorch_has(wide_fit, simulated_run):
     assert {task.kind: task.routes for task in tasks} == {
         "thresholds": ("cusolver", "magma"),
         "dispatch": ("cublas_batched", "cusolver_loop", "magma_batched", "stock"),
+        "patch": ("cublas_batched", "cusolver_loop", "magma_batched", "stock"),
         "upstream": ("cublas_batched", "cusolver_loop"),
     }
     tasks, notes = tasks_in(simulated_run, FitOptions(routes=("pytorch",)))

@@ -7,6 +7,7 @@ import pytest
 from autotune import load_table, pipeline
 from autotune.analysis.options import FitOptions
 from autotune.core.measurements import SCORE
+from autotune.fit import patch
 from autotune.fit.tables import fit
 from autotune.report import summary
 from autotune.storage import measurements_file
@@ -92,6 +93,13 @@ def test_a_patch_from_a_whole_sweep_has_only_pytorchs_routines_and_no_state(wide
     }
 
 
+def test_many_shapes_get_the_interval_that_resampling_would_give(monkeypatch):
+    logs = [0.0, 0.0, 0.0, 0.7] * 800
+    normal = patch._interval(logs)
+    monkeypatch.setattr(patch, "_NORMAL_FROM", 10**6)
+    assert normal == pytest.approx(patch._interval(logs), abs=1e-3)
+
+
 @pytest.mark.slow
 def test_a_new_fit_removes_an_earlier_patch_and_no_other_file(tmp_path):
     def fit_into(folder, run):
@@ -101,6 +109,8 @@ def test_a_new_fit_removes_an_earlier_patch_and_no_other_file(tmp_path):
 
     path = fit_into(tmp_path / "run", timings(halved_if_large))
     assert load_table(path).kind == "patch"
+    for old, kinds in ((path, ["patch"]), (path.parent, ["dispatch"])):
+        assert [entry["table"] for entry in pipeline.compare(str(old), str(path.parent))["entries"]] == kinds
     assert not fit_into(path.parent, timings(lambda n, b: 130)).exists()
     path.write_text("mine")
     assert fit_into(path.parent, timings(lambda n, b: 130)).read_text() == "mine"
