@@ -39,11 +39,13 @@ def _without_the_h200s_large_matrices(run: Measurements) -> Measurements:
     )
 
 
+def timings(name: str) -> Measurements:
+    run, _ = pipeline.read_sources(*SOURCES[name])
+    return _without_the_h200s_large_matrices(run) if name in FOR_PROGRAMS_ON_THE_H200 else run
+
+
 def table(name: str) -> bytes:
-    sources, options = SOURCES[name]
-    run, path = pipeline.read_sources(sources, options)[0], Path(name)
-    if name in FOR_PROGRAMS_ON_THE_H200:
-        run = _without_the_h200s_large_matrices(run)
+    run, (_, options), path = timings(name), SOURCES[name], Path(name)
     is_portable = path.parent.name == PORTABLE
     return table_file.encode(portable_table(run) if is_portable else table_alone(run, options, path.stem))
 

@@ -38,7 +38,7 @@ def test_python_examples_hold(code, monkeypatch):
 PRINTED_BY = {
     "autotune show": r"(?m)^inv float32\. Covers n 2–2048(.|\n)*^fast +\d+–\d+ +\d+–\d+ +magma",
     "autotune show portable": r"(?m)^inv float32\. It has no opinion(.|\n)*^both +1–\d +any +fused_thread",
-    "autotune score": r"(?m)^inv float32 +fast +\d{3} +1\.\d{3}×(.|\n)*The worst misses",
+    "autotune score": r"(?m)^inv float32 +fast +\d{3,4} +1\.\d{3}×(.|\n)*The worst misses",
     "autotune report": r"^# Routes for inv on NVIDIA H100(.|\n)*### Held-out regret",
     "autotune compare": r"Changed: gpu was NVIDIA H200(.|\n)*thresholds +inv float32 +fast +\d+ +1\.\d{3}×",
     "autotune export": r"constexpr Route choose_lu_factor\((.|\n)*#endif",

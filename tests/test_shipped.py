@@ -63,7 +63,8 @@ def test_the_h100s_recordings_have_every_route_of_today(name):
     run = measurements_file.read(shipped.sweeps()[name])
     timed = {route_label(cell.problem.op, cell.route) for cell in run.cells if cell.samples}
     every = {spec.label for spec in Plan(ops=tuple(run.plan["ops"])).specs()}
-    assert every - timed <= {"magma for cholesky"}  # torch 2.11 ignores that preference
+    # torch 2.11 ignores the first. The second takes only sizes at which stock fails, and no sweep has those.
+    assert every - timed <= {"magma for cholesky", "cublas_in_parts for solve_triangular"}
 
 
 def test_the_patch_that_was_timed_is_the_shipped_one():

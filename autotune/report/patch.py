@@ -51,9 +51,10 @@ def _by_op(fit: Fit) -> TextTable:
 
 def _rules(entries: Sequence[Fitted]) -> TextTable:
     rows = [
-        (f"{fitted.entry.op} {fitted.entry.dtype}", rule.box.n, rule.box.batch, rule.box.variant, rule.route)
+        (f"{fitted.entry.op} {fitted.entry.dtype}", measured.n, measured.batch, rule.box.variant, rule.route)
         for fitted in entries
         for rule in fitted.entry.rules[ANY]
+        for measured in [rule.box & fitted.entry.range.box]
     ]
     kept = [at for at in range(5) if any(row[at] for row in rows)]
     columns, *cells = ([row[at] for at in kept] for row in [("op", "n", "batch", "and", "route"), *rows])

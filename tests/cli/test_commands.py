@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -64,7 +65,7 @@ def test_a_file_is_fitted_reported_and_scored_under_its_own_names(tmp_path):
     entry = load_table(tmp_path).entries["cholesky_inverse", "float32"]
     assert (entry.routes, entry.baseline) == (("cusolver", "magma"), "magma")
     report = autotune("report", tmp_path, "--format", "markdown")
-    assert "the speed of magma for cholesky_inverse" in report.stdout
+    assert re.search(r"Over magma it gains \d\.\d\d× for cholesky_inverse", report.stdout)
     assert "Warning" not in report.stderr
     scored = json.loads(autotune("score", tmp_path / "dispatch.json", SAMPLES / "wide.csv", "--json").stdout)
     assert (scored["states"]["any"]["shapes"], scored["states"]["any"]["regret"]) == (4, 1)

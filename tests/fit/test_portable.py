@@ -52,7 +52,7 @@ def test_only_our_kernels_reach_past_what_was_timed():
 @pytest.mark.slow
 def test_the_shipped_one_beats_stock_on_every_recorded_shape_that_it_takes():
     remake, table = runpy.run_path(str(shipped.ROOT / "models/remake.py")), load_table("portable")
-    run = remake["timings"](*remake["SOURCES"]["portable/dispatch.json"])
+    run = remake["timings"]("portable/dispatch.json")
     gains = [
         times["stock"] / times[route]
         for shape in shapes_of(replace(cell, use="fit") for cell in run.cells if cell.use != "sentinel")
