@@ -81,7 +81,7 @@ def test_the_report_shows_its_axes(run):
     markdown = succeeding("report", run, "--format", "markdown").stdout
     for expected in (
         "mode complete",
-        "## Complete and reduced modes",
+        "<summary>Complete and reduced modes</summary>",
         "a table blind to m",
         "n·m·batch up to",
     ):
