@@ -98,6 +98,10 @@ class Entry:
             return STOCK
         return next((rule.route for rule in self.rules[state] if problem in rule.box), self.otherwise)
 
+    def figure(self, name: str) -> float | None:
+        """From its evidence: held out where there is such a figure, and in the worse state."""
+        return in_the_worse_state(self.evidence.get("held_out") or self.evidence.get("all_shapes", {}), name)
+
     @property
     def axes(self) -> tuple[Axis, ...]:
         """The axes beyond n and batch that its range or its rules speak of, without the derived ones."""

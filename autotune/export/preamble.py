@@ -49,17 +49,13 @@ def _versions(table: Table) -> str:
     )
 
 
-def _figure(entry: Entry, name: str) -> float | None:
-    return in_the_worse_state(entry.evidence.get("held_out") or entry.evidence.get("all_shapes", {}), name)
-
-
 def slower_than_stock(table: Table) -> list[str]:
     entries = (entry for entry in table.entries.values() if entry.evidence.get("baseline_is_stock"))
-    return [f"{entry.op} {entry.dtype}" for entry in entries if (_figure(entry, "gain") or 1) < _LOSES_BELOW]
+    return [f"{entry.op} {entry.dtype}" for entry in entries if (entry.figure("gain") or 1) < _LOSES_BELOW]
 
 
 def _figures(entry: Entry) -> str:
-    regret, worst, gain = (_figure(entry, name) for name in ("regret", "worst", "gain"))
+    regret, worst, gain = (entry.figure(name) for name in ("regret", "worst", "gain"))
     if regret is None:
         return f"{entry.op} {entry.dtype}: no figures."
     text = f"{entry.op} {entry.dtype}: regret {regret:.3f}" + (f", at worst {worst:.2f}" if worst else "")

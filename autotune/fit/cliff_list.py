@@ -85,12 +85,14 @@ def _finding(
 
 def _is_refuted(cliff: Cliff, machine: Machine) -> bool:
     """A loop launches more for a longer batch. One dtype's trace speaks for the others."""
+    if not cliff.is_loop:
+        return False
     launches = {
         replace(side.problem, dtype=cliff.low.problem.dtype): sum(count for _, count in side.launches)
         for side in machine.cliff_sides
     }
     few, more = (launches.get(side.problem) for side in (cliff.low, cliff.high))
-    return bool(cliff.is_loop and few and more and more < 2 * few)
+    return bool(few and more and more < 2 * few)
 
 
 def findings(tasks: Sequence[FitTask], machines: Sequence[Machine]) -> tuple[Finding, ...]:

@@ -17,10 +17,9 @@ from autotune.core.axes import Axis
 from autotune.core.boxes import Box
 from autotune.core.spans import Span
 from autotune.fit.dataset import Floats, Integers
-from autotune.fit.tree import UNIT
+from autotune.fit.tree import BARRED, UNIT
 
-_BARRED = 10**13
-_WALL = -2 * _BARRED  # as the saving in a bin that another rule holds
+_WALL = -2 * BARRED  # as the saving in a bin that another rule holds
 _STARTS = 3  # for each label
 _POLISHED = 4  # of the candidates for one more rule
 _MAX_PASSES = 6
@@ -71,7 +70,7 @@ class FewRules:
         places, bin_of = np.unique(binned, axis=0, return_inverse=True)
         self._places = np.ascontiguousarray(places.T)
         summed = np.column_stack([np.bincount(bin_of.ravel(), column) for column in cost.T])
-        self._cost = np.round(np.minimum(summed * UNIT, _BARRED)).astype(np.int64).T
+        self._cost = np.round(np.minimum(summed * UNIT, BARRED)).astype(np.int64).T
         self._otherwise = otherwise
         self._whole: _Edges = tuple((0, len(own)) for own in self._cuts.values())
         self._keep_out = [[self._edges_around(box) for box in boxes] for boxes in keep_out]
@@ -110,7 +109,7 @@ class FewRules:
             for axis, (_, last) in enumerate(self._whole):
                 rows = self._inside(edges, but=axis)
                 by_bin = np.bincount(self._places[axis][rows], savings[rows], last + 1)
-                by_bin = by_bin.clip(min=-_BARRED).astype(np.int64)
+                by_bin = by_bin.clip(min=-BARRED).astype(np.int64)
                 for wall in (wall for wall in walls if _meet(wall, edges, but=axis)):
                     by_bin[wall[axis][0] : wall[axis][1] + 1] = _WALL
                 edges = _with(edges, axis, *_widened(by_bin, *_best_run(by_bin)))
@@ -188,13 +187,13 @@ class FewRules:
     def ladder(self, most: int, price: float) -> list[list[tuple[Box, int]]]:
         """Boxes and labels for 0, 1, 2 rules and so on, for as long as one more saves its price."""
         steps: list[list[_Rule]] = [[]]
-        rules: list[_Rule] = []
         while True:
+            rules = steps[-1]
             more = self._with_one_more(rules)
             if len(more) > most or self._total(rules) - self._total(more) < math.ceil(price * UNIT):
                 return [[(self._box(rule.edges), rule.label) for rule in step] for step in steps]
             # A new rule may swallow old ones, and is then the better answer for a smaller number too.
-            steps[len(more) :] = [rules := more]
+            steps[len(more) :] = [more]
 
 
 def _widened(by_bin: Integers, first: int, last: int) -> tuple[int, int]:

@@ -19,7 +19,7 @@ from autotune.core.spans import Span
 from autotune.fit.dataset import Floats, Integers
 
 UNIT = 10_000  # costs are whole numbers, so that sums and ties come out alike on every machine
-_BARRED = 10**13
+BARRED = 10**13
 _TRIES = (3, 2)  # how many cuts are followed to the end, at the root and below it; further down, one
 _SOFTNESS = 0.1  # in log time
 _MAX_PASSES = 3
@@ -87,7 +87,7 @@ class Grower:
 
         barred = np.isinf(cost)
         self._cost = np.round(summed(np.where(barred, 0, cost) * weight[:, None]) * UNIT).astype(np.int64)
-        self._cost[summed(barred.astype(float)) > 0] = _BARRED
+        self._cost[summed(barred.astype(float)) > 0] = BARRED
         self._guide = summed(np.column_stack([np.minimum(cost, 1), np.ones(len(cost))]) * weight[:, None])
         self._is_timed = np.bincount(bin_of.ravel(), is_timed) > 0
         self._known_cuts: dict[bytes, list[tuple[float, int, int]]] = {}

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from autotune.core.names import DISPATCH, PATCH, THRESHOLDS
-from autotune.core.table import UNTRUSTED
 from autotune.fit.entries import Fitted
 from autotune.fit.tables import REPLAY_NOTE, Fit
 from autotune.report import (
@@ -127,7 +126,7 @@ def _title(fit: Fit, ops: Sequence[str]) -> str:
 
 def build(fit: Fit, warnings: Sequence[str] = ()) -> Document:
     ops = list(dict.fromkeys(fitted.entry.op for fitted in fit.fitted))
-    doubts = [note for note in fit.notes if UNTRUSTED in note]
+    doubts = fit.tables[DISPATCH].doubts
     notes = [note for note in fit.notes if note not in doubts and not note.startswith(REPLAY_NOTE)]
     how_to_read = Fold("How to read these", [Paragraph(text) for text in _HOW_TO_READ])
     sections = [

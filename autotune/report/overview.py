@@ -8,7 +8,7 @@ from functools import partial
 
 from autotune.core.names import DISPATCH
 from autotune.fit.tables import Fit
-from autotune.report import drawing, maps, summary
+from autotune.report import drawing, maps
 from autotune.report.document import Block, Paragraph, Picture, TextTable, ratio, shortened
 
 _MAX_COLUMNS, _MAX_PANELS = 7, 14
@@ -69,7 +69,7 @@ def gains(fit: Fit) -> list[Block]:
 
     def cells(op: str, dtype: str) -> tuple[str, str]:
         entry = entries.get((op, dtype))
-        gain, regret = (summary.figure_of(entry, name) if entry else None for name in ("gain", "regret"))
+        gain, regret = (entry.figure(name) if entry else None for name in ("gain", "regret"))
         return ratio(gain), ratio(regret, 3)
 
     dtypes.sort(key=lambda dtype: not dtype.startswith("float"))

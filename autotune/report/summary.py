@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from autotune.analysis.timings import CLEAR, geometric_mean
 from autotune.core.measurements import IMPORTED, REPLAYED
 from autotune.core.names import DISPATCH, THRESHOLDS
-from autotune.core.table import Entry, Table, in_the_worse_state
+from autotune.core.table import Table, in_the_worse_state
 from autotune.fit.patch import MAX_LOSS, gain_of
 from autotune.fit.tables import Fit
 from autotune.ops.registry import OPS
@@ -24,13 +24,8 @@ def banner(fit: Fit) -> str:
     return "Timings were read from a file. This program did not take them." if IMPORTED in origins else ""
 
 
-def figure_of(entry: Entry, name: str) -> float | None:
-    """Held out where there is such a figure, and in the worse state."""
-    return in_the_worse_state(entry.evidence["held_out"] or entry.evidence["all_shapes"], name)
-
-
 def _gains(table: Table) -> dict[str, float]:
-    gains = {f"{entry.op} {entry.dtype}": figure_of(entry, "gain") for entry in table.entries.values()}
+    gains = {f"{entry.op} {entry.dtype}": entry.figure("gain") for entry in table.entries.values()}
     return {name: gain for name, gain in gains.items() if gain}
 
 
@@ -93,7 +88,7 @@ def _on_thresholds(table: Table) -> str:
     entries = [entry for entry in table.entries.values() if entry.evidence["baseline_is_stock"]]
     losses = (in_the_worse_state(entry.evidence["all_shapes"], "worst_loss") for entry in entries)
     worst = max(filter(None, losses), default=1)
-    if worst > MAX_LOSS or any((figure_of(entry, "gain") or 1) * CLEAR < 1 for entry in entries):
+    if worst > MAX_LOSS or any((entry.figure("gain") or 1) * CLEAR < 1 for entry in entries):
         text += f" Do not patch with it: stock mixes the libraries, and beats it by up to {ratio(worst, 1)}."
     return text
 
@@ -106,9 +101,9 @@ def answer(fit: Fit) -> list[str]:
 
 def advice(fit: Fit) -> list[str]:
     """The answer, and the findings that the report has in its sections."""
-    sentences = answer(fit)
+    sentences, selected = answer(fit), fit.selected
     for machine in fit.run.machines:
-        by_op = handles.sentinels_of(fit.selected, machine).values()
+        by_op = handles.sentinels_of(selected, machine).values()
         most_felt = sorted(by_op, key=handles.largest_slowdown, reverse=True)[:_MAX_LISTED]
         for verdict in dict.fromkeys(filter(None, map(handles.verdict, most_felt))):
             sentences.append(f"{machine.name}: {verdict}" if len(fit.run.machines) > 1 else verdict)
