@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
+import functools
 import os
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,18 +13,18 @@ import numpy as np
 
 from autotune.core.problem import Problem
 from autotune.measure.timer import Timer
+from autotune.ops.peer_calls import PeerCall
 from autotune.ops.registry import OPS
 from autotune.workers import serving
 
-Function = Callable[[Any], Any]
+Function = Callable[..., Any]
 
 
 @dataclass(frozen=True)
 class _Peer:
     version: str
-    linalg: Any  # a module like NumPy's
     send: Function
-    waiting: Callable[[Function], Function]  # makes a function of that module ready to be timed
+    waiting: Callable[[Function], Function]  # makes a function that returns a tuple ready to be timed
     fetch: Function = np.asarray
     tidy: Callable[[], object] = lambda: None
 
@@ -35,10 +36,10 @@ def _cupy(gpu: int) -> _Peer:
     device.use()
 
     def waiting(function: Function) -> Function:
-        return lambda matrices: (function(matrices), device.synchronize())[0]
+        return lambda *inputs: (function(*inputs), device.synchronize())[0]
 
     pool = cupy.get_default_memory_pool()
-    return _Peer(cupy.__version__, cupy.linalg, cupy.asarray, waiting, cupy.asnumpy, pool.free_all_blocks)
+    return _Peer(cupy.__version__, cupy.asarray, waiting, cupy.asnumpy, pool.free_all_blocks)
 
 
 def _jax(gpu: int) -> _Peer:
@@ -49,22 +50,25 @@ def _jax(gpu: int) -> _Peer:
     device = jax.devices("gpu")[gpu]
 
     def waiting(function: Function) -> Function:
-        jitted = jax.jit(lambda matrices: tuple(function(matrices)))
+        jitted = jax.jit(function)
 
-        def call(matrices: Any) -> Any:
-            results = jitted(matrices)
+        def call(*inputs: Any) -> Any:
+            results = jitted(*inputs)
             results[0].block_until_ready()  # they all come of one computation
             return results
 
         return call
 
-    return _Peer(
-        jax.__version__, jax.numpy.linalg, lambda matrices: jax.device_put(matrices, device), waiting
-    )
+    return _Peer(jax.__version__, lambda array: jax.device_put(array, device), waiting)
 
 
 def _numpy(gpu: int) -> _Peer:
-    return _Peer(np.__version__, np.linalg, np.asarray, lambda function: function)
+    return _Peer(np.__version__, np.asarray, lambda function: function)
+
+
+def _results(op: PeerCall, function: Function, *inputs: Any) -> tuple[Any, ...]:
+    results = op.call(function, *inputs)
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
 
 
 class _Requests:
@@ -72,16 +76,21 @@ class _Requests:
         self._timer = Timer(lambda: None)
 
     def open(self, name: str, gpu: int) -> str:
+        self._name = name
         self._peer = {"cupy": _cupy, "jax": _jax, "numpy": _numpy}[name](gpu)
         return self._peer.version
 
-    def measure(self, problem: Problem) -> float:
-        peer, op = self._peer, importlib.import_module(str(OPS[problem.op].peers))
-        call, on_host = peer.waiting(op.function_in(peer.linalg)), op.make_input(problem)
-        matrices = peer.send(on_host)
-        if not op.is_right(on_host[-1], *(peer.fetch(result)[-1] for result in call(matrices))):
+    def measure(self, problem: Problem) -> float | None:
+        """None if the library has no such function for a batch."""
+        peer, op = self._peer, pkgutil.resolve_name(str(OPS[problem.op].peers))
+        if (in_library := op.function_in(self._name)) is None:
+            return None
+        on_host = op.make_inputs(problem)
+        function = peer.waiting(functools.partial(_results, op, in_library))
+        call = functools.partial(function, *map(peer.send, on_host))
+        if not op.is_right(*(each[-1] for each in (*on_host, *map(peer.fetch, call())))):
             raise RuntimeError("its answer is wrong")
-        times = self._timer.medians(["peer"], lambda name: lambda: call(matrices))
+        times = self._timer.medians(["peer"], lambda name: call)
         peer.tidy()
         return times["peer"]
 

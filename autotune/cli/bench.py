@@ -67,10 +67,11 @@ def _print_ops(by_op: Mapping[str, Any], when_small: Mapping[str, Any]) -> None:
 
 def _print_peers(opening: str, peers: Mapping[str, Any], versions: Mapping[str, str]) -> None:
     for name, peer in peers.items():
-        say(
-            f"{opening} {name} {versions[name]}: {ratio(peer['gain'])}, "
-            f"and ahead on {peer['ahead_on']} of {peer['shapes']} shapes."
-        )
+        if peer["shapes"]:
+            say(
+                f"{opening} {name} {versions[name]}: {ratio(peer['gain'])}, "
+                f"and ahead on {peer['ahead_on']} of {peer['shapes']} shapes."
+            )
 
 
 def _print_default_op(document: Mapping[str, Any]) -> None:

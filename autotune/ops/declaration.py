@@ -211,7 +211,7 @@ class Op:
     # For a bench. An op that has a setting is timed in that alone, on square, tall and wide shapes.
     bench_setting: Mapping[Option, Value] | None = None
     bench_with_backward: bool = False
-    peers: str | None = None  # the module with the op in other array libraries
+    peers: str | None = None  # "module:name" of its `PeerCall`, for other array libraries
 
     # For the report and for a patch to PyTorch.
     known_rules: tuple[KnownRule, ...] = ()

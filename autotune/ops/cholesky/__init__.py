@@ -49,6 +49,7 @@ CHOLESKY = Op(
     blocked=BlockedKernels(("cholesky",), schedule=f"{__name__}.routes.blocked:cholesky"),
     jobs=tuple((KERNELS / "nonfinite.cu", job) for job in ("mend_lower", "mend_upper")),
     bench_with_backward=True,
+    peers=f"{__name__}.peers:CHOLESKY",
 )
 
 CHOLESKY_SOLVE = Op(
@@ -78,6 +79,7 @@ CHOLESKY_SOLVE = Op(
     shape_on_magma=(32, 4),
     fused=substitution_kernels(f"{__name__}.routes.steps:solve"),
     blocked=BlockedKernels(("substitution",), f"{__name__}.routes.steps:solve"),
+    peers=f"{__name__}.peers:CHOLESKY_SOLVE",
 )
 
 CHOLESKY_INVERSE = Op(
@@ -105,6 +107,7 @@ CHOLESKY_INVERSE = Op(
     shape_on_magma=(32, 4),
     fused=FusedKernels("kCholeskyInverse", *_SOURCES),
     blocked=BlockedKernels(("substitution",), f"{__name__}.routes.steps:inverse"),
+    peers=f"{__name__}.peers:CHOLESKY_INVERSE",
 )
 
 OPS = (CHOLESKY, CHOLESKY_SOLVE, CHOLESKY_INVERSE)

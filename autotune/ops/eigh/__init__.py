@@ -85,7 +85,7 @@ EIGH = Op(
     ),
     largest_n=512,
     bench_setting={},
-    peers=f"{__name__}.peers",
+    peers=f"{__name__}.peers:EIGH",
 )
 
 OPS = (EIGH,)

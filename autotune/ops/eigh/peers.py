@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
-from autotune.core.problem import Problem
-from autotune.ops.peer_inputs import is_near, with_varied_spectra
+from autotune.ops.peer_calls import Draw, PeerCall, drawn_by, is_near, like_numpy
 
 
-def function_in(linalg: Any) -> Callable[[Any], Any]:
-    return lambda matrices: linalg.eigh(matrices)
+def _symmetric(draw: Draw) -> Any:
+    return (product := draw.with_varied_spectra()) + product.swapaxes(1, 2)
 
 
-def make_input(problem: Problem) -> Any:
-    return (product := with_varied_spectra(problem)) + product.swapaxes(1, 2)
-
-
-def is_right(matrix: Any, values: Any, vectors: Any) -> bool:
-    return is_near(vectors * values @ vectors.T, matrix)
+EIGH = PeerCall(
+    like_numpy("eigh"),
+    drawn_by(_symmetric),
+    lambda matrix, values, vectors: is_near(vectors * values @ vectors.T, matrix),
+)

@@ -108,7 +108,7 @@ INV = Op(
         "complex64": (2, 2**24),
         "complex128": (2, 2**23),
     },
-    peers=f"{__name__}.peers",
+    peers=f"{__name__}.peers:INV",
     known_rules=(known_rules.OF_2021,),
     patch_through=("lu_factor", "lu_solve"),
 )
@@ -151,6 +151,7 @@ LU_FACTOR = Op(
         UntimedArgument("m", "int64_t", is_untimed="m != n", as_timed="n"),
         UntimedArgument("pivot", "bool", is_untimed="!pivot", as_timed="/*pivot=*/true"),
     ),
+    peers=f"{__name__}.peers:LU_FACTOR",
 )
 
 LU_SOLVE = Op(
@@ -179,6 +180,7 @@ LU_SOLVE = Op(
     untimed_arguments=(
         UntimedArgument("transposed", "bool", is_untimed="transposed", as_timed="/*transposed=*/false"),
     ),
+    peers=f"{__name__}.peers:LU_SOLVE",
 )
 
 SOLVE = Op(
@@ -206,6 +208,7 @@ SOLVE = Op(
     largest_n=4096,
     bench_with_backward=True,
     patch_through=("lu_factor", "lu_solve"),
+    peers=f"{__name__}.peers:SOLVE",
 )
 
 
@@ -228,6 +231,7 @@ def _determinant(name: str, outputs: Mapping[str, Operand], **facts: Any) -> Op:
         fused=_factoring_kernels("kLu", name),
         blocked=_blocked(name, "lu"),
         patch_through=("lu_factor",),
+        peers=f"{__name__}.peers:{name.upper()}",
         **facts,
     )
 

@@ -83,7 +83,7 @@ QR = Op(
     blocked=BlockedKernels(("qr",), schedule=f"{__name__}.routes.blocked:qr"),
     largest_n=_LARGEST_N,
     bench_setting={},
-    peers=f"{__name__}.peers",
+    peers=f"{__name__}.peers:QR",
 )
 
 
@@ -118,6 +118,7 @@ LSTSQ = Op(
     blocked=BlockedKernels(("qr", "substitution"), schedule=f"{__name__}.routes.blocked:lstsq"),
     largest_n=_LARGEST_N,
     bench_setting={},
+    peers=f"{__name__}.peers:LSTSQ",
 )
 
 OPS = (QR, LSTSQ)

@@ -88,7 +88,7 @@ SVD = Op(
     ),
     largest_n=4096,
     bench_setting=REDUCED,
-    peers=f"{__name__}.peers",
+    peers=f"{__name__}.peers:SVD",
 )
 
 OPS = (SVD,)

@@ -2,20 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from autotune.ops.peer_calls import Draw, PeerCall, drawn_by, is_near, like_numpy
 
-from autotune.core.problem import Problem
-from autotune.ops.peer_inputs import is_near, with_varied_spectra
-
-
-def function_in(linalg: Any) -> Callable[[Any], Any]:
-    return lambda matrices: linalg.svd(matrices, full_matrices=False)
-
-
-def make_input(problem: Problem) -> Any:
-    return with_varied_spectra(problem)
-
-
-def is_right(matrix: Any, left: Any, values: Any, right: Any) -> bool:
-    return is_near(left * values @ right, matrix)
+SVD = PeerCall(
+    like_numpy("svd"),
+    drawn_by(Draw.with_varied_spectra),
+    lambda matrix, left, values, right: is_near(left * values @ right, matrix),
+    call=lambda svd, matrix: svd(matrix, full_matrices=False),
+)

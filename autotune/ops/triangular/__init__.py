@@ -56,6 +56,7 @@ SOLVE_TRIANGULAR = Op(
     fused=substitution_kernels(f"{__name__}.routes.steps:solve"),
     blocked=BlockedKernels(("substitution",), f"{__name__}.routes.steps:solve"),
     largest_n=4096,
+    peers=f"{__name__}.peers:SOLVE_TRIANGULAR",
 )
 
 OPS = (SOLVE_TRIANGULAR,)
