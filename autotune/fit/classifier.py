@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from autotune.core.axes import COMMON_AXES, Axis, every_axis
 from autotune.core.boxes import Box, join_touching
 from autotune.core.names import ANY, STATES, STOCK
-from autotune.fit import cuts, dataset, few_rules, tree
+from autotune.fit import cuts, dataset, few_rules, regions, tree
 from autotune.fit.dataset import WORST_REGRET, Dataset, Floats, Integers
 
 STATE_CODES = {state: code for code, state in enumerate((*STATES, ANY))}
@@ -95,13 +95,24 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         is that of the row's state alone, and keeps a leaf from parting the states where that would hurt.
         """
         rows = self._rows(X, y, sample_weight, regret, own_regret)
-        grower = tree.Grower(
-            rows.points, rows.cost, rows.weight, self._cuts(rows), rows.limits, rows.is_timed
-        )
+        return self._grow(rows, self._grower(rows))
 
+    def at_each_cost(self, data: Dataset, rule_costs: Sequence[float]) -> list[RuleClassifier]:
+        """A fitted copy for each `rule_cost`. Together they take little longer than one."""
+        model = copy.copy(self)
+        rows = model._rows(data.X, None, data.weight, data.regret, data.own_regret)
+        grower = model._grower(rows)
+        return [copy.copy(model).set_params(rule_cost=cost)._grow(rows, grower) for cost in rule_costs]
+
+    def _grower(self, rows: _Rows) -> tree.Grower:
+        by_axis = self._cuts(rows)
+        bins = regions.Bins(rows.points, rows.cost, rows.weight, list(by_axis.values()), rows.is_timed)
+        return tree.Grower(bins, by_axis, rows.limits)
+
+    def _grow(self, rows: _Rows, grower: tree.Grower) -> RuleClassifier:
         price = np.where(self.labels_[:, 0] == self.labels_[:, 1], 1.0, _BY_STATE_PRICE)
         price[list(self.classes_).index(self.otherwise_)] = _OTHERWISE_PRICE
-        price *= max(self.rule_cost * len(rows.points) * tree.UNIT, 10)
+        price *= max(self.rule_cost * len(rows.points) * regions.UNIT, 10)
         for _ in range(40):  # routes that fail here and there can force more rules than any price removes
             self.leaves_ = [
                 (box, self._by_state(label, box, rows))

@@ -17,7 +17,7 @@ from autotune.core.axes import Axis
 from autotune.core.boxes import Box
 from autotune.core.spans import Span
 from autotune.fit.dataset import Floats, Integers
-from autotune.fit.tree import BARRED, UNIT
+from autotune.fit.regions import BARRED, UNIT, into_bins
 
 _WALL = -2 * BARRED  # as the saving in a bin that another rule holds
 _STARTS = 3  # for each label
@@ -64,12 +64,9 @@ class FewRules:
         """`cost` is weighted, by row and label, and infinite where barred. `keep_out` is by label."""
         kept = [index for index, own in enumerate(cuts.values()) if len(own)]
         self._cuts = {axis: own for axis, own in cuts.items() if len(own)}
-        binned = np.zeros((len(points), len(kept)), np.int64)
-        for column, (index, own) in enumerate(zip(kept, self._cuts.values(), strict=True)):
-            binned[:, column] = np.searchsorted(own, points[:, index])
-        places, bin_of = np.unique(binned, axis=0, return_inverse=True)
-        self._places = np.ascontiguousarray(places.T)
-        summed = np.column_stack([np.bincount(bin_of.ravel(), column) for column in cost.T])
+        places, bin_of = into_bins(points, list(cuts.values()))
+        self._places = places[kept]
+        summed = np.column_stack([np.bincount(bin_of, column) for column in cost.T])
         self._cost = np.round(np.minimum(summed * UNIT, BARRED)).astype(np.int64).T
         self._otherwise = otherwise
         self._whole: _Edges = tuple((0, len(own)) for own in self._cuts.values())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -76,10 +77,17 @@ def _fit(template: RuleClassifier, data: Dataset, weight: Floats) -> RuleClassif
     return model
 
 
-def _fold(template: RuleClassifier, training: Dataset, validation: Dataset) -> tuple[Floats, int]:
-    model = _fit(template, training, training.weight)
-    regret = validation.regret_of(model.predict_columns(validation.X)) * validation.weight
-    return regret, max(len(model.rules(state)) for state in STATE_CODES)
+def _fold(
+    template: RuleClassifier, rule_costs: Sequence[float], training: Dataset, validation: Dataset
+) -> dict[float, tuple[Floats, int]]:
+    """For each cost, the regret on each row of `validation`, and the number of rules."""
+    return {
+        model.rule_cost: (
+            validation.regret_of(model.predict_columns(validation.X)) * validation.weight,
+            max(len(model.rules(state)) for state in STATE_CODES),
+        )
+        for model in template.at_each_cost(training, rule_costs)
+    }
 
 
 def _search(
@@ -98,12 +106,18 @@ def _search(
 
     with parallel.pool(jobs) as pool:
 
+        @functools.cache
+        def folds_with(**others: float) -> list[dict[float, tuple[Floats, int]]]:
+            """Trials that differ only in the cost of a rule share most of their work."""
+            candidate = clone(template).set_params(**others)
+            return list(pool(joblib.delayed(_fold)(candidate, space["rule_cost"], *s) for s in splits))
+
         def objective(trial: optuna.Trial) -> float:
             settings = {
                 name: float(trial.suggest_categorical(name, values)) for name, values in space.items()
             }
-            candidate = clone(template).set_params(**settings)
-            regrets, rules = zip(*pool(joblib.delayed(_fold)(candidate, *s) for s in splits), strict=True)
+            folds = folds_with(**{name: value for name, value in settings.items() if name != "rule_cost"})
+            regrets, rules = zip(*(fold[settings["rule_cost"]] for fold in folds), strict=True)
             by_shape = np.concatenate(regrets).reshape(-1, 2).mean(axis=1)
             results.append(
                 (Trial(settings, round(math.exp(by_shape.mean()), 5), sum(rules) / FOLDS), by_shape)

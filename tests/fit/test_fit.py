@@ -73,6 +73,17 @@ def test_it_is_a_scikit_learn_classifier():
     assert model.score(X, y) == 1
 
 
+def test_fits_that_share_their_work_are_those_that_each_cost_gives_alone():
+    X = dataset.in_both_states(np.array([(n, batch) for n in range(2, 14) for batch in range(1, 9)]))
+    regret = np.repeat(np.random.default_rng(0).uniform(0, 1, (len(X) // 2, 3)), 2, axis=0)
+    data, costs = dataset.Dataset(X, regret, regret, np.ones(len(X))), (0.01, 0.001, 0.1)
+    template = RuleClassifier(routes=["stock", "a", "b"], most_rules=12)
+    alone = [clone(template).set_params(rule_cost=c).fit(X, regret=regret, own_regret=regret) for c in costs]
+    assert [model.leaves() for model in template.at_each_cost(data, costs)] == [m.leaves() for m in alone]
+    assert len({len(model.leaves()) for model in alone}) == len(costs)
+    assert not hasattr(template, "classes_")
+
+
 def test_cuts_fall_at_geometric_midpoints():
     run = imported(lambda n, b, s: {"stock": 100, "x": 50 if n >= 64 and b >= 64 else 200})
     assert rules(dispatch(run)) == [("from 46", "from 33", "x")]
