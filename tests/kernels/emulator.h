@@ -1,12 +1,6 @@
 // As much of CUDA as the package's kernels use, for g++. Each thread of a block is a coroutine that runs
 // until it has to wait, so a missing barrier gives a wrong answer. SOURCE names the kernel's file.
-#include <ucontext.h>
-
-#include <algorithm>
-#include <cmath>
-#include <cstring>
-#include <map>
-#include <vector>
+// conftest.py puts emulator_needs.h before this file.
 
 #define __device__
 #define __forceinline__ inline
@@ -19,32 +13,27 @@ using std::fmin, std::hypot, std::ilogb, std::ldexp, std::log;
 using std::copysign, std::fabs, std::fma, std::fmax, std::isfinite, std::isinf, std::isnan, std::max, std::min, std::sqrt;
 
 static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
-static ucontext_t scheduler;
-static std::vector<ucontext_t> contexts;
+
+// Kept apart, since a kernel may use the same names.
+namespace emulator {
+struct Thread { jmp_buf place; bool is_made, has_ended; };
+static Thread thread_states[1024];
+static jmp_buf scheduler;
 struct Barrier { unsigned arrived, round; };
 static std::map<std::pair<unsigned, unsigned>, Barrier> barriers;  // by warp and mask
 static double offered[1024];
 
+// swapcontext would do, but it makes a system call each time, and that would be most of a test's time.
+[[gnu::noinline]] static void switch_to(jmp_buf to, jmp_buf from) {
+  if (!_setjmp(from)) _longjmp(to, 1);
+}
+static void give_way() { switch_to(scheduler, thread_states[threadIdx.x].place); }
+
 static void wait_at(Barrier& barrier, unsigned count) {
   const unsigned round = barrier.round;
   if (++barrier.arrived == count) barrier = {0, round + 1};
-  do swapcontext(&contexts[threadIdx.x], &scheduler);
+  do give_way();
   while (barrier.round == round);
-}
-static void __syncthreads() { wait_at(barriers[{0, 0}], contexts.size()); }
-static void __syncwarp(unsigned mask = ~0u) { wait_at(barriers[{threadIdx.x / 32, mask}], __builtin_popcount(mask)); }
-
-template <typename V>
-static V __shfl_sync(unsigned mask, V value, unsigned lane, unsigned width) {
-  offered[threadIdx.x] = value;
-  __syncwarp(mask);
-  value = offered[threadIdx.x / width * width + lane];
-  __syncwarp(mask);
-  return value;
-}
-template <typename V>
-static V __shfl_xor_sync(unsigned mask, V value, unsigned apart) {
-  return __shfl_sync(mask, value, threadIdx.x % 32 ^ apart, 32);
 }
 template <typename Sync>
 static bool all_offer(bool holds, unsigned first, unsigned count, Sync sync) {
@@ -53,12 +42,53 @@ static bool all_offer(bool holds, unsigned first, unsigned count, Sync sync) {
   holds = !std::count(offered + first, offered + first + count, 0);
   return sync(), holds;
 }
+
+static void (*kernel)();
+
+// A thread is made once, and then serves every block.
+static void make_thread() {
+  const unsigned stack_bytes = 1 << 16;
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack = {new char[stack_bytes], 0, stack_bytes};
+  makecontext(&context, [] { for (;;) give_way(), kernel(), thread_states[threadIdx.x].has_ended = true; }, 0);
+  if (!_setjmp(scheduler)) setcontext(&context);
+}
+
+static void run_block(unsigned threads, bool backwards) {
+  for (blockDim.x = threads, threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x) {
+    Thread& thread = thread_states[threadIdx.x];
+    if (!thread.is_made) make_thread();
+    thread.is_made = true, thread.has_ended = false;
+  }
+  for (unsigned running = threads; running;)
+    for (unsigned turn = 0; turn < threads; ++turn)
+      if (Thread& thread = thread_states[threadIdx.x = backwards ? threads - 1 - turn : turn]; !thread.has_ended)
+        switch_to(thread.place, scheduler), running -= thread.has_ended;
+}
+}  // namespace emulator
+
+static void __syncthreads() { emulator::wait_at(emulator::barriers[{0, 0}], blockDim.x); }
+static void __syncwarp(unsigned mask = ~0u) { emulator::wait_at(emulator::barriers[{threadIdx.x / 32, mask}], __builtin_popcount(mask)); }
+
+template <typename V>
+static V __shfl_sync(unsigned mask, V value, unsigned lane, unsigned width) {
+  emulator::offered[threadIdx.x] = value;
+  __syncwarp(mask);
+  value = emulator::offered[threadIdx.x / width * width + lane];
+  __syncwarp(mask);
+  return value;
+}
+template <typename V>
+static V __shfl_xor_sync(unsigned mask, V value, unsigned apart) {
+  return __shfl_sync(mask, value, threadIdx.x % 32 ^ apart, 32);
+}
 // The lanes of a mask must be neighbours.
 static bool __all_sync(unsigned mask, bool holds) {
-  return all_offer(holds, threadIdx.x / 32 * 32 + __builtin_ctz(mask), __builtin_popcount(mask), [&] { __syncwarp(mask); });
+  return emulator::all_offer(holds, threadIdx.x / 32 * 32 + __builtin_ctz(mask), __builtin_popcount(mask), [&] { __syncwarp(mask); });
 }
 static bool __any_sync(unsigned mask, bool holds) { return !__all_sync(mask, !holds); }
-static bool __syncthreads_and(bool holds) { return all_offer(holds, 0, blockDim.x, __syncthreads); }
+static bool __syncthreads_and(bool holds) { return emulator::all_offer(holds, 0, blockDim.x, __syncthreads); }
 static bool __syncthreads_or(bool holds) { return !__syncthreads_and(!holds); }
 static float __int_as_float(int value) { return __builtin_bit_cast(float, value); }
 static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
@@ -73,32 +103,12 @@ static float rsqrt(float value) { return std::nextafter(1 / sqrt(value), 0.f); }
 
 #include SOURCE
 
-static void (*kernel)();
-static std::vector<bool> ended;
-
-static void run_block(unsigned threads, bool backwards) {
-  const unsigned stack_bytes = 1 << 16;
-  static std::vector<char> stacks;
-  stacks.resize((blockDim.x = threads) * stack_bytes);
-  contexts.assign(threads, {}), ended.assign(threads, false);
-  for (unsigned thread = 0; thread < threads; ++thread) {
-    getcontext(&contexts[thread]);
-    contexts[thread].uc_stack = {&stacks[thread * stack_bytes], 0, stack_bytes};
-    contexts[thread].uc_link = &scheduler;
-    makecontext(&contexts[thread], [] { kernel(), ended[threadIdx.x] = true; }, 0);
-  }
-  while (std::count(ended.begin(), ended.end(), false))
-    for (unsigned turn = 0; turn < threads; ++turn)
-      if (threadIdx.x = backwards ? threads - 1 - turn : turn; !ended[threadIdx.x])
-        swapcontext(&scheduler, &contexts[threadIdx.x]);
-}
-
 #ifdef JOB
 static Staging<SCALAR> current;
 
 extern "C" void launch(const Staging<SCALAR>* staging, unsigned blocks, unsigned threads, bool backwards) {
-  current = *staging, kernel = [] { autotune_stage(current); };
-  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) run_block(threads, backwards);
+  current = *staging, emulator::kernel = [] { autotune_stage(current); };
+  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) emulator::run_block(threads, backwards);
 }
 #else
 alignas(16) char shared_memory[1 << 18];
@@ -109,10 +119,10 @@ static Argument current;
 
 // Returns whether the kernel kept within the shared memory that it asks for.
 extern "C" bool launch_blocks(const Argument* call, unsigned blocks, unsigned threads, unsigned shared_bytes, bool backwards) {
-  current = *call, kernel = [] { autotune_fused(current); };
+  current = *call, emulator::kernel = [] { autotune_fused(current); };
   for (blockIdx.x = 0, gridDim.x = blocks; blockIdx.x < blocks; ++blockIdx.x) {
     std::memset(shared_memory, 0xff, sizeof shared_memory);  // NaN
-    run_block(threads, backwards);
+    emulator::run_block(threads, backwards);
     const auto is_written = [](char byte) { return byte != char(0xff); };
     if (std::any_of(shared_memory + shared_bytes, std::end(shared_memory), is_written)) return false;
   }
