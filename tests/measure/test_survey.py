@@ -33,7 +33,12 @@ def surveyed():
 
 def test_our_own_routes_pass_on_this_pytorch(surveyed):
     machine = surveyed(ops=tuple(OPS), dtypes=("float64", "complex64"))
-    assert (machine.unavailable, machine.notes) == ({}, ())
+    # On Intel processors MKL overflows on this matrix, and then so does a loop over stock.
+    lapack_overflows = torch.linalg.qr(torch.ones(8, 8, dtype=torch.complex64)).R.isnan().any()
+    assert (list(machine.unavailable), machine.notes) == (
+        ["lapack_loop for qr"] if lapack_overflows else [],
+        (),
+    )
 
 
 def test_a_route_of_ours_that_is_inaccurate_on_hard_input_is_left_out(surveyed, monkeypatch):
