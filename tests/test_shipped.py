@@ -23,6 +23,7 @@ def test_every_shipped_table_has_its_sweeps():
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 @pytest.mark.parametrize("name", REMAKE["SOURCES"])
 def test_a_shipped_table_is_remade_to_the_byte(name):
     is_the_same = (shipped.ROOT / "models" / name).read_bytes() == REMAKE["table"](name)

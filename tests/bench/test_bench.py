@@ -68,6 +68,7 @@ def test_the_other_ops_shapes_are_mostly_small():
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 def test_other_ops_and_learning(tmp_path, capsys):
     table = saved(portable("cholesky", {"lapack_loop": Span(1, 64)}), tmp_path)
     words = "bench", "--cpu", "--table", table, "--ops", "cholesky", "--shapes", 8, "--json"
@@ -79,6 +80,7 @@ def test_other_ops_and_learning(tmp_path, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 def test_through_real_workers(tmp_path, capsys):
     table = saved(
         forcing("inv", "lapack_solve", covered=range_of(Span(2, 64), Span(1, 999), 2**30, 2**40)), tmp_path

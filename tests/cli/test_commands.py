@@ -18,6 +18,7 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 def test_a_cpu_sweep_really_times_and_writes_all_five_files(tmp_path):
     done = autotune(
         "sweep", "--cpu", "--sizes", "4, 24", "--batches", "1", "--batches", "8", "--dtypes", "FP64", "--json"
@@ -156,6 +157,7 @@ def test_names_are_printed_as_text_in_any_locale(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 def test_a_cpu_sweep_of_the_other_ops_ends_in_a_table_and_a_header(tmp_path):
     ops = ("lu_factor", "lu_solve", "cholesky", "cholesky_solve", "cholesky_inverse")
     shapes = ("--sizes", "6", "--batches", "2", "--nrhs", "1, N", "--dtypes", "cfloat")

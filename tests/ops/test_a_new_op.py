@@ -15,7 +15,7 @@ from tests import schema
 from tests.commands import autotune, in_new_process
 from tests.export.compiling import run_program
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.whole_cpu]
 
 ROOT = Path(__file__).parents[2]
 OP = "orthonormalise"

@@ -48,6 +48,7 @@ def register(function, name="mine", device="cpu", **options):
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 def test_the_manuals_example(tmp_path):
     (tmp_path / "my_routes.py").write_text(EXAMPLE)
     (tmp_path / "program.py").write_text(PROGRAM)
@@ -192,6 +193,7 @@ def test_a_faulty_one_is_found_even_between_the_usual_sizes(function, said):
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 def test_the_summary_names_one_that_answers_wrongly_or_crashes(tmp_path):
     code = """
         import os, autotune, torch
@@ -293,6 +295,7 @@ def test_a_bad_plug_in_stops_the_sweep_before_it_starts(content, said, tmp_path)
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 def test_an_installed_package_needs_no_flag(tmp_path, monkeypatch):
     (tmp_path / "installed_routes.py").write_text(EXAMPLE)
     (tmp_path / "program.py").write_text(PROGRAM)

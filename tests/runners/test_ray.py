@@ -20,7 +20,7 @@ from autotune.ops.registry import routes_of
 from autotune.storage import measurements_file, run_folder
 from tests.commands import autotune, contents, doubled, is_alive, lines_in, running, wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.whole_cpu]
 
 pytest.importorskip("ray")
 

@@ -24,6 +24,7 @@ NO_HURRY = 600.0
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 def test_a_misbehaving_route_costs_only_its_own_cell(monkeypatch):
     monkeypatch.setattr(processes, "WORKER_COMMAND", (str(Path(__file__).with_name("faulty_worker.py")),))
     routes = ("stock", "lapack_solve", "lapack_lu_solve")
@@ -118,6 +119,7 @@ def test_a_replay_that_was_cut_short_resumes(small_folder, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 def test_a_worker_that_dies_between_jobs_costs_no_cell():
     job = Job(Problem("inv", "float32", 4, 3), ("stock", "lapack_solve"), "fresh")
     with closing(live.LiveRunner(Plan(device="cpu"), time.monotonic(), 2)) as runner:
@@ -127,6 +129,7 @@ def test_a_worker_that_dies_between_jobs_costs_no_cell():
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 def test_a_hang_that_the_deadline_cuts_short_still_counts_against_the_plug_in():
     source = str(Path(__file__).parents[1] / "sweep/faulty_routes.py")
     plan = Plan(device="cpu", plugged=(replace(unknown_route("hangs", "inv", "cpu"), source=source),))

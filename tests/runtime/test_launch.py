@@ -84,6 +84,7 @@ def test_children_are_reached_and_counted_however_they_end(table, script):
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 def test_ops_and_learning_reach_the_program(script, tmp_path):
     default = saved(portable("inv", {"lapack_solve": Span(1, 8)}), tmp_path / "default")
     program = script("import torch; torch.eye(3).inverse()")

@@ -362,6 +362,7 @@ def test_a_check_that_the_programs_precision_spoils_is_made_again(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 def test_eight_processes_that_learn_at_once_lose_nothing(tmp_path):
     code = """if True:
         import sys, torch, autotune

@@ -126,6 +126,7 @@ def test_stock_fails_on_a_long_batch_of_eigenproblems_only_where_it_does_not_loo
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 def test_the_commands_say_what_any_signs_would_save(tmp_path):
     program = """
         import torch

@@ -121,6 +121,7 @@ def test_a_graph_can_be_captured_under_a_trace(trace):
 
 
 @pytest.mark.slow
+@pytest.mark.whole_cpu
 @pytest.mark.parametrize("device", DEVICES)
 def test_it_ends_with_a_table_and_its_file_is_a_workload(device, tmp_path):
     program = f"""

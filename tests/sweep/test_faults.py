@@ -19,7 +19,7 @@ from autotune.runtime import selection
 from autotune.storage import measurements_file, run_folder
 from tests.commands import autotune, contents, doubled, is_alive, lines_in, running, wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.whole_cpu]
 
 PLUG_IN = Path(__file__).with_name("faulty_routes.py")
 ONE_DTYPE = "--dtypes", "float32"
