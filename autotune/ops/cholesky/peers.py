@@ -23,9 +23,8 @@ def _solve_twice_in_cupy(factored: tuple[Any, bool], rhs: Any) -> Any:
     """CuPy's own `cho_solve` takes one right-hand side at a time, which would flatter us."""
     from cupyx.scipy.linalg import solve_triangular
 
-    factor, lower = factored
-    half = solve_triangular(factor, rhs, lower=lower, trans="N" if lower else "T")
-    return solve_triangular(factor, half, lower=lower, trans="T" if lower else "N")
+    factor, _ = factored
+    return solve_triangular(factor, solve_triangular(factor, rhs, lower=True), lower=True, trans="T")
 
 
 CHOLESKY = PeerCall(
