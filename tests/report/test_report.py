@@ -6,13 +6,13 @@ import pytest
 from markdown_it import MarkdownIt
 from matplotlib.path import Path as Outline
 
-from autotune import pipeline
 from autotune.analysis.options import FitOptions
 from autotune.core import measurements
 from autotune.fit.tables import fit
 from autotune.ops.registry import OPS
 from autotune.report import handles, maps, outline, render
 from autotune.report.document import Document, Section, TextTable
+from autotune.storage import measurements_file, shipped
 from tests import made_up
 
 SECTIONS = ["What dispatch.json gains", "The evidence for each op", "The machine and the method"]
@@ -72,9 +72,8 @@ def test_in_a_browser_offline(open_page, simulated_fit):
 
 @pytest.mark.slow
 def test_the_report_of_all_ops_starts_with_the_answer_and_is_short(open_page):
-    options = FitOptions(ops=tuple(OPS), dtypes=("float32",))
-    run = replace(pipeline.read_sources(["h100"], options)[0], search="small")
-    document = outline.build(fit(run, options))
+    run = measurements_file.read(shipped.ROOT / "data/bench/h100-all-ops.jsonl.bz2")
+    document = outline.build(fit(run, FitOptions().following(run)))
     page = open_page(document)
     assert page.evaluate("document.documentElement.scrollHeight") < 6000
     opening = page.locator("#opening")
