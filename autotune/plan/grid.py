@@ -25,6 +25,8 @@ _SIZE_LEVELS = (
     (3, 6, 11, 23, 47, 63, 181, 307, 384, 511, 701, 1025, 1451, 2896),
 )
 _BATCH_LEVELS = ((1, 4, 64, 4096), (2, 16, 512, 65536), (3, 8, 9, 17, 32, 181, 1448, 16384))
+# The first level has only single matrices past our kernels' last n, and a batch there takes other routes.
+_PAST_OUR_KERNELS = (2049, 2)
 _SENTINELS = ((32, 4, SAME_AS_N), (96, 32, SAME_AS_N), (192, 4, 1))  # n, batch, and any other size
 # The state moves thresholds here, in float32.
 _DENSE_SIZES = (64, 80, 96, 112, 128, 144, 160, 192, 224, 256)
@@ -164,6 +166,8 @@ class _OpGrid:
                 for problem in self._variants(n, batch, turn, thorough=not depth)
                 if not self._is_needless(n, batch)
             ]
+            if not depth:
+                problems.append(self.at(*_PAST_OUR_KERNELS))
             if not depth or not self._op.axes:
                 edges = [self._edge(n, turn) for turn, n in enumerate(sizes) if (n, 0) not in seen]
                 problems += [edge for edge in edges if edge.n > 2048 or not self._is_needless(*edge.shape)]

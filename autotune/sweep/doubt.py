@@ -43,12 +43,17 @@ def corners(problems: Sequence[Problem]) -> list[Problem]:
 
 
 def _in_each_rule(portable: Entry | None, problems: Sequence[Problem]) -> list[Problem]:
-    """The fit follows a rule for our kernels only where a timing confirms it. Its largest n is hardest."""
+    """The card's table will replace the portable default, so a rule that no timing confirms is lost."""
     found = []
     for rule in portable.rules[ANY] if portable else ():
         inside = [problem for problem in problems if problem in rule.box]
-        if inside and timed_route(inside[0].op, rule.route).library == FUSED:
+        if not inside:
+            continue
+        if timed_route(inside[0].op, rule.route).library == FUSED:
+            # The fit follows such a rule to its ends, and its largest n is hardest.
             found.append(min(inside, key=lambda problem: (-problem.n, abs(problem.batch - _USUAL_BATCH))))
+        else:
+            found.append(min(inside, key=_likely_seconds))
     return found
 
 

@@ -1,13 +1,15 @@
 from collections import Counter
 from dataclasses import replace
+from itertools import chain, islice
 from statistics import mean
 
 import pytest
 
+from autotune import load_table
 from autotune.analysis.effect import Sentinels
 from autotune.analysis.options import FitOptions
 from autotune.core.axes import NRHS, UPPER
-from autotune.core.names import PREFERENCES, REAL_DTYPES
+from autotune.core.names import FUSED, PREFERENCES, REAL_DTYPES
 from autotune.core.spans import Span
 from autotune.core.table import Range
 from autotune.errors import UsageError
@@ -17,7 +19,7 @@ from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
 from autotune.report import handles
 from autotune.storage import measurements_file
-from autotune.sweep.doubt import doubt
+from autotune.sweep.doubt import corners, doubt, least_sure_first
 from tests import made_up
 from tests.runtime.tables import portable
 
@@ -215,3 +217,39 @@ def test_a_short_sweeps_fit_follows_the_portable_default_where_its_timings_confi
         table_alone(replace(measured, search=s), FitOptions(), "dispatch") for s in ("small", "full")
     )
     assert [table.choose("inv", "float32", 230, 16) for table in (short, long)] == [expected, "stock"]
+
+
+@pytest.mark.parametrize("budget", [90, 150], ids=["by doubt", "level by level"])
+def test_with_little_time_a_batch_past_our_kernels_still_gets_its_route(tmp_path, budget):
+    def time(problem, route, state, effect):
+        streams = 25 if problem.batch > 1 else 110
+        return {"stock": 100, "blocked": 10, "cusolver_8_streams": streams}[route]
+
+    class Slow(made_up.Runner):
+        def run(self, job, deadline):
+            self.now += job.problem.n / 1000 + 0.3
+            return super().run(job, deadline)
+
+    choices = {"ops": ("lu_factor",), "routes": ("blocked", "cusolver_8_streams")}
+    run = made_up.sweep(tmp_path, Slow(time=time), budget_s=budget, **choices)
+    table = table_alone(run, FitOptions(), "dispatch")
+    for dtype in REAL_DTYPES:
+        routes = [
+            table.choose("lu_factor", dtype, n, batch) for n, batch in ((2000, 4), (2400, 4), (2400, 1))
+        ]
+        assert routes == ["blocked", "cusolver_8_streams", "stock"]
+
+
+@pytest.mark.parametrize("op", ["eigh", "lu_factor", "qr"])
+def test_a_short_sweep_tries_each_portable_rule_for_a_library_before_it_follows_its_doubt(op):
+    entry = load_table("portable").entries[op, "float64"]
+    first, *finer = Grid(Plan(ops=(op,), dtypes=("float64",))).levels()
+    rest = list(chain(*finer))
+    rules = [
+        rule
+        for rule in entry.rules["any"]
+        if timed_route(op, rule.route).library != FUSED and any(p in rule.box for p in (*first, *rest))
+    ]
+    early = list(islice(least_sure_first(entry, first, rest), len(corners(first)) + len(entry.rules["any"])))
+    assert rules
+    assert [rule for rule in rules if not any(problem in rule.box for problem in early)] == []
