@@ -1,6 +1,6 @@
 """Judge what knows only the H100 by the H200's recordings. It times nothing.
 
-The judges are the random shapes that the H200's long sweeps timed for scoring, and every route competes.
+The judges are the random shapes that the H200's sweeps timed for scoring, and every route competes.
 
 python benchmarks/on_another_card.py
 """
@@ -18,6 +18,7 @@ from autotune.core.table import Table
 from autotune.fit.portable import portable_table
 from autotune.ops import contests
 from autotune.ops.registry import OPS
+from autotune.storage import shipped
 
 
 def print_figures(table: Table, run: Measurements) -> None:
@@ -33,7 +34,8 @@ def print_figures(table: Table, run: Measurements) -> None:
 
 def main() -> None:
     h100, _ = pipeline.read_sources(["h100"], FitOptions(ops=tuple(OPS), dtypes=DTYPES))
-    h200, _ = pipeline.read_sources(["h200", "h200-cholesky"], FitOptions())
+    inverse = shipped.ROOT / "data" / "bench" / "h200-inverse-all-routes.jsonl.bz2"
+    h200, _ = pipeline.read_sources([str(inverse), "h200-lu", "h200-cholesky"], FitOptions())
     print("A portable default from the H100 alone:")
     print_figures(portable_table(h100), h200)
 

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 from autotune import pipeline
 from autotune.analysis.options import FitOptions
-from autotune.core.measurements import Measurements
+from autotune.core.measurements import Cell, Measurements
 from autotune.core.names import DISPATCH, DTYPES, IN_PYTORCH, PATCH, PORTABLE, TABLE_KINDS
 from autotune.fit.portable import portable_table
 from autotune.fit.tables import table_alone
-from autotune.ops.common_routes import BLOCKED_ROUTE
 from autotune.ops.registry import OPS
 from autotune.storage import files, table_file
 
 HERE = Path(__file__).parent
 EVERYTHING = FitOptions(ops=tuple(OPS), dtypes=DTYPES)
-ON_THE_H200 = FitOptions(ops=("inv", "lu_factor", "cholesky", "cholesky_inverse"))
+ON_THE_H200 = FitOptions(
+    ops=("inv", "lu_factor", "lu_solve", "cholesky", "cholesky_solve", "cholesky_inverse")
+)
 # For each table, its sources and what `autotune fit` is given.
 SOURCES = {
     f"{PORTABLE}/dispatch.json": (["h200", "h100"], EVERYTHING),
@@ -28,15 +30,19 @@ SOURCES = {
     **{f"h100-h200/{kind}.json": (["h100", "h200"], FitOptions()) for kind in TABLE_KINDS},
 }
 FOR_PROGRAMS_ON_THE_H200 = (f"{PORTABLE}/dispatch.json", "h200/dispatch.json")
+# Past these sizes its recordings cannot name the winner, so the portable default takes them from the H100.
+# The inverse's lacks the blocked route, and that of LU has only single matrices to fit to.
+LAST_N_ON_THE_H200 = {"inv": 128, "lu_factor": 2048}
 
 
 def _without_the_h200s_large_matrices(run: Measurements) -> Measurements:
-    """Its recordings lack the blocked route. The portable default takes those sizes from the H100."""
     machines = {machine.id for machine in run.machines if "H200" in machine.name}
-    is_small = range(BLOCKED_ROUTE.limits.n.low).__contains__
-    return replace(
-        run, cells=tuple(c for c in run.cells if c.machine not in machines or is_small(c.problem.n))
-    )
+
+    def is_kept(cell: Cell) -> bool:
+        last_n = LAST_N_ON_THE_H200.get(cell.problem.op, math.inf)
+        return cell.machine not in machines or cell.problem.n <= last_n
+
+    return replace(run, cells=tuple(filter(is_kept, run.cells)))
 
 
 def timings(name: str) -> Measurements:

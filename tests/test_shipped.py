@@ -4,9 +4,12 @@ from itertools import islice, product
 import pytest
 
 from autotune import load_table
+from autotune.analysis import scoring
 from autotune.analysis.eligibility import Eligibility
-from autotune.core.names import DTYPES, TABLE_KINDS, route_label
+from autotune.analysis.timings import routes_in, shapes_of
+from autotune.core.names import DISPATCH, DTYPES, REAL_DTYPES, STOCK, TABLE_KINDS, route_label
 from autotune.fit.search import CURVE_RULES, MAX_RULES, MAX_RULES_WITH_MORE_SIZES
+from autotune.ops import contests
 from autotune.ops.registry import OPS, timed_route
 from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
@@ -59,8 +62,8 @@ def test_the_h100_has_every_op_and_dtype_within_a_few_percent_on_held_out_shapes
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in shipped.sweeps() if name.startswith("h100")])
-def test_the_h100s_recordings_have_every_route_of_today(name):
+@pytest.mark.parametrize("name", [name for name in shipped.sweeps() if name != "h200"])
+def test_the_recordings_but_the_h200s_inverse_have_every_route_of_today(name):
     run = measurements_file.read(shipped.sweeps()[name])
     timed = {route_label(cell.problem.op, cell.route) for cell in run.cells if cell.samples}
     every = {spec.label for spec in Plan(ops=tuple(run.plan["ops"])).specs()}
@@ -93,7 +96,9 @@ def test_a_shipped_sweep_was_measured_on_the_card_it_is_named_for(name):
         ("h100", ("inv", "lu_solve"), (), ["h100", "h100-lu"]),
         ("h100-lu", (), (), ["h100-lu"]),
         ("h200", ("cholesky",), (), ["h200-cholesky"]),
-        ("h200", ("lu_solve",), (), ["h200"]),
+        ("h200", ("lu_solve",), (), ["h200-lu"]),
+        ("h200", ("lu_factor",), ("complex64",), ["h200-lu"]),
+        ("h200", ("qr",), (), ["h200"]),
     ],
 )
 def test_a_cards_name_stands_for_the_sweeps_that_have_the_ops(name, ops, dtypes, expected):
@@ -134,7 +139,29 @@ def test_a_program_may_take_nearly_every_route_that_a_cards_table_names(card):
         assert len(refused) <= len(draws) / 100, refused[:3]
 
 
-def test_the_h200_leaves_large_matrices_to_the_portable_default():
-    for (op, dtype), entry in load_table("h200").entries.items():
-        assert OPS[op].problem(dtype, 128, 4) in entry.range
-        assert OPS[op].problem(dtype, 129, 4) not in entry.range
+@pytest.mark.parametrize(("op", "last_n"), [("inv", 128), ("lu_factor", 2048)])
+def test_the_h200_leaves_the_sizes_that_it_could_not_rank_to_the_portable_default(op, last_n):
+    for dtype in REAL_DTYPES:
+        covered = load_table("h200").entries[op, dtype].range
+        assert [OPS[op].problem(dtype, n, 4) in covered for n in (last_n, last_n + 1)] == [True, False]
+
+
+@pytest.mark.parametrize("card", shipped.tables())
+def test_no_cards_table_hides_our_kernels_from_a_program(card):
+    """Its opinion ends the search, so one from a recording that lacks them would cost their gain."""
+    for (op, dtype), entry in load_table(card).entries.items():
+        assert entry.choose(OPS[op].problem(dtype, 24, 64), "fast").startswith("fused_"), (op, dtype)
+
+
+@pytest.mark.slow
+def test_the_h100s_table_holds_on_a_sweep_that_it_was_not_fitted_to():
+    run = measurements_file.read(shipped.ROOT / "data/bench/h100-all-ops.jsonl.bz2")
+    table, eligibility = load_table("h100"), Eligibility(run.machines)
+    shapes = shapes_of(run.cells)
+    for op, dtype in product(OPS, REAL_DTYPES):
+        own = [shape for shape in shapes if shape.problem.op_and_dtype == (op, dtype)]
+        routes = contests.for_tables(op, routes_in(own))[DISPATCH]
+        choose = scoring.follow(table.entries[op, dtype])
+        outcomes = scoring.judge(choose, eligibility.marked(own, routes), routes, STOCK)
+        figures = scoring.by_state(outcomes)["fast"]
+        assert (figures.shapes > 100, figures.regret <= 1.03) == (True, True), (op, dtype, figures)

@@ -27,6 +27,7 @@ from autotune.ops.route_spec import RouteSpec
 CLEAR_WIN = 1.1  # over stock, after the cost of rerouting
 MAX_RULES, RULE_COST = 48, 3e-4
 MIN_WINS = 4  # recorded shapes in a rule. Fewer may be a matter of noise
+BEYOND_NOISE = 2.0  # a rule whose route wins by this factor on each of its shapes needs no more of them
 _NOTE = (
     "The default for any card and any PyTorch. Where it has no rule it has no opinion. Its routes beat stock "
     "clearly on every recorded shape in their rules, on the cards below."
@@ -38,10 +39,10 @@ def _stocks_time(shape: Shape) -> float | None:
     return shape.times.get(FAST, {}).get(STOCK)
 
 
-def _wins(shape: Shape, routes: Sequence[str]) -> dict[str, float]:
+def _wins(shape: Shape, routes: Sequence[str], by: float = CLEAR_WIN) -> dict[str, float]:
     """The times of the routes that beat stock clearly, with the cost of rerouting."""
     costs = {route: time + OVERHEAD_US for route, time in shape.among(FAST, routes).items()}
-    return {route: cost for route, cost in costs.items() if cost * CLEAR_WIN <= (_stocks_time(shape) or 0)}
+    return {route: cost for route, cost in costs.items() if cost * by <= (_stocks_time(shape) or 0)}
 
 
 def _regrets(shape: Shape, specs: Sequence[RouteSpec]) -> list[float]:
@@ -98,9 +99,9 @@ def _rules(shapes: Sequence[Shape], specs: Sequence[RouteSpec]) -> tuple[Rule, .
     )
     spec_of, rules = {spec.name: spec for spec in specs}, []
     for box, route in model.rules(ANY):
-        won = [shape.problem for shape in shapes if shape.problem in box and _wins(shape, [route])]
-        if len(won) >= MIN_WINS:
-            rules.append(Rule(_as_far_as_it_won(box, spec_of[route], won), route))
+        won = [shape for shape in shapes if shape.problem in box and _wins(shape, [route])]
+        if len(won) >= MIN_WINS or (won and all(_wins(shape, [route], BEYOND_NOISE) for shape in won)):
+            rules.append(Rule(_as_far_as_it_won(box, spec_of[route], [s.problem for s in won]), route))
     return tuple(rules)
 
 

@@ -48,4 +48,8 @@ def holding(name: str, ops: Collection[str], dtypes: Collection[str]) -> list[Pa
     card = {
         path: _ops_and_dtypes(path) for own, path in sorted(sweeps().items()) if own.partition("-")[0] == name
     }
-    return [path for path, recorded in card.items() if wanted & recorded] or [sweeps()[name]]
+    # With the right op at hand, an error can name the dtype that is missing.
+    in_other_dtypes = [path for path, recorded in card.items() if any(op in ops for op, _ in recorded)]
+    return (
+        [path for path, recorded in card.items() if wanted & recorded] or in_other_dtypes or [sweeps()[name]]
+    )

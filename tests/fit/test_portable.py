@@ -37,6 +37,15 @@ def test_a_route_must_win_clearly_on_every_card_that_has_recorded_it():
     ]
 
 
+@pytest.mark.parametrize(("time", "expected"), [(20, "cublas_getri"), (60, "stock")])
+def test_a_rule_with_few_shapes_stands_only_if_its_wins_are_beyond_noise(time, expected):
+    def times(n, batch, state):
+        return {"stock": 100, "cublas_getri": time if n >= 32 else 150}
+
+    run = made_up.imported(times, sizes=(2, 4, 8, 16, 32, 64), batches=(16,), states=("fast",))
+    assert portable_table(run).choose("inv", "float32", 48, 16) == expected
+
+
 def test_routes_that_depend_on_the_release_are_left_out():
     fastest = dict.fromkeys(("magma_kept_queue", "streams_lu_torch_solve", "cusolver"), lambda n: 10)
     assert choices(card("A", **fastest, cublas_getri=lambda n: 50)) == ["cublas_getri"] * 3
