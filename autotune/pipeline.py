@@ -258,14 +258,19 @@ def report(source: Path, *, markdown: bool) -> tuple[str, list[str]]:
     with files.decoding(f"The fit_options in {source}", "Run `autotune fit` on it again."):
         asked = FitOptions(**files.with_tuples(options))
     fit = _fit(run, asked)
-    warnings = [
-        f"The rules in {name} are not those that its timings give now: it was edited, or made by another "
-        "release. This report describes the new fit. `autotune fit` writes it, and `autotune score` judges "
-        "the old."
+    from autotune.report import outline, render
+    from autotune.report.document import listed
+
+    changed = [
+        name
         for name, table in stored.items()
         if not table.has_rules_of(fit.tables.get(name.removesuffix(".json"), Table(PATCH, {})))
     ]
-    from autotune.report import outline, render
-
+    warning = (
+        f"The rules in {listed(changed)} are not those that the timings give now: they were edited, or made "
+        "by another release. This report describes the new fit. `autotune fit` writes it, and "
+        "`autotune score` judges the old."
+    )
+    warnings = [warning] if changed else []
     document = outline.build(fit, warnings)
     return (render.as_markdown if markdown else render.as_html)(document), warnings

@@ -53,6 +53,12 @@ class Box:
         """The axes on which this box leaves something out."""
         return {axis: span for axis, span in self.spans.items() if span != axis.whole}
 
+    @property
+    def as_stored(self) -> Box:
+        """A file counts every size from 1. A fit's span may start at 0, the code of a size not given."""
+        others = {axis: span & Span() if isinstance(axis, Size) else span for axis, span in self.others}
+        return Box(self.n, self.batch, others)
+
     def span(self, axis: Axis) -> Span:
         return self.spans.get(axis) or axis.whole
 

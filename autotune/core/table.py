@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -137,8 +137,11 @@ class Table:
         return [note for note in self.notes if UNTRUSTED in note]
 
     def has_rules_of(self, other: Table) -> bool:
+        def rules(entry: Entry) -> object:
+            return {s: [replace(r, box=r.box.as_stored) for r in own] for s, own in entry.rules.items()}
+
         def choices(table: Table) -> object:
-            return {kind: (e.range, e.rules, e.otherwise) for kind, e in table.entries.items()}
+            return {kind: (e.range, rules(e), e.otherwise) for kind, e in table.entries.items()}
 
         return choices(self) == choices(other)
 

@@ -82,6 +82,12 @@ def test_report_reads_no_pickle_and_warns_of_an_edited_table(small_folder, tmp_p
     (folder / "dispatch.json").write_text(json.dumps(table))
     assert "The rules in dispatch.json are not those" in autotune("report", folder).stderr
     assert "The rules in dispatch.json are not those" in (folder / "report.html").read_text()
+    table = json.loads((folder / "thresholds.json").read_text())
+    table["entries"][0]["range"]["n"][1] += 1
+    (folder / "thresholds.json").write_text(json.dumps(table))
+    warnings = autotune("report", folder).stderr
+    assert warnings.count("are not those") == 1
+    assert "The rules in thresholds.json and dispatch.json are not those" in warnings
 
 
 def test_no_command_overwrites_a_run(small_folder):

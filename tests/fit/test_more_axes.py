@@ -3,6 +3,7 @@ from itertools import combinations
 
 import pytest
 
+from autotune import load_table
 from autotune.analysis import scoring
 from autotune.analysis.options import FitOptions
 from autotune.core import measurements
@@ -178,3 +179,11 @@ def test_a_narrow_sweep_widens_the_range_and_takes_no_route_away(simulated_run, 
     ]
     assert before.choose("inv", "float32", 2, 2**24) == "cublas_getri"
     assert after.entries["inv", "float32"].routes == before.entries["inv", "float32"].routes
+
+
+def test_a_table_with_rules_on_nrhs_has_the_same_rules_once_it_is_stored(wide_fit, tmp_path):
+    """Or the report of an untouched run would call it edited."""
+    table = wide_fit.tables["dispatch"]
+    assert any(NRHS in rule.box.bounds for entry in table.entries.values() for rule in entry.rules["fast"])
+    (tmp_path / "dispatch.json").write_bytes(table_file.encode(table))
+    assert load_table(tmp_path).has_rules_of(table)
