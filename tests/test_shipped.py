@@ -164,4 +164,5 @@ def test_the_h100s_table_holds_on_a_sweep_that_it_was_not_fitted_to():
         choose = scoring.follow(table.entries[op, dtype])
         outcomes = scoring.judge(choose, eligibility.marked(own, routes), routes, STOCK)
         figures = scoring.by_state(outcomes)["fast"]
-        assert (figures.shapes > 100, figures.regret <= 1.03) == (True, True), (op, dtype, figures)
+        assert figures["shapes"] > 100
+        assert figures["regret"] <= 1.03, (op, dtype)
