@@ -27,16 +27,16 @@ def _distance(shape: Sequence[int], box: Box) -> float:
 
 def handed_on(leaves: Sequence[Leaf], limits: Sequence[Box], points: Integers) -> list[Leaf]:
     """Each such part gets the label of the nearest row whose route can run in it. `limits` is by label."""
-    shapes = points[:, :2]
+    shapes = np.unique(points[:, :2], axis=0)
     sizes, batches = (Span(int(own.min()), int(own.max())) for own in shapes.T)
     covered = Box(sizes, batches)
     most_elements = (shapes[:, 0].astype(float) ** 2 * shapes[:, 1]).max()
+    distinct = shapes.tolist()
 
     def is_in_range(part: Box) -> bool:
         return part.meets(covered) and part.n.low**2 * part.batch.low <= most_elements
 
     def nearest_label(part: Box) -> int | None:
-        distinct = np.unique(shapes, axis=0).tolist()
         distances = (
             (_distance((n, batch), part), label)
             for box, label in leaves
