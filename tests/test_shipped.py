@@ -155,6 +155,7 @@ def test_no_cards_table_hides_our_kernels_from_a_program(card):
 
 @pytest.mark.slow
 def test_the_h100s_table_holds_on_a_sweep_that_it_was_not_fitted_to():
+    """Every timed route competes. `autotune score` would rank only those that the table knows."""
     run = measurements_file.read(shipped.ROOT / "data/bench/h100-all-ops.jsonl.bz2")
     table, eligibility = load_table("h100"), Eligibility(run.machines)
     shapes = shapes_of(run.cells)
