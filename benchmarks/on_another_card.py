@@ -13,12 +13,11 @@ from autotune.analysis.eligibility import Eligibility
 from autotune.analysis.options import FitOptions
 from autotune.analysis.timings import routes_in, shapes_of
 from autotune.core.measurements import SCORE, Measurements
-from autotune.core.names import DISPATCH, DTYPES, STOCK
+from autotune.core.names import DISPATCH, STOCK
 from autotune.core.table import Table
 from autotune.fit.portable import portable_table
 from autotune.ops import contests
 from autotune.ops.registry import OPS
-from autotune.storage import shipped
 
 
 def print_figures(table: Table, run: Measurements) -> None:
@@ -33,9 +32,8 @@ def print_figures(table: Table, run: Measurements) -> None:
 
 
 def main() -> None:
-    h100, _ = pipeline.read_sources(["h100"], FitOptions(ops=tuple(OPS), dtypes=DTYPES))
-    inverse = shipped.ROOT / "data" / "bench" / "h200-inverse-all-routes.jsonl.bz2"
-    h200, _ = pipeline.read_sources([str(inverse), "h200-lu", "h200-cholesky"], FitOptions())
+    h100, _ = pipeline.read_sources(["h100"], FitOptions(ops=tuple(OPS)))
+    h200, _ = pipeline.read_sources(["h200"], FitOptions(ops=tuple(OPS)))
     print("A portable default from the H100 alone:")
     print_figures(portable_table(h100), h200)
 

@@ -62,8 +62,8 @@ def test_the_h100_has_every_op_and_dtype_within_a_few_percent_on_held_out_shapes
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in shipped.sweeps() if name != "h200"])
-def test_the_recordings_but_the_h200s_inverse_have_every_route_of_today(name):
+@pytest.mark.parametrize("name", shipped.sweeps())
+def test_a_recording_has_every_route_of_today(name):
     run = measurements_file.read(shipped.sweeps()[name])
     timed = {route_label(cell.problem.op, cell.route) for cell in run.cells if cell.samples}
     every = {spec.label for spec in Plan(ops=tuple(run.plan["ops"])).specs()}
@@ -98,7 +98,8 @@ def test_a_shipped_sweep_was_measured_on_the_card_it_is_named_for(name):
         ("h200", ("cholesky",), (), ["h200-cholesky"]),
         ("h200", ("lu_solve",), (), ["h200-lu"]),
         ("h200", ("lu_factor",), ("complex64",), ["h200-lu"]),
-        ("h200", ("qr",), (), ["h200"]),
+        ("h200", ("qr", "det"), (), ["h200-orthogonal", "h200-solves"]),
+        ("h200-lu", ("qr",), (), ["h200-lu"]),
     ],
 )
 def test_a_cards_name_stands_for_the_sweeps_that_have_the_ops(name, ops, dtypes, expected):
@@ -112,9 +113,9 @@ def test_a_route_that_ignores_the_state_is_taken_in_both_though_only_one_was_tim
 
 
 @pytest.mark.parametrize("op", [name for name, op in OPS.items() if op.blocked])
-@pytest.mark.parametrize("name", ["h100", "portable"])
+@pytest.mark.parametrize("name", shipped.tables())
 def test_small_and_large_matrices_each_get_their_kernels(name, op):
-    for dtype in DTYPES:
+    for dtype in REAL_DTYPES if name == "h200" else DTYPES:
         entry = load_table(name).entries[op, dtype]
         small, large = (entry.choose(OPS[op].problem(dtype, n, 8), "fast") for n in (40, 300))
         assert (small, large) == ("fused_block", "blocked"), dtype
@@ -137,13 +138,6 @@ def test_a_program_may_take_nearly_every_route_that_a_cards_table_names(card):
         draws = list(islice(Grid(Plan(ops=(op,), dtypes=(dtype,))).draws(op, dtype, "test"), 500))
         refused = [p for p in draws if not eligibility.allows(entry.choose(p, "fast"), p)]
         assert len(refused) <= len(draws) / 100, refused[:3]
-
-
-@pytest.mark.parametrize(("op", "last_n"), [("inv", 128), ("lu_factor", 2048)])
-def test_the_h200_leaves_the_sizes_that_it_could_not_rank_to_the_portable_default(op, last_n):
-    for dtype in REAL_DTYPES:
-        covered = load_table("h200").entries[op, dtype].range
-        assert [OPS[op].problem(dtype, n, 4) in covered for n in (last_n, last_n + 1)] == [True, False]
 
 
 @pytest.mark.parametrize("card", shipped.tables())

@@ -194,7 +194,7 @@ def test_the_inverses_summary_ends_with_the_command_for_a_patch(small_folder, tm
         (("--cpu", "--ops", "lu_solve", "--nrhs", "0"), "from 1 up, or n"),
         (("--cpu", "--ops", "lu_solve", "--nrhs", "many"), "no whole number"),
         (("--replay", "h100", "--ops", "inv,cholesky"), "recorded in 2 sweeps"),
-        (("--replay", "h200", "--ops", "qr"), "invents none"),
+        (("--replay", "h200-lu", "--ops", "qr"), "invents none"),
     ],
 )
 def test_a_wrong_sweep_of_the_other_ops_is_refused(words, message):

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from autotune import load_table
+from autotune import load_table, pipeline
 from autotune.analysis.timings import shapes_of
 from autotune.core.measurements import merge
 from autotune.fit.portable import portable_table
@@ -61,7 +61,7 @@ def test_only_our_kernels_reach_past_what_was_timed():
 @pytest.mark.slow
 def test_the_shipped_one_beats_stock_on_every_recorded_shape_that_it_takes():
     remake, table = runpy.run_path(str(shipped.ROOT / "models/remake.py")), load_table("portable")
-    run = remake["timings"]("portable/dispatch.json")
+    run, _ = pipeline.read_sources(*remake["SOURCES"]["portable/dispatch.json"])
     gains = [
         times["stock"] / times[route]
         for shape in shapes_of(replace(cell, use="fit") for cell in run.cells if cell.use != "sentinel")
