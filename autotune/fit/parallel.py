@@ -7,6 +7,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from typing import Any
 
 import joblib
@@ -29,6 +30,8 @@ def jobs_for_many() -> int:
 
 def pool(jobs: int) -> Any:
     """Its processes ignore Ctrl-C, which would have each print a traceback. The parent ends them."""
+    # joblib replaces a process that has grown by 300 MB, and loses no work by it.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
     make = functools.partial(joblib.Parallel, n_jobs=jobs, initializer=_end_with, initargs=(os.getpid(),))
     if jobs > 1 and threading.current_thread() is threading.main_thread():
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)

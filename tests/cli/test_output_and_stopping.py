@@ -147,3 +147,24 @@ def test_a_fits_processes_leave_ctrl_c_to_their_parent():
     before = signal.getsignal(signal.SIGINT)
     assert parallel.pool(2)([joblib.delayed(signal.getsignal)(signal.SIGINT)]) == [signal.SIG_IGN]
     assert signal.getsignal(signal.SIGINT) is before
+
+
+GROWING_PROCESSES = """
+import builtins, time, joblib
+from autotune.fit import parallel
+
+def grow(turn):
+    builtins.kept = b"x" * 400_000_000
+    time.sleep(1.1)  # joblib looks at the memory once a second
+    return turn
+
+print(parallel.pool(2)(joblib.delayed(grow)(turn) for turn in range(8)))
+"""
+
+
+@pytest.mark.slow
+def test_a_large_fit_prints_no_warning_when_its_processes_are_replaced():
+    done = subprocess.run(
+        [sys.executable, "-c", GROWING_PROCESSES], capture_output=True, text=True, check=True
+    )
+    assert (done.stdout.strip(), done.stderr) == (str(list(range(8))), "")
