@@ -202,7 +202,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         pair = self.labels_[label]
         if pair[0] == pair[1]:
             return np.append(pair, pair[0])
-        inside = _inside(rows.points, box, self.columns)
+        inside = dataset.inside(rows.points, box, self.columns)
         loss = np.minimum(rows.loss[inside] * rows.weight[inside, None], 1e8)
         return np.append(pair, pair[loss.sum(axis=0)[pair].round(4).argmin()])
 
@@ -212,7 +212,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         X = np.atleast_2d(np.asarray(X, dtype=np.int64))
         points, columns = dataset.points(X, len(self.columns)), np.zeros(len(X), dtype=np.int64)
         for box, by_state in self.leaves_:
-            rows = _inside(points, box, self.columns)
+            rows = dataset.inside(points, box, self.columns)
             columns[rows] = by_state[X[rows, 2]]
         return columns
 
@@ -228,14 +228,6 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         """The leaves that do not take `otherwise`, with like neighbours joined."""
         chosen = ((box, routes[STATE_CODES[state]]) for box, routes in self.leaves())
         return join_touching((box, route) for box, route in chosen if route != self.otherwise_)
-
-
-def _inside(points: Integers, box: Box, columns: Sequence[Axis]) -> NDArray[np.bool_]:
-    inside = np.ones(len(points), dtype=bool)
-    for axis, span in box.bounds.items():
-        codes = points[:, columns.index(axis)]
-        inside &= (codes >= span.low) & (span.high is None or codes <= span.high)
-    return inside
 
 
 def _harm_of_parting(X: Integers, regret: Floats, labels: Integers) -> Floats:

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from autotune.analysis.timings import Shape, ignores_state
+from autotune.core.axes import Axis
+from autotune.core.boxes import Box
 from autotune.core.names import ANY, STATES
 from autotune.fit.flips import Flip, confirmed_flips
 from autotune.fit.tasks import ENOUGH_SHAPES, FitTask
@@ -53,6 +55,14 @@ def in_both_states(points: Integers) -> Integers:
 def points(X: Integers, width: int = 0) -> Integers:
     """The rows without the state. X may end after the state, and is then filled with zeros to this width."""
     return np.delete(np.pad(X, ((0, 0), (0, max(0, width + 1 - X.shape[1])))), STATE_COLUMN, axis=1)
+
+
+def inside(points: Integers, box: Box, columns: Sequence[Axis]) -> NDArray[np.bool_]:
+    found = np.ones(len(points), dtype=bool)
+    for axis, span in box.bounds.items():
+        codes = points[:, columns.index(axis)]
+        found &= (codes >= span.low) & (span.high is None or codes <= span.high)
+    return found
 
 
 def nearest(known: Floats, wanted: Floats) -> Integers:

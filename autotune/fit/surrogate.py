@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
 from autotune.core.axes import BATCH, SAME_AS_N, Axis, N, Option, Size
-from autotune.core.names import DTYPES, REAL_DTYPES
+from autotune.core.names import DTYPES, REAL_DTYPES, STATES, THRESHOLDS
 from autotune.core.problem import Problem
 from autotune.core.spans import Span
 from autotune.core.table import Range
@@ -44,6 +44,27 @@ def _features(points: Integers, columns: Sequence[Axis], dtype: str) -> Floats:
     )
     along_slopes = (logs @ np.transpose(slopes)).round(3)
     return np.column_stack([logs, np.ceil(logs), along_slopes, points[:, ~is_size], of_dtype])
+
+
+def _targets(task: FitTask, data: Dataset) -> Floats:
+    """By shape, each route's regret in the fast state and then in the slow one.
+
+    A direct route that is too slow to time is far behind stock. A library preference may still be ahead of
+    the other one. So it gets its nearest shape's regret, or a loss that nobody measured would spread around.
+    """
+    targets = data.regret.reshape(-1, len(STATES) * len(task.routes)).copy()
+    if task.kind != THRESHOLDS:
+        return targets
+    points = dataset.points(data.X[::2])
+    places = np.column_stack(
+        [list(map(axis.position, codes)) for axis, codes in zip(task.columns, points.T, strict=True)]
+    )
+    for route, regret in zip(task.routes * len(STATES), targets.T, strict=True):
+        known = np.isfinite(regret)
+        for box in timed_route(task.op, route).too_slow_to_time if known.any() else ():
+            untimed = ~known & dataset.inside(points, box, task.columns)
+            regret[untimed] = regret[known][dataset.nearest(places[known], places[untimed])]
+    return targets
 
 
 def _bins(ends: Integers, span: Span) -> list[_Bin]:
@@ -115,7 +136,7 @@ class Surrogate:
         features = np.vstack(
             [_features(dataset.points(part.X[::2]), self._task.columns, dtype) for dtype, part in parts]
         )
-        both_states = np.vstack([part.regret.reshape(-1, 2 * data.regret.shape[1]) for _, part in parts])
+        both_states = np.vstack([_targets(self._task, part) for _, part in parts])
         step = math.ceil(len(features) / _MAX_ROWS)
         forest = ExtraTreesRegressor(_TREES, random_state=self._seed)
         forest.fit(features[::step], both_states[::step].clip(max=_WORST_ESTIMATE))

@@ -13,10 +13,10 @@ from autotune.core.names import DTYPES
 from autotune.core.notes import said_once
 from autotune.core.problem import Problem
 from autotune.fit import baselines
-from autotune.fit.tables import fit
+from autotune.fit.tables import fit, table_alone
 from autotune.fit.tasks import tasks_in
 from autotune.ops.lu.known_rules import PR_185344
-from autotune.ops.registry import timed_route
+from autotune.ops.registry import OPS, timed_route
 from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
 from autotune.storage import table_file
@@ -187,3 +187,15 @@ def test_a_table_with_rules_on_nrhs_has_the_same_rules_once_it_is_stored(wide_fi
     assert any(NRHS in rule.box.bounds for entry in table.entries.values() for rule in entry.rules["fast"])
     (tmp_path / "dispatch.json").write_bytes(table_file.encode(table))
     assert load_table(tmp_path).has_rules_of(table)
+
+
+def test_shapes_too_slow_to_time_do_not_count_against_a_route_nearby(tmp_path):
+    """MAGMA wins everywhere, and is not timed from batch 9 with over 1024 right-hand sides."""
+    runner = made_up.Runner(time=lambda problem, route, state, effect: 100 if route == "magma" else 110)
+    plan = {"ops": ("lu_solve",), "dtypes": ("float32",), "routes": ("cusolver", "magma")}
+    run = made_up.sweep(tmp_path, runner, budget_s=60, **plan)
+    entry = table_alone(run, FitOptions(), "thresholds").entries["lu_solve", "float32"]
+    near = (
+        OPS["lu_solve"].problem("float32", n, b, {NRHS: 1500}) for n in (4, 40, 400) for b in (2, 4, 8, 9)
+    )
+    assert [entry.choose(problem, "fast") for problem in near] == ["magma", "magma", "magma", "cusolver"] * 3
