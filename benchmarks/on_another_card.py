@@ -13,29 +13,38 @@ from autotune.analysis.eligibility import Eligibility
 from autotune.analysis.options import FitOptions
 from autotune.analysis.timings import routes_in, shapes_of
 from autotune.core.measurements import SCORE, Measurements
-from autotune.core.names import DISPATCH, STOCK
+from autotune.core.names import DISPATCH, FAST, STOCK
 from autotune.core.table import Table
 from autotune.fit.portable import portable_table
 from autotune.ops import contests
 from autotune.ops.registry import OPS
 
 
-def print_figures(table: Table, run: Measurements) -> None:
-    unseen = [shape for shape in shapes_of(run.cells) if shape.use == SCORE]
+def outcomes_by_entry(table: Table, run: Measurements) -> dict[tuple[str, str], list[scoring.Outcome]]:
+    """In the fast state."""
+    judges, found = [shape for shape in shapes_of(run.cells) if shape.use == SCORE], {}
     for (op, dtype), entry in table.entries.items():
-        if own := [shape for shape in unseen if shape.problem.op_and_dtype == (op, dtype)]:
-            routes = contests.for_tables(op, routes_in(own))[DISPATCH]
-            marked = Eligibility(run.machines).marked(own, routes)
-            outcomes = scoring.judge(scoring.follow(entry), marked, routes, STOCK)
-            for state, figures in scoring.by_state(outcomes).items():
-                print(f"  {op} {dtype}, {state}:", figures)
+        own = [shape for shape in judges if shape.problem.op_and_dtype == (op, dtype)]
+        routes = contests.for_tables(op, routes_in(own))[DISPATCH]
+        marked = Eligibility(run.machines).marked(own, routes)
+        outcomes = scoring.judge(scoring.follow(entry), marked, routes, STOCK)
+        found[op, dtype] = [outcome for outcome in outcomes if outcome.state == FAST]
+    return found
 
 
 def main() -> None:
-    h100, _ = pipeline.read_sources(["h100"], FitOptions(ops=tuple(OPS)))
-    h200, _ = pipeline.read_sources(["h200"], FitOptions(ops=tuple(OPS)))
+    h100, h200 = (pipeline.read_sources([card], FitOptions(ops=tuple(OPS)))[0] for card in ("h100", "h200"))
+    by_entry = outcomes_by_entry(portable_table(h100), h200)
     print("A portable default from the H100 alone:")
-    print_figures(portable_table(h100), h200)
+    for (op, dtype), outcomes in by_entry.items():
+        print(f"  {op} {dtype}:", scoring.summarise(outcomes))
+    every = [outcome for outcomes in by_entry.values() for outcome in outcomes]
+    timed = {cell.problem for cell in h100.cells}
+    print("All shapes:", scoring.summarise(every))
+    print(
+        "Those that the H100 never timed:",
+        scoring.summarise([o for o in every if o.shape.problem not in timed]),
+    )
 
 
 if __name__ == "__main__":

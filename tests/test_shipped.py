@@ -49,15 +49,17 @@ def test_a_shipped_table_is_short_and_names_only_routes_that_are_worth_taking(pa
             )
 
 
-def test_the_h100_has_every_op_and_dtype_within_a_few_percent_on_held_out_shapes():
+@pytest.mark.parametrize(("card", "dtypes"), [("h100", DTYPES), ("h200", REAL_DTYPES)])
+def test_a_card_has_every_op_within_a_few_percent_on_held_out_shapes(card, dtypes):
     dispatch, thresholds = (
-        load_table(shipped.ROOT / f"models/h100/{kind}.json") for kind in TABLE_KINDS[::-1]
+        load_table(shipped.ROOT / f"models/{card}/{kind}.json") for kind in TABLE_KINDS[::-1]
     )
-    assert set(dispatch.entries) == set(product(OPS, DTYPES))
+    assert set(dispatch.entries) == set(product(OPS, dtypes))
     for entry in (*dispatch.entries.values(), *thresholds.entries.values()):
+        is_thin = card == "h200" and entry.op.startswith("cholesky")
         for figures in entry.evidence["held_out"].values():
             assert figures["regret"] <= 1.03
-            assert figures["shapes"] >= 60
+            assert figures["shapes"] >= (25 if is_thin else 60)
             assert figures["failed"] == figures["untimed"] == 0
 
 
