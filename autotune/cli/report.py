@@ -20,14 +20,20 @@ class Format(StrEnum):
 def report(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")],
     format: Annotated[
-        Format, typer.Option(case_sensitive=False, help="Markdown is for a pull request.")
-    ] = Format.html,
+        Format | None,
+        typer.Option(
+            case_sensitive=False,
+            help="Markdown is for a pull request. By default html, unless --out ends in .md.",
+        ),
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default RUN/report.html, or stdout for Markdown.")
     ] = None,
 ) -> None:
     """Write a run's report again."""
     source = pipeline.locate_source(run)
+    if format is None:
+        format = Format.markdown if out and out.suffix.lower() in (".md", ".markdown") else Format.html
     if out is None and format == Format.html:
         if not source.is_dir():
             raise UsageError(f"{run} is no run folder, so the report has no place.", "Give --out FILE.")

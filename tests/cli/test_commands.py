@@ -60,6 +60,16 @@ def test_show_and_score(small_folder):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "flags", "is_html"),
+    [("pr.MD", (), False), ("pr.md", ("--format", "html"), True), ("pr.txt", (), True)],
+)
+def test_a_report_is_markdown_if_only_its_files_name_says_so(name, flags, is_html, small_folder, tmp_path):
+    autotune("report", small_folder, "--out", tmp_path / name, *flags)
+    assert (tmp_path / name).read_text().lower().startswith("<!doctype html" if is_html else "# ")
+
+
+@pytest.mark.slow
 def test_a_file_is_fitted_reported_and_scored_under_its_own_names(tmp_path):
     flags = "--ops", "cholesky_inverse", "--dtypes", "float32"
     autotune("fit", SAMPLES / "wide.csv", "--out", tmp_path, "--baseline", "MAGMA", *flags)
