@@ -7,6 +7,7 @@ from autotune import load_table
 from autotune.analysis import scoring
 from autotune.analysis.eligibility import Eligibility
 from autotune.analysis.timings import routes_in, shapes_of
+from autotune.core.axes import M
 from autotune.core.names import DISPATCH, DTYPES, REAL_DTYPES, STOCK, TABLE_KINDS, route_label
 from autotune.fit.search import CURVE_RULES, MAX_RULES, MAX_RULES_WITH_MORE_SIZES
 from autotune.ops import contests
@@ -121,6 +122,14 @@ def test_small_and_large_matrices_each_get_their_kernels(name, op):
         entry = load_table(name).entries[op, dtype]
         small, large = (entry.choose(OPS[op].problem(dtype, n, 8), "fast") for n in (40, 300))
         assert (small, large) == ("fused_block", "blocked"), dtype
+
+
+@pytest.mark.parametrize("name", shipped.tables())
+@pytest.mark.parametrize(("m", "n"), [(1562, 123), (1244, 81), (3000, 100), (115, 1584)])
+def test_least_squares_of_one_long_matrix_is_not_left_to_one_block(name, m, n):
+    entries = [entry for entry in load_table(name).entries.values() if entry.op == "lstsq"]
+    chosen = {entry.choose(OPS["lstsq"].problem(entry.dtype, n, 1, {M: m}), "fast") for entry in entries}
+    assert chosen == {"stock"}
 
 
 def test_the_h100s_thresholds_follow_most_confirmed_flips_of_the_inverse():

@@ -170,23 +170,24 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = np.array(routes)
         self.otherwise_ = self.otherwise or routes[0]
 
-        loss = self._loss(np.asarray(regret, dtype=float))
+        is_timed = np.ones(len(X), bool) if own_regret is None else ~np.isnan(own_regret).all(axis=1)
+        loss = self._loss(np.asarray(regret, dtype=float), is_timed)
         self.labels_ = _labels(X, loss)
         cost = np.take_along_axis(loss, self.labels_.T[X[:, 2]], axis=1)
         if own_regret is not None:
             cost += _OVERREACH * _harm_of_parting(X, np.asarray(own_regret), self.labels_)
         label_limits = [limits[fast] & limits[slow] for fast, slow in self.labels_]
-        is_timed = np.ones(len(X), bool) if own_regret is None else ~np.isnan(own_regret).all(axis=1)
         return _Rows(dataset.points(X, len(self.columns)), weight, loss, cost, label_limits, is_timed)
 
-    def _loss(self, regret: Floats) -> Floats:
+    def _loss(self, regret: Floats, is_timed: NDArray[np.bool_]) -> Floats:
         beyond_tie = np.maximum(np.minimum(regret, WORST_REGRET) - TIE, 0)
         loss = (
             beyond_tie + self.miss_weight * beyond_tie**2 + self.margin * (self.classes_ != self.otherwise_)
         )
-        if self.margin and self.axes is None:  # with `axes`, most rows are estimates, and too rough for this
+        if self.margin:
             worse = np.minimum(regret, WORST_REGRET) - regret[:, self.classes_ == self.otherwise_]
-            loss += self.slowdown_weight * np.maximum(worse - _SLOWDOWN_FROM, 0)
+            counts = is_timed | (self.axes is None)  # with `axes`, the estimates are too rough for this
+            loss[counts] += self.slowdown_weight * np.maximum(worse[counts] - _SLOWDOWN_FROM, 0)
         last_resort = 2 * (WORST_REGRET + self.miss_weight * WORST_REGRET**2)
         return np.where(np.isinf(regret), np.where(self.classes_ == STOCK, last_resort, np.inf), loss)
 

@@ -101,7 +101,9 @@ def _rules(shapes: Sequence[Shape], specs: Sequence[RouteSpec]) -> tuple[Rule, .
     for box, route in model.rules(ANY):
         won = [shape for shape in shapes if shape.problem in box and _wins(shape, [route])]
         if len(won) >= MIN_WINS or (won and all(_wins(shape, [route], BEYOND_NOISE) for shape in won)):
-            rules.append(Rule(_as_far_as_it_won(box, spec_of[route], [s.problem for s in won]), route))
+            trusted = _as_far_as_it_won(box, spec_of[route], [s.problem for s in won])
+            # Learning would not time the route there either, and so could not correct the rule.
+            rules += [Rule(part, route) for part in trusted.without_all(spec_of[route].too_slow_to_time)]
     return tuple(rules)
 
 

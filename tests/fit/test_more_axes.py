@@ -199,3 +199,14 @@ def test_shapes_too_slow_to_time_do_not_count_against_a_route_nearby(tmp_path):
         OPS["lu_solve"].problem("float32", n, b, {NRHS: 1500}) for n in (4, 40, 400) for b in (2, 4, 8, 9)
     )
     assert [entry.choose(problem, "fast") for problem in near] == ["magma", "magma", "magma", "cusolver"] * 3
+
+
+def test_a_few_timed_losses_to_stock_are_fenced_off_on_more_axes_too(tmp_path):
+    def time(problem, route, state, effect):
+        return 100 if route == "stock" else 125 if problem.shape == (128, 1) else 50
+
+    plan = {"ops": ("lu_solve",), "dtypes": ("float32",), "routes": ("cublas_batched",)}
+    run = made_up.sweep(tmp_path, made_up.Runner(time=time), budget_s=60, **plan)
+    table = table_alone(run, FitOptions(), "dispatch")
+    chosen = [table.choose("lu_solve", "float32", 128, batch, nrhs=1) for batch in (1, 4)]
+    assert chosen == ["stock", "cublas_batched"]

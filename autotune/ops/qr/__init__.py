@@ -1,5 +1,6 @@
 """The QR factorisation, and least squares by it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,9 @@ MODE = Option("mode", ("reduced", "complete", "r"))
 DRIVER = "gels"  # of `lstsq`. It is the only one on a GPU
 _family = Family(__name__)
 _LARGEST_N = 4096
-_FUSED_ROUTES = *rectangular_routes(dict.fromkeys(DTYPES, 512)), RECTANGULAR_BLOCKED_ROUTE
+_ONE_LAUNCH_ROUTES = rectangular_routes(dict.fromkeys(DTYPES, 512))
+# One block factors such a matrix, where stock's `lstsq` uses the whole card. Few random shapes lie here.
+_ONE_LONG_MATRIX = sides(Span(1025), Span(65), Span(1, 1)), sides(Span(65), Span(1025), Span(1, 1))
 
 
 def basis_size(problem: Problem) -> int:
@@ -65,7 +68,8 @@ QR = Op(
     reference=f"{__name__}.reference.qr",
     routes=[
         GPU_STOCK,
-        *_FUSED_ROUTES,
+        *_ONE_LAUNCH_ROUTES,
+        RECTANGULAR_BLOCKED_ROUTE,
         _family.on(
             CUSOLVER,
             "cusolver_8_streams",
@@ -110,7 +114,13 @@ LSTSQ = Op(
         "singular values": Operand((shorter_side,), REAL, is_wanted=_never),
     },
     reference=f"{__name__}.reference.lstsq",
-    routes=[GPU_STOCK, *_FUSED_ROUTES, CPU_STOCK, CPU_LOOP],
+    routes=[
+        GPU_STOCK,
+        *(replace(spec, too_slow_to_time=_ONE_LONG_MATRIX) for spec in _ONE_LAUNCH_ROUTES),
+        RECTANGULAR_BLOCKED_ROUTE,
+        CPU_STOCK,
+        CPU_LOOP,
+    ],
     serves_argument=_serves,
     families=OF_FULL_RANK,
     stock=stock.LeastSquares(),
