@@ -1,16 +1,20 @@
-"""Draw the pictures in docs/ from the shipped H100 data: python benchmarks/readme_picture.py"""
+"""Draw the pictures in docs/ from the data that is shipped: python benchmarks/readme_picture.py"""
 
+import json
+from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
-from autotune import load_table, pipeline
+from autotune import pipeline
 from autotune.analysis.options import FitOptions
-from autotune.core.names import DISPATCH, DTYPES
+from autotune.analysis.timings import geometric_mean
+from autotune.core.names import DISPATCH, REAL_DTYPES
 from autotune.fit.tables import fit
-from autotune.ops.registry import OPS
 from autotune.report import drawing, maps
 from autotune.storage import files
 
 DOCS = Path(__file__).parents[1] / "docs"
+BENCHES = [DOCS.parent / "data/bench" / name for name in ("h200.json.gz", "h200-lstsq.json.gz")]
 
 
 def winners() -> bytes:
@@ -20,26 +24,34 @@ def winners() -> bytes:
     return maps.picture(dispatch).draw()
 
 
+def gains_in(bench: dict[str, Any]) -> dict[str, list[float]]:
+    """By op, for each real dtype."""
+    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for row in (*bench["shapes"], *bench["other_ops"], *bench["functions"]):
+        times = row["times_us"]["single"]
+        found[row.get("through", row["op"])][row["dtype"]].append(times["stock"] / times["enabled"])
+    return {op: [geometric_mean(own[dtype]) for dtype in REAL_DTYPES] for op, own in found.items()}
+
+
 def gains() -> bytes:
-    """On the held-out shapes, in the fast state, where stock is at its best."""
-    entries = load_table("h100").entries
-    by_op = {op: [entries[op, d].evidence["held_out"]["fast"]["gain"] for d in DTYPES] for op in OPS}
+    """An op's figures come from the last of the benches that has it."""
+    by_op = {op: own for path in BENCHES for op, own in gains_in(json.loads(files.read_bytes(path))).items()}
     ops = sorted(by_op, key=lambda op: -by_op[op][0])
     with drawing.canvas(1, 1, (9, 3.6)) as (figure, panels):
         axes = panels[0, 0]
-        for at, dtype in enumerate(DTYPES):
-            places = [place + 0.2 * at - 0.3 for place in range(len(ops))]
+        for at, dtype in enumerate(REAL_DTYPES):
+            places = [place + 0.38 * at - 0.19 for place in range(len(ops))]
             heights = [by_op[op][at] - 1 for op in ops]
-            axes.bar(places, heights, 0.2, bottom=1, color=drawing.COLOURS[1 + at], label=dtype)
+            axes.bar(places, heights, 0.38, bottom=1, color=drawing.COLOURS[1 + at], label=dtype)
         axes.set_yscale("log")
-        ticks = [1, 2, 3, 5, 10, 20]
+        ticks = [1, 2, 3, 5, 10, 20, 50]
         axes.set_yticks(ticks, labels=[f"{tick}×" for tick in ticks])
         axes.minorticks_off()
         axes.set_xticks(range(len(ops)), labels=ops, rotation=30, ha="right", rotation_mode="anchor")
         axes.set(ylabel="speed over stock PyTorch", ylim=(1, None), axisbelow=True)
         axes.grid(axis="y", color="#ddd")
         axes.margins(x=0.01)
-        axes.legend(ncols=len(DTYPES), frameon=False)
+        axes.legend(ncols=len(REAL_DTYPES), frameon=False)
         return drawing.png(figure)
 
 

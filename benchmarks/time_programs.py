@@ -1,6 +1,6 @@
 """Time the programs of programs.py with the tables off and on in turns, or print an earlier run's figures.
 
-python benchmarks/time_programs.py OUT.json [NAME ...]
+python benchmarks/time_programs.py OUT.json [NAME ...] [--rounds N]
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from scipy.stats import quantile_test
+
 import autotune
 from autotune.storage import files
 
@@ -22,7 +24,7 @@ LOSES_BELOW = 0.97
 _LIBRARIES = ("torch", "kornia", "torch-kf", "gpytorch", "botorch", "pyro-ppl", "torchaudio")
 
 
-def time_one(name: str) -> dict[str, Any]:
+def time_one(name: str, rounds: int) -> dict[str, Any]:
     import torch
     from programs import PROGRAMS
 
@@ -31,8 +33,8 @@ def time_one(name: str) -> dict[str, Any]:
     seconds: dict[str, list[float]] = {"stock": [], "enabled": []}
     results = {}
 
-    def take_turns(rounds: int) -> None:
-        for round in range(rounds):
+    def take_turns(count: int) -> None:
+        for round in range(count):
             for side in list(seconds)[:: 1 if round % 2 else -1]:
                 autotune.cure()  # in the slow state, stock would lose more than the tables win
                 with autotune.enable(signs="any") if side == "enabled" else contextlib.nullcontext():
@@ -41,17 +43,17 @@ def time_one(name: str) -> dict[str, Any]:
                     results[side] = work()  # reading its result waits for the device
                     seconds[side].append(time.perf_counter() - started)
 
-    take_turns(ROUNDS)
-    if gain(seconds) < LOSES_BELOW:
+    take_turns(rounds)
+    if median(gains(seconds)) < LOSES_BELOW:
         take_turns(CONFIRMING_ROUNDS)
     return {"seconds": seconds, "results": results}
 
 
-def gain(seconds: dict[str, list[float]]) -> float:
-    return median(off / on for off, on in zip(seconds["stock"], seconds["enabled"], strict=True))
+def gains(seconds: dict[str, list[float]]) -> list[float]:
+    return [off / on for off, on in zip(seconds["stock"], seconds["enabled"], strict=True)]
 
 
-def time_all(names: list[str], path: Path) -> None:
+def time_all(names: list[str], rounds: int, path: Path) -> None:
     from programs import PROGRAMS
 
     from autotune.gpu import fingerprint
@@ -63,7 +65,7 @@ def time_all(names: list[str], path: Path) -> None:
     }
     for name in names or PROGRAMS:
         try:
-            document["programs"][name] = time_one(name)
+            document["programs"][name] = time_one(name, rounds)
         except Exception as error:
             document["programs"][name] = {"error": repr(error)}
         files.replace(path, json.dumps(document).encode())
@@ -77,9 +79,12 @@ def print_figures(document: dict[str, Any]) -> None:
             continue
         stock, enabled = (1e3 * median(times) for times in own["seconds"].values())
         difference = max(abs(on / off - 1) for off, on in zip(*own["results"].values(), strict=True))
+        by_pair = gains(own["seconds"])
+        low, high = quantile_test(by_pair, q=1).confidence_interval(0.95)
         print(
             f"{name}: {stock:.1f} ms on stock and {enabled:.1f} ms with the tables, a gain of "
-            f"{gain(own['seconds']):.2f}. The results differ by {difference:.0e}, relative."
+            f"{median(by_pair):.3f} (95% interval {low:.2f}–{high:.2f}, from {len(by_pair)} pairs). "
+            f"The results differ by {difference:.0e}, relative."
         )
 
 
@@ -87,7 +92,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="a new file, or the output of an earlier run")
     parser.add_argument("names", nargs="*", help="by default all")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="pairs of runs; an interval needs six")
     arguments = parser.parse_args()
     if not arguments.out.exists():
-        time_all(arguments.names, arguments.out)
+        time_all(arguments.names, arguments.rounds, arguments.out)
     print_figures(json.loads(files.read_bytes(arguments.out)))
