@@ -117,7 +117,7 @@ def test_wrong_calls():
     assert "no table to time" in autotune("bench", "--cpu", expect=1).stderr
 
 
-@pytest.mark.parametrize("name", ["data/bench/h100.json.gz", "tests/samples/bench-version-1.json.gz"])
+@pytest.mark.parametrize("name", ["data/bench/h200.json.gz", "tests/samples/bench-version-1.json.gz"])
 def test_a_recorded_bench_gives_its_figures_again(name, capsys):
     document = json.loads(gzip.decompress((shipped.ROOT / name).read_bytes()))
     print_bench(document)
