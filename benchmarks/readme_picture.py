@@ -1,13 +1,12 @@
 """Draw the pictures in docs/ from the data that is shipped: python benchmarks/readme_picture.py"""
 
 import json
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from autotune import pipeline
 from autotune.analysis.options import FitOptions
-from autotune.analysis.timings import geometric_mean
+from autotune.bench import figures
 from autotune.core.names import DISPATCH, REAL_DTYPES
 from autotune.fit.tables import fit
 from autotune.report import drawing, maps
@@ -26,11 +25,10 @@ def winners() -> bytes:
 
 def gains_in(bench: dict[str, Any]) -> dict[str, list[float]]:
     """By op, for each real dtype."""
-    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for row in (*bench["shapes"], *bench["other_ops"], *bench["functions"]):
-        times = row["times_us"]["single"]
-        found[row.get("through", row["op"])][row["dtype"]].append(times["stock"] / times["enabled"])
-    return {op: [geometric_mean(own[dtype]) for dtype in REAL_DTYPES] for op, own in found.items()}
+    return {
+        op: [figures.mean_gain([row for row in rows if row["dtype"] == dtype]) for dtype in REAL_DTYPES]
+        for op, rows in figures.rows_by_op(bench).items()
+    }
 
 
 def gains() -> bytes:

@@ -35,11 +35,15 @@ def settled_gain(row: Row, mode: str = SINGLE) -> float:
     return median(map(_gain, _settled_times(row, mode)))
 
 
+def mean_gain(rows: Sequence[Row], mode: str = SINGLE) -> float:
+    """Of the first timings, since a second try for the losers alone would raise a mean."""
+    return geometric_mean(_gain(row["times_us"][mode]) for row in rows)
+
+
 def _of_mode(rows: Sequence[Row], mode: str) -> dict[str, Any]:
     worst = min(rows, key=lambda row: settled_gain(row, mode))
     return {
-        # Of the first timings, since a second try for the losers alone would raise a mean.
-        "gain": geometric_mean(_gain(row["times_us"][mode]) for row in rows),
+        "gain": mean_gain(rows, mode),
         "confirmed_losses": sum(settled_gain(row, mode) < 1 / CLEAR for row in rows),
         "confirmed_under_0.9": sum(settled_gain(row, mode) < 0.9 for row in rows),
         "worst": settled_gain(worst, mode),
@@ -58,7 +62,7 @@ def _of_op(rows: Sequence[Row]) -> dict[str, Any]:
     worst = min(rerouted, key=settled_gain, default=None)
     return {
         "shapes": len(rows),
-        "gain": _of_mode(rows, SINGLE)["gain"],
+        "gain": mean_gain(rows),
         "rerouted": len(rerouted),
         "confirmed_under_0.95": sum(settled_gain(row) < 0.95 for row in rerouted),
         "worst": worst and settled_gain(worst),
@@ -92,10 +96,16 @@ def _of_peer(rows: Sequence[Row], name: str) -> dict[str, Any]:
     return {"shapes": len(ratios), "gain": gain, "ahead_on": sum(ratio > 1 for ratio in ratios)}
 
 
-def of(document: Mapping[str, Any]) -> dict[str, Any]:
-    rows, by_op = document["shapes"], defaultdict(list)
-    for row in (*rows, *document.get("other_ops", ()), *document.get("functions", ())):
+def rows_by_op(document: Mapping[str, Any]) -> dict[str, list[Row]]:
+    """A function that goes through an op, as `pinv` does, is listed under its own name."""
+    by_op = defaultdict(list)
+    for row in (*document["shapes"], *document.get("other_ops", ()), *document.get("functions", ())):
         by_op[row.get("through", row["op"])].append(row)
+    return by_op
+
+
+def of(document: Mapping[str, Any]) -> dict[str, Any]:
+    rows, by_op = document["shapes"], rows_by_op(document)
     parts = {
         "float32": [row for row in rows if row["dtype"] == "float32"],
         "float64": [row for row in rows if row["dtype"] == "float64"],
