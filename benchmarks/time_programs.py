@@ -19,7 +19,7 @@ from scipy.stats import quantile_test
 import autotune
 from autotune.storage import files
 
-ROUNDS, CONFIRMING_ROUNDS = 9, 20
+ROUNDS, CONFIRMING_ROUNDS = 9, 50
 LOSES_BELOW = 0.97
 _LIBRARIES = ("torch", "kornia", "torch-kf", "gpytorch", "botorch", "pyro-ppl", "torchaudio")
 
@@ -44,13 +44,19 @@ def time_one(name: str, rounds: int) -> dict[str, Any]:
                     seconds[side].append(time.perf_counter() - started)
 
     take_turns(rounds)
-    if median(gains(seconds)) < LOSES_BELOW:
+    if interval(gains(seconds))[0] < LOSES_BELOW:
         take_turns(CONFIRMING_ROUNDS)
     return {"seconds": seconds, "results": results}
 
 
 def gains(seconds: dict[str, list[float]]) -> list[float]:
     return [off / on for off, on in zip(seconds["stock"], seconds["enabled"], strict=True)]
+
+
+def interval(by_pair: list[float]) -> tuple[float, float]:
+    """In which the median gain lies, with 95% confidence."""
+    low, high = quantile_test(by_pair, q=1).confidence_interval(0.95)
+    return low, high
 
 
 def time_all(names: list[str], rounds: int, path: Path) -> None:
@@ -80,7 +86,7 @@ def print_figures(document: dict[str, Any]) -> None:
         stock, enabled = (1e3 * median(times) for times in own["seconds"].values())
         difference = max(abs(on / off - 1) for off, on in zip(*own["results"].values(), strict=True))
         by_pair = gains(own["seconds"])
-        low, high = quantile_test(by_pair, q=1).confidence_interval(0.95)
+        low, high = interval(by_pair)
         print(
             f"{name}: {stock:.1f} ms on stock and {enabled:.1f} ms with the tables, a gain of "
             f"{median(by_pair):.3f} (95% interval {low:.2f}–{high:.2f}, from {len(by_pair)} pairs). "
