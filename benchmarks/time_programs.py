@@ -6,10 +6,10 @@ python benchmarks/time_programs.py OUT.json [NAME ...] [--rounds N]
 from __future__ import annotations
 
 import argparse
-import contextlib
 import importlib.metadata
 import json
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -17,11 +17,21 @@ from typing import Any
 from scipy.stats import quantile_test
 
 import autotune
+from autotune.runtime import selection, switch
 from autotune.storage import files
 
 ROUNDS, CONFIRMING_ROUNDS = 9, 50
 LOSES_BELOW = 0.97
 _LIBRARIES = ("torch", "kornia", "torch-kf", "gpytorch", "botorch", "pyro-ppl", "torchaudio")
+
+
+def default_tables() -> selection.Selection:
+    """What `enable(signs="any")` turns on.
+
+    They are read once. Reading takes 0.15 s, and any such pause slows a program's next runs by several
+    percent, which would count against the side with the tables alone.
+    """
+    return replace(selection.select(None), any_signs=True)
 
 
 def time_one(name: str, rounds: int) -> dict[str, Any]:
@@ -31,17 +41,18 @@ def time_one(name: str, rounds: int) -> dict[str, Any]:
     torch.manual_seed(0)
     work = PROGRAMS[name]("cuda")
     seconds: dict[str, list[float]] = {"stock": [], "enabled": []}
-    results = {}
+    tables, results = default_tables(), {}
 
     def take_turns(count: int) -> None:
         for round in range(count):
             for side in list(seconds)[:: 1 if round % 2 else -1]:
                 autotune.cure()  # in the slow state, stock would lose more than the tables win
-                with autotune.enable(signs="any") if side == "enabled" else contextlib.nullcontext():
-                    work()  # switching empties the caches
-                    started = time.perf_counter()
-                    results[side] = work()  # reading its result waits for the device
-                    seconds[side].append(time.perf_counter() - started)
+                switch.process.switch_to(tables if side == "enabled" else None)
+                work()  # switching empties the caches
+                started = time.perf_counter()
+                results[side] = work()  # reading its result waits for the device
+                seconds[side].append(time.perf_counter() - started)
+                autotune.disable()
 
     take_turns(rounds)
     if interval(gains(seconds))[0] < LOSES_BELOW:
