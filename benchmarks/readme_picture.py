@@ -13,7 +13,7 @@ from autotune.report import drawing, maps
 from autotune.storage import files
 
 DOCS = Path(__file__).parents[1] / "docs"
-BENCHES = [DOCS.parent / "data/bench" / name for name in ("h200.json.gz", "h200-lstsq.json.gz")]
+BENCH = DOCS.parent / "data/bench/h200.json.gz"
 
 
 def winners() -> bytes:
@@ -32,8 +32,7 @@ def gains_in(bench: dict[str, Any]) -> dict[str, list[float]]:
 
 
 def gains() -> bytes:
-    """An op's figures come from the last of the benches that has it."""
-    by_op = {op: own for path in BENCHES for op, own in gains_in(json.loads(files.read_bytes(path))).items()}
+    by_op = gains_in(json.loads(files.read_bytes(BENCH)))
     ops = sorted(by_op, key=lambda op: -by_op[op][0])
     with drawing.canvas(1, 1, (9, 3.6)) as (figure, panels):
         axes = panels[0, 0]
