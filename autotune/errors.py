@@ -2,7 +2,9 @@
 
 import re
 
-CAPTURING = "a CUDA graph is being captured"  # a reason to leave a call to stock
+# Reasons to leave a call to stock.
+CAPTURING = "a CUDA graph is being captured"
+FLAGGED = "a matrix is singular, not finite or too hard for the route"
 _OUT_OF_MEMORY = re.compile(
     r"out.?of.?memory|alloc_failed|memory_?allocation|(can't|cannot) allocate memory", re.IGNORECASE
 )
@@ -44,6 +46,10 @@ class PastLimitError(RuntimeError):
 
 class LeftToStockError(RuntimeError):
     """A route cannot take this one call, or would answer it otherwise than stock. The message says why."""
+
+
+class WrongRouteError(RuntimeError):
+    """A route has failed its check on this machine. The message says how."""
 
 
 class NoMagmaError(RuntimeError):

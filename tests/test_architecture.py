@@ -9,7 +9,7 @@ from autotune.ops.registry import OPS
 PACKAGE = Path(__file__).parents[1] / "autotune"
 # Each may import only from the lines above it (docs/architecture.md).
 LAYERS = [
-    "errors",
+    "errors interruptions version",
     "core",
     "ops",
     "storage",

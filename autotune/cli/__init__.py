@@ -6,13 +6,15 @@ import errno
 import io
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
 from autotune.cli import bench, compare, doctor, export, fit, report, run, score, show, sweep, trace
-from autotune.cli.printing import complain
+from autotune.cli.printing import complain, say
 from autotune.errors import AutotuneError
 from autotune.storage import files
+from autotune.version import VERSION
 
 app = typer.Typer(
     help="Time PyTorch's inverse, LU and Cholesky ops on your GPU, and write state-aware thresholds.",
@@ -36,6 +38,21 @@ for command in (
 for launcher in (run.run, trace.trace):
     # From the script's name on, every word is the program's.
     app.command(context_settings={"allow_interspersed_args": False})(launcher)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        say(f"autotune {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

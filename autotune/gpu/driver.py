@@ -28,6 +28,16 @@ def allocate(size: int) -> int:
     return int(checked(driver.cuMemAlloc(size)))
 
 
+def new_flag_on_host() -> ctypes.c_int:
+    """Kernels write to it directly, so it costs no copy to clear or to read. It is never freed."""
+    options = driver.CU_MEMHOSTALLOC_PORTABLE | driver.CU_MEMHOSTALLOC_DEVICEMAP
+    flag = ctypes.c_int.from_address(
+        int(checked(driver.cuMemHostAlloc(ctypes.sizeof(ctypes.c_int), options)))
+    )
+    flag.value = 0
+    return flag
+
+
 def free(address: int) -> None:
     checked(driver.cuMemFree(address))
 
@@ -93,12 +103,13 @@ def setting_up(device: int) -> Iterator[None]:
         raise LeftToStockError(CAPTURING)
     bind(device)
     before, started = setup_clock.seconds, time.perf_counter()
-    room = allocate(QUEUE_BYTES)
-    try:
-        yield
-    finally:
-        free(room)
-        setup_clock.seconds = before + time.perf_counter() - started
+    with beside_captures():
+        room = allocate(QUEUE_BYTES)
+        try:
+            yield
+        finally:
+            free(room)
+            setup_clock.seconds = before + time.perf_counter() - started
 
 
 class Stream:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import platform
 from collections.abc import Callable
 from functools import partial
@@ -11,10 +10,11 @@ from pathlib import Path
 import torch
 
 from autotune.core.fingerprint import magma_text
+from autotune.interruptions import ignoring
 
 
 def _cpu_name() -> str:
-    with contextlib.suppress(OSError, KeyError):
+    with ignoring(OSError, KeyError):
         pairs = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
         fields = {key.strip(): value.strip() for key, _, value in pairs}
         # Virtual machines often hide the model's name, and leave only its numbers.
@@ -27,10 +27,9 @@ def of_host() -> dict[str, str]:
 
 
 def _or_unknown(version: Callable[[], str]) -> str:
-    try:
+    with ignoring(Exception):  # a missing library must not stop the routes that do not need it
         return version()
-    except Exception:  # a missing library must not stop the routes that do not need it
-        return "unknown"
+    return "unknown"
 
 
 def of_libraries() -> dict[str, str]:

@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from autotune.interruptions import ignoring
+
 
 def _torch_version() -> dict[str, Any]:
     if "torch.version" in sys.modules:
@@ -53,13 +55,12 @@ def cards() -> list[dict[str, str]]:
 
 def visible_gpus() -> int:
     """As CUDA counts them, so by CUDA_VISIBLE_DEVICES, which NVML ignores. It makes no context."""
-    try:
+    with ignoring(Exception):  # the bindings raise one thing or another where there is no driver
         from cuda.bindings import driver
 
         failed, count = (1, 0) if driver.cuInit(0)[0] else driver.cuDeviceGetCount()
-    except Exception:  # the bindings raise one thing or another where there is no driver
-        return 0
-    return 0 if failed else int(count)
+        return 0 if failed else int(count)
+    return 0
 
 
 def _driver() -> tuple[str, int] | None:

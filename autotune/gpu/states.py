@@ -13,6 +13,7 @@ import torch
 
 from autotune.core.names import ANY, FAST
 from autotune.gpu.state import AllocatorState
+from autotune.interruptions import ignoring, raise_if_from_signal_handler
 
 KEPT_S = 60.0  # how long a reading is trusted
 
@@ -41,7 +42,7 @@ def recent(index: int) -> str:
     state, when = _readings.get(index, (ANY, -math.inf))
     if time.monotonic() - when < KEPT_S:
         return state
-    with contextlib.suppress(RuntimeError, ImportError), _unless_capturing(index) as allocator:
+    with ignoring(RuntimeError, ImportError), _unless_capturing(index) as allocator:
         if allocator is None:
             return state
         state = allocator.probe()[0]
@@ -59,6 +60,7 @@ def cure(index: int) -> str | None:
             if not allocator.pin(FAST):
                 return "the probe still reads slow. `autotune doctor` shows what that costs"
         except RuntimeError as error:
+            raise_if_from_signal_handler(error)
             return f"{error}. It needs a few megabytes of free device memory"
         _readings[index] = FAST, time.monotonic()
     return None

@@ -22,6 +22,7 @@ from autotune.gpu import fingerprint
 from autotune.measure import cliff_sides, magma_reach, tracing
 from autotune.measure.bench import Bench
 from autotune.ops.checking import accuracy, as_tuple, families, reference
+from autotune.ops.plugins import IF_THAT_IS_MEANT
 from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
 from autotune.ops.running.needed_builds import needed_by
@@ -66,6 +67,8 @@ def _accuracy_problems(spec: RouteSpec, problems: Sequence[Problem]) -> list[Pro
     """At the same sizes. Our own routes get batches as large as they take, which saves calls."""
     largest = _LARGEST_FOR_ACCURACY[spec.device]
     small = [p for p in problems if p.n <= largest and p.largest_input <= families.COUNT * largest**2]
+    if not spec.is_own and not small:  # its limits leave out every small problem
+        small = [spec.limits.nearest(replace(problem, batch=1)) for problem in problems]
     if spec.is_own:
         small = [spec.limits.nearest(replace(problem, batch=families.COUNT)) for problem in small]
     one_a_size = [*{(problem.dtype, problem.n): problem for problem in small}.values()]
@@ -147,9 +150,9 @@ def _fault(bench: Bench, spec: RouteSpec, avoided: int | None, notes: list[str])
     hard = [*_accuracy_problems(spec, problems), *_tall_and_wide(spec, [] if avoided else dtypes)]
     if spec.name == STOCK or not (inaccuracy := _inaccuracy(bench, spec, hard)):
         return None
-    if not is_plugged and not spec.needs_preference:
-        return Unavailable(WRONG, f"{inaccuracy}")
-    # Whether to take their own route or PyTorch's preference all the same is the user's choice.
+    if not (spec.is_approximate or spec.needs_preference):
+        return Unavailable(WRONG, inaccuracy + f". {IF_THAT_IS_MEANT}" * is_plugged)
+    # No program takes a preference, and whoever declares a plug-in approximate has chosen so.
     notes.append(f"{spec.label} is less accurate than stock, and may still be chosen: {inaccuracy}.")
     return None
 

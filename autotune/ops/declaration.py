@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.axes import NRHS, Axis, M, N, Option, Size, Value, in_order
+from autotune.core.names import FUSED
 from autotune.core.problem import Problem
 from autotune.ops.releases import StockBehaviour
 from autotune.ops.route_spec import RouteSpec
@@ -19,8 +20,11 @@ REAL = "real"  # as a dtype: that of the problem's real parts
 _REAL_PARTS = {"complex64": "float32", "complex128": "float64"}
 # The families of hard matrices on which routes are judged (`checking/families.py`).
 ILL_CONDITIONED = ("kernel", "Hilbert", "graded")
-OF_FULL_RANK = (*ILL_CONDITIONED, "identity", "clustered", "tiny", "huge")
+POSITIVE_DEFINITE = (*ILL_CONDITIONED, "tiny", "huge")  # where they are Hermitian
+OF_FULL_RANK = (*POSITIVE_DEFINITE, "identity", "clustered")
 OF_ANY_RANK = (*OF_FULL_RANK, "zero", "rank-deficient")
+# Their small eigenvalues and singular values are well determined, and are judged by their relative error.
+BADLY_SCALED = ("scaled rows", "scaled columns", "mixed units", "one large entry")
 
 
 def _size(dimension: Dimension, problem: Problem) -> int:
@@ -186,7 +190,7 @@ class Op:
     functions: tuple[Function, ...] = ()
     is_same_for_transpose: bool = False  # but for its LU, which is the transpose's for real, contiguous input
     is_hermitian: bool = False  # what its matrices must be
-    families: tuple[str, ...] = ILL_CONDITIONED
+    families: tuple[str, ...] = POSITIVE_DEFINITE
     # Where this flag is true, the op returns vectors that are unique only up to sign or phase.
     returns_vectors: Option | None = None
     signs_cancel_in: tuple[str, ...] = ()  # the operators that ask it for vectors, and hand none on
@@ -195,6 +199,8 @@ class Op:
 
     # What stock does, and what it takes for another route to do the same.
     stock: StockBehaviour = field(default_factory=StockBehaviour)
+    # Stock waits, and may raise for a flawed matrix. So a route waits too, and hands such a call over.
+    leaves_flaws_to_stock: bool = False
     gets_negated_views: bool = False  # PyTorch's dispatcher copies them first for most operators
     repair: str | None = None  # "module:function"; it wraps a library's route for a program
     hidden_wait: HiddenWait | None = None
@@ -220,13 +226,18 @@ class Op:
     untimed_arguments: tuple[UntimedArgument, ...] = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "routes", tuple(replace(spec, op=self.name) for spec in self.routes))
+        object.__setattr__(self, "routes", tuple(map(self._as_own, self.routes)))
         is_matrix = [operand.is_matrix for operand in self.inputs.values()]
         # As many as the router has a way for.
         if not is_matrix[0] or sum(is_matrix) > 2 or len(is_matrix) > 3:
             raise ValueError(
                 f"{self.name} must take a matrix first, at most one more, and three tensors in all"
             )
+
+    def _as_own(self, spec: RouteSpec) -> RouteSpec:
+        if self.leaves_flaws_to_stock and spec.library == FUSED:
+            spec = replace(spec, waits=True, skips_wait_in_capture=True)
+        return replace(spec, op=self.name)
 
     @cached_property
     def sizes(self) -> tuple[Size, ...]:

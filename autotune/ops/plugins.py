@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import importlib
 import importlib.util
+import itertools
 import re
 import sys
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,10 +18,12 @@ from autotune.core.boxes import Box
 from autotune.core.names import CPU, CUDA, DEFAULT_OP, DTYPES
 from autotune.core.spans import Span
 from autotune.errors import UsageError, describe
+from autotune.interruptions import raise_if_from_signal_handler
 from autotune.ops.registry import OPS, OWN_NAMES, unknown_route
 from autotune.ops.route_spec import RouteSpec
 
 ENTRY_POINTS = "autotune.routes"
+IF_THAT_IS_MEANT = "To take it all the same, declare it with approximate=True"
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 _NOWHERE = Box(Span(1, 0))
 
@@ -33,6 +36,7 @@ class _Registered:
     spec: RouteSpec
     function: Callable[..., Any]
     file: Path  # in which the decorator stands
+    serial_number: int = field(default_factory=itertools.count().__next__)
 
 
 _registry: dict[tuple[str, str, str], _Registered] = {}  # by device, op and name
@@ -69,12 +73,14 @@ def route(
     m: Limit = None,
     waits: bool = False,
     capturable: bool = False,
+    approximate: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function as a route, to be checked, timed, fitted and dispatched like the package's own.
 
     It takes and returns what its op does in PyTorch, always with one batch axis. `n`, `batch`, `nrhs`
     and `m`, the rows, are one size or inclusive bounds. Set `waits` if it waits for the device, and
-    `capturable` if it may run while a CUDA graph is captured.
+    `capturable` if it may run while a CUDA graph is captured. One that is less accurate than stock on hard
+    matrices is refused, unless it is declared `approximate`.
     """
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise UsageError(
@@ -100,6 +106,7 @@ def route(
         limits_by_dtype=tuple((dtype, _NOWHERE) for dtype in DTYPES if dtype not in taken),
         waits=waits,
         survives_capture=capturable,
+        is_approximate=bool(approximate),
     )
     file = Path(sys._getframe(1).f_code.co_filename).resolve()
 
@@ -123,6 +130,11 @@ def function_of(spec: RouteSpec) -> Callable[..., Any]:
     if key not in _registry:
         load(spec.source)
     return _registry[key].function
+
+
+def serial_number(spec: RouteSpec) -> int:
+    """It changes whenever a function is registered under that name again."""
+    return _registry[spec.device, spec.op, spec.name].serial_number
 
 
 def located(source: str) -> str:
@@ -156,6 +168,7 @@ def load(source: str) -> list[RouteSpec]:
     except UsageError as error:
         raise UsageError(f"In the plug-in {source}: {error.cause}", error.hint) from None
     except (Exception, SystemExit) as error:
+        raise_if_from_signal_handler(error)
         raise UsageError(
             f"The plug-in {source} could not be imported: {describe(error)}.",
             "Import it in Python to see where it fails.",

@@ -53,10 +53,13 @@ class TorchBuild:
 
     releases: tuple[Release, ...]
     has_magma: bool
+    # It splits over 524,280 right-hand sides wrongly, if it was built with CUDA 13.1 or an earlier one.
+    splits_wide_solves: bool = True
 
     @classmethod
-    def of(cls, version: str, has_magma: bool = True) -> TorchBuild:
-        return cls(tuple(_possible_releases(version)), has_magma)
+    def of(cls, version: str, has_magma: bool = True, cuda: str = "") -> TorchBuild:
+        cuda_release = tuple(map(int, re.findall(r"\d{1,4}", cuda)[:2]))
+        return cls(tuple(_possible_releases(version)), has_magma, splits_wide_solves=cuda_release < (13, 2))
 
 
 class StockBehaviour:
@@ -83,6 +86,10 @@ class StockBehaviour:
 
     def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
         """Whether it raises or is wrong on these sizes, whatever the values and the free memory."""
+        return False
+
+    def is_failure_of_size(self, build: TorchBuild, problem: Problem, error: RuntimeError) -> bool:
+        """Whether stock has raised this only because the batch is so long, where that was not foreseen."""
         return False
 
     def is_greedy_for_memory(self, build: TorchBuild, problem: Problem) -> bool:

@@ -33,6 +33,7 @@ class RouteSpec:
     takes_batch_in_chunks: bool = False  # so that what it wins at one batch, it wins at any longer one
     takes_every_form: bool = False  # each of its op's `forms`, and conjugated views
     calls_stock: bool = False  # for a part of its work, in another op of `torch.linalg`
+    is_approximate: bool = False  # a plug-in that may be less accurate than stock
     source: str = ""  # the file or module of a plug-in
 
     @cached_property

@@ -13,8 +13,8 @@ from autotune.ops.route_spec import RouteSpec
 
 
 class Stock:
-    def __init__(self, version: str, has_magma: bool = True) -> None:
-        self.build = TorchBuild.of(version, has_magma)
+    def __init__(self, version: str, has_magma: bool = True, cuda: str = "") -> None:
+        self.build = TorchBuild.of(version, has_magma, cuda)
 
     def waits(self, problem: Problem) -> bool:
         """Whether it is sure to wait for the device, as it does where it runs MAGMA."""
@@ -34,6 +34,9 @@ class Stock:
 
     def fails_on_size(self, problem: Problem) -> bool:
         return OPS[problem.op].stock.fails_on_size(self.build, problem)
+
+    def is_failure_of_size(self, problem: Problem, error: RuntimeError) -> bool:
+        return OPS[problem.op].stock.is_failure_of_size(self.build, problem, error)
 
     def is_greedy_for_memory(self, problem: Problem) -> bool:
         return OPS[problem.op].stock.is_greedy_for_memory(self.build, problem)
@@ -61,8 +64,9 @@ def installed() -> Stock:
     """For a process that has torch."""
     import torch
 
-    return Stock(str(torch.__version__), torch.cuda.has_magma)
+    return Stock(str(torch.__version__), torch.cuda.has_magma, torch.version.cuda or "")
 
 
 def on_machine(fingerprint: Mapping[str, str]) -> Stock:
-    return Stock(fingerprint.get("torch", ""), has_magma=fingerprint.get("magma") != "unknown")
+    has_magma = fingerprint.get("magma") != "unknown"
+    return Stock(fingerprint.get("torch", ""), has_magma, fingerprint.get("cuda", ""))

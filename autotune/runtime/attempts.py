@@ -7,7 +7,18 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from autotune.errors import LeftToStockError, PastLimitError, describe, is_out_of_memory
+import torch
+
+from autotune.errors import (
+    CAPTURING,
+    FLAGGED,
+    LeftToStockError,
+    PastLimitError,
+    WrongRouteError,
+    describe,
+    is_out_of_memory,
+)
+from autotune.interruptions import raise_if_from_signal_handler
 from autotune.ops.running import routes
 from autotune.ops.running.routes import Route
 from autotune.runtime.backends import Backend
@@ -21,13 +32,13 @@ _SYNC_REFUSED = "called a synchronizing CUDA operation"
 
 
 class ThreadState(threading.local):
-    in_route = False  # a route's own calls go to stock
+    in_route = False  # a route's own calls go to stock, on every device
 
 
 class Attempts:
-    def __init__(self, backend: Backend, chooser: Chooser, tally: Tally) -> None:
+    def __init__(self, backend: Backend, chooser: Chooser, tally: Tally, thread: ThreadState) -> None:
         self._backend, self._chooser, self._tally = backend, chooser, tally
-        self.thread = ThreadState()
+        self.thread = thread
         self.lock = threading.RLock()  # for all that is done once: loading a route, or deciding on a call
 
     def run(self, choice: Choice, target: Target, given: tuple[Any, ...]) -> Any:
@@ -36,10 +47,13 @@ class Attempts:
         if resumes_at and time.monotonic() < resumes_at:
             reason: str | None = f"{target.spec.name} failed"
         elif (reason := backend.why_not_now(target.spec)) is None:
-            thread.in_route = True
             try:
-                result = backend.run(target.index, (target.route or self._load(target)).call, given)
+                thread.in_route = True
+                backend.make_stocks_handles(target.index)
+                route = target.route if target.route and not choice.check else self._prepare(choice, target)
+                result = backend.run(target.index, route.call, given)
             except Exception as error:
+                raise_if_from_signal_handler(error)
                 reason = self._after_failure(choice, target, error)
             else:
                 if resumes_at:
@@ -51,21 +65,34 @@ class Attempts:
         self._tally.count_of(replace(choice.line, route="", reason=reason or ""))[0] += 1
         return None
 
-    def _load(self, target: Target) -> Route:
+    def _prepare(self, choice: Choice, target: Target) -> Route:
         with self.lock:
             target.route = target.route or self._backend.run(
                 target.index, routes.load_for_a_program, (target.spec,)
             )
+            if choice.check:
+                self._backend.run(target.index, choice.check, (target.route,))
+                choice.check = None
             return target.route
 
     def _after_failure(self, choice: Choice, target: Target, error: Exception) -> str:
+        label = target.spec.label
         if isinstance(error, LeftToStockError):
+            if str(error) == CAPTURING:
+                self._chooser.warn_once(
+                    (label, CAPTURING),
+                    f"The route {label} is not ready for a call that a CUDA graph captures, so stock's call "
+                    "is captured. To capture the route, make the same call once before the capture.",
+                )
             return str(error)
+        if isinstance(error, torch.linalg.LinAlgError):  # type: ignore[attr-defined]
+            return FLAGGED
+        if isinstance(error, WrongRouteError):
+            return self._chooser.note_wrong(choice, target)
         if isinstance(error, PastLimitError):
             return self._chooser.note_too_large(choice, target)
         if _SYNC_REFUSED in str(error):
             return f"{target.spec.name} would wait, and the sync debug mode forbids it"
-        label = target.spec.label
         if is_out_of_memory(error) or self._backend.is_short_of_memory(target.index):
             self._chooser.warn_once(
                 (label, "memory"), f"The route {label} ran out of memory. Such calls go to stock."

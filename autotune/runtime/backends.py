@@ -17,6 +17,8 @@ from autotune.core.names import ANY, CPU, CUDA
 from autotune.core.unrolled import for_each, unrolled
 from autotune.errors import CAPTURING, is_out_of_memory
 from autotune.gpu import fingerprint, states
+from autotune.interruptions import raise_if_from_signal_handler
+from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
 
 _NO_PREFERENCE = 0  # LinalgBackend::Default. Numbers compare in half the time of the enum
@@ -40,8 +42,11 @@ class Backend(Protocol):
     def run(self, index: int, call: Callable[..., Any], given: tuple[Any, ...]) -> Any:
         """With that device current."""
 
-    def is_ready_for(self, index: int, tensor_count: int) -> Callable[..., bool]:
-        """A quick test that a capturable route may take its tensors now, and needs nothing of `run`."""
+    def make_stocks_handles(self, index: int) -> None:
+        """In this thread, as stock's own call would have. It cannot make them while a graph is captured."""
+
+    def is_ready_for(self, index: int, spec: RouteSpec) -> Callable[..., bool]:
+        """A quick test that a capturable route may take its tensors now, and needs none of the above."""
 
     def is_short_of_memory(self, index: int) -> bool:
         """A library that cannot make a handle then reports only an internal error."""
@@ -61,7 +66,7 @@ class Backend(Protocol):
         """Whether the program's settings do, at this moment."""
 
     def apart_from_the_program(self) -> contextlib.AbstractContextManager[object]:
-        """Around work that must neither feel the program's autocast, nor disturb its other threads."""
+        """Around work that must neither feel the program's modes, nor disturb its other threads."""
 
     def has_free(self, index: int, size: int) -> bool:
         """Whether so many bytes could be taken without making memory short."""
@@ -91,7 +96,10 @@ class Cpu:
     def run(self, index: int, call: Callable[..., Any], given: tuple[Any, ...]) -> Any:
         return call(*given)
 
-    def is_ready_for(self, index: int, tensor_count: int) -> Callable[..., bool]:
+    def make_stocks_handles(self, index: int) -> None:
+        """LAPACK has none."""
+
+    def is_ready_for(self, index: int, spec: RouteSpec) -> Callable[..., bool]:
         return lambda *tensors: True
 
     def is_short_of_memory(self, index: int) -> bool:
@@ -110,7 +118,7 @@ class Cpu:
         return False
 
     def allows_timing(self) -> bool:
-        return not torch.are_deterministic_algorithms_enabled()
+        return True
 
     def apart_from_the_program(self) -> contextlib.AbstractContextManager[object]:
         return torch.autocast(CPU, enabled=False)
@@ -139,6 +147,9 @@ def _driver() -> ModuleType:
 class _Thread(threading.local):
     has_context = False
 
+    def __init__(self) -> None:
+        self.with_handles: set[int] = set()  # of the devices
+
 
 class Cuda:
     name = CUDA
@@ -152,12 +163,13 @@ class Cuda:
         return {"gpu": torch.cuda.get_device_name(index), **software, **fingerprint.of_libraries()}
 
     def state(self, index: int) -> str:
-        # Deterministic programs must get the same route in each run.
-        return ANY if torch.are_deterministic_algorithms_enabled() else states.recent(index)
+        return states.recent(index)
 
     def why_not_now(self, spec: RouteSpec) -> str | None:
         if self._preferred().value != _NO_PREFERENCE:
             return "the program has set a preferred library"
+        if OPS[spec.op].leaves_flaws_to_stock and torch.cuda.get_sync_debug_mode():
+            return "the sync debug mode is to report stock's wait"
         return CAPTURING if not spec.capturable and torch.cuda.is_current_stream_capturing() else None
 
     def run(self, index: int, call: Callable[..., Any], given: tuple[Any, ...]) -> Any:
@@ -169,20 +181,37 @@ class Cuda:
             self._thread.has_context = True
         return call(*given)
 
-    def is_ready_for(self, index: int, tensor_count: int) -> Callable[..., bool]:
-        devices = for_each("{}.get_device()", tensor_count, " == ")
+    def make_stocks_handles(self, index: int) -> None:
+        if index in self._thread.with_handles or self.is_capturing():
+            return
+        with torch.cuda.device(index), _driver().setting_up(index):
+            torch.cuda.current_blas_handle()
+            torch.geqrf(torch.ones(1, 1, dtype=torch.float32, device=self.device(index)))  # for cuSOLVER's
+        self._thread.with_handles.add(index)
+
+    def is_ready_for(self, index: int, spec: RouteSpec) -> Callable[..., bool]:
+        op = OPS[spec.op]
+        devices = for_each("{}.get_device()", len(op.inputs), " == ")
         devices += "" if self.has_one_device() else " == current()"
+        modes = f"preferred().value == {_NO_PREFERENCE}" + " and not sync_debug()" * op.leaves_flaws_to_stock
         source = f"""
-            def function({for_each("{}", tensor_count)}):
-                return {devices} == index and thread.has_context and preferred().value == {_NO_PREFERENCE}
+            def function({for_each("{}", len(op.inputs))}):
+                return {devices} == index and index in thread.with_handles and {modes}
         """
-        current, preferred = torch._C._cuda_getDevice, self._preferred
-        return unrolled(source, index=index, current=current, thread=self._thread, preferred=preferred)
+        return unrolled(
+            source,
+            index=index,
+            current=torch._C._cuda_getDevice,
+            thread=self._thread,
+            preferred=self._preferred,
+            sync_debug=torch._C._cuda_get_sync_debug_mode,
+        )
 
     def is_short_of_memory(self, index: int) -> bool:
         try:
             return not self.has_free(index, 0)
         except RuntimeError as error:
+            raise_if_from_signal_handler(error)
             return is_out_of_memory(error)
 
     def has_one_device(self) -> bool:
@@ -200,15 +229,25 @@ class Cuda:
     def allows_timing(self) -> bool:
         return not (
             self.is_capturing()
-            or torch.are_deterministic_algorithms_enabled()
             or torch.cuda.get_sync_debug_mode()
             or self._preferred().value != _NO_PREFERENCE
         )
 
     @contextlib.contextmanager
     def apart_from_the_program(self) -> Iterator[None]:
-        with torch.autocast(CUDA, enabled=False), _driver().beside_captures():
-            yield
+        sync_debug_mode = torch.cuda.get_sync_debug_mode()
+        try:
+            if sync_debug_mode:
+                torch.cuda.set_sync_debug_mode(0)
+            with (
+                torch.autocast(CUDA, enabled=False),
+                torch.autocast(CPU, enabled=False),
+                _driver().beside_captures(),
+            ):
+                yield
+        finally:
+            if sync_debug_mode:
+                torch.cuda.set_sync_debug_mode(sync_debug_mode)
 
     def has_free(self, index: int, size: int) -> bool:
         return torch.cuda.mem_get_info(index)[0] >= size + _SHORT_OF_MEMORY_BYTES

@@ -25,7 +25,8 @@ class CallReader:
     def as_call(self, given: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """A route's arguments as the operator takes them."""
         count = len(self._op.inputs)
-        options = dict(zip((option.name for option in self._op.options), given[count:], strict=True))
+        named = (*self._op.options, *self._op.forms)  # the forms may be left out
+        options = dict(zip((option.name for option in named), given[count:], strict=False))
         positional = [options.pop(name, self._defaults[name]) for name in self._positional]
         return (*given[:count], *positional), options
 

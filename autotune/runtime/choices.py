@@ -11,19 +11,24 @@ from typing import Any
 
 from autotune.core.names import ANY, CUDA, FUSED, STATES, STOCK
 from autotune.core.problem import Problem
+from autotune.core.table import Table
 from autotune.errors import AutotuneWarning
 from autotune.ops import plugins, stock
 from autotune.ops.registry import OPS, routes_of
 from autotune.ops.route_spec import RouteSpec
 from autotune.ops.running.routes import Route
+from autotune.runtime import same_bits
 from autotune.runtime.backends import Backend
+from autotune.runtime.checks import Checks
 from autotune.runtime.layers import Layers
 from autotune.runtime.learning import Learner, Taught
+from autotune.runtime.race import Faults
 from autotune.runtime.selection import HOW_TO_MAKE_ONE, Selection
 from autotune.runtime.tally import FOR_ITS_SIGNS, Count, Line, Tally, add_call
 
 _HOLDS_GIL_UP_TO = 128  # in n
 _PAST_THE_CARD = "past the limits of {} on this card"
+_REJECTED = "{} has given a wrong answer here"
 
 
 @dataclass(slots=True)
@@ -46,7 +51,15 @@ class Choice:
     may_hold_gil: bool = False  # stock only launches a few kernels, and so may hold the GIL
     options: tuple[Any, ...] = ()  # the problem's, and then any forms, as a route takes them
     review_at: float | None = None  # by `time.monotonic`; from then on it is to be decided again
-    may_run_out: bool = False  # it goes to a stock that may need far more memory than a route would
+    is_timed: bool = False  # a lesson made it, so it lapses once the program needs the same bits
+    check: Callable[[Route], None] | None = None  # that the route must pass before it serves this choice
+
+
+@dataclass(frozen=True)
+class _Device:
+    layers: Layers
+    checks: Checks
+    is_foreign: bool  # a table of another machine has been forced on it
 
 
 class Chooser:
@@ -54,7 +67,9 @@ class Chooser:
         self._backend, self._selection, self._tally = backend, selection, tally
         self._stock = stock.installed()
         self._candidates = [each for each in selection.candidates if each.device == backend.name]
-        self._layers: dict[int, Layers | None] = {}  # by device
+        self._devices: dict[int, _Device | None] = {}
+        self.needs_same_bits = same_bits.are_needed_now()
+        self.on_rejection: list[Callable[[], None]] = []  # all that remembers choices forgets them
         self._targets: dict[tuple[RouteSpec, int], Target] = {}
         self._too_large: set[tuple[str, int, Problem | None]] = set()  # route, device and problem
         self.warnings: dict[Hashable, str] = {}  # by what they are about
@@ -103,7 +118,7 @@ class Chooser:
         *,
         forms: tuple[Any, ...] = (),
         signs_cancel: bool = False,
-        stock_ran_out: bool = False,
+        stock_failed: bool = False,
     ) -> Choice:
         """With `stocks_call`, which takes a route's arguments, it may first learn what is best.
 
@@ -113,24 +128,19 @@ class Chooser:
         line = functools.partial(Line, problem.op, device, problem)
         if problem.op not in self._asked_ops:
             return self.counted(line(reason="not among the ops that were asked for"))
-        if (layers := self._layers_of(index)) is None:
+        if (own := self._device(index)) is None:
             return self.counted(line(reason=f"no table for {'this GPU' if device == CUDA else 'the CPU'}"))
         specs, on_gpu = self._routes(problem.op), device == CUDA
-        stock_fails = stock_ran_out or (on_gpu and self._stock.fails_on_size(problem))
-
-        def on_stock(reason: str) -> Choice:
-            may_run_out = on_gpu and not stock_fails and self._stock.is_greedy_for_memory(problem)
-            return replace(self.counted(line(reason=reason)), may_run_out=may_run_out)
-
+        stock_fails = stock_failed or (on_gpu and self._stock.fails_on_size(problem))
         if OPS[problem.op].shows_signs(problem) and not (
             self._selection.any_signs or signs_cancel or stock_fails
         ):
-            return on_stock(FOR_ITS_SIGNS)
+            return self.counted(line(reason=FOR_ITS_SIGNS))
 
         def usable(route: str) -> RouteSpec | None:
             return None if self._why_not(specs.get(route), route, problem, index) else specs[route]
 
-        opinion = layers.opinion(problem, usable, stocks_call)
+        opinion = own.layers.opinion(problem, usable, stocks_call, untimed=self.needs_same_bits())
         if opinion.taught:
             self._note(opinion.taught)
 
@@ -138,15 +148,14 @@ class Chooser:
             return not forms or specs[route].takes_every_form
 
         def take(route: str) -> Choice:
+            is_checked = opinion.is_swept and not own.is_foreign
             if stock_fails and (route == STOCK or not usable(route) or not takes_form(route)):
                 # Our kernels come before a library's, and an op declares those for the least matrices first.
                 ranked = sorted(specs, key=lambda name: specs[name].library != FUSED)
-                own = (
-                    name for name in ranked if specs[name].is_portable and usable(name) and takes_form(name)
-                )
-                route = next((name for name in own if layers.is_trusted(name, problem)), route)
+                able = (name for name in ranked if specs[name].is_portable and usable(name))
+                route, is_checked = next(filter(takes_form, able), route), False
             if route == STOCK:
-                return on_stock(opinion.why_stock)
+                return self.counted(line(reason=opinion.why_stock))
             if route not in specs:
                 self.warn_once(
                     (route, "missing"),
@@ -158,24 +167,28 @@ class Chooser:
             if not takes_form(route):
                 return self.counted(line(reason=f"{route} takes only the default form of the call"))
             target = self._targets.setdefault((specs[route], index), Target(specs[route], index))
-            return self.counted(line(route=route), target, forms)
+            choice = self.counted(line(route=route), target, forms)
+            if stocks_call and not (is_checked and target.spec.is_own):
+                choice.check = functools.partial(own.checks.run, target.spec, problem, stocks_call)
+            return choice
 
         by_state = {state: take(route) for state, route in opinion.routes.items()}
         fast, slow = (by_state[state] for state in STATES)
         choice = fast if fast.target is slow.target else replace(by_state[ANY], by_state=by_state)
         choice.review_at = opinion.review_at if opinion.review_at < math.inf else None
+        choice.is_timed = opinion.is_timed
         return choice
 
     def _note(self, taught: Taught) -> None:
         problem = taught.lesson.problem
         line = Line(problem.op, self._backend.name, problem, is_lesson=True)
         add_call(self._tally.count_of(line), taught.total_s)
-        for route, wrong in taught.lesson.rejected.items():
-            self.warn_once(
-                (route, problem.op_and_dtype, "wrong"),
-                f"The route {route} failed its check on {problem}, and is not used: {wrong}. Your program's "
-                "answers are not affected. Please report it, with the output of `autotune doctor`.",
-            )
+
+    def note_wrong(self, choice: Choice, target: Target) -> str:
+        """After a route has failed its check. It warns, and the next call takes the next best."""
+        assert choice.line.problem
+        choice.review_at = -math.inf
+        return self._why_not(target.spec, target.spec.name, choice.line.problem, target.index) or ""
 
     def note_too_large(self, choice: Choice, target: Target) -> str:
         """After a route has found this card too small for a problem. The next call takes the next best."""
@@ -185,27 +198,50 @@ class Chooser:
 
     def may_pass_uncounted(self, choice: Choice) -> bool:
         """Whether nobody counts the calls, and this one goes to stock for good, whatever the state."""
-        return not (
-            self._tally.is_kept or choice.target or choice.by_state or choice.review_at or choice.may_run_out
-        )
+        return not (self._tally.is_kept or choice.target or choice.by_state or choice.review_at)
 
     def _why_not(self, spec: RouteSpec | None, route: str, problem: Problem, index: int) -> str | None:
         if spec is None:
             return f"neither this release nor a plug-in has a route {route}"
         if (route, index, problem) in self._too_large:
             return _PAST_THE_CARD.format(route)
+        own = self._device(index)
+        if own and (warning := own.checks.warning_if_rejected(spec, problem)):
+            self.warn_once(warning, warning)
+            return _REJECTED.format(route)
         return self._stock.why_ineligible(spec, problem)
 
-    def _layers_of(self, index: int) -> Layers | None:
+    def _forget_choices(self) -> None:
+        for forget in self.on_rejection:
+            forget()
+
+    def _new_device(self, index: int, tables: list[Table], is_foreign: bool) -> _Device:
+        checks = Checks(self._backend, index, self._forget_choices)
+
+        def report(problem: Problem, faults: Faults) -> None:
+            specs = self._routes(problem.op)
+            for route, wrong in faults.wrong.items():
+                checks.reject(specs[route], problem, wrong)
+            for route in faults.wrong:
+                self._why_not(specs[route], route, problem, index)  # which warns
+            for route, error in faults.raised.items():
+                if route != STOCK:
+                    text = f"The route {route} failed on {problem}, and is not used there: {error}."
+                    self.warn_once(specs[route].label, text)
+
+        has_lessons = self._selection.recalls and any(table.for_any_card for table in tables)
+        learner = Learner(self._backend, index, tables, report) if has_lessons else None
+        return _Device(Layers(tables, learner, may_learn=self._selection.learn), checks, is_foreign)
+
+    def _device(self, index: int) -> _Device | None:
         """The first call on a device is when CUDA can say which card that is."""
-        if index not in self._layers and self._candidates:
+        if index not in self._devices and self._candidates:
             selection, here = self._selection, self._backend.describe(index)
             judged = [(each, each.differences(here)) for each in self._candidates]
             fitting = [pair for pair in judged if selection.accepts(pair[1])]
             tables = [candidate.table for candidate, _ in fitting]
-            has_lessons = selection.recalls and any(table.for_any_card for table in tables)
-            learner = Learner(self._backend, index, tables) if has_lessons else None
-            self._layers[index] = Layers(tables, learner, may_learn=selection.learn) if tables else None
+            is_foreign = any(differences.serious for _, differences in fitting)
+            self._devices[index] = self._new_device(index, tables, is_foreign) if tables else None
             candidate, differences = fitting[0] if fitting else min(judged, key=lambda p: len(p[1].serious))
             if not fitting:
                 self.warn_once(
@@ -213,4 +249,4 @@ class Chooser:
                 )
             elif differences.slight and not (selection.force or selection.warnings):
                 self.warn_once("versions", candidate.caution(differences.slight))
-        return self._layers.get(index)
+        return self._devices.get(index)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from autotune.core.unrolled import for_each, unrolled
+from autotune.interruptions import raise_if_from_signal_handler
 from autotune.runtime.attempts import ThreadState
 from autotune.runtime.dispatcher import Override
 from autotune.runtime.tally import Count
@@ -39,6 +40,10 @@ def to_stock(stock: Override, rest: tuple[Any, ...], keywords: Mapping[str, Any]
     return (lambda *tensors: named(*tensors, *rest)) if rest else named
 
 
+def unless(holds: Callable[[], bool], fast_path: FastPath, otherwise: FastPath) -> FastPath:
+    return lambda *tensors: (otherwise if holds() else fast_path)(*tensors)
+
+
 def to_a_route(
     tensor_count: int,
     call: Callable[..., Any],
@@ -55,7 +60,8 @@ def to_a_route(
             if not thread.in_route and is_ready({tensors}):
                 try:
                     result = call({tensors})
-                except Exception:
+                except Exception as error:
+                    raise_if_from_signal_handler(error)
                     forget()
                 else:
                     count[0] += 1
@@ -63,5 +69,12 @@ def to_a_route(
             return otherwise({tensors})
     """
     return unrolled(
-        source, call=call, count=count, thread=thread, is_ready=is_ready, otherwise=otherwise, forget=forget
+        source,
+        call=call,
+        count=count,
+        thread=thread,
+        is_ready=is_ready,
+        otherwise=otherwise,
+        forget=forget,
+        raise_if_from_signal_handler=raise_if_from_signal_handler,
     )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from autotune.core.axes import BATCH
@@ -27,6 +28,8 @@ class Opinion:
     why_stock: str  # for a summary, where that is the route
     review_at: float = math.inf  # by `time.monotonic`: when learning, which had to wait, may be tried again
     taught: Taught | None = None  # if that has just happened
+    is_swept: bool = False  # a sweep has checked these routes
+    is_timed: bool = False  # a lesson chose them, so another process may choose otherwise
 
 
 def _always(route: str, why_stock: str, **rest: Any) -> Opinion:
@@ -50,6 +53,12 @@ def _route_in(entry: Entry, problem: Problem, state: str = ANY) -> str:
     return next((spec.name for spec in own if spec.takes(problem)), route)
 
 
+def _learnt(learner: Learner, portable: Entry, problem: Problem, usable: Usable) -> Opinion | None:
+    lesson = learner.recall(problem)
+    route = lesson and lesson.choose(problem, _route_in(portable, problem), lambda name: bool(usable(name)))
+    return _always(route, "no route beat stock on first use", is_timed=True) if route else None
+
+
 class Layers:
     def __init__(self, tables: Sequence[Table], learner: Learner | None, *, may_learn: bool) -> None:
         """The tables come in order of rank. A learner needs a portable one among them."""
@@ -57,56 +66,65 @@ class Layers:
         self._portable = next((table for table in tables if table.for_any_card), None)
         self._learner, self._may_learn = learner, may_learn
 
-    def opinion(self, problem: Problem, usable: Usable, stocks_call: Callable[..., Any] | None) -> Opinion:
-        """Nothing is learnt or settled without `stocks_call`, which takes a route's arguments."""
-        if not OPS[problem.op].keeps_one_route:
-            return self._of_the_moment(problem, usable, stocks_call)
+    def opinion(
+        self,
+        problem: Problem,
+        usable: Usable,
+        stocks_call: Callable[..., Any] | None,
+        *,
+        untimed: bool = False,
+    ) -> Opinion:
+        """Nothing is learnt or settled without `stocks_call`, which takes a route's arguments.
+
+        If it must be `untimed`, no lesson counts.
+        """
         learner = self._learner  # without one, the tables always say the same
-        settled = learner and learner.settled(problem)
-        if settled and self.is_trusted(settled, problem):
-            return _always(settled, "it was settled on stock at its first call")
-        found = self._of_the_moment(problem, usable, stocks_call)
+        found = functools.partial(
+            self._of_the_moment, problem, usable, stocks_call, None if untimed else learner
+        )
+        if not OPS[problem.op].keeps_one_route:
+            return found()
+        route, is_timed = (learner and learner.settled(problem)) or ("", False)
+        if route and not (is_timed and untimed):
+            is_swept = not is_timed and self._swept_entry(problem) is not None
+            return _always(
+                route, "it was settled on stock at its first call", is_swept=is_swept, is_timed=is_timed
+            )
+        opinion = found()
         if learner and stocks_call:
-            learner.settle(problem, found.routes[ANY])
-        return _always(found.routes[ANY], found.why_stock, taught=found.taught)
+            learner.settle(problem, opinion.routes[ANY], opinion.is_timed)
+        return replace(opinion, routes=dict.fromkeys(EVERY_STATE, opinion.routes[ANY]), review_at=math.inf)
+
+    def _swept_entry(self, problem: Problem) -> Entry | None:
+        entries = (table.entries.get(problem.op_and_dtype) for table in self._tables)
+        return next((entry for entry in entries if entry and problem in entry.range), None)
 
     def _of_the_moment(
-        self, problem: Problem, usable: Usable, stocks_call: Callable[..., Any] | None
+        self,
+        problem: Problem,
+        usable: Usable,
+        stocks_call: Callable[..., Any] | None,
+        learner: Learner | None,
     ) -> Opinion:
         pair = problem.op_and_dtype
         portable = self._portable.entries.get(pair) if self._portable else None
-        if portable and (learnt := self._learnt(portable, problem, usable)):
+        if portable and learner and (learnt := _learnt(learner, portable, problem, usable)):
             return learnt
-        entries = [table.entries[pair] for table in self._tables if pair in table.entries]
-        if entry := next((entry for entry in entries if problem in entry.range), None):
-            return Opinion({s: _route_in(entry, problem, s) for s in EVERY_STATE}, "the table chooses stock")
-        if portable:
-            return self._on_first_use(portable, problem, usable, stocks_call)
-        return _always(STOCK, "outside the table's range" if entries else f"no rules for {problem.dtype}")
-
-    def is_trusted(self, route: str, problem: Problem) -> bool:
-        return not (self._learner and self._learner.was_wrong(route, problem))
-
-    def _learnt(self, portable: Entry, problem: Problem, usable: Usable, **rest: Any) -> Opinion | None:
-        lesson = self._learner.recall(problem) if self._learner else None
-        route = lesson and lesson.choose(
-            problem, _route_in(portable, problem), lambda r: bool(usable(r)) and self.is_trusted(r, problem)
-        )
-        return _always(route, "no route beat stock on first use", **rest) if route else None
-
-    def _on_first_use(
-        self, portable: Entry, problem: Problem, usable: Usable, stocks_call: Callable[..., Any] | None
-    ) -> Opinion:
-        learner, review_at, route = self._learner, math.inf, _route_in(portable, problem)
+        if entry := self._swept_entry(problem):
+            routes = {state: _route_in(entry, problem, state) for state in EVERY_STATE}
+            return Opinion(routes, "the table chooses stock", is_swept=True)
+        if not portable:
+            has_rules = any(pair in table.entries for table in self._tables)
+            return _always(
+                STOCK, "outside the table's range" if has_rules else f"no rules for {problem.dtype}"
+            )
+        review_at, route = math.inf, _route_in(portable, problem)
         if learner and self._may_learn and stocks_call and not learner.recall(problem):
             likeliest = dict.fromkeys((route, *likeliest_routes(portable, _to_look_up(portable, problem))))
-            routes = (r for r in likeliest if r != STOCK and self.is_trusted(r, problem))
-            specs = [spec for spec in map(usable, routes) if spec and spec.is_worth_timing(problem)]
+            specs = [s for r in likeliest if r != STOCK and (s := usable(r)) and s.is_worth_timing(problem)]
             result = learner.learn(problem, specs, stocks_call) if specs else math.inf
             if not isinstance(result, Taught):
                 review_at = result
-            elif learnt := self._learnt(portable, problem, usable, taught=result):
-                return learnt
-        if not self.is_trusted(route, problem):
-            return _always(STOCK, f"{route} has given a wrong answer here", review_at=review_at)
+            elif learnt := _learnt(learner, portable, problem, usable):
+                return replace(learnt, taught=result)
         return _always(route, "no table has a route for it", review_at=review_at)

@@ -18,10 +18,11 @@ from autotune.core.lesson import Lesson
 from autotune.core.names import ANY
 from autotune.core.problem import Problem
 from autotune.core.table import Entry, Table
+from autotune.interruptions import ignoring
 from autotune.ops import stock
 from autotune.ops.route_spec import RouteSpec
 from autotune.runtime.backends import Backend
-from autotune.runtime.race import Race
+from autotune.runtime.race import Faults, Race
 from autotune.storage import lesson_file
 
 MAX_CANDIDATES = 3
@@ -59,8 +60,8 @@ class Memory:
     lessons: dict[Path, Lesson] = field(default_factory=dict)
     taught: list[Taught] = field(default_factory=list)
     postponed: dict[Path, tuple[int, float]] = field(default_factory=dict)  # the tries, and when the next is
-    wrong: set[tuple[Path, str, str, str]] = field(default_factory=set)  # folder, op, dtype and route
-    settled: dict[tuple[Path, Problem], str] = field(default_factory=dict)  # the routes that must not change
+    # The routes that must not change, and whether a timing chose each.
+    settled: dict[tuple[Path, Problem], tuple[str, bool]] = field(default_factory=dict)
     paid_off_at: float = -math.inf  # when the time spent so far will be within its share
     seeds: itertools.count[int] = field(default_factory=itertools.count)
 
@@ -78,8 +79,10 @@ memory = Memory()
 class Learner:
     """For one device, beside these tables. All its times of day are by `time.monotonic`."""
 
-    def __init__(self, backend: Backend, index: int, tables: Sequence[Table]) -> None:
-        self._backend, self._index, self._tables = backend, index, tables
+    def __init__(
+        self, backend: Backend, index: int, tables: Sequence[Table], report: Callable[[Problem, Faults], None]
+    ) -> None:
+        self._backend, self._index, self._tables, self._report = backend, index, tables, report
         self._fingerprint = backend.fingerprint(index)
         self._folder = lesson_file.folder_for(self._fingerprint)
         self._table_ids: dict[tuple[str, str], str] = {}
@@ -93,29 +96,18 @@ class Learner:
             self._table_ids[pair] = machine_id({"tables": repr(boxes)})
         return self._folder / lesson_file.name_for(problem, self._table_ids[pair])
 
-    def _keep(self, path: Path, lesson: Lesson) -> None:
-        memory.lessons[path] = lesson
-        self._note_wrong_routes(lesson)
-
-    def _note_wrong_routes(self, lesson: Lesson) -> None:
-        memory.wrong |= {(self._folder, *lesson.problem.op_and_dtype, route) for route in lesson.rejected}
-
     def recall(self, problem: Problem) -> Lesson | None:
         path = self._path(problem)
         if path not in memory.lessons and (lesson := lesson_file.read(path, problem)):
-            self._keep(path, lesson)
+            memory.lessons[path] = lesson
         return memory.lessons.get(path)
 
-    def settled(self, problem: Problem) -> str | None:
+    def settled(self, problem: Problem) -> tuple[str, bool] | None:
         return memory.settled.get((self._path(problem), problem))
 
-    def settle(self, problem: Problem, route: str) -> None:
+    def settle(self, problem: Problem, route: str, is_timed: bool) -> None:
         """For the rest of the process, whatever is learnt later of the problem's class."""
-        memory.settled[self._path(problem), problem] = route
-
-    def was_wrong(self, route: str, problem: Problem) -> bool:
-        """In any class of this op and dtype that the process has met."""
-        return (self._folder, *problem.op_and_dtype, route) in memory.wrong
+        memory.settled[self._path(problem), problem] = route, is_timed
 
     def learn(
         self, problem: Problem, specs: Sequence[RouteSpec], stocks_call: Callable[..., Any]
@@ -125,11 +117,12 @@ class Learner:
         tries, next_at = memory.postponed.get(path, (0, 0.0))
         if (allowed_at := max(next_at, memory.may_spend_at)) > time.monotonic():
             return allowed_at
-        try:
-            given = path, problem, specs[:MAX_CANDIDATES], stocks_call
-            taught: Taught | None = self._backend.run(self._index, self._race_if_calm, given)
-        except Exception:  # if the device itself has failed, the program's own call will say so
-            taught = None
+        taught: Taught | None = None
+        faults = Faults()
+        with ignoring(Exception):  # if the device itself has failed, the program's own call will say so
+            given = path, problem, specs[:MAX_CANDIDATES], stocks_call, faults
+            taught = self._backend.run(self._index, self._race_if_calm, given)
+        self._report(problem, faults)
         if taught:
             return taught
         next_at = time.monotonic() + FIRST_PAUSE_S * 2**tries if tries + 1 < MAX_TRIES else math.inf
@@ -141,7 +134,12 @@ class Learner:
         return self._backend.has_free(self._index, needed)
 
     def _race_if_calm(
-        self, path: Path, problem: Problem, specs: Sequence[RouteSpec], stocks_call: Callable[..., Any]
+        self,
+        path: Path,
+        problem: Problem,
+        specs: Sequence[RouteSpec],
+        stocks_call: Callable[..., Any],
+        faults: Faults,
     ) -> Taught | None:
         backend, index = self._backend, self._index
         if not backend.allows_timing():
@@ -156,14 +154,13 @@ class Learner:
                     return None
                 race_started = time.perf_counter()
                 # A new seed each time, so that no freed memory can hold the answer.
-                race = Race(problem, backend, index, seed=next(memory.seeds))
+                race = Race(problem, backend, index, next(memory.seeds), faults)
                 lesson = race.run(specs, None if stock.installed().is_hopeless(problem) else stocks_call)
                 loading_s = time.perf_counter() - race_started - race.cost_s
                 if backend.is_busy(index):
-                    self._note_wrong_routes(lesson)
                     return None
-                self._keep(path, lesson)
-                if not race.had_failure:
+                memory.lessons[path] = lesson
+                if not faults.raised:
                     lesson_file.write(path, lesson, self._fingerprint)
             finally:
                 total_s = time.perf_counter() - started

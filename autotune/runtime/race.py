@@ -12,7 +12,8 @@ from typing import Any
 from autotune.core.lesson import Lesson
 from autotune.core.names import STOCK, route_label
 from autotune.core.problem import Problem
-from autotune.errors import PastLimitError, is_out_of_memory
+from autotune.errors import PastLimitError, describe, is_out_of_memory
+from autotune.interruptions import raise_if_from_signal_handler
 from autotune.ops import checking
 from autotune.ops.route_spec import RouteSpec
 from autotune.ops.running import routes
@@ -39,17 +40,24 @@ class _Contender:
         return min(self.samples)
 
 
+@dataclass
+class Faults:
+    """What went wrong in a race, by route. It counts also where the timings do not."""
+
+    wrong: dict[str, str] = field(default_factory=dict)
+    raised: dict[str, str] = field(default_factory=dict)  # which it may not do next time
+
+
 class Race:
     """On the current device. It raises where memory runs out."""
 
-    def __init__(self, problem: Problem, backend: Backend, index: int, seed: int) -> None:
+    def __init__(self, problem: Problem, backend: Backend, index: int, seed: int, faults: Faults) -> None:
         self._problem, self._backend, self._index = problem, backend, index
         self._contenders: dict[str, _Contender] = {}
-        self._rejected: dict[str, str] = {}
+        self._faults = faults
         self._importing_s = 0.0
         self._started = self._clock()
         self._arguments = checking.make_input(problem, backend.device(index), seed)
-        self.had_failure = False  # something raised, which it may not do next time
 
     def _clock(self) -> float:
         """It stands still while a route is imported, compiled or given its handles."""
@@ -82,11 +90,11 @@ class Race:
         self._importing_s += self._clock() - start
         return _Contender(spec.name, route.call)
 
-    def _enter(self, load: Callable[[], _Contender]) -> None:
+    def _enter(self, name: str, load: Callable[[], _Contender]) -> None:
         try:
             contender = load()
             if wrong := self._sample(contender, check=contender.name != STOCK):
-                self._rejected[contender.name] = wrong
+                self._faults.wrong[name] = wrong
                 return
             # A first call may load code. A time that is too long only counts against a route, but it must
             # never count against stock.
@@ -96,9 +104,10 @@ class Race:
         except PastLimitError:
             return
         except Exception as error:
+            raise_if_from_signal_handler(error)
             if is_out_of_memory(error) or self._backend.is_short_of_memory(self._index):
                 raise
-            self.had_failure = True
+            self._faults.raised[name] = describe(error)
             return
         _warmed.add(used)
         self._contenders[contender.name] = contender
@@ -116,15 +125,15 @@ class Race:
     def run(self, specs: Sequence[RouteSpec], stock: Callable[..., Any] | None) -> Lesson:
         """`specs` has the likeliest route first. `stock` is None where it must not be run."""
         if stock:
-            self._enter(partial(_Contender, STOCK, stock))
+            self._enter(STOCK, partial(_Contender, STOCK, stock))
         last_took = 0.0
         for spec in specs:
             longest = max((each.best for each in self._contenders.values()), default=0)
             if spec is specs[0] or longest < SHORT_S or self._can_afford(last_took + longest):
                 before = self.cost_s
-                self._enter(partial(self._load, spec))
+                self._enter(spec.name, partial(self._load, spec))
                 last_took = self.cost_s - before
         for number in range(ROUNDS):
             self._take_turns(is_first=not number)
         times = {name: round(each.best * 1e6, 2) for name, each in self._contenders.items()}
-        return Lesson(self._problem, times.pop(STOCK, None), times, self._rejected)
+        return Lesson(self._problem, times.pop(STOCK, None), times, self._faults.wrong)

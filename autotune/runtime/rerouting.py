@@ -16,7 +16,7 @@ from autotune.core.problem import Problem
 from autotune.ops.declaration import HiddenWait, SolveKernels
 from autotune.ops.registry import OPS
 from autotune.runtime import backends, dispatcher
-from autotune.runtime.attempts import Attempts
+from autotune.runtime.attempts import Attempts, ThreadState
 from autotune.runtime.call_timer import CHECK, CallTimer
 from autotune.runtime.choices import Chooser
 from autotune.runtime.router import Router
@@ -50,10 +50,12 @@ class _WhereSignsCancel(threading.local):
 class _DeviceRerouting:
     """All that belongs to one kind of device."""
 
-    def __init__(self, device: str, selection: Selection, tally: Tally, *, tracing: bool) -> None:
+    def __init__(
+        self, device: str, selection: Selection, tally: Tally, thread: ThreadState, *, tracing: bool
+    ) -> None:
         backend = backends.named(device)
         self.chooser = Chooser(backend, selection, tally)
-        self.attempts = Attempts(backend, self.chooser, tally)
+        self.attempts = Attempts(backend, self.chooser, tally, thread)
         self.routers = {
             op: Router(OPS[op], backend, self.chooser, self.attempts)
             for op in (OPS if tracing else self.chooser.ops)
@@ -121,8 +123,9 @@ class Rerouting:
         With `timing` as well, every call of `torch.linalg` is timed.
         """
         self._tally, self._tracing, self._timing = tally or Tally(), tracing, timing
+        thread = ThreadState()
         self.devices = {
-            device: _DeviceRerouting(device, selection, self._tally, tracing=tracing)
+            device: _DeviceRerouting(device, selection, self._tally, thread, tracing=tracing)
             for device in ((CPU, CUDA) if torch.version.cuda else (CPU,))
         }
         self._undo: Callable[[], None] | None = None

@@ -13,16 +13,18 @@ from collections.abc import Hashable
 from typing import Any
 
 from torch import Tensor
-from torch.cuda import OutOfMemoryError
 
+from autotune.core.names import ANY
 from autotune.core.problem import Problem
+from autotune.ops import stock
 from autotune.ops.declaration import Op
-from autotune.runtime import dispatcher, fast_paths
+from autotune.runtime import fast_paths
 from autotune.runtime.attempts import Attempts
 from autotune.runtime.backends import Backend
 from autotune.runtime.calls import CHECK_ERRORS, CallReader
 from autotune.runtime.choices import Choice, Chooser
 from autotune.runtime.fast_paths import FastPath
+from autotune.runtime.stock_calls import StockCalls
 from autotune.runtime.tally import Line
 
 MAX_CHOICES = 20_000  # that are remembered
@@ -46,14 +48,14 @@ class Router:
         self._thread = attempts.thread
         self.reader = CallReader(op)
         self._tensor_count = len(op.inputs)
-        self._stock_holding_gil = dispatcher.stock_holding_gil(op.aten, backend.name.upper())
-        self._stock_releasing_gil = dispatcher.stock_releasing_gil(op.aten)
+        self._stock = StockCalls(op, backend.name.upper(), self.reader)
         self._choices: dict[Hashable, Choice] = {}
         self._fast_paths: dict[Hashable, FastPath] = {}  # by signature
         self.override = fast_paths.looking_up(len(op.inputs), self._fast_paths, self._route)
         # Stock's kernel must never see a conjugated view, so these paths end in a route or in None.
         self._paths_for_views: dict[Hashable, FastPath] = {}
         self.offer_conjugated = fast_paths.looking_up(len(op.inputs), self._paths_for_views, _decline)
+        chooser.on_rejection.append(self.forget)
 
     def forget(self) -> None:
         self._choices.clear()
@@ -64,60 +66,77 @@ class Router:
         self._fast_paths.pop(signature, None)
         self._paths_for_views.pop(signature, None)
 
+    def _has_lapsed(self, choice: Choice) -> bool:
+        is_due = choice.review_at and time.monotonic() >= choice.review_at
+        return bool(is_due or (choice.is_timed and self._chooser.needs_same_bits()))
+
     def _route(self, signature: Hashable, arguments: Arguments, keywords: Keywords) -> Any:
         if self._thread.in_route:
-            return self._stock_releasing_gil(*arguments, **keywords)
+            return self._stock.releasing_gil(*arguments, **keywords)
         count, device = self._tensor_count, arguments[0].get_device()
         key = signature, *map(Tensor.get_device, arguments[:count])
         choice = self._choices.get(key)
-        if choice is None or (choice.review_at and time.monotonic() >= choice.review_at):
+        if choice is None or self._has_lapsed(choice):
             choice = self._decide(key, signature, arguments, keywords)
         may_go_fast = not (choice.by_state or choice.review_at or CHECK_ERRORS in keywords)
         if choice.by_state:
-            choice = choice.by_state[self._backend.state(device)]
+            choice = choice.by_state[ANY if self._chooser.needs_same_bits() else self._backend.state(device)]
 
         if choice.target is None:
-            if choice.may_run_out:
-                return self._on_stock_while_memory_lasts(choice, key, signature, arguments, keywords)
             choice.count[0] += 1
             if choice.may_hold_gil and CHECK_ERRORS not in keywords:
-                return self._stock_holding_gil(*arguments, **keywords)
-            return self._stock_releasing_gil(*arguments, **keywords)
+                return self._stock.holding_gil(*arguments, **keywords)
+            return self._on_stock_unless_it_fails(choice, signature, *arguments, **keywords)
 
         given = arguments[:count] + choice.options
         result = self._attempts.run(choice, choice.target, given)
         # For an error stock is asked again, so that the error is stock's own to the letter.
         if result is None or (CHECK_ERRORS in keywords and result[self._op.info_at].any()):
-            return self._stock_releasing_gil(*arguments, **keywords)
+            assert choice.line.problem
+            return self._stock.in_parts_if_need_be(choice.line.problem, arguments, keywords)
         route = choice.target.route
         if may_go_fast and route and route.specialised and signature not in self._fast_paths:
             call = self._backend.run(device, route.specialised, given)
-            is_ready, forget = self._backend.is_ready_for(device, count), lambda: self._forget(signature)
+            is_ready = self._backend.is_ready_for(device, choice.target.spec)
             way = functools.partial(fast_paths.to_a_route, count, call, choice.count, self._thread, is_ready)
-            self._fast_paths[signature] = way(self._long_way(signature, arguments, keywords), forget)
+            long_way, forget = self._long_way(signature, arguments, keywords), lambda: self._forget(signature)
+            self._fast_paths[signature] = self._while_it_holds(choice, way(long_way, forget), long_way)
             if choice.target.spec.takes_every_form:
-                self._paths_for_views[signature] = way(_decline, forget)
+                self._paths_for_views[signature] = self._while_it_holds(
+                    choice, way(_decline, forget), _decline
+                )
         return result
 
-    def _on_stock_while_memory_lasts(
-        self, choice: Choice, key: Hashable, signature: Hashable, arguments: Arguments, keywords: Keywords
+    def _while_it_holds(self, choice: Choice, fast_path: FastPath, otherwise: FastPath) -> FastPath:
+        needs_same_bits = self._chooser.needs_same_bits
+        return fast_paths.unless(needs_same_bits, fast_path, otherwise) if choice.is_timed else fast_path
+
+    def _on_stock_unless_it_fails(
+        self, choice: Choice, signature: Hashable, /, *arguments: Any, **keywords: Any
     ) -> Any:
+        """If the batch is too long for stock, a route takes this call and the later ones of its kind."""
+        problem = choice.line.problem
         try:
-            result = self._stock_releasing_gil(*arguments, **keywords)
-        except OutOfMemoryError:
-            assert choice.line.problem
-            with self._attempts.lock:
-                device = arguments[0].get_device()
-                self._choices[key] = self._chooser.choose(choice.line.problem, device, stock_ran_out=True)
-        else:
-            choice.count[0] += 1
-            return result
-        return self._route(signature, arguments, keywords)
+            return self._stock.releasing_gil(*arguments, **keywords)
+        except RuntimeError as error:
+            if not (problem and stock.installed().is_failure_of_size(problem, error)):
+                raise
+        with self._attempts.lock:
+            rescue = self._choose(problem, arguments[0].get_device(), (), stock_failed=True)
+        given = arguments[: self._tensor_count] + rescue.options
+        if rescue.target is None or (result := self._attempts.run(rescue, rescue.target, given)) is None:
+            return self._stock.in_parts_if_need_be(problem, arguments, keywords)
+        choice.count[0] -= 1
+        self._forget(signature)
+        self._choices[signature, *map(Tensor.get_device, arguments[: self._tensor_count])] = rescue
+        return result
 
     def _decide(self, key: Hashable, signature: Hashable, arguments: Arguments, keywords: Keywords) -> Choice:
         with self._attempts.lock:
             if len(self._choices) >= MAX_CHOICES:
                 self.forget()
+            if key in self._choices:
+                self._forget(signature)
             problem = self.reader.problem_of(arguments, keywords)
             if isinstance(problem, str):
                 choice = self._chooser.counted(Line(self._op.name, self._backend.name, reason=problem))
@@ -126,28 +145,27 @@ class Router:
                 choice = self._choose(problem, device, self.reader.forms_of(arguments, keywords))
                 if CHECK_ERRORS not in keywords and self._chooser.may_pass_uncounted(choice):
                     self._fast_paths[signature] = self._fast_path_to_stock(
-                        problem, signature, arguments, keywords
+                        choice, signature, arguments, keywords
                     )
             self._choices[key] = choice
             return choice
 
-    def _choose(self, problem: Problem, device: int, forms: Arguments) -> Choice:
-        stock = self._stock_for(problem)
-
-        def stock_as_a_route(*given: Any) -> Any:
-            arguments, keywords = self.reader.as_call(given)
-            return stock(*arguments, **keywords)
-
-        self._thread.in_route = True  # for the calls that learning makes
+    def _choose(
+        self, problem: Problem, device: int, forms: Arguments, *, stock_failed: bool = False
+    ) -> Choice:
+        way = self._stock.holding_gil if self._chooser.may_hold_gil(problem) else self._stock.releasing_gil
         try:
+            self._thread.in_route = True  # for the calls that learning makes
             return self._chooser.choose(
-                problem, device, stock_as_a_route, forms=forms, signs_cancel=self._signs_cancel
+                problem,
+                device,
+                self._stock.as_a_route(way),
+                forms=forms,
+                signs_cancel=self._signs_cancel,
+                stock_failed=stock_failed,
             )
         finally:
             self._thread.in_route = False
-
-    def _stock_for(self, problem: Problem) -> dispatcher.Override:
-        return self._stock_holding_gil if self._chooser.may_hold_gil(problem) else self._stock_releasing_gil
 
     def _long_way(self, signature: Hashable, arguments: Arguments, keywords: Keywords) -> FastPath:
         """For other tensors with this call's signature."""
@@ -155,12 +173,16 @@ class Router:
         return lambda *tensors: self._route(signature, tensors + rest, keywords)
 
     def _fast_path_to_stock(
-        self, problem: Problem, signature: Hashable, arguments: Arguments, keywords: Keywords
+        self, choice: Choice, signature: Hashable, arguments: Arguments, keywords: Keywords
     ) -> FastPath:
-        stock = fast_paths.to_stock(self._stock_for(problem), arguments[self._tensor_count :], keywords)
+        way = self._stock.holding_gil if choice.may_hold_gil else self._stock.releasing_gil
+        if self._op.leaves_flaws_to_stock:  # stock waits there, so one more step costs nothing
+            way = functools.partial(self._on_stock_unless_it_fails, choice, signature)
+        on_stock = fast_paths.to_stock(way, arguments[self._tensor_count :], keywords)
         device, long_way = arguments[0].get_device(), self._long_way(signature, arguments, keywords)
 
         def on_this_device(*tensors: Tensor) -> Any:
-            return (stock if tensors[0].get_device() == device else long_way)(*tensors)
+            return (on_stock if tensors[0].get_device() == device else long_way)(*tensors)
 
-        return stock if self._backend.has_one_device() else on_this_device
+        fast_path = on_stock if self._backend.has_one_device() else on_this_device
+        return self._while_it_holds(choice, fast_path, long_way)

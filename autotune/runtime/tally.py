@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import cast
 
 from autotune.core.problem import Problem
+from autotune.interruptions import ignoring
 from autotune.storage.records import decode_problem
 
 MAX_LINES = 100_000  # for each process; the calls of any further ones share the last
@@ -74,7 +75,7 @@ class Tally:
                 line = Line("any op", line.device, reason=f"not told apart, after {MAX_LINES} kinds of call")
             if line not in self._counts:
                 self._counts[line] = [0, 0]
-                with contextlib.suppress(OSError):  # a full disk, or a worker that has outlived the command
+                with ignoring(OSError):  # a full disk, or a worker that has outlived the command
                     self._counts[line] = self._append(line, len(self._counts) - 1)
             return self._counts[line]
 

@@ -12,11 +12,12 @@ import os
 import shutil
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
 from autotune.errors import FileError
+from autotune.interruptions import ignoring, raise_if_from_signal_handler
 
 MAX_BYTES = 256 << 20  # a default sweep writes about 8 MB
 MAX_NESTING = 32  # our own files reach 8
@@ -44,6 +45,7 @@ def read_bytes(path: Path, most: int = MAX_BYTES) -> bytes:
             too_large = os.fstat(file.fileno()).st_size > most
             content = None if too_large else _read_up_to(unpack(file), most)
     except (OSError, EOFError, zlib.error) as error:
+        raise_if_from_signal_handler(error)
         cause = getattr(error, "strerror", None) or error
         raise FileError(f"Cannot read {path}: {cause}.", "Check the path and the file.") from None
     if content is None:
@@ -86,6 +88,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        raise_if_from_signal_handler(error)
         raise FileError(
             f"Cannot write {path}: {error.strerror or error}.",
             f"{next_step_after(error)}, or choose another --out.",
@@ -114,7 +117,7 @@ def _draft_for(path: Path) -> Iterator[tuple[Path, Path]]:
     try:
         yield target, draft
     finally:
-        with suppress(OSError):
+        with ignoring(OSError):
             draft.unlink()
 
 
@@ -141,7 +144,7 @@ def replace(path: Path, content: bytes, *, is_durable: bool = True) -> None:
                 file.flush()
                 if is_durable:
                     os.fsync(file.fileno())
-            with suppress(OSError):  # it may be new, or on a disk that has no modes
+            with ignoring(OSError):  # it may be new, or on a disk that has no modes
                 shutil.copymode(target, draft)
             draft.replace(target)
 
@@ -177,8 +180,10 @@ def decoding(place: str, hint: str) -> Iterator[None]:
     try:
         yield
     except KeyError as error:
+        raise_if_from_signal_handler(error)
         raise FileError(f"{place}: the key {error} is missing.", hint) from None
     except (ValueError, TypeError, AttributeError, RecursionError, OverflowError) as error:
+        raise_if_from_signal_handler(error)
         raise FileError(f"{place}: {error}.", hint) from None
 
 

@@ -21,6 +21,7 @@ from autotune.core.problem import Problem
 from autotune.errors import FileError
 from autotune.storage import files
 from autotune.storage.records import decode_problem
+from autotune.version import VERSION as RELEASE
 
 FORMAT, VERSION = "autotune-lesson", 1
 _MAX_BYTES = 1 << 20
@@ -34,6 +35,11 @@ def name_for(problem: Problem, tables_id: str) -> str:
     """`tables_id` stands for the tables beside which the lesson holds."""
     values = (f"{name}_{value}" for name, value in class_of(problem).values_by_name.items())
     return f"{'-'.join((*problem.op_and_dtype, *values, tables_id)).lower()}.json"
+
+
+def name_for_rejection(route: str, problem: Problem) -> str:
+    """It holds for every size. A later release may have mended the route."""
+    return f"{'-'.join((*problem.op_and_dtype, 'rejected', route, RELEASE))}.json"
 
 
 def encode(lesson: Lesson, fingerprint: Mapping[str, str]) -> bytes:
@@ -53,8 +59,8 @@ def _time(value: Any) -> float:
     return float(value)
 
 
-def read(path: Path, problem: Problem) -> Lesson | None:
-    """None unless the file holds a sound lesson for this problem's class. It is then learnt again."""
+def read(path: Path, problem: Problem | None = None) -> Lesson | None:
+    """None unless the file holds a sound lesson, for the class of `problem` if one is given."""
     with contextlib.suppress(FileError), files.decoding(str(path), ""):
         document = files.parse_json(files.read_bytes(path, _MAX_BYTES))
         files.check_format(document, FORMAT, VERSION, path, "")
@@ -64,7 +70,7 @@ def read(path: Path, problem: Problem) -> Lesson | None:
             {route: _time(time) for route, time in document["routes_us"].items()},
             {route: files.text(why, "a reason") for route, why in document["rejected"].items()},
         )
-        return lesson if class_of(lesson.problem) == class_of(problem) else None
+        return lesson if problem is None or class_of(lesson.problem) == class_of(problem) else None
     return None
 
 

@@ -111,6 +111,30 @@ class TestAwkward:
         assert info.tolist() == [1, n, 2, 0, 0, 0]
         torch.testing.assert_close(inverse[3:], matrices[3:].inverse())
 
+    def test_equal_rows_and_exactly_equal_columns_are_found_singular(self, run, team, dtype, n):
+        whole = torch.randint(-4, 5, (2, 12, n, n), generator=torch.manual_seed(0))
+        whole[0, :, -1] = whole[0, :, 0]
+        whole[1, :, 1, 0] = 4  # every multiplier of the first step is then exact
+        whole[1, :, :, 1] = whole[1, :, :, 0]
+        matrices = whole.flatten(0, 1) * (1 + 2j if "complex" in dtype else 1)
+        matrices[:12] = matrices[:12] * 49  # whose reciprocal, times itself, is not 1
+        assert run(team, "inv", matrices.to(getattr(torch, dtype)))[1].all()
+
+    def test_a_tiny_imaginary_part_keeps_its_digits(self, run, team, dtype, n):
+        """Differentiation by a complex step counts on that."""
+        matrices, step = (
+            arguments(
+                "inv",
+                n,
+                2,
+                "float64",
+            )[0].roll(shift, 0)
+            for shift in (0, 1)
+        )
+        inverse = run(team, "inv", (matrices + 1e-20j * step).cfloat())[0]
+        exact = -matrices.inverse() @ step @ matrices.inverse()
+        torch.testing.assert_close(inverse.imag.double() * 1e20, exact, atol=1e-5, rtol=1e-4)
+
     def test_nan_spreads_in_a_batch_and_is_zero_in_a_single_matrix(self, run, team, dtype, n):
         matrices = torch.eye(n, dtype=getattr(torch, dtype)).repeat(3, 1, 1)
         matrices[0, 1, 1] = matrices[1:, 2, 0] = math.nan

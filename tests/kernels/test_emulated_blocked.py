@@ -224,3 +224,14 @@ def test_few_builds_serve_every_op_and_size(dtype):
     each = [needed_by(timed_route(op, "blocked"), dtype, range(1, 4097)) for op in BLOCKED_OPS]
     assert all(each)
     assert len(set.union(*each)) <= 12
+
+
+@slow
+@pytest.mark.parametrize(("m", "n"), [(20, 17), (17, 20)])
+def test_least_squares_leaves_a_flawed_problem_to_stock(route, m, n):
+    sound = arguments_for(rectangular("lstsq", m, n))
+    for at, place, value in ((0, (0, 16), math.nan), (0, 5 if m < n else (..., 5), 0), (1, (3, 1), math.inf)):
+        flawed = [each.clone() for each in sound]
+        flawed[at][1][place] = value
+        with pytest.raises(LeftToStockError):
+            route("lstsq")(*flawed)

@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from autotune.core.names import DTYPES
-from autotune.ops.checking import accuracy, families, reference
-from autotune.ops.declaration import OrthogonalKernels
+from autotune.errors import LeftToStockError
+from autotune.ops.checking import accuracy, families, reference, small_values
+from autotune.ops.declaration import BADLY_SCALED, OrthogonalKernels
 from autotune.ops.registry import OPS, ROUTES
 from autotune.ops.running import layouts, orthogonal
 from autotune.ops.running.launches import ADDRESSES, Card
@@ -32,7 +33,7 @@ def guarded(layout):
 
 @pytest.fixture
 def emulated(compiled):
-    def route(op, team, card=HOPPER, backwards=False):
+    def route(op, team, card=HOPPER, backwards=False, is_captured=False):
         def call(*arguments):
             problem, batch = layouts.problem_and_batch(OPS[op], arguments)
             launch = orthogonal.launch_for(f"fused_{team}", problem, card)
@@ -41,15 +42,23 @@ def emulated(compiled):
             )
             workspace = torch.full((launch.workspace_bytes + GUARD,), 0xFF, dtype=torch.uint8)
             first, *_, second = [*arguments[:1], *arguments[: len(OPS[op].inputs)]]
-            pointers = (each.data_ptr() for each in (*(results * 2)[:3], workspace))
+            flag = torch.zeros((), dtype=torch.int32)
+            pointers = [each.data_ptr() for each in (*(results * 2)[:3], workspace)]
             addresses = ADDRESSES.pack(
-                *pointers, first.data_ptr(), *first.stride(), second.data_ptr(), *second.stride()
+                *pointers,
+                0 if is_captured else flag.data_ptr(),
+                first.data_ptr(),
+                *first.stride(),
+                second.data_ptr(),
+                *second.stride(),
             )
             assert compiled(launch.build).launch_blocks(
                 addresses + launch.constants, launch.blocks, launch.threads, launch.shared_bytes, backwards
             )
             assert all((torch.cat([each[:GUARD], each[-GUARD:]]) == UNWRITTEN).all() for each in arounds)
             assert (workspace[-GUARD:] == 0xFF).all()
+            if flag and OPS[op].leaves_flaws_to_stock:
+                raise LeftToStockError
             return results
 
         return call
@@ -130,7 +139,10 @@ def test_an_entry_that_is_not_finite_spoils_its_own_matrix_alone(emulated, op, t
     matrices, *rest = arguments_for(rectangular(op, n, n))
     expected = emulated(op, team)(matrices, *rest)
     matrices[1, 2, 1] = flaw
-    got = [each for each in emulated(op, team)(matrices, *rest) if each.numel()]
+    if OPS[op].leaves_flaws_to_stock:
+        with pytest.raises(LeftToStockError):
+            emulated(op, team)(matrices, *rest)
+    got = [each for each in emulated(op, team, is_captured=True)(matrices, *rest) if each.numel()]
     assert all(own[::2].equal(theirs[::2]) for own, theirs in zip(got, expected, strict=False))
     is_spoilt = torch.cat([each[1].isnan().flatten() for each in got])
     assert is_spoilt.all() if OPS[op].returns_vectors else is_spoilt.any()
@@ -145,6 +157,92 @@ def test_exact_cases_stay_exact(emulated, team, n):
     assert emulated("svd", team)(values.flip(1).diag_embed(), False, False)[1].equal(values)
     unread = values.diag_embed() + torch.full((n, n), math.nan).triu(1)
     assert emulated("eigh", team)(unread, "L", True)[0].equal(values.flip(1))
+
+
+TEAMS = pytest.mark.parametrize("team", ["thread", "block"])
+
+
+@pytest.mark.slow
+@TEAMS
+def test_small_values_beside_large_ones_are_right(emulated, team):
+    matrix = torch.tensor([[[5, 2, 3, 0], [2, 4, -2, 0], [3, -2, 6, 0], [0, 0, 0, 1e9]]])
+    values = emulated("eigh", team)(matrix, "L", False)[0]
+    assert values[0].tolist() == pytest.approx([0.3046, 6.1373, 8.5581, 1e9], rel=2e-4)
+    matrix = torch.tensor([[[1, 2, 3], [4, 5, 6], [7, 8, 10]]]) * torch.tensor([1, 1e-6, 1e-13])
+    for given in (matrix, matrix.mT, matrix.mT.flip(1)):
+        least = emulated("svd", team)(given, False, False)[1][0, -1]
+        assert float(least) == pytest.approx(4.08e-14, rel=1e-3, abs=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("op", ["svd", "eigh"])
+@pytest.mark.parametrize(
+    ("team", "dtype", "m", "n"),
+    [
+        ("thread", "float32", 4, 4),
+        ("thread", "complex64", 5, 4),
+        ("block", "float32", 12, 12),
+        ("block", "float64", 9, 9),
+        ("block", "complex64", 7, 7),
+    ],
+)
+def test_badly_scaled_matrices_keep_every_value_that_their_entries_determine(emulated, op, team, dtype, m, n):
+    """Against the exact values, since LAPACK's usual routines lose those that cuSOLVER keeps."""
+    problem, is_hermitian = rectangular(op, m, n, dtype=dtype), OPS[op].is_hermitian
+    for family in BADLY_SCALED[2:] if is_hermitian else BADLY_SCALED:
+        given = families.matrices(
+            family, n, getattr(torch, dtype), is_hermitian=is_hermitian, rows=n if is_hermitian else m
+        )
+        values = emulated(op, team)(*reference(op).input_from(given, problem))[op == "svd"]
+        errors = small_values.relative_errors(values, small_values.exact_sizes(given))
+        assert errors.max() < 100 * n * torch.finfo(values.dtype).eps, family
+
+
+@pytest.mark.slow
+@TEAMS
+@pytest.mark.parametrize("op", ["svd", "eigh"])
+def test_values_that_are_too_far_apart_for_the_rotations_are_left_to_stock(emulated, op, team):
+    for scales in ([1e30, 1e-30], [1, 1e-30]):
+        matrix = torch.block_diag(*(scale * torch.tensor([[2.0, 1], [1, 3]]) for scale in scales))[None]
+        with pytest.raises(LeftToStockError):
+            emulated(op, team)(*reference(op).input_from(matrix, rectangular(op, 4, 4)))
+
+
+@pytest.mark.slow
+def test_a_tall_matrix_whose_small_rows_decide_a_value_is_left_to_stock(emulated):
+    matrix = torch.randn(1, 12, 7, generator=torch.manual_seed(0))
+    matrix[:, :5] *= 1e-6
+    assert reference("svd").check(matrix, False, True, *emulated("svd", "block")(matrix, False, True)) is None
+    matrix[:, 5] *= 1e-6
+    with pytest.raises(LeftToStockError):
+        emulated("svd", "block")(matrix, False, True)
+
+
+@pytest.mark.slow
+@TEAMS
+@pytest.mark.parametrize("flaw", ["a zero column", "subnormal entries", "NaN on the right"])
+@pytest.mark.parametrize(("m", "n"), [(3, 2), (2, 3)])
+def test_least_squares_leaves_a_flawed_problem_to_stock(emulated, team, flaw, m, n):
+    matrices, rhs = arguments_for(rectangular("lstsq", m, n))
+    if flaw == "a zero column":
+        (matrices if m > n else matrices.mT)[1, :, 1] = 0
+    elif flaw == "subnormal entries":
+        matrices[1] *= 1e-40
+        rhs[1] *= 1e-40
+    else:
+        rhs[1, 0, 0] = math.nan
+    with pytest.raises(LeftToStockError):
+        emulated("lstsq", team)(matrices, rhs)
+    solution = emulated("lstsq", team, is_captured=True)(matrices, rhs)[0]
+    assert solution.isnan().any((1, 2)).tolist() == [False, True, False]
+
+
+@pytest.mark.slow
+@TEAMS
+def test_qr_counts_a_negative_zero_as_positive(emulated, team):
+    matrices = torch.tensor([[[-0.0, 1], [2, 3]], [[-0.0, -1], [-1, -0.0]]])
+    triangles = emulated("qr", team)(matrices, "reduced")[1]
+    assert_same(triangles.diagonal(0, 1, 2), torch.tensor([[-2.0, -1], [-1, -1]]))
 
 
 @pytest.mark.parametrize(

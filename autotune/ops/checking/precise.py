@@ -50,13 +50,17 @@ def identity_like(matrices: Tensor) -> Tensor:
 
 
 def of_factors(left: Tensor, right: Tensor, matrices: Tensor) -> Tensor:
-    """For each matrix, how far the factors' product is from it, over its own norm."""
+    """For each matrix, how far the factors' product is from it, over its own norm, whatever its scale."""
+    unit, of_left = unit_of(matrices), unit_of(left)
+    left, right, matrices = left / of_left, right / (unit / of_left), matrices / unit
     scaled: Tensor = norm(difference(left, right, matrices)) / norm(widened(matrices))
     return scaled
 
 
 def of_solution(left: Tensor, right: Tensor, target: Tensor) -> Tensor:
     """For each matrix, how far the product is from the target, over the norms of both factors."""
+    of_left, of_right = unit_of(left), unit_of(right)
+    left, right, target = left / of_left, right / of_right, target / of_left / of_right
     scaled: Tensor = norm(difference(left, right, target)) / (norm(widened(left)) * norm(widened(right)))
     return scaled
 
@@ -65,12 +69,6 @@ def unit_of(matrices: Tensor) -> Tensor:
     """For each matrix, a power of two near its largest entry. It is NaN where any entry is not finite."""
     largest = matrices.abs().amax((-2, -1), keepdim=True).clamp_(min=torch.finfo(matrices.dtype).tiny)
     return largest / (2 * torch.frexp(largest).mantissa)
-
-
-def of_scaled_solution(matrices: Tensor, solution: Tensor, rhs: Tensor) -> Tensor:
-    """As `of_solution`, however extreme the scale of the matrices and their right-hand sides."""
-    unit = unit_of(matrices)
-    return of_solution(matrices / unit, solution, rhs / unit)
 
 
 def _over_norm(size: Tensor, matrices: Tensor) -> Tensor:

@@ -39,7 +39,7 @@ class Solving(StockBehaviour):
         return {could and release.solves_cholesky_in_magma for release in build.releases}
 
     def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
-        return has_too_many_vectors(problem)
+        return has_too_many_vectors(build, problem)
 
     def loops_too_long(self, build: TorchBuild, problem: Problem) -> bool:
         """A release that counts on MAGMA, but was built without it, solves one matrix at a time."""

@@ -18,6 +18,7 @@ from autotune.ops.common_routes import (
     orthogonal_route,
 )
 from autotune.ops.declaration import (
+    BADLY_SCALED,
     OF_ANY_RANK,
     REAL,
     Function,
@@ -72,11 +73,12 @@ EIGH = Op(
     ],
     functions=(Function("eigvalsh", {COMPUTE_V: False}),),
     is_hermitian=True,
-    families=OF_ANY_RANK,
+    families=(*OF_ANY_RANK, *BADLY_SCALED[1:]),  # the first two are the same for a Hermitian matrix
     returns_vectors=COMPUTE_V,
     signs_cancel_in=("linalg_pinv.atol_rtol_tensor",),
     keeps_one_route=True,
     stock=stock.Diagonalising(),
+    leaves_flaws_to_stock=True,
     fused=OrthogonalKernels(
         KERNELS / "thread_eigh.cu",
         KERNELS / "block_eigh.cu",

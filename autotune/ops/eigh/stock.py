@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import re
+
 from autotune.core.problem import Problem
+from autotune.errors import is_out_of_memory
 from autotune.ops.loops import LARGEST_BATCHED, Looping
 from autotune.ops.releases import TorchBuild
 
 # Stock gives cuSOLVER a whole batch at once, which takes a quarter of a MiB or more for each matrix.
 _LONGEST_BATCH, _LONGEST_MODEST_BATCH = 65535, 8192
+# Some builds say so from about 32,000 matrices.
+_REFUSES_THE_BATCH = re.compile(r"CUSOLVER_STATUS_\w+.*XsyevBatched")
 
 
 class Diagonalising(Looping):
@@ -26,6 +31,10 @@ class Diagonalising(Looping):
 
     def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
         return problem.batch > _LONGEST_BATCH and not self.loops(build, problem)
+
+    def is_failure_of_size(self, build: TorchBuild, problem: Problem, error: RuntimeError) -> bool:
+        ran_out = is_out_of_memory(error) and self.is_greedy_for_memory(build, problem)
+        return ran_out or (problem.batch > 1 and bool(_REFUSES_THE_BATCH.search(str(error))))
 
     def is_greedy_for_memory(self, build: TorchBuild, problem: Problem) -> bool:
         return problem.batch > _LONGEST_MODEST_BATCH // 8 and not self.loops(build, problem)

@@ -122,7 +122,7 @@ class SolvingByLu(Factoring):
         return "may return another LU than this build of PyTorch differentiates" if is_unknown else None
 
     def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
-        return has_too_many_vectors(problem)
+        return has_too_many_vectors(build, problem)
 
 
 class Determinant(StockBehaviour):

@@ -124,6 +124,7 @@ LSTSQ = Op(
     serves_argument=_serves,
     families=OF_FULL_RANK,
     stock=stock.LeastSquares(),
+    leaves_flaws_to_stock=True,
     fused=_kernels("lstsq"),
     blocked=BlockedKernels(("qr", "substitution"), schedule=f"{__name__}.routes.blocked:lstsq"),
     largest_n=_LARGEST_N,

@@ -43,4 +43,4 @@ class LeastSquares(Looping):
         return max(1, 2**30 / work)
 
     def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
-        return NRHS.code(problem) >= FIRST_WRONG_NRHS
+        return build.splits_wide_solves and NRHS.code(problem) >= FIRST_WRONG_NRHS

@@ -12,6 +12,7 @@ from autotune.core.axes import LEFT, N, Option, Value
 from autotune.core.names import DTYPES
 from autotune.core.problem import Problem
 from autotune.gpu.tensors import name_of
+from autotune.interruptions import ignoring
 from autotune.ops.declaration import Op
 
 MISMATCH = "the arguments do not go together"
@@ -52,11 +53,10 @@ def batch_shape(op: Op, arguments: Sequence[Any]) -> torch.Size | None:
     if all(other.shape[:-2] == first.shape[:-2] for other in others):
         shape: torch.Size = first.shape[:-2]
         return shape
-    try:  # `torch.broadcast_shapes` would import sympy, which takes a second
+    with ignoring(RuntimeError):  # `torch.broadcast_shapes` would import sympy, which takes a second
         shape = torch.broadcast_tensors(*(each[..., :0, :0] for each in (first, *others)))[0].shape[:-2]
-    except RuntimeError:
-        return None
-    return shape
+        return shape
+    return None
 
 
 def _sizes(op: Op, tensors: Sequence[Tensor]) -> dict[Any, Value] | str:

@@ -18,7 +18,7 @@ from autotune.ops.registry import OPS
 from autotune.ops.running import builds
 
 # The struct Call in orthogonal.cuh: what differs from call to call, and then the rest.
-ADDRESSES, CONSTANTS = struct.Struct("4P" + "P3q8x" * 2), struct.Struct("2q14i")
+ADDRESSES, CONSTANTS = struct.Struct("5P" + "P3q8x" * 2), struct.Struct("2q14i")
 PACK_BYTES, WARP, MAX_THREADS = 16, 32, 512
 _THREADS_OF_SMALL, _REGIONS, _SUMS_AT_ONCE = 64, 6, 2  # as in small.cuh, orthogonal.cuh and groups.cuh
 _MAX_BLOCKS = 2**30

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from collections.abc import Callable, Sequence
 
@@ -11,6 +12,7 @@ from torch import Tensor
 from autotune.gpu import driver, nvrtc, tensors
 from autotune.gpu.build import Build
 from autotune.gpu.driver import setting_up
+from autotune.gpu.per_thread import per_thread
 from autotune.ops.running import builds
 from autotune.ops.running.launches import Card
 
@@ -29,6 +31,9 @@ def _block_shape(device: int, build: Build) -> list[int]:
         return _module(device, build).integers(builds.BLOCK_SHAPE)
 
 
+_flag_of_thread = per_thread(driver.new_flag_on_host)
+
+
 class CurrentGpu:
     empty: Callable[..., Tensor] = staticmethod(tensors.empty)
 
@@ -38,6 +43,15 @@ class CurrentGpu:
     def is_set(self, flag: int) -> bool:
         stream = nvrtc.current_stream(torch._C._cuda_getDevice())
         return not torch.cuda.is_current_stream_capturing() and driver.read_flag(flag, stream)
+
+    def flag_on_host(self) -> ctypes.c_int | None:
+        """For one call of this thread. There is none in a capture, which cannot wait for it."""
+        return (
+            None if torch._C._cuda_isCurrentStreamCapturing() else _flag_of_thread(torch._C._cuda_getDevice())
+        )
+
+    def wait(self) -> None:
+        driver.wait_for_stream(nvrtc.current_stream(torch._C._cuda_getDevice()))
 
     def card(self) -> Card:
         return Card(nvrtc.shared_memory_limit(), nvrtc.multiprocessors())

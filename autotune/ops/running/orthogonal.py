@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import pkgutil
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from autotune.core.problem import Problem
+from autotune.errors import FLAGGED, LeftToStockError
 from autotune.gpu.tensors import empty, readable
 from autotune.ops.registry import OPS
 from autotune.ops.running import layouts
@@ -28,7 +30,8 @@ def launch_for(route: str, problem: Problem, card: Card) -> Launch:
 
 def prepared(launch: Launch, problem: Problem, batch: torch.Size) -> Callable[..., tuple[Tensor, ...]]:
     """A function of the input tensors. The host is most of a small call, so all else is worked out here."""
-    start = CurrentGpu().launcher(launch.build, launch.blocks, launch.threads, launch.shared_bytes)
+    gpu, may_flag = CurrentGpu(), OPS[problem.op].leaves_flaws_to_stock
+    start = gpu.launcher(launch.build, launch.blocks, launch.threads, launch.shared_bytes)
     results = layouts.of_problem(problem, batch, on_gpu=True)
     allocations = [(each.shape, each.strides, each.dtype) for each in results]
     conjugated = [at for at, each in enumerate(results) if each.is_conjugated]
@@ -51,13 +54,20 @@ def prepared(launch: Launch, problem: Problem, batch: torch.Size) -> Callable[..
         source, strides = readable(matrices)
         outputs = [empty(*each) for each in allocations]
         spare = empty(*workspace) if spills else None
+        flag = gpu.flag_on_host() if may_flag else None
         addresses = pack(
             outputs[0].data_ptr(), outputs[1].data_ptr(), outputs[last].data_ptr(),
-            spare.data_ptr() if spare is not None else 0, source.data_ptr(), *strides, *of_rhs,
+            spare.data_ptr() if spare is not None else 0, ctypes.addressof(flag) if flag is not None else 0,
+            source.data_ptr(), *strides, *of_rhs,
         )  # fmt: skip
         start(addresses + constants)
         for at in conjugated:
             torch._C._set_conj(outputs[at], True)
+        if flag is not None:
+            gpu.wait()
+            if flag.value:
+                flag.value = 0
+                raise LeftToStockError(FLAGGED)
         return tuple(outputs)
 
     return call

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from autotune.core.names import DTYPES, LIBRARIES
-from autotune.errors import LeftToStockError
+from autotune.errors import FLAGGED, LeftToStockError
 from autotune.ops import stock
 from autotune.ops.declaration import Op
 from autotune.ops.registry import OPS
@@ -76,13 +76,32 @@ def _also_for_a_vector(op: Op, route: Route) -> Route:
     return replace(route, call=call, specialised=None)
 
 
+def leave_to_stock_unless_finite(*values: Any) -> None:
+    """It waits for the device. In a capture it cannot, and does nothing."""
+    tensors = [each for each in values if isinstance(each, Tensor)]
+    if tensors[0].is_cuda and torch.cuda.is_current_stream_capturing():
+        return
+    if not torch.stack([each.isfinite().all() for each in tensors]).all():
+        raise LeftToStockError(FLAGGED)
+
+
+def _only_where_all_is_finite(op: Op, plug_in: Route) -> Route:
+    def call(*arguments: Any) -> Any:
+        leave_to_stock_unless_finite(*arguments)  # first, since a method may never end on NaN
+        results = plug_in.call(*arguments)
+        leave_to_stock_unless_finite(*results)
+        return results
+
+    return replace(plug_in, call=call) if op.leaves_flaws_to_stock else plug_in
+
+
 def load_for_a_program(spec: RouteSpec) -> Route:
     """A library's route is timed as a patch would run it. A program must also get stock's NaN and `info`."""
     route, repair = load(spec), OPS[spec.op].repair
     if any(operand.may_be_vector for operand in OPS[spec.op].inputs.values()) and not spec.takes_every_form:
         route = _also_for_a_vector(OPS[spec.op], route)
     if not spec.is_own:
-        return _only_where_layout_is_harmless(spec, route)
+        return _only_where_layout_is_harmless(spec, _only_where_all_is_finite(OPS[spec.op], route))
     if repair is None or spec.library not in LIBRARIES:
         return route
     return replace(route, call=pkgutil.resolve_name(repair)(spec, route.call))

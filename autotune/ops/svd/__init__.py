@@ -15,6 +15,7 @@ from autotune.ops.common_routes import (
     sides,
 )
 from autotune.ops.declaration import (
+    BADLY_SCALED,
     OF_ANY_RANK,
     REAL,
     Function,
@@ -78,11 +79,12 @@ SVD = Op(
         Function("svdvals", VALUES_ALONE),
         Function("matrix_rank", VALUES_ALONE),
     ),
-    families=OF_ANY_RANK,
+    families=(*OF_ANY_RANK, *BADLY_SCALED),
     returns_vectors=COMPUTE_UV,
     signs_cancel_in=("linalg_pinv.atol_rtol_tensor",),
     keeps_one_route=True,
     stock=stock.Decomposing(),
+    leaves_flaws_to_stock=True,
     fused=OrthogonalKernels(
         KERNELS / "thread_svd.cu", KERNELS / "block_svd.cu", f"{__name__}.routes.fused:svd"
     ),

@@ -9,8 +9,8 @@ from autotune.ops.releases import StockBehaviour, TorchBuild
 FIRST_WRONG_NRHS = 524_281  # in cuBLAS's batched triangular solve (pytorch/pytorch#187717)
 
 
-def has_too_many_vectors(problem: Problem) -> bool:
-    return problem.batch > 1 and NRHS.code(problem) >= FIRST_WRONG_NRHS
+def has_too_many_vectors(build: TorchBuild, problem: Problem) -> bool:
+    return build.splits_wide_solves and problem.batch > 1 and NRHS.code(problem) >= FIRST_WRONG_NRHS
 
 
 class Solving(StockBehaviour):
@@ -20,4 +20,4 @@ class Solving(StockBehaviour):
         return {False}
 
     def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
-        return has_too_many_vectors(problem)
+        return has_too_many_vectors(build, problem)

@@ -13,6 +13,7 @@ struct Decomposition {
   const int size = call.columns, pairs = (size + 1) / 2, pitch = call.rotating_pitch;
   T *const matrix = region<T>(call, kMatrix), *const vectors = region<T>(call, kVectors);
   Rotation* const rotations = region<Rotation>(call, kRotations);
+  Real* const values = region<Real>(call, kValues);  // during the sweeps, the peaks of the diagonal's entries
   Real* const values_out = call.output<Real>(0) + index * size;
   T* const vectors_out = call.output<T>(1) + index * size * call.count;
 
@@ -32,6 +33,7 @@ struct Decomposition {
       Real shift;
       rotation = Rotation::of(diagonal[0], diagonal[1], between, shift);
       on_first = T(diagonal[0] - shift), on_second = T(diagonal[1] + shift), between = T(0);
+      values[first] = fmax(values[first], fabs(real_part(on_first))), values[second] = fmax(values[second], fabs(real_part(on_second)));
     }
     upper = between, lower = conjugate(between);
     return rotation;
@@ -50,7 +52,8 @@ struct Decomposition {
         __syncthreads();
         const Rotation of_rows = rotations[down].for_rows();
         for (int across = first_across; across < pairs; across += step) {
-          const int starts[2] = {tournament.first(round, across) * pitch, tournament.second(round, across) * pitch};
+          const int columns[2] = {tournament.first(round, across), tournament.second(round, across)};
+          const int starts[2] = {columns[0] * pitch, columns[1] * pitch};
           const Rotation of_columns = rotations[across];
           T own[4], gathered[4];
 #pragma unroll
@@ -68,7 +71,7 @@ struct Decomposition {
           }
           if (round == tournament.rounds - 1 && across != down)
 #pragma unroll
-            for (int at = 0; at < 4; ++at) is_large |= method.is_large(own[at]);
+            for (int at = 0; at < 4; ++at) is_large |= method.is_large(own[at], values[columns[at / 2]], values[rows[at % 2]]);
         }
         __syncthreads();
       }
@@ -80,25 +83,33 @@ struct Decomposition {
   // Returns whether it has stored an answer.
   __device__ __forceinline__ bool compute() const {
     const Hermitian entry{call.factored(index)};
-    Real largest = 0, squares = 0;
-    bool is_finite = true;
+    Extent extent;
     each_entry(2 * pairs, [&](int row, int column) {
       const T value = matrix[column * pitch + row] = max(row, column) < size ? entry(row, column) : T(0);
       if (call.count) vectors[column * pitch + row] = T(row == column);
-      largest = fmax(largest, magnitude(value)), is_finite &= isfinite(magnitude(value));
+      extent.take(value);
     });
-    if (!__syncthreads_and(is_finite)) return false;
-    const Scaling scaling(group.largest_in_block(largest));
+    extent.join_block(group);
+    if (!extent.is_finite()) return false;
+    const Scaling scaling(extent.largest);
+    Real squares = 0;
     each_entry(2 * pairs, [&](int row, int column) {
       T& value = matrix[column * pitch + row];
       value = scaling.applied(value), squares += squared(value);
+      if (row == column) values[row] = fabs(real_part(value));
     });
     __syncthreads();
     if (!diagonalise(TwoSided(group.sum_in_block(squares), size))) return false;
 
-    Real* values = region<Real>(call, kValues);
     int* order = region<int>(call, kOrder);
-    for (int at = threadIdx.x; at < size; at += blockDim.x) values[at] = real_part(matrix[at * pitch + at]);
+    for (int at = threadIdx.x; at < size; at += blockDim.x) {
+      Real in_row = 0;
+#pragma unroll 4
+      for (int column = 0; column < size; ++column) in_row = fmax(in_row, magnitude(entry(at, column)));
+      const bool has_grown = scaling.undone(values[at]) > growth_limit(entry(at, at), in_row, extent.largest);
+      if (has_grown || is_out_of_range(values[at], extent)) call.leave_to_stock();
+      values[at] = real_part(matrix[at * pitch + at]);
+    }
     __syncthreads();
     sort_indices(values, size, true, order);
     __syncthreads();
@@ -113,6 +124,7 @@ extern "C" __global__ void __launch_bounds__(768) autotune_fused(const __grid_co
   for_each_matrix(call, [&](i64 index, int) {
     const Decomposition eigh{call, group, index};
     if (eigh.compute()) return;
+    if (threadIdx.x == 0) call.leave_to_stock();
     fill(eigh.values_out, eigh.size, not_a_number<Real>());
     fill(eigh.vectors_out, eigh.size * call.count, not_a_number<T>());
   });

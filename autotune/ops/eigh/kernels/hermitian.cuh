@@ -10,3 +10,9 @@ struct Hermitian {
     return row == column ? T(real_part(value)) : row > column ? value : conjugate(value);
   }
 };
+
+// How large an entry of the diagonal may grow in the rotations, from its row's largest entry and the matrix's.
+// In a graded matrix that is indefinite, large rows can spill into a small one, and drown what it determines.
+__device__ inline Real growth_limit(T diagonal, Real in_row, Real largest) {
+  return 32 * in_row < largest ? 48 * fmax(magnitude(diagonal), in_row / largest * in_row) : Extent::infinity();
+}

@@ -3,9 +3,9 @@
 #include "small.cuh"
 
 // Only the entries above the diagonal are kept up. Returns whether it converged.
-__device__ __forceinline__ bool diagonalise(Square& matrix, Real (&values)[N], Square& vectors) {
+__device__ __forceinline__ bool diagonalise(Square& matrix, Real (&values)[N], Real (&peaks)[N], Square& vectors) {
   Real squares = 0;
-  below(N, [&](int column) { below(N, [&](int row) { squares += squared(matrix[column][row]); }); });
+  each_entry(matrix, [&](T entry) { squares += squared(entry); });
   const TwoSided method(squares, N);
   for (int sweeps = 0; sweeps < kMaxSweeps; ++sweeps) {
     bool is_diagonal = true;
@@ -15,6 +15,7 @@ __device__ __forceinline__ bool diagonalise(Square& matrix, Real (&values)[N], S
         Real shift;
         const Rotation rotation = Rotation::of(values[first], values[second], matrix[second][first], shift);
         values[first] -= shift, values[second] += shift, matrix[second][first] = T(0);
+        peaks[first] = fmax(peaks[first], fabs(values[first])), peaks[second] = fmax(peaks[second], fabs(values[second]));
         below(N, [&](int row) {
           rotation.apply(vectors[first][row], vectors[second][row]);
           if (row == first || row == second) return;
@@ -28,7 +29,9 @@ __device__ __forceinline__ bool diagonalise(Square& matrix, Real (&values)[N], S
         });
       });
     });
-    below(N, [&](int column) { below(column, [&](int row) { is_diagonal &= !method.is_large(matrix[column][row]); }); });
+    below(N, [&](int column) {
+      below(column, [&](int row) { is_diagonal &= !method.is_large(matrix[column][row], peaks[column], peaks[row]); });
+    });
     if (is_diagonal) return true;
   }
   return false;
@@ -38,13 +41,23 @@ extern "C" __global__ void __launch_bounds__(kThreads) autotune_fused(Call call)
   const Item item(call.batch);
   Square matrix, vectors;
   set(matrix, N, N, Hermitian{call.factored(item.index)});
-  const Real largest = largest_of(matrix);
-  const Scaling scaling(largest);
-  set(matrix, N, N, [&](int row, int column) { return isnan(largest) ? T(0) : scaling.applied(matrix[column][row]); });
+  Extent extent;
+  each_entry(matrix, [&](T entry) { extent.take(entry); });
+  const Scaling scaling(extent.largest);
+  each_entry(matrix, [&](T& entry) { entry = extent.is_finite() ? scaling.applied(entry) : T(0); });
   set(vectors, N, N, [](int row, int column) { return T(row == column); });
-  Real values[N];
-  below(N, [&](int index) { values[index] = real_part(matrix[index][index]); });
-  const Real one_if_sound = diagonalise(matrix, values, vectors) && !isnan(largest) ? 1 : not_a_number<Real>();
+  Real values[N], peaks[N], limits[N];
+  below(N, [&](int index) {
+    Real in_row = 0;
+    below(N, [&](int row) { in_row = fmax(in_row, magnitude(matrix[index][row])); });
+    values[index] = real_part(matrix[index][index]), peaks[index] = fabs(values[index]);
+    limits[index] = growth_limit(values[index], in_row, real_part(scaling.applied(extent.largest)));
+  });
+  const bool is_sound = diagonalise(matrix, values, peaks, vectors) && extent.is_finite();
+  below(N, [&](int index) {
+    if (!is_sound || is_out_of_range(peaks[index], extent) || (N > 2 && peaks[index] > limits[index])) call.leave_to_stock();
+  });
+  const Real one_if_sound = is_sound ? 1 : not_a_number<Real>();
 
   sort_columns(values, N, true, vectors);
   item.store(call.output<Real>(0), N, 1, [&](int row, int) { return scaling.undone(values[row]) * one_if_sound; });

@@ -10,6 +10,7 @@ import torch
 from nvmath.bindings import cusolverDn
 from torch import Tensor
 
+from autotune.errors import FLAGGED, LeftToStockError
 from autotune.gpu import buffers, handles
 from autotune.ops.eigh import EIGH
 from autotune.ops.running import layouts
@@ -99,18 +100,18 @@ def _eigh(solve: Solve, matrices: Tensor, triangle: str, compute_v: bool) -> tup
     vectors = _finite_copy(flat)
     values, info = flat.new_empty(flat.shape[:-1], dtype=flat.dtype.to_real()), buffers.new_info(flat)
     solve(vectors, values, info, is_upper, compute_v)
-    is_spoilt = _has_entry_that_is_not_finite(flat, is_upper)
-    has_failed = (stretch_of(vectors) <= 1).logical_not_().logical_or_(info) if compute_v else info.bool()
-    if not torch.cuda.is_current_stream_capturing():
-        if not (is_spoilt | has_failed).any():
-            return layouts.as_stock_returns(EIGH, (matrices, triangle, compute_v), (values, vectors))
-        if len(failed := (has_failed & ~is_spoilt).nonzero()[:, 0]):
-            by_lapack = torch.linalg.eigh(flat[failed].cpu(), triangle)
-            values[failed], vectors[failed] = (each.to(flat.device) for each in by_lapack)
-            has_failed[failed] = False
-    is_spoilt |= has_failed
-    values.masked_fill_(is_spoilt[:, None], torch.nan)
-    vectors.masked_fill_(is_spoilt[:, None, None], torch.nan)
+    is_flagged = _has_entry_that_is_not_finite(flat, is_upper).logical_or_(info)
+    is_stretched = (stretch_of(vectors) <= 1).logical_not_() if compute_v else is_flagged
+    if torch.cuda.is_current_stream_capturing():
+        values.masked_fill_((is_flagged | is_stretched)[:, None], torch.nan)
+        vectors.masked_fill_((is_flagged | is_stretched)[:, None, None], torch.nan)
+    elif (is_flagged | is_stretched).any():
+        if is_flagged.any():
+            raise LeftToStockError(FLAGGED)
+        # Stock may run the same routine, and would not notice.
+        stretched = is_stretched.nonzero()[:, 0]
+        by_lapack = torch.linalg.eigh(flat[stretched].cpu(), triangle)
+        values[stretched], vectors[stretched] = (each.to(flat.device) for each in by_lapack)
     return layouts.as_stock_returns(EIGH, (matrices, triangle, compute_v), (values, vectors))
 
 

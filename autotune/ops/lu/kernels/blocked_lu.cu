@@ -141,14 +141,14 @@ struct Factoring {
     Bid best = auction<kLive>(k, claims);
     const auto offer = [&]() -> const Offer& { return shared.offers[k & 1][(best.claim & kRowBits) / kRowsOfWarp]; };
     T multipliers[kRows];
-    const auto divide = [&](ExactPivot pivot) { each_of<kRows>([&](int slot) { multipliers[slot] = pivot.multiplier(strip.at[slot][0]); }); };
-    divide(ExactPivot(offer().row.at[0], Usual()));
+    const auto divide = [&](FactorPivot pivot) { each_of<kRows>([&](int slot) { multipliers[slot] = pivot.multiplier(strip.at[slot][0]); }); };
+    divide(FactorPivot(offer().row.at[0], Usual()));
     if (best.is_in_doubt | !is_usual(best.claim)) {
       if (claim_exactly(k, claims) == 0 && threadIdx.x == 0 && !call.info[matrix]) call.info[matrix] = k + 1;
       best = auction<kLive>(k, claims);
       const T pivot = offer().row.at[0];
       if (call.has_flaw && threadIdx.x == 0 && (pivot == T(0) || !isfinite(magnitude(pivot)))) *call.has_flaw = 1;
-      divide(ExactPivot(pivot));
+      divide(FactorPivot(pivot));
     }
 
     const Run<kLive> row = reinterpret_cast<const Run<kLive>&>(offer().row);

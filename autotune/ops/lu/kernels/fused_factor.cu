@@ -11,7 +11,7 @@ static_assert(kWidth == SIZE && SIZE % 4 == 0);
 static_assert(kSlots * SPREAD <= kHeight);  // a panel reads whole slots
 #endif
 
-struct Own : Steps<ExactPivot> {
+struct Own : Steps<FactorPivot> {
   int swapped_with[SIZE];
   T columns[SIZE][kPitch];  // the matrix, and then its LU. The rows stay where they began until all is done
 
@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(kThreads, larger(65536 / (kThreads * kMostRegi
   const Team team(OP == kSolve ? call.set_of_matrices() : blockIdx.x);
   Own& own = Memory<Own>::of(team);
   Tile tile(Memory<Own>::spilled());
-  Elimination<SolveCall, Own, ExactPivot> elimination{call, team, own, tile};
+  Elimination<SolveCall, Own, FactorPivot> elimination{call, team, own, tile};
   elimination.start();
   load(tile, call, team, own);
   elimination.factor();

@@ -6,7 +6,7 @@
 
 __device__ inline int column_start(int k) { return k * (k - 1) / 2; }
 
-struct Own : Steps<QuickPivot> {
+struct Own : Steps<InversePivot> {
   union {
     T slab[kSlab];
     T upper[SIZE * (SIZE - 1) / 2];  // by columns, without the diagonal
@@ -17,11 +17,11 @@ struct Own : Steps<QuickPivot> {
   }
 };
 
-struct Inversion : Elimination<Call, Own, QuickPivot> {
+struct Inversion : Elimination<Call, Own, InversePivot> {
   __device__ void step_back(int k) {
     pass_row([&](int slot) { return position[slot] == k; });
     __syncwarp();
-    const T *column = own.upper + column_start(k), over_pivot = own.pivot[k].over;
+    const T *column = own.upper + column_start(k), over_pivot = own.pivot[k].reciprocal();
     const auto above = [&](int slot) { return unsigned(position[slot]) < unsigned(k) ? column[position[slot]] : T(0); };
     tile.update([&](int slot) { return above(slot) * over_pivot; }, own.pivot_row[team.group]);
     __syncwarp();
@@ -31,7 +31,7 @@ struct Inversion : Elimination<Call, Own, QuickPivot> {
     const int n = call.n;
     T* result = call.result + team.matrix * n * n;
     T over_pivot[kRows];
-    each_slot([&](int slot) { over_pivot[slot] = own.pivot[max(position[slot], 0)].over; });
+    each_slot([&](int slot) { over_pivot[slot] = own.pivot[max(position[slot], 0)].reciprocal(); });
 #pragma unroll
     for (int place = 0; place < kColumns; ++place) {
       const int k = Tile::column_in(team, place, 2 * n - 1);

@@ -17,31 +17,54 @@ __device__ inline bool is_usual(unsigned claim) {
   return claim - (leading_bits(Real(1)) - kUsualExponents * kExponentStep) < 2 * kUsualExponents * kExponentStep;
 }
 
-// For the inverse, which a zero pivot fills with infinity and NaN.
-struct QuickPivot {
-  T over;
+// Its multipliers are exact wherever the quotient is a real number that the dtype can hold. Equal rows then cancel,
+// and `info` reports them. A zero pivot gives NaN, so this serves the inverse as it is.
+template <typename R>
+struct alignas(2 * sizeof(R)) Division {
+  R divisor, over;
 
-  QuickPivot() = default;
-  __device__ explicit QuickPivot(T value) : over(reciprocal(value)) {}
-  __device__ QuickPivot(T value, Usual) : over(usual_reciprocal(value)) {}
-  __device__ T multiplier(T entry) const { return entry * over; }
+  Division() = default;
+  __device__ explicit Division(R value) : divisor(isinf(value) ? 0 : value), over(1 / value) {}
+  __device__ Division(R value, Usual) : divisor(value), over(usual_reciprocal(value)) {}
+  __device__ R reciprocal() const { return over; }
+  __device__ R multiplier(R entry) const {
+    const R rough = entry * over;
+    return fma(fma(-rough, divisor, entry), over, rough);
+  }
 };
 
-// Its multipliers are rounded as a division's are, so that equal rows cancel and `info` reports them.
-// Under a zero pivot the entries stay as they are, as in LAPACK.
-struct alignas(16) ExactPivot {
-  Divisor divisor;
-  T lifted;
+// Both numbers are multiplied by the conjugate of the pivot's direction, which leaves a real divisor.
+template <typename R>
+struct alignas(16) Division<Complex<R>> {
+  Complex<R> direction;  // the pivot times a power of two. It is under 1, so that no product overflows
+  Division<R> by_size;
 
-  ExactPivot() = default;
-  __device__ explicit ExactPivot(T value) {
+  Division() = default;
+  template <typename... IsUsual>
+  __device__ explicit Division(Complex<R> value, IsUsual... is_usual)
+      : direction(times_real(value, Unit(magnitude(value)).reciprocal / 4)), by_size(along(value), is_usual...) {}
+  __device__ R along(Complex<R> entry) const { return fma(entry.re, direction.re, entry.im * direction.im); }
+  __device__ Complex<R> reciprocal() const { return times_real(conjugate(direction), by_size.over); }
+  __device__ Complex<R> multiplier(Complex<R> entry) const {
+    const R rounded = entry.re * direction.im;  // Kahan's difference of two products is zero if they are equal
+    const R across = fma(entry.im, direction.re, -rounded) - fma(entry.re, direction.im, -rounded);
+    return {by_size.multiplier(along(entry)), across * by_size.over};
+  }
+};
+
+using InversePivot = Division<T>;
+
+// For an LU that is returned. It also divides by subnormal pivots, and under a zero pivot the entries stay as they are,
+// as in LAPACK.
+struct alignas(16) FactorPivot {
+  Real lift;
+  Division<T> division;
+
+  FactorPivot() = default;
+  __device__ explicit FactorPivot(T value) {
     if (value == T(0)) value = T(1);
-    divisor = Divisor(value);
-    lifted = isinf(magnitude(value)) ? T(0) : times_real(value, divisor.lift);
+    lift = lift_for(value), division = Division<T>(times_real(value, lift));
   }
-  __device__ ExactPivot(T value, Usual) : lifted(value) { divisor.lift = 1, divisor.over = usual_reciprocal(value); }
-  __device__ T multiplier(T entry) const {
-    const T rough = divisor.divide(entry);
-    return plus_product(rough, less_product(times_real(entry, divisor.lift), rough, lifted), divisor.over);
-  }
+  __device__ FactorPivot(T value, Usual usual) : lift(1), division(value, usual) {}
+  __device__ T multiplier(T entry) const { return division.multiplier(times_real(entry, lift)); }
 };

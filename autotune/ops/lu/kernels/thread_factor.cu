@@ -8,7 +8,7 @@ __device__ __forceinline__ void factor(const SolveCall& call, const Run& run, un
   int* pivots = run.staged_pivots + matrix * kVectorPitch;
 #pragma unroll
   for (int index = 0; index < kElements; ++index) a[index % N][index / N] = call.as_read(own[index]);
-  const int info = factor_in_registers<ExactPivot>(call, a, [&](int k, int row) { pivots[k] = row + 1; });
+  const int info = factor_in_registers<FactorPivot>(call, a, [&](int k, int row) { pivots[k] = row + 1; });
 #pragma unroll
   for (int index = 0; index < kElements; ++index) own[index] = a[index % N][index / N];
   if (call.info) call.info[run.first_matrix + matrix] = info;

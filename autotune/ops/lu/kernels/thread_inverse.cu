@@ -6,7 +6,7 @@ __device__ __forceinline__ int compute(const Call& call, T (&a)[N][N], T* out) {
   int row_at[N];
 #pragma unroll
   for (int i = 0; i < N; ++i) row_at[i] = i;
-  const int info = factor_in_registers<QuickPivot>(call, a, [&](int k, int best) {
+  const int info = factor_in_registers<InversePivot>(call, a, [&](int k, int best) {
 #pragma unroll
     for (int i = 1; i < N; ++i)
       if (i > k) exchange_if(i == best, row_at[k], row_at[i]);

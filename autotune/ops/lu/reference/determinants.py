@@ -35,8 +35,7 @@ def check(matrices: Tensor, error: Tensor, lu: Tensor, pivots: Tensor) -> str | 
 
 def residuals(given: Tensor, error: Tensor, lu: Tensor, pivots: Tensor) -> dict[str, Tensor]:
     permutation, lower, upper = torch.lu_unpack(lu, pivots.clamp(1, lu.shape[-1]))
-    unit = precise.unit_of(given)
     return {
-        "PLU − A": precise.of_factors(permutation @ lower, upper / unit, _factored(given) / unit),
+        "PLU − A": precise.of_factors(permutation @ lower, upper, _factored(given)),
         "product of U's diagonal": error,
     }

@@ -46,4 +46,4 @@ def input_from(matrices: Tensor, problem: Problem) -> tuple[Tensor, Tensor]:
 def residuals(
     matrices: Tensor, given: Tensor, rhs: Tensor, solution: Tensor, *factors: Tensor
 ) -> dict[str, Tensor]:
-    return {"AX − B": precise.of_scaled_solution(matrices, solution, rhs)}
+    return {"AX − B": precise.of_solution(matrices, solution, rhs)}

@@ -4,6 +4,7 @@
 enum Region { kTaus, kReciprocals, kTriangle, kVectors };
 
 // R, as the reciprocals of its real diagonal and the columns above that, each filled up with zeros.
+// A reciprocal that cannot be had is NaN, which spreads to the solution.
 struct Triangle {
   Group& group;
   Real* const reciprocals;
@@ -12,7 +13,7 @@ struct Triangle {
 
   __device__ __forceinline__ void keep(Column& column, int index) const {
     column.around(group, index, [&](T& entry, int at, int on_diagonal) {
-      if (at == on_diagonal) reciprocals[index] = 1 / real_part(entry), entry = T(0);
+      if (at == on_diagonal) reciprocals[index] = is_normal(real_part(entry)) ? 1 / real_part(entry) : not_a_number<Real>(), entry = T(0);
     });
     column.store(group, pitch * kPack, columns[index * pitch].at);
   }
@@ -80,7 +81,11 @@ extern "C" __global__ void __launch_bounds__(kMaxThreads) autotune_fused(Call ca
       }
       // As in stock, the solution is the top of a column as long as the longer side.
       T* solution = call.output<T>(0) + place * rows;
-      if (is_wanted) column.each(group, call.of_adjoint ? rows : size, [&](T entry, int row) { solution[row] = entry; });
+      bool is_finite = true;
+      column.each(group, !is_wanted ? 0 : call.of_adjoint ? rows : size, [&](T entry, int row) {
+        solution[row] = entry, is_finite &= isfinite(magnitude(entry));
+      });
+      if (!is_finite) call.leave_to_stock();
     });
   });
 }

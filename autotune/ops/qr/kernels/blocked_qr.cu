@@ -134,7 +134,8 @@ struct Reflecting {
     const Reflection reflection(is_nothing ? T(real_part(alpha)) : alpha, squares, is_zero_below || is_nothing);
 
     const Real unit = shared.units[k & (kColumns - 1)];
-    const T beta = T(reflection.beta * (lift > 1 ? 1 / kLift : 1) * unit);
+    T beta = T(reflection.beta * (lift > 1 ? 1 / kLift : 1) * unit);
+    if (call.has_flaw && !is_normal(real_part(beta))) beta = not_a_number<T>(), *call.has_flaw = 1;
     T *packed = factor + k * call.rows, *triangle = call.target + matrix * call.in_target.matrix + k * call.target_rows + row_in(0);
     each_of<kRows>([&](int slot) {
       const int own = row_in(slot);
@@ -157,7 +158,9 @@ struct Reflecting {
     each_of<kColumns>([&](int column) {
       T* to = call.target + call.start_of(call.in_target, matrix, first + column);
       each_of<kRows>([&](int slot) {
-        if (row_in(slot) < call.target_rows && first + column < call.vectors) to[row_in(slot) * call.in_target.row] = strip.at[slot][column];
+        if (row_in(slot) >= call.target_rows || first + column >= call.vectors) return;
+        to[row_in(slot) * call.in_target.row] = strip.at[slot][column];
+        if (call.has_flaw && !isfinite(magnitude(strip.at[slot][column]))) *call.has_flaw = 1;
       });
     });
     if (!call.residuals) return;

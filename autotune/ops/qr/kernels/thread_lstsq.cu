@@ -12,6 +12,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) autotune_fused(Call call)
     column[row] = row < (call.of_adjoint ? call.columns : call.rows) ? rhs(row, item.index - index * call.count) : T(0);
   });
   const SmallHouseholder qr(matrix, call.rows, call.columns);
+  // The NaN spreads to the solution.
+  below(qr.count, [&](int step) { if (!is_normal(real_part(matrix[step][step]))) matrix[step][step] = not_a_number<T>(); });
 
   if (call.of_adjoint) {  // a wide matrix is RᴴQᴴ, and the shortest solution lies in the span of Q
     below(qr.count, [&](int step) {
@@ -35,5 +37,9 @@ extern "C" __global__ void __launch_bounds__(kThreads) autotune_fused(Call call)
   }
   // As in stock, the solution is the top of a column as long as the longer side.
   T* solution = call.output<T>(0) + item.index * call.rows;
-  below(item.is_repeat() ? 0 : call.of_adjoint ? call.rows : call.columns, [&](int row) { solution[row] = column[row]; });
+  bool is_finite = true;
+  below(item.is_repeat() ? 0 : call.of_adjoint ? call.rows : call.columns, [&](int row) {
+    solution[row] = column[row], is_finite &= isfinite(magnitude(column[row]));
+  });
+  if (!is_finite) call.leave_to_stock();
 }

@@ -61,10 +61,13 @@ def lstsq(schedule: Schedule, matrices: Tensor, rhs: Tensor) -> None:
     long, short, nrhs = longer_side(schedule.problem), shorter_side(schedule.problem), schedule.posed.nrhs
     is_wide, solution = M.code(schedule.problem) < long, schedule.solution
     reflections = _Reflections(schedule, long, short)
-    reflections.launch(_Job.FACTOR, schedule.matrices.adjoint(is_wide), short)
+    flag = schedule.flag_for_stock()
+    reflections.launch(_Job.FACTOR, schedule.matrices.adjoint(is_wide), short, has_flaw=flag)
     if is_wide:
         substitute(schedule, short, reflections.packed.adjoint(), schedule.rhs, solution, is_upper=False)
-        reflections.launch(_Job.TIMES_Q, solution, nrhs, source_rows=short, target=solution, target_rows=long)
+        reflections.launch(
+            _Job.TIMES_Q, solution, nrhs, source_rows=short, target=solution, target_rows=long, has_flaw=flag
+        )
     else:
         residuals = schedule.outputs[1] if long > short else Address()
         reflections.launch(
@@ -74,5 +77,6 @@ def lstsq(schedule: Schedule, matrices: Tensor, rhs: Tensor) -> None:
             target=solution,
             target_rows=short,
             residuals=residuals,
+            has_flaw=flag,
         )
         substitute(schedule, short, reflections.packed, solution, solution, is_upper=True)

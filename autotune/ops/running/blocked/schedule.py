@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autotune.errors import LeftToStockError, PastLimitError
+from autotune.errors import FLAGGED, LeftToStockError, PastLimitError
 from autotune.gpu.build import Build
 from autotune.gpu.tensors import Allocation
 from autotune.ops.running.by_strides import Device
@@ -173,9 +173,7 @@ class Schedule:
             for launch, addresses, constants in launches:
                 launch(pack(*[starts[tensor] + offset for tensor, offset in addresses]) + constants)
             if flag and is_set(starts[integers] + flag.offset):
-                raise LeftToStockError(
-                    "a matrix is singular or not finite, and MAGMA has its own info for those"
-                )
+                raise LeftToStockError(FLAGGED)
             if is_conjugated:
                 torch._C._set_conj(made[0], True)
             return made[0] if results == 1 else tuple(made[:results])

@@ -11,7 +11,7 @@ struct BlockedCall {  // packed by schedule.py. A kernel uses only some of the a
   T* target;  // and those that are written
   int* counters;  // zeros: the next ticket, and then one for each chain of tasks
   int *pivots, *info;
-  int* has_flaw;  // becomes 1 if any pivot of the batch is zero or not finite, as one is for any such input
+  int* has_flaw;  // becomes 1 if any matrix of the batch is singular or not finite
   int *position, *order;  // where the swaps put each row, and the row that they put in each place
   T *taus, *determinant;
   Real *logarithm, *residuals;

@@ -2,20 +2,21 @@
 #pragma once
 #include "kernel.cuh"
 
-// Divides by multiplying. The reciprocal of a subnormal number would overflow, so that is lifted first.
+// The reciprocal of a subnormal number would overflow, so that is first multiplied by this.
+__device__ inline Real lift_for(T value) { return magnitude(value) < Real(kIsSingle ? 0x1p-120 : 0x1p-1016) ? Real(0x1p64) : Real(1); }
+
+// Divides by multiplying.
 struct Divisor {
   Real lift;
   T over;
 
   Divisor() = default;
-  __device__ explicit Divisor(T value)
-      : lift(magnitude(value) < Real(sizeof(Real) == 4 ? 0x1p-120 : 0x1p-1016) ? Real(0x1p64) : Real(1)),
-        over(reciprocal(times_real(value, lift))) {}
+  __device__ explicit Divisor(T value) : lift(lift_for(value)), over(reciprocal(times_real(value, lift))) {}
   __device__ T divide(T value) const { return times_real(value, lift) * over; }
 };
 
-// A usual size is one whose reciprocal is far from overflow and underflow, and if complex, its square too.
-constexpr int kUsualExponents = (sizeof(Real) == 4 ? 120 : 1000) / (sizeof(T) / sizeof(Real));
+// A usual size is one whose reciprocal is far from overflow and underflow.
+constexpr int kUsualExponents = kIsSingle ? 120 : 1000;
 struct Usual {};
 
 // As exact as a division, without its branches for the other sizes.
@@ -38,8 +39,6 @@ __device__ inline double usual_reciprocal(double value) {
   const double error = fma(-value, rough, 1.), closer = fma(fma(error, error, error), rough, rough);
   return fma(fma(-value, closer, 1.), closer, closer);
 }
-template <typename R>
-__device__ Complex<R> usual_reciprocal(Complex<R> value) { return times_real(conjugate(value), usual_reciprocal(squared(value))); }
 
 __device__ inline bool is_usual_size(Real size) {
   constexpr Real kLargest = kIsSingle ? 0x1p59 : 0x1p499;  // in any dtype

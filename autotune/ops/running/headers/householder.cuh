@@ -104,9 +104,9 @@ struct Householder {
     });
     group.sum(alpha, below);
 
-    constexpr Real kSafe = kIsSingle ? 0x1p80 : 0x1p900;
+    constexpr Real kLeast = kIsSingle ? 0x1p-80 : 0x1p-900, kMost = kIsSingle ? 0x1p120 : 0x1p900;
     bool is_zero_below = false;
-    if (group.any_beside(is_owner && !(below > 1 / kSafe && below + squared(alpha) < kSafe))) {
+    if (group.any_beside(is_owner && !(below > kLeast && below + squared(alpha) < kMost))) {
       Real total = below = 0;
       column.around(group, step, [&](T entry, int at, int on_diagonal) { total += at > on_diagonal ? magnitude(entry) : 0; });
       group.sum(total);

@@ -17,6 +17,20 @@ constexpr int divided_up(int count, int size) { return (count + size - 1) / size
 constexpr int larger(int one, int other) { return one > other ? one : other; }
 constexpr int smaller(int one, int other) { return one < other ? one : other; }
 
+// A power of two near a number, so that scaling by it rounds nothing. It and its reciprocal are normal.
+struct Unit {
+  Real size, reciprocal;
+
+  __device__ explicit Unit(float near) {
+    const int exponent = min(max(int(__float_as_uint(near) >> 23 & 0xff), 1), 253);
+    size = __int_as_float(exponent << 23), reciprocal = __int_as_float((254 - exponent) << 23);
+  }
+  __device__ explicit Unit(double near) {
+    const int exponent = min(max(__double2hiint(near) >> 20 & 0x7ff, 1), 2045);
+    size = __hiloint2double(exponent << 20, 0), reciprocal = __hiloint2double((2046 - exponent) << 20, 0);
+  }
+};
+
 __device__ inline T conjugate_if(bool holds, T value) { return holds ? conjugate(value) : value; }
 
 template <typename R>

@@ -22,6 +22,7 @@ struct Strided {
 struct Call {  // packed by orthogonal.py, from a Launch of launches.py
   void* outputs[3];  // in the order of the op's results. Matrices are column-major
   char* workspace;
+  int* flag;  // in the host's memory. It is null in a captured graph
   Strided a, b;  // b has the right-hand sides
   i64 batch, workspace_bytes;  // the latter for each block
   int rows, columns;  // of the matrix that is factored
@@ -33,6 +34,8 @@ struct Call {  // packed by orthogonal.py, from a Launch of launches.py
   int regions[6];  // in bytes: where each lies in shared memory or, counted down from -1, in the workspace
 
   __device__ Strided factored(i64 index) const { return of_adjoint ? a.matrix(index).adjoint() : a.matrix(index); }
+  // The host then gives the whole call to stock.
+  __device__ void leave_to_stock() const { if (flag) *flag = 1; }
   template <typename V>
   __device__ V* output(int index) const { return static_cast<V*>(outputs[index]); }
 };

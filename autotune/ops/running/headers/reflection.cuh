@@ -1,20 +1,6 @@
-// Scaling by a power of two, and the Householder reflection of a column that has been scaled so.
+// The Householder reflection of a column that has been scaled by a power of two.
 #pragma once
 #include "kernel.cuh"
-
-// A power of two near a number, so that scaling by it rounds nothing. It and its reciprocal are normal.
-struct Unit {
-  Real size, reciprocal;
-
-  __device__ explicit Unit(float near) {
-    const int exponent = min(max(int(__float_as_uint(near) >> 23 & 0xff), 1), 253);
-    size = __int_as_float(exponent << 23), reciprocal = __int_as_float((254 - exponent) << 23);
-  }
-  __device__ explicit Unit(double near) {
-    const int exponent = min(max(__double2hiint(near) >> 20 & 0x7ff, 1), 2045);
-    size = __hiloint2double(exponent << 20, 0), reciprocal = __hiloint2double((2046 - exponent) << 20, 0);
-  }
-};
 
 // A Householder reflection I - tau v vᴴ, with LAPACK's signs. Its adjoint turns a column into beta and zeros.
 struct Reflection {
@@ -27,8 +13,11 @@ struct Reflection {
     // The scaling keeps all this in range, so a step of Newton's method does for a square root and a division.
     const Real rough = rsqrt(squares), root = squares * rough;
     const Real norm = fma(fma(-root, root, squares), rough / 2, root), over_norm = fma(fma(-norm, rough, Real(1)), rough, rough);
-    beta = -copysign(norm, beta);
+    beta = beta < 0 ? norm : -norm;  // stock counts -0 as positive
     const T gap = alpha - T(beta);
     tau = times_real(gap, copysign(over_norm, -beta)), to_vector = reciprocal(gap);
   }
 };
+
+// Whether least squares can divide by this entry of R's diagonal. A matrix that is not finite has one that fails.
+__device__ inline bool is_normal(Real value) { return fabs(value) >= Real(kIsSingle ? 0x1p-126 : 0x1p-1022) && isfinite(value); }

@@ -4,15 +4,41 @@
 
 constexpr int kMaxSweeps = 60;  // far more than any matrix has been seen to need
 
-// Brings a matrix's largest entry near 2^18. Fourth powers then stay in range for all that is not negligible.
-struct Scaling {
-  Unit unit;
-  __device__ explicit Scaling(Real largest) : unit(largest) {}
-  __device__ T applied(T value) const { return times_real(times_real(value, unit.reciprocal), Real(0x1p18)); }
-  __device__ Real undone(Real value) const { return value * Real(0x1p-18) * unit.size; }
+// The sizes of a matrix's entries.
+struct Extent {
+  Real largest = 0, smallest = infinity();  // the first is infinite if any entry is not finite. Zeros do not count
+
+  static __device__ Real infinity() { return __int_as_float(0x7f800000); }
+  __device__ void take(T entry) {
+    const Real size = fmin(magnitude(entry), infinity());
+    largest = fmax(largest, size), smallest = size > 0 ? fmin(smallest, size) : smallest;
+  }
+  template <typename Group>
+  __device__ void join_block(Group& group) { largest = group.largest_in_block(largest), smallest = -group.largest_in_block(-smallest); }
+  __device__ bool is_finite() const { return largest < infinity(); }
 };
-// The square of a scaled size that is far below the rounding of the largest entry.
-constexpr Real kNegligible = kIsSingle ? 0x1p-36 : 0x1p-164;
+
+// Brings a matrix's largest entry near 2^48. That leaves small values the most room in which no square overflows.
+struct Scaling {
+  Real factors[2], inverses[2];  // their product may be out of range
+
+  __device__ explicit Scaling(Real largest) {
+    const Unit unit(largest);
+    const Real first = largest > 1 ? Real(0x1p48) : 1, over_first = largest > 1 ? Real(0x1p-48) : 1;
+    factors[0] = unit.reciprocal * first, factors[1] = Real(0x1p48) * over_first;
+    inverses[0] = unit.size * over_first, inverses[1] = Real(0x1p-48) * first;
+  }
+  __device__ T applied(T value) const { return times_real(times_real(value, factors[0]), factors[1]); }
+  __device__ Real undone(Real value) const { return value * inverses[1] * inverses[0]; }
+};
+
+// The least scaled value that the rotations find to full relative accuracy.
+constexpr Real kLeastValue = kIsSingle ? 0x1p-24 : 0x1p-152;
+
+// Whether a smaller one may be more than rounding, as it is in a matrix whose entries are as far apart.
+__device__ inline bool is_out_of_range(Real scaled_value, const Extent& extent) {
+  return scaled_value <= 2 * kLeastValue && extent.smallest < extent.largest * Real(kIsSingle ? 0x1p-54 : 0x1p-150);
+}
 
 // It makes the Hermitian matrix [[first, between], [conjugate(between), second]] diagonal.
 struct alignas(2 * sizeof(T) < 16 ? 2 * sizeof(T) : 16) Rotation {
@@ -53,8 +79,13 @@ struct OneSidedSweep {
 
   // From the squared norms of two columns and their inner product. False if they are to stay as they are.
   __device__ bool rotation_for(Real first, Real second, T between, Rotation& rotation) {
+    const bool is_negligible = min(first, second) <= kLeastValue * kLeastValue;
+    if constexpr (kIsSingle) {  // or the fourth powers would be out of range
+      const Real factor = Unit(max(first, second)).reciprocal * Real(0x1p60);
+      first *= factor, second *= factor, between = times_real(between, factor);
+    }
     const Real size = squared(between), orthogonal = first * second * (kEpsilon * kEpsilon);
-    if (!(size > orthogonal && min(first, second) > kNegligible)) return false;
+    if (is_negligible || !(size > orthogonal)) return false;
     Real shift;
     rotation = Rotation::of(first, second, between, shift);
     met_oblique |= size > 16 * orthogonal;
@@ -63,17 +94,23 @@ struct OneSidedSweep {
     return true;
   }
   // Whether a column may have been left out of some rotation, so that it gives no singular vector.
-  static __device__ bool is_lost(Real norm) { return norm * norm <= 4 * kNegligible; }
+  static __device__ bool is_lost(Real norm) { return norm <= 2 * kLeastValue; }
 };
 
 // The two-sided method, which makes a Hermitian matrix diagonal.
 struct TwoSided {
-  Real tolerance;  // for the square of an entry off the diagonal
+  static constexpr Real kNegligible = kLeastValue * kEpsilon * (kLeastValue * kEpsilon);
+  Real tolerance;  // for the square of any entry off the diagonal
 
   __device__ TwoSided(Real squares, int size) : tolerance(squares * (kEpsilon * kEpsilon / 4) / size) {}
-  __device__ bool is_large(T entry) const { return squared(entry) > tolerance; }
-  // A smaller entry still counts beside small eigenvalues, which makes those of a graded matrix more accurate.
-  __device__ bool is_worth_rotating(Real first, Real second, T between) const {
-    return squared(between) > min(tolerance, max(fabs(first * second) * (kEpsilon * kEpsilon / 4), kNegligible));
+  __device__ bool is_worth_rotating(Real first, Real second, T between) const { return exceeds(between, fabs(first * second) / 4); }
+  // Whether an entry calls for another sweep. It must also be small beside its two entries of the diagonal, or small
+  // eigenvalues would be wrong. Each of those counts with its peak, the largest that it has been: one that has
+  // cancelled keeps the rounding of that size, which no further sweep would take back.
+  __device__ bool is_large(T entry, Real one_peak, Real other_peak) const { return exceeds(entry, one_peak * other_peak * 256); }
+
+ private:
+  __device__ bool exceeds(T entry, Real product) const {
+    return squared(entry) > min(tolerance, max(product * (kEpsilon * kEpsilon), kNegligible));
   }
 };

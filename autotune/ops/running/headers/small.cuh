@@ -104,14 +104,7 @@ __device__ __forceinline__ void sort_columns(Real (&values)[N], int count, bool 
   });
 }
 
-// NaN if any entry is not finite.
-__device__ __forceinline__ Real largest_of(const Square& square) {
-  Real largest = 0, zero_if_finite = 0;
-  below(N, [&](int column) {
-    below(N, [&](int row) {
-      const Real size = magnitude(square[column][row]);
-      largest = fmax(largest, size), zero_if_finite += size * 0;
-    });
-  });
-  return largest + zero_if_finite;
+template <typename Visit>
+__device__ __forceinline__ void each_entry(Square& square, Visit visit) {
+  below(N, [&](int column) { below(N, [&](int row) { visit(square[column][row]); }); });
 }

@@ -1,5 +1,6 @@
 // The SVD of a matrix by a block. It factors A = QR, and one-sided Jacobi then finds rotations J that make the
 // columns of RᴴJ orthogonal. Those columns are VΣ, and U is QJ. Rᴴ is square, and needs fewer sweeps than A.
+// A square matrix whose rows are graded skips the QR, and takes R's place itself.
 #include "householder.cuh"
 #include "rotations.cuh"
 
@@ -70,17 +71,26 @@ struct Decomposition {
     return Householder(group, region<Pack>(call, kVectors), region<T>(call, kTaus), of_rows, size);
   }
 
-  // Infinite if any entry is not finite.
-  __device__ __forceinline__ Real largest_entry(Strided entry) const {
+  __device__ __forceinline__ Extent extent_of(Strided entry) const {
     int across = size;
     if (entry.row_stride < entry.column_stride) entry = entry.adjoint(), across = rows;
-    Real largest = 0;
+    Extent extent;
 #pragma unroll 4
-    for (unsigned index = threadIdx.x; index < rows * size; index += blockDim.x) {
-      const Real own = magnitude(entry(index / across, index % across));
-      largest = fmax(largest, isnan(own) ? Real(__int_as_float(0x7f800000)) : own);
+    for (unsigned index = threadIdx.x; index < rows * size; index += blockDim.x) extent.take(entry(index / across, index % across));
+    extent.join_block(group);
+    return extent;
+  }
+
+  // Whether the small singular values depend on rows that are far smaller than others. Reflections would drown those.
+  __device__ __forceinline__ bool has_graded_rows(Strided entry, Real largest) const {
+    Real large = 0, small = 0;
+    for (int row = threadIdx.x; row < rows; row += blockDim.x) {
+      Real own = 0;
+#pragma unroll 4
+      for (int index = 0; index < size; ++index) own = fmax(own, magnitude(entry(row, index)));
+      large += own >= largest / 64, small += own < largest / 64 && own > 0;
     }
-    return group.largest_in_block(largest);
+    return __syncthreads_or(small > 0) && group.sum_in_block(large) < size;
   }
 
   __device__ __forceinline__ bool rotate() const {
@@ -108,12 +118,12 @@ struct Decomposition {
     }
   }
 
-  __device__ __forceinline__ void store_left(Householder& qr) const {
+  __device__ __forceinline__ void store_left(Householder& qr, int reflections) const {
     qr.for_each_column(call.count, part, call.parts, [&](int index, bool is_wanted) {
       const T* own = rotations + order[min(index, size - 1)] * pitch;
       Column column;
       column.set(group, rows, [&](int row) { return index < size && row < size ? own[row] : T(row == index); });
-      qr.reflect_backwards(column, size);
+      qr.reflect_backwards(column, reflections);
       if (is_wanted) column.store(group, rows, left + i64(index) * rows);
     });
   }
@@ -144,16 +154,18 @@ struct Decomposition {
   // Returns whether it has stored an answer.
   __device__ __forceinline__ bool compute() const {
     const Strided entry = call.factored(matrix);
-    const Real largest = largest_entry(entry);
-    if (isinf(largest)) return false;
-    const Scaling scaling(largest);
+    const Extent extent = extent_of(entry);
+    if (!extent.is_finite()) return false;
+    const Scaling scaling(extent.largest);
+    const bool skips_qr = rows == size && has_graded_rows(entry, extent.largest);
     for (unsigned place = threadIdx.x; place < size * pitch; place += blockDim.x) {
-      rotated[place] = T(0);
-      if (call.count) rotations[place] = T(place % (pitch + 1) == 0);
+      const int row = place / pitch, index = place % pitch;
+      rotated[place] = skips_qr && index < size ? conjugate(scaling.applied(entry(row, index))) : T(0);
+      if (call.count) rotations[place] = T(row == index);
     }
     __syncthreads();
     Householder qr = householder(rows);
-    qr.factor(size, [&](int row, int index) { return scaling.applied(entry(row, index)); }, [&](Column& column, int index) {
+    qr.factor(skips_qr ? 0 : size, [&](int row, int index) { return scaling.applied(entry(row, index)); }, [&](Column& column, int index) {
       column.each(group, size, [&](T value, int row) { rotated[row * pitch + index] = conjugate(value); });
     });
     __syncthreads();
@@ -162,8 +174,11 @@ struct Decomposition {
     __syncthreads();
     sort_indices(norms, size, false, order);
     __syncthreads();
-    if (call.count) store_left(qr);
+    if (call.count) store_left(qr, skips_qr ? 0 : size);
     if (part) return true;
+    const Real least = norms[order[size - 1]];
+    const bool may_be_drowned = rows > size && 16 * size * least < norms[order[0]] && has_graded_rows(entry, extent.largest);
+    if (threadIdx.x == 0 && (may_be_drowned || is_out_of_range(least, extent))) call.leave_to_stock();
     for (int index = threadIdx.x; index < size; index += blockDim.x) values[index] = scaling.undone(norms[order[index]]);
     if (call.count) store_right();
     return true;
@@ -175,6 +190,7 @@ extern "C" __global__ void __launch_bounds__(kMaxThreads) autotune_fused(const _
   for_each_matrix(call, [&](i64 matrix, int part) {
     const Decomposition svd{call, group, matrix, part};
     if (svd.compute() || part) return;
+    if (threadIdx.x == 0) call.leave_to_stock();
     fill(svd.values, svd.size, not_a_number<Real>());
     fill(svd.left, i64(svd.rows) * call.count, not_a_number<T>());
     fill(svd.right, call.count ? svd.size * svd.size : 0, not_a_number<T>());

@@ -39,14 +39,17 @@ extern "C" __global__ void __launch_bounds__(kThreads) autotune_fused(Call call)
   const int rows = call.rows, columns = call.columns;
   Square matrix, right;
   set(matrix, rows, columns, call.factored(item.index));
-  const Real largest = largest_of(matrix);
-  const Scaling scaling(largest);
-  set(matrix, N, N, [&](int row, int column) { return isnan(largest) ? T(0) : scaling.applied(matrix[column][row]); });
+  Extent extent;
+  each_entry(matrix, [&](T entry) { extent.take(entry); });
+  const Scaling scaling(extent.largest);
+  each_entry(matrix, [&](T& entry) { entry = extent.is_finite() ? scaling.applied(entry) : T(0); });
   set(right, N, N, [](int row, int column) { return T(row == column); });
-  const Real one_if_sound = orthogonalise(matrix, right, columns) && !isnan(largest) ? 1 : not_a_number<Real>();
+  const bool is_sound = orthogonalise(matrix, right, columns) && extent.is_finite();
+  const Real one_if_sound = is_sound ? 1 : not_a_number<Real>();
 
   Real values[N];
   below(N, [&](int column) { values[column] = norm_of(matrix[column]); });
+  below(columns, [&](int column) { if (!is_sound || is_out_of_range(values[column], extent)) call.leave_to_stock(); });
   sort_columns(values, columns, false, matrix, right);
   item.store(call.output<Real>(1), columns, 1, [&](int row, int) { return scaling.undone(values[row]) * one_if_sound; });
   if (!call.count) return;

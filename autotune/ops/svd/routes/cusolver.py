@@ -8,7 +8,7 @@ from autotune.ops.checking.precise import unit_of, widened
 from autotune.ops.qr.routes.cusolver import factors
 from autotune.ops.running import layouts
 from autotune.ops.running.cusolver import on_cusolver
-from autotune.ops.running.routes import Route, Setup
+from autotune.ops.running.routes import Route, Setup, leave_to_stock_unless_finite
 from autotune.ops.svd import SVD
 from autotune.ops.svd.reference import stock
 
@@ -17,13 +17,12 @@ def _qr_first(matrices: Tensor, full_matrices: bool, compute_uv: bool) -> tuple[
     """Stock gives a whole batch to cuSOLVER only if both sides are short, and those of R are."""
     m, n = matrices.shape[-2:]
     k, flat = min(m, n), matrices.reshape(-1, m, n)
-    # A matrix that is not finite has a unit of NaN, which spoils its results. cuSOLVER gets zeros for it.
     unit = unit_of(flat)
-    left, triangle = factors((flat / unit).nan_to_num_(0), (m if full_matrices else k) * compute_uv)
+    leave_to_stock_unless_finite(unit)
+    left, triangle = factors(flat / unit, (m if full_matrices else k) * compute_uv)
     inner, values, right = stock(triangle[:, :k], full_matrices, compute_uv)
     if compute_uv:
         left[..., :k] = widened(left[..., :k]) @ widened(inner)  # so that it is never in TF32
-        left, right = left.mul_(unit / unit), right.mul_(unit / unit)
     results = left, values.mul_(unit[..., 0]), right
     return layouts.as_stock_returns(SVD, (matrices, full_matrices, compute_uv), results)
 
