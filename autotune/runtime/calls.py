@@ -30,6 +30,11 @@ class CallReader:
         positional = [options.pop(name, self._defaults[name]) for name in self._positional]
         return (*given[:count], *positional), options
 
+    def others_among(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that a route is not given, and that may still steer stock, such as a driver."""
+        named = {CHECK_ERRORS, *(option.name for option in (*self._op.options, *self._op.forms))}
+        return {name: value for name, value in keywords.items() if name not in named}
+
     def _given(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Every argument but the input tensors."""
         positional = zip(self._positional, arguments[len(self._op.inputs) :], strict=False)

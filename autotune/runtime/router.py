@@ -122,7 +122,7 @@ class Router:
             if not (problem and stock.installed().is_failure_of_size(problem, error)):
                 raise
         with self._attempts.lock:
-            rescue = self._choose(problem, arguments[0].get_device(), (), stock_failed=True)
+            rescue = self._choose(problem, arguments, keywords, stock_failed=True)
         given = arguments[: self._tensor_count] + rescue.options
         if rescue.target is None or (result := self._attempts.run(rescue, rescue.target, given)) is None:
             return self._stock.in_parts_if_need_be(problem, arguments, keywords)
@@ -141,8 +141,7 @@ class Router:
             if isinstance(problem, str):
                 choice = self._chooser.counted(Line(self._op.name, self._backend.name, reason=problem))
             else:
-                device = arguments[0].get_device()
-                choice = self._choose(problem, device, self.reader.forms_of(arguments, keywords))
+                choice = self._choose(problem, arguments, keywords)
                 if CHECK_ERRORS not in keywords and self._chooser.may_pass_uncounted(choice):
                     self._fast_paths[signature] = self._fast_path_to_stock(
                         choice, signature, arguments, keywords
@@ -151,16 +150,16 @@ class Router:
             return choice
 
     def _choose(
-        self, problem: Problem, device: int, forms: Arguments, *, stock_failed: bool = False
+        self, problem: Problem, arguments: Arguments, keywords: Keywords, *, stock_failed: bool = False
     ) -> Choice:
         way = self._stock.holding_gil if self._chooser.may_hold_gil(problem) else self._stock.releasing_gil
         try:
             self._thread.in_route = True  # for the calls that learning makes
             return self._chooser.choose(
                 problem,
-                device,
-                self._stock.as_a_route(way),
-                forms=forms,
+                arguments[0].get_device(),
+                self._stock.as_a_route(way, keywords),
+                forms=self.reader.forms_of(arguments, keywords),
                 signs_cancel=self._signs_cancel,
                 stock_failed=stock_failed,
             )

@@ -34,10 +34,13 @@ class StockCalls:
                 return self.holding_gil(first, *others, **keywords)
         return self._by_out(first, *others, **keywords)
 
-    def as_a_route(self, way: dispatcher.Override) -> Callable[..., Any]:
+    def as_a_route(self, way: dispatcher.Override, keywords: Mapping[str, Any]) -> Callable[..., Any]:
+        """`keywords` are those of the program's call."""
+        others = self._reader.others_among(keywords)
+
         def call(*given: Any) -> Any:
-            arguments, keywords = self._reader.as_call(given)
-            return way(*arguments, **keywords)
+            arguments, options = self._reader.as_call(given)
+            return way(*arguments, **options, **others)
 
         return call
 

@@ -211,5 +211,10 @@ def test_a_wrong_sweep_of_the_other_ops_is_refused(words, message):
     assert message in autotune("sweep", *words, expect=2).stderr
 
 
+def test_the_version_is_the_latest_in_the_changelog():
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    assert autotune("--version").stdout.split()[-1] == re.search(r"(?m)^## (\S+)", changelog)[1]
+
+
 def test_ops_all_names_every_op():
     assert values.ops(["cholesky", "All"]) == ("cholesky", *(op for op in OPS if op != "cholesky"))

@@ -12,6 +12,7 @@ from autotune.ops.checking import as_tuple, reference
 from autotune.ops.declaration import FusedKernels, SolveKernels
 from autotune.ops.registry import OPS, routes_of, timed_route
 from autotune.ops.running import builds, routes
+from autotune.ops.running.on_gpu import CurrentGpu
 from tests.ops.inputs import arguments_for, in_every_setting, problem, rectangular
 from tests.runtime.calls import changed
 
@@ -85,7 +86,8 @@ def main(op, dtype, route=""):
         if op == "svd" and each.n > 1:
             matrices[1, :, 0] = 0  # so that a basis has to be completed
         given = matrices.mT.contiguous().mT if launches % 2 else matrices.contiguous()
-        answer = as_tuple(routes.load(spec).call(*changed([given, *rest], torch.Tensor.cuda)))
+        with mock.patch.object(CurrentGpu, "flag_on_host", return_value=None):  # or the NaN ends the call
+            answer = as_tuple(routes.load(spec).call(*changed([given, *rest], torch.Tensor.cuda)))
         sound = changed([given, *rest, *answer], lambda x: x.cpu()[1:])
         assert (wrong := reference(op).check(*sound)) is None, (spec.name, each, wrong)
         launches += 1

@@ -7,6 +7,7 @@ import torch
 
 import autotune
 from autotune.core.names import BLOCKED, DTYPES
+from autotune.errors import LeftToStockError
 from autotune.ops.checking import accuracy, as_tuple, reference, why_wrong
 from autotune.ops.lu.stock import starts_of_cusolvers_panels
 from autotune.ops.registry import OPS, timed_route
@@ -82,6 +83,10 @@ def test_a_flawed_matrix_touches_no_neighbour(op):
         given = arguments_for(problem(op, 150, 9), "cuda")
         sound = as_tuple(route(op)(*given))
         given[OPS[op].matrices_at][4] = value
+        if OPS[op].leaves_flaws_to_stock:
+            with pytest.raises(LeftToStockError):
+                route(op)(*given)
+            continue
         for got, expected in zip(as_tuple(route(op)(*given)), sound, strict=True):
             assert torch.equal(torch.cat([got[:4], got[5:]]), torch.cat([expected[:4], expected[5:]]))
 

@@ -48,11 +48,16 @@ def test_a_route_of_ours_that_is_inaccurate_on_hard_input_is_left_out(surveyed, 
     assert why.status == "wrong" and why.detail.startswith("on kernel matrices") and "AX − I" in why.detail
 
 
-def test_such_a_plug_in_stays_with_a_warning(surveyed, monkeypatch):
+@pytest.mark.parametrize("is_approximate", [False, True])
+def test_such_a_plug_in_is_left_out_too_unless_it_says_so(is_approximate, surveyed, monkeypatch):
     monkeypatch.setattr("autotune.ops.plugins.function_of", lambda spec: from_the_wrong_side)
-    machine = surveyed(ops=("cholesky_inverse",), plugged=(unknown_route("mine", "cholesky_inverse", "cpu"),))
-    assert not machine.unavailable
-    assert machine.notes[0].startswith("mine for cholesky_inverse is less accurate than stock")
+    spec = replace(unknown_route("mine", "cholesky_inverse", "cpu"), is_approximate=is_approximate)
+    machine = surveyed(ops=("cholesky_inverse",), plugged=(spec,))
+    if is_approximate:
+        assert not machine.unavailable
+        assert machine.notes[0].startswith("mine for cholesky_inverse is less accurate than stock")
+    else:
+        assert "approximate=True" in machine.unavailable["mine for cholesky_inverse"].detail
 
 
 def test_a_pytorch_without_kineto_has_no_traces(monkeypatch):

@@ -60,7 +60,7 @@ def test_the_manuals_example(tmp_path):
     own = [cell for cell in recorded.cells if cell.route == "adjugate"]
     assert {(cell.problem.n, cell.status in ("ok", "dropped")) for cell in own} == {(2, True)}
     assert "--plugin" in recorded.machines[0].command
-    assert "adjugate" in autotune.load_table(folder).entries["inv", "float64"].routes
+    assert "adjugate" in autotune.load_table(folder).entries["inv", "float32"].routes
     assert "adjugate" in (folder / "report.html").read_text()
     saved(forcing("inv", "adjugate"), folder)  # whether it won here is a matter of speed
     done = commands.autotune(*run, cwd=tmp_path)
@@ -74,7 +74,8 @@ def test_it_sees_one_layout_and_the_program_sees_stocks(op, outcomes):  # noqa: 
     seen = set()
 
     def row_major(*given):
-        seen.add(tuple((x.stride()[1:], x.is_conj(), x.is_neg()) for x in given if torch.is_tensor(x)))
+        tensors = filter(torch.is_tensor, given)
+        seen.add(tuple((x.ndim, x.is_contiguous(), x.is_conj(), x.is_neg()) for x in tensors))
         answer = [part.contiguous() for part in as_tuple(reference(op).stock(*given))]
         return answer if len(answer) > 1 else answer[0]
 
@@ -139,6 +140,17 @@ def test_a_singular_matrix_of_any_layout_gets_stocks_info(view, tmp_path):
     with autotune.enable(forcing("inv", "adjugate")):
         got = torch.linalg.inv_ex(view(SINGULAR)).info
     assert got.tolist() == torch.linalg.inv_ex(view(SINGULAR)).info.tolist()
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_manuals_example_is_right_at_extreme_scales(tmp_path, outcomes):  # noqa: F811
+    (tmp_path / "my_routes.py").write_text(EXAMPLE)
+    plugins.load(str(tmp_path / "my_routes.py"))
+    scales = torch.tensor([[1e20, 1e20], [1e-25, 1e-25], [1e20, 1e-20]])[:, None, :]
+    with autotune.enable(forcing("inv", "adjugate")):
+        got = torch.linalg.inv(torch.tensor([[3.0, 1], [5, 2]]) * scales)
+    assert_same(got * scales.mT, torch.tensor([[2.0, -1], [-5, 3]]).expand(3, 2, 2))
+    assert outcomes() == {"adjugate": 1}
 
 
 @pytest.mark.parametrize(("version", "left"), [("2.10.0", 1), ("2.11.0.dev20260101", 1), ("2.11.0", 0)])
@@ -330,7 +342,6 @@ def test_on_a_gpu(tmp_path):
         matrices, graph = 2 * torch.eye(2, device="cuda").repeat(4, 1, 1), torch.cuda.CUDAGraph()
         answer = torch.linalg.inv_ex(matrices)
         assert answer.inverse.sum() == 4
-        torch.linalg.inv_ex(matrices, out=answer)  # makes stock's handle
         with torch.cuda.graph(graph):
             torch.linalg.inv_ex(matrices)
     """
@@ -371,7 +382,11 @@ def test_it_may_take_only_tall_matrices(outcomes):  # noqa: F811
     ids=["short batch", "short side", "rows joined", "flat", "other precision", "other integers"],
 )
 def test_a_result_of_another_shape_or_dtype_never_reaches_the_program(spoil, said, outcomes):  # noqa: F811
-    register(lambda matrices: spoil(*torch.linalg.inv_ex(matrices)))
+    def sound_only_where_it_is_checked(matrices):
+        answer = torch.linalg.inv_ex(matrices)
+        return spoil(*answer) if matrices.shape[-1] == 3 else answer
+
+    register(sound_only_where_it_is_checked)
     given = arguments("inv", 3, 4, "float32")
     with autotune.enable(forcing("inv", "mine")), pytest.warns(AutotuneWarning, match=said):
         got = torch.linalg.inv_ex(*given)

@@ -1,8 +1,9 @@
 import pytest
 
 import autotune
-from autotune.runtime import switch, tally
+from autotune.runtime import checks, switch, tally
 from tests.runtime.counting import outcomes_in
+from tests.runtime.machine import Machine
 from tests.runtime.tables import for_spec
 
 
@@ -13,6 +14,7 @@ def outcomes(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.setattr(switch.process, "tally", tally.Tally(str(folder)))
     monkeypatch.setattr(switch.process, "said", set())
+    monkeypatch.setattr(checks, "memory", checks.Memory())
 
     yield lambda: outcomes_in(folder)
     autotune.disable()
@@ -30,3 +32,8 @@ def both(spec, outcomes):
         return got, function()
 
     return run
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    return Machine(monkeypatch, tmp_path / "cache")

@@ -4,9 +4,7 @@ import json
 import math
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -19,73 +17,15 @@ from autotune.core.problem import Problem
 from autotune.core.spans import Span
 from autotune.errors import PastLimitError
 from autotune.ops import checking, stock
-from autotune.ops.lu.routes import cpu
 from autotune.ops.registry import OPS, routes_of
-from autotune.ops.running.routes import Route
-from autotune.runtime import backends, dispatcher, learning, race, router
+from autotune.runtime import backends, learning
 from autotune.storage import lesson_file
 from tests.ops.inputs import arguments, problem
 from tests.runtime.calls import assert_same
+from tests.runtime.machine import FIRST, SECOND, TABLE, THIRD, raising
 from tests.runtime.tables import forcing, portable
 
-FIRST, SECOND, THIRD = "lapack_solve", "lapack_lu_solve", "lapack_triangular"
-TABLE = portable("inv", {FIRST: Span(1, 8), SECOND: Span(9, 12), THIRD: Span(13, 64)})
 SAMPLE = Path(__file__).parents[1] / "samples/lesson-version-1.json"
-
-
-class Machine:
-    """Each call of a route or of stock takes the microseconds that it is given here."""
-
-    def __init__(self, monkeypatch, cache):
-        self.us = {"stock": 400, FIRST: 100, SECOND: 200, THIRD: 300}
-        self.now, self.calls, self.inputs, self.flaws = 1000.0, Counter(), [], {}
-        self._patch, self._cache = monkeypatch, cache
-        clock = SimpleNamespace(monotonic=lambda: self.now, perf_counter=lambda: self.now)
-        for module in (learning, race, router):
-            monkeypatch.setattr(module, "time", clock)
-        real = dispatcher.stock_releasing_gil("linalg_inv_ex")
-        monkeypatch.setattr(dispatcher, "stock_releasing_gil", lambda name: self._timed("stock", real))
-        for name in (FIRST, SECOND, THIRD):
-            route = Route(self._timed(name, real))
-            monkeypatch.setattr(cpu, name.removeprefix("lapack_"), lambda setup, route=route: route)
-        self.restart()
-
-    def _timed(self, name, call):
-        def timed(matrices, **keywords):
-            self.now += self.us[name] / 1e6
-            self.calls[name] += 1
-            self.inputs.append(matrices)
-            return self.flaws.get(name, lambda answer: answer)(call(matrices, **keywords))
-
-        return timed
-
-    def restart(self):
-        """As a new process."""
-        self._patch.setattr(learning, "memory", learning.Memory())
-        self._patch.setattr(race, "_warmed", set())
-
-    def invert(self, n=8, batch=4):
-        """Who was called."""
-        self.calls.clear()
-        matrices = 2 * torch.eye(n).repeat(batch, 1, 1)
-        assert torch.equal(torch.linalg.inv(matrices), matrices / 4)
-        return dict(self.calls)
-
-    @property
-    def files(self):
-        return sorted(self._cache.rglob("*.json"))
-
-
-@pytest.fixture
-def machine(monkeypatch, tmp_path):
-    return Machine(monkeypatch, tmp_path / "cache")
-
-
-def raising(error):
-    def flaw(answer):
-        raise error
-
-    return flaw
 
 
 def test_a_class_rounds_each_size_up_and_keeps_the_options():
@@ -241,7 +181,7 @@ def test_on_a_gpu_that_stays_busy_it_stops_asking(machine, monkeypatch):
 
 def test_a_route_that_raises_is_not_held_against_the_next_process(machine):
     machine.flaws[SECOND] = raising(RuntimeError("CUSOLVER_STATUS_INTERNAL_ERROR"))
-    with autotune.enable(TABLE):
+    with autotune.enable(TABLE), pytest.warns(AutotuneWarning, match=f"{SECOND} failed on"):
         machine.invert()
         assert (machine.invert(), machine.files) == ({FIRST: 1}, [])
 
@@ -367,7 +307,7 @@ def test_eight_processes_that_learn_at_once_lose_nothing(tmp_path):
     code = """if True:
         import sys, torch, autotune
         from autotune.runtime import learning
-        from tests.runtime.test_learning import TABLE
+        from tests.runtime.machine import TABLE
         torch.set_num_threads(1)
         learning.ALLOWANCE_S = 1e6
         autotune.enable(TABLE)

@@ -6,6 +6,7 @@ import sys
 import textwrap
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pytest
 import torch
@@ -322,13 +323,62 @@ def test_a_route_that_is_not_set_up_leaves_a_capture_to_stock(own_table):
         torch.linalg.inv_ex(matrices)
         outcomes = start_counting()
         autotune.enable()
-        with torch.cuda.graph(graph):
+        with warnings.catch_warnings(record=True) as caught, torch.cuda.graph(graph):
+            warnings.simplefilter("always")
             inverse = torch.linalg.inv_ex(matrices).inverse
+        assert "before the capture" in str(caught[0].message)
         graph.replay()
         assert inverse.sum() == 6 == torch.linalg.inv(matrices).sum()
         assert outcomes() == {"a CUDA graph is being captured": 1, "cublas_getri": 1}
     """
     in_new_process(code, own_table("cublas_getri"))
+
+
+@pytest.mark.parametrize("table", ["", "portable"])
+@pytest.mark.parametrize(
+    ("function", "warmed", "then"),
+    [
+        ("linalg.cholesky_ex", (8, 64), (1, 64)),
+        ("linalg.cholesky_ex", (2, 200), (600, 200)),
+        ("linalg.lu_factor_ex", (8, 8), (1, 8)),
+        ("linalg.inv_ex", (64, 3), (64, 12)),
+    ],
+)
+def test_a_warm_up_on_a_route_also_prepares_stock_for_a_capture(function, warmed, then, table):
+    code = f"""
+        warnings.simplefilter("ignore", autotune.AutotuneWarning)
+        def identities(batch, n):
+            return torch.eye(n, device="cuda").repeat(batch, 1, 1)
+        autotune.enable(sys.argv[1] or None, learn=False)
+        torch.{function}(identities{warmed})
+        given, graph = identities{then}, torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            answer = torch.{function}(given)[0]
+        graph.replay()
+        assert torch.equal(answer, given)
+    """
+    in_new_process(code, table)
+
+
+@on_gpu(lambda spec: spec.op in ("inv", "solve") and spec.library == FUSED)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_equal_rows_and_columns_are_found_nine_tenths_as_often_as_by_stock(spec, dtype, both):
+    generator, counts = torch.Generator().manual_seed(0), {}
+    for shape, side in product(
+        problems(spec, [(3, 96), (6, 96), (20, 96), (60, 96), (140, 96)], dtype), (1, 2)
+    ):
+        for largest in (2, 9):
+            whole = torch.randint(-largest, largest + 1, (96, shape.n, shape.n), generator=generator)
+            whole.select(side, 1).copy_(whole.select(side, 0 if largest == 2 else shape.n - 1))
+            matrices = (whole * (1 + 2j if "complex" in dtype else 1)).to("cuda", getattr(torch, dtype))
+            given = [matrices, matrices[..., :1]][: len(OPS[spec.op].inputs)]
+            function = getattr(torch.linalg, f"{spec.op}_ex")
+            infos = both(lambda function=function, given=given: function(*given).info)
+            counts[shape.n, ("rows", "columns")[side - 1], largest] = [int(i.count_nonzero()) for i in infos]
+    for kind in ("rows", "columns"):
+        own, stocks = map(sum, zip(*(pair for key, pair in counts.items() if kind in key), strict=True))
+        print(f"{spec.label} {dtype}, equal {kind}: {own}, and stock {stocks}")
+        assert own >= 0.9 * stocks > 0, counts
 
 
 def test_a_route_that_runs_out_of_memory_leaves_the_call_to_stock(own_table):

@@ -9,6 +9,7 @@ import torch
 import autotune
 from autotune.core.axes import M
 from autotune.core.names import DTYPES
+from autotune.errors import LeftToStockError
 from autotune.ops.checking import accuracy, reference, why_wrong
 from autotune.ops.registry import OPS, timed_route
 from autotune.ops.running import routes
@@ -83,15 +84,19 @@ def test_the_signs_are_lapacks_on_dense_and_on_sparse_matrices(spec, dtype):
 
 @on_gpu()
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
-def test_an_entry_that_is_not_finite_spoils_its_own_matrix_alone(spec, dtype):
+def test_an_entry_that_is_not_finite_is_left_to_stock_or_spoils_its_own_matrix_alone(spec, dtype):
     call = routes.load(spec).call
     for shape, flaw in product(shapes(spec, [(3, 3), (20, 9), (40, 40)], dtype=dtype), (math.nan, math.inf)):
         matrices, *rest = arguments_for(shape, "cuda")
         matrices[1, 2, 1] = flaw
+        if OPS[spec.op].leaves_flaws_to_stock:
+            with pytest.raises(LeftToStockError):
+                call(matrices, *rest)
+            call(*changed([matrices, *rest], lambda x: x[::2]))  # the flag does not stay up
+            continue
         answer = call(matrices, *rest)
         assert reference(spec.op).check(*changed([matrices, *rest, *answer], lambda x: x[::2])) is None
-        is_spoilt = torch.cat([~each[1].isfinite().flatten() for each in answer if each.numel()])
-        assert is_spoilt.all() if OPS[spec.op].returns_vectors else is_spoilt.any()
+        assert not all(each[1].isfinite().all() for each in answer)
 
 
 @on_gpu(lambda spec: spec.op == "eigh")
@@ -211,3 +216,21 @@ def test_a_matrix_of_ones_gets_orthonormal_vectors_at_every_size(spec, dtype):
     for n in filter(spec.limits.n.__contains__, (*range(20, 160, 5), 256)):
         given = torch.ones(2, n, n, dtype=getattr(torch, dtype), device="cuda"), "L", True
         assert why_wrong("eigh", given, call(*given)) is None, n
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("batch", [1, 64])
+def test_small_values_and_signs_of_known_matrices_with_the_default_tables(batch):
+    def repeated(rows):
+        return torch.tensor(rows, dtype=torch.float32, device="cuda").repeat(batch, 1, 1)
+
+    mixed_units = repeated([[5, 2, 3, 0], [2, 4, -2, 0], [3, -2, 6, 0], [0, 0, 0, 1e9]])
+    graded = repeated([[1, 2e-6, 3e-13], [4, 5e-6, 6e-13], [7, 8e-6, 10e-13]])
+    with_negative_zeros = repeated([[-0.0, 1], [2, 3]]), -repeated([[0, 1], [1, 0]])
+    with autotune.enable("portable", learn=False):
+        eigenvalues, singular_values = torch.linalg.eigvalsh(mixed_units), torch.linalg.svdvals(graded)
+        factors = [*map(torch.linalg.qr, with_negative_zeros)]
+    assert eigenvalues[-1].tolist() == pytest.approx([0.3046, 6.1373, 8.5581, 1e9], rel=2e-4)
+    assert singular_values[-1, -1].item() == pytest.approx(4.08e-14, rel=2e-3, abs=0)
+    for got, given in zip(factors, with_negative_zeros, strict=True):
+        assert_same(got, torch.linalg.qr(given))

@@ -88,6 +88,18 @@ def test_empty_and_wrong_calls_are_left_to_stock(spec, both):
         assert got == expected
 
 
+@each_route(lambda spec: NRHS in OPS[spec.op].axes and spec.device == "cuda")
+def test_tensors_on_different_devices_get_stocks_message(spec):
+    given = arguments(spec)
+    for at in range(len(OPS[spec.op].inputs)):
+        mixed = [x.cpu() if index == at else x for index, x in enumerate(given)]
+        expected = outcome(lambda mixed=mixed: call(spec, mixed))
+        with autotune.enable(for_spec(spec), force=True):
+            call(spec, given)  # so that there is a short way for these shapes
+            got = outcome(lambda mixed=mixed: call(spec, mixed))
+        assert (got, expected[0]) == (expected, RuntimeError)
+
+
 RAISING = {
     "inv": (torch.linalg.inv, torch.inverse, lambda x: torch.linalg.inv_ex(x, check_errors=True)),
     "solve": (

@@ -10,7 +10,7 @@ import autotune
 from autotune.core.lesson import Lesson
 from autotune.core.spans import Span
 from autotune.ops import stock
-from autotune.runtime import backends, learning
+from autotune.runtime import backends, dispatcher, learning
 from autotune.runtime.tally import FOR_ITS_SIGNS
 from tests import commands
 from tests.ops.inputs import problem
@@ -123,6 +123,40 @@ def test_stock_fails_on_a_long_batch_of_eigenproblems_only_where_it_does_not_loo
         ]
     ]
     assert fails == [False, True, False, True]
+
+
+@pytest.mark.parametrize(("cuda", "fails"), [("12.8", True), ("13.1", True), ("13.2", False)])
+def test_stock_fails_on_very_many_right_hand_sides_only_up_to_cuda_13_1(cuda, fails):
+    for op in ("lstsq", "solve_triangular"):
+        assert stock.Stock("2.11.0", cuda=cuda).fails_on_size(problem(op, 4, 2, nrhs=524_281)) == fails
+
+
+REFUSAL = (
+    "cusolver error: CUSOLVER_STATUS_INVALID_VALUE, when calling `cusolverDnXsyevBatched_bufferSize(...)`"
+)
+
+
+@pytest.mark.parametrize(
+    ("words", "is_rescued"), [(REFUSAL, True), ("linalg.eigh: it did not converge", False)]
+)
+def test_a_batch_that_stock_refuses_is_rescued_at_any_length(words, is_rescued, monkeypatch):
+    real = dispatcher.stock_releasing_gil("_linalg_eigh")
+
+    def refusing(given, *rest, **keywords):
+        if given.shape[:-2].numel() > 2000:
+            raise RuntimeError(words)
+        return real(given, *rest, **keywords)
+
+    monkeypatch.setattr(dispatcher, "stock_releasing_gil", lambda name: refusing)
+    given = matrices().repeat(400, 1, 1)
+    with autotune.enable(forcing("eigh", LOOP), ops="eigh"):
+        if is_rescued:
+            got = torch.linalg.eigh(given)
+        else:
+            with pytest.raises(RuntimeError, match=words):
+                torch.linalg.eigh(given)
+    if is_rescued:
+        assert_same(got, torch.linalg.eigh(given), check_stride=True)
 
 
 @pytest.mark.slow

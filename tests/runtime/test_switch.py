@@ -165,7 +165,7 @@ def test_a_route_that_cannot_load_warns_once(monkeypatch, clock, outcomes):
             0,
             "lapack_solve would wait, and the sync debug mode forbids it",
         ),
-        (LeftToStockError(CAPTURING), 0, "a CUDA graph is being captured"),
+        (LeftToStockError(CAPTURING), 1, "a CUDA graph is being captured"),
         (PastLimitError(), 0, "past the limits of lapack_solve on this card"),
     ],
 )

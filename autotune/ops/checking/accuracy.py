@@ -95,11 +95,22 @@ class Trial:
         allowed = {name: [TIMES_STOCKS * each[name] for each in references] for name in references[0]}
         return {name: max([self._least_bound, *filter(math.isfinite, own)]) for name, own in allowed.items()}
 
+    @functools.cached_property
+    def _stocks_and_exact_values(self) -> tuple[Tensor, Tensor]:
+        def for_multiple(factor: float) -> Tensor:
+            assert self._values_at is not None
+            answer = self._answer(lambda first, *rest: self._stock(first * factor, *rest), self._device)
+            return answer[self._values_at] / factor
+
+        stocks = torch.stack([*map(for_multiple, small_values.MULTIPLES)])
+        return stocks, small_values.exact_sizes(self._matrices)
+
     def _of_small_values(self, answer: list[Tensor]) -> dict[str, float]:
-        if (at := self._values_at) is None or self._stocks_answer is None:
-            return {}
-        exact = small_values.exact_sizes(self._matrices)
-        return {SMALL_VALUES: small_values.excess(answer[at], self._stocks_answer[at], exact)}
+        if self._values_at is not None:
+            with contextlib.suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
+                values = answer[self._values_at]
+                return {SMALL_VALUES: small_values.excess(values, *self._stocks_and_exact_values)}
+        return {}
 
     def failure(self, call: Call) -> str | None:
         """Stock is asked only where its own residual could matter."""

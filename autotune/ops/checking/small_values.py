@@ -10,6 +10,8 @@ from autotune.ops.checking.precise import widened
 
 TIMES_STOCKS, ROUNDINGS_A_ROW = 100, 100  # a value's error may reach the larger of these two bounds
 STOCK_IS_RIGHT_WITHIN = 0.01  # the other values are not judged
+# Stock's error in one value can be tiny by luck, so its worst on these multiples of the matrix counts.
+MULTIPLES = 1.0, 0.9, 0.7, 0.55
 
 
 def _singular_values(matrix: Tensor) -> np.ndarray:
@@ -35,8 +37,9 @@ def relative_errors(values: Tensor, exact: Tensor) -> Tensor:
 
 
 def excess(values: Tensor, stocks: Tensor, exact: Tensor) -> float:
-    """The worst error over its bound."""
-    own, theirs = relative_errors(values, exact), relative_errors(stocks, exact)
+    """The worst error over its bound. `stocks` may stack several of stock's answers."""
+    own = relative_errors(values, exact)
+    theirs = relative_errors(stocks, exact).reshape(-1, *own.shape).amax(0)
     least_bound = ROUNDINGS_A_ROW * values.shape[-1] * torch.finfo(values.dtype).eps
     ratios = own / (TIMES_STOCKS * theirs).clamp(min=least_bound)
     return float(ratios.where(theirs <= STOCK_IS_RIGHT_WITHIN, 0).max())

@@ -10,7 +10,7 @@ import torch
 from autotune.ops.checking import as_tuple, reference
 from autotune.ops.registry import OPS
 from autotune.ops.running import layouts
-from autotune.ops.running.routes import Route, Setup
+from autotune.ops.running.routes import Route, Setup, leave_to_stock_unless_finite
 
 
 def loop(setup: Setup) -> Route:
@@ -18,6 +18,8 @@ def loop(setup: Setup) -> Route:
     function, op = reference(setup.spec.op).stock, OPS[setup.spec.op]
 
     def call(*arguments: Any) -> Any:
+        if op.leaves_flaws_to_stock:
+            leave_to_stock_unless_finite(*arguments)
         pairs = [
             (t, len(operand.dimensions)) for t, operand in zip(arguments, op.inputs.values(), strict=False)
         ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from autotune.errors import FLAGGED, LeftToStockError
 from autotune.gpu import buffers
 from autotune.ops.checking.precise import identity_like
 from autotune.ops.cholesky.routes import solving
@@ -25,6 +26,8 @@ def inverse(setup: Setup) -> Route:
     """As LAPACK does it. Two solves for the identity would leave a far larger XA − I than stock has here."""
 
     def call(factor: Tensor, upper: bool) -> Tensor:
+        if not factor.diagonal(0, -2, -1).all():  # stock raises for that on the CPU
+            raise LeftToStockError(FLAGGED)
         identity = identity_like(factor).expand_as(factor)
         half = torch.linalg.solve_triangular(factor if upper else factor.mH, identity, upper=True)
         return buffers.copied(half @ half.mH)

@@ -1,0 +1,178 @@
+"""Every public function beside stock on hard input. Only what docs/guarantees.md lists may differ."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import pytest
+import torch
+
+import autotune
+from autotune.core.names import DTYPES
+from autotune.ops.checking import as_tuple, small_values
+from autotune.ops.registry import OPS
+from tests.runtime import hard_calls
+from tests.runtime.hard_calls import FUNCTIONS, NEARLY_SINGULAR, NOT_FINITE, REGULAR, SINGULAR
+from tests.runtime.tables import DIRECT, for_spec
+
+pytestmark = pytest.mark.filterwarnings("error::autotune.AutotuneWarning")
+
+SQUARE = {"cpu": [(3, 3), (12, 12)], "cuda": [(3, 3), (12, 12), (40, 40), (132, 132)]}
+OTHER_SIDES = {"cpu": [(9, 4)], "cuda": [(4, 2), (3, 7), (70, 9)]}
+BATCH = 5
+# These are as well determined by a singular matrix as by any other.
+STABLE = ("Q times R", "svd", "torch.svd", "svdvals", "2-norm", "nuclear norm", "eigh", "eigvalsh")
+READS_NAN_AS_ZERO = ("solve", "det", "slogdet")  # in stock's LU of a single matrix
+
+
+@dataclass(frozen=True)
+class Raised:
+    kind: type
+    words: str
+
+
+@dataclass
+class Case:
+    op: str
+    function: str
+    name: str
+    kind: str
+    given: tuple
+    stocks_and_exact_values: tuple = ()
+
+    def ask_stock(self, device):
+        if self.function in ("svdvals", "eigvalsh") and self.name.startswith("graded"):
+            matrices, rhs = self.given
+            stocks = [
+                replace(self, given=(matrices * factor, rhs)).outcome(device)[0][-1:] / factor
+                for factor in small_values.MULTIPLES
+            ]
+            exact = small_values.exact_sizes(matrices.reshape(-1, *matrices.shape[-2:])[-1:])
+            self.stocks_and_exact_values = torch.stack(stocks), exact
+        return self.outcome(device)
+
+    def outcome(self, device):
+        """The results have one row for each matrix."""
+        count = self.given[0].shape[:-2].numel()
+        try:
+            results = FUNCTIONS[self.op][self.function](*(each.to(device) for each in self.given))
+        except RuntimeError as error:
+            return Raised(type(error), str(error).split("\nException raised from")[0])
+        return [each.cpu().reshape(count, -1) for each in as_tuple(results)]
+
+    def __str__(self):
+        return f"{self.function} of {tuple(self.given[0].shape)}, {self.name}"
+
+
+def cases(op, dtype, device):
+    """The last matrix of a batch is the hard one. It also comes alone."""
+    for sides in SQUARE[device] + OTHER_SIDES[device] * (op in hard_calls.RECTANGULAR):
+        matrices, rhs = hard_calls.sound(op, *sides, getattr(torch, dtype), BATCH)
+        for name, kind, hard in hard_calls.spoilt(op, matrices[-1]):
+            own_rhs = rhs[-1] * (hard.abs().max() if kind == REGULAR else 1)
+            batched = torch.cat([matrices[:-1], hard[None]]), torch.cat([rhs[:-1], own_rhs[None]])
+            for function in FUNCTIONS[op]:
+                yield from (Case(op, function, name, kind, given) for given in (batched, (hard, own_rhs)))
+
+
+def are_near(got, expected, on_cpu, n):
+    """For one matrix. Stock's distance from torch on the CPU shows how far rounding can move a result."""
+    if not (expected.is_floating_point() or expected.is_complex()):
+        return got.equal(expected) or got.equal(on_cpu)
+    if not expected.isfinite().all():  # stock has overflowed, and may have done so on its way
+        return True
+    precision = torch.finfo(expected.dtype)
+    got, expected, on_cpu = (each.to(torch.complex128) for each in (got, expected, on_cpu))
+    rounding = n * precision.eps * expected.abs().max().clamp(min=precision.tiny)
+    return (got - expected).abs().max() <= 50 * (rounding + (on_cpu - expected).abs().nan_to_num(0, 0).max())
+
+
+def is_finite(results):
+    return all(each[-1].isfinite().all() for each in results)
+
+
+def hard_matrix_differs(case, got, expected, on_cpu):
+    n, has_info = max(case.given[0].shape[-2:]), case.function.endswith("_ex")
+    if case.kind == NEARLY_SINGULAR and case.function not in STABLE:
+        return None
+    if has_info and not got[-1].equal(expected[-1]):
+        return f"info is {got[-1].tolist()}, and stock's {expected[-1].tolist()}"
+    if has_info and expected[-1][-1]:
+        return None
+    may_spread = case.name.startswith("inf") and not OPS[case.op].leaves_flaws_to_stock and not is_finite(got)
+    if case.kind in (NOT_FINITE, SINGULAR) and is_finite(got) != is_finite(expected) and not may_spread:
+        return f"finite is {is_finite(got)}, and on stock {is_finite(expected)}"
+    if case.kind == NOT_FINITE and not OPS[case.op].leaves_flaws_to_stock:
+        return None
+    if case.kind == SINGULAR and case.op == "qr" and case.function not in STABLE:
+        return None
+    known = case.stocks_and_exact_values
+    if known and (excess := small_values.excess(got[0][-1:], *known)) > 1:
+        return f"a small value is off by {excess:.3g} times what is allowed"
+    near = (are_near(*(each[-1] for each in own), n) for own in zip(got, expected, on_cpu, strict=True))
+    return None if all(near) else f"its values differ: {got[0][-1][:4]}, and on stock {expected[0][-1][:4]}"
+
+
+def difference(case, got, expected, on_cpu):
+    may_hide_nan = case.kind == NOT_FINITE and case.op in READS_NAN_AS_ZERO and case.given[0].ndim == 2
+    if may_hide_nan and not isinstance(got, Raised) and not is_finite(got):
+        return None
+    if isinstance(got, Raised) or isinstance(expected, Raised):
+        is_the_same = isinstance(got, Raised) and got == expected
+        if is_the_same or (case.kind == NEARLY_SINGULAR and case.function not in STABLE):
+            return None
+        return " against stock's ".join(
+            e.words if isinstance(e, Raised) else "answer" for e in (got, expected)
+        )
+    if [(each.shape, each.dtype) for each in got] != [(each.shape, each.dtype) for each in expected]:
+        return "its shapes or dtypes differ"
+    on_cpu, n = expected if isinstance(on_cpu, Raised) else on_cpu, max(case.given[0].shape[-2:])
+    for own in zip(got, expected, on_cpu, strict=True):
+        if not all(are_near(*rows, n) for rows in zip(*(each[:-1] for each in own), strict=True)):
+            return "a sound matrix of the batch differs"
+    return hard_matrix_differs(case, got, expected, on_cpu) if got else None
+
+
+def settings(op, device):
+    """As a program turns it on, and then with each route forced."""
+    if device == "cuda":
+        yield "the default tables", {}
+        yield "the portable default", {"table": "portable", "learn": False}
+    for spec in DIRECT:
+        if (spec.op, spec.device) == (op, device):
+            yield spec.name, {"table": for_spec(spec), "force": True, "signs": "any"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("op", OPS)
+def test_nothing_differs_from_stock_but_what_the_guarantees_list(op, dtype, device, outcomes):
+    every = list(cases(op, dtype, device))
+    stocks = [case.ask_stock(device) for case in every]
+    on_cpu = [own if c.kind == NOT_FINITE else c.outcome("cpu") for c, own in zip(every, stocks, strict=True)]
+    differences = []
+    for name, options in settings(op, device):
+        with autotune.enable(**options):
+            for case, expected, second in zip(every, stocks, on_cpu, strict=True):
+                if found := difference(case, case.outcome(device), expected, second):
+                    differences.append(f"{name}: {case}: {found}")
+    routes = Counter({spec.name: outcomes()[spec.name] for spec in DIRECT if spec.op == op})
+    print(f"{len(every)} calls under each setting; rerouted: {+routes}")
+    assert routes.total() > len(every) / 4
+    assert not differences, "\n".join(differences)
+
+
+def test_the_comparison_finds_a_lost_error_a_wrong_small_value_and_a_sign():
+    every = {
+        (case.function, case.name): case for op in ("eigh", "qr") for case in cases(op, "float64", "cpu")
+    }
+
+    def found(function, name, change):
+        case = every[function, name]
+        expected = case.ask_stock("cpu")
+        assert difference(case, expected, expected, expected) is None
+        return difference(case, change(expected), expected, expected)
+
+    assert "stock's answer" in found("eigvalsh", "zero", lambda _: Raised(RuntimeError, "failed"))
+    assert "small value" in found("eigvalsh", "graded, falling", lambda own: [own[0] + 1e-17])
+    assert "values differ" in found("qr", "a negative zero first", lambda own: [-own[0], -own[1]])
