@@ -14,6 +14,10 @@ def main() -> None:
         raise KeyboardInterrupt
 
     try:
+        if sys.platform not in ("linux", "darwin"):  # on macOS, the commands that need no GPU may work
+            from autotune.errors import NEEDS_LINUX
+
+            sys.exit(f"Error: {NEEDS_LINUX}")
         import signal
 
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job ignores it

@@ -5,6 +5,7 @@ import re
 # Reasons to leave a call to stock.
 CAPTURING = "a CUDA graph is being captured"
 FLAGGED = "a matrix is singular, not finite or too hard for the route"
+NEEDS_LINUX = "autotune needs Linux. On Windows, install it under WSL 2."
 _OUT_OF_MEMORY = re.compile(
     r"out.?of.?memory|alloc_failed|memory_?allocation|(can't|cannot) allocate memory", re.IGNORECASE
 )

@@ -29,6 +29,13 @@ def raise_if_from_signal_handler(error: BaseException) -> None:
         callers.add(id(frame))
 
 
+def raise_if_not_ours(error: BaseException) -> None:
+    """For a catch of everything. A warning is raised only where the program has asked for that."""
+    if isinstance(error, Warning):
+        raise error
+    raise_if_from_signal_handler(error)
+
+
 class ignoring:
     """As `contextlib.suppress`, for code that runs inside a program."""
 

@@ -13,16 +13,24 @@ from typing import TYPE_CHECKING, Any
 from autotune import readers
 from autotune.analysis import comparison, judgement
 from autotune.analysis.options import FitOptions
-from autotune.core import measurements
+from autotune.core import measurements, privacy
 from autotune.core.measurements import IMPORTED, MEASURED, REPLAYED, Measurements
 from autotune.core.names import PATCH, TABLE_KINDS
 from autotune.core.table import Table
 from autotune.core.workload import WorkloadItem
-from autotune.errors import AutotuneError, UsageError
+from autotune.errors import UsageError
 from autotune.plan.plan import Plan
 from autotune.runners.placement import Placement
 from autotune.runners.replay import ReplayRunner
-from autotune.storage import files, measurements_file, run_folder, shipped, table_file
+from autotune.storage import (
+    files,
+    lost_timings,
+    measurements_file,
+    ownership,
+    run_folder,
+    shipped,
+    table_file,
+)
 from autotune.sweep import recording, resuming
 from autotune.sweep.fleet import Fleet
 
@@ -51,33 +59,26 @@ def locate_source(name: str) -> Path:
 def _fit(run: Measurements, options: FitOptions) -> Fit:
     from autotune.fit.tables import fit
 
-    return fit(run, options.following(run))
+    return fit(privacy.public_run(run), options.following(run))
 
 
-def _remove_earlier_patch(path: Path) -> None:
-    """It must not pass for this fit's. A file that is no table is someone else's."""
-    try:
-        table_file.load_table(path)
-    except AutotuneError:
-        return
-    with files.writing(path):
-        path.unlink()
-
-
-def _write_results(fit: Fit, folder: Path, announce: Announce) -> Fit:
+def _write_results(fit: Fit, folder: Path, announce: Announce, *, with_timings: bool = False) -> Fit:
+    """`with_timings`, the folder gets a copy of them, so that it stands alone."""
     import joblib
 
     from autotune.report import outline, render
 
+    contents = {}
+    if with_timings:
+        contents[run_folder.MEASUREMENTS] = measurements_file.encode(replace(fit.run, plan=None))
     for kind, table in fit.tables.items():
-        files.replace(folder / f"{kind}.json", table_file.encode(table))
-    if PATCH not in fit.tables:
-        _remove_earlier_patch(folder / run_folder.PATCH)
+        contents[f"{kind}.json"] = table_file.encode(lost_timings.with_count(table, fit.run))
     pickled = io.BytesIO()
     joblib.dump({(f.task.kind, f.entry.op, f.entry.dtype): f.tuned.model for f in fit.fitted}, pickled)
-    files.replace(folder / run_folder.MODEL, pickled.getvalue())
+    contents[run_folder.MODEL] = pickled.getvalue()
     announce("writing the report")
-    files.replace(folder / run_folder.REPORT, render.as_html(outline.build(fit)).encode(errors="replace"))
+    contents[run_folder.REPORT] = render.as_html(outline.build(fit)).encode(errors="replace")
+    ownership.write_into(folder, contents, outdated=[run_folder.PATCH])
     return fit
 
 
@@ -90,12 +91,15 @@ def _fit_runs(runs: Mapping[Path, Measurements], folder: Path, announce: Announc
         return fit
     announce("fitting the joint table")
     joint = replace(measurements.merge(list(runs.values())), plan=None)
-    files.replace(folder / run_folder.MEASUREMENTS, measurements_file.encode(joint))
-    return _write_results(_fit(joint, fit.options), folder, announce)
+    return _write_results(_fit(joint, fit.options), folder, announce, with_timings=True)
 
 
 def _fit_finished(runs: Mapping[Path, Measurements], folder: Path, warn: Announce) -> Fit:
+    for own, run in runs.items():
+        lost_timings.refuse(own, run)
     warn(f"The sweep in {folder} has finished, and is left as it is. For a new one, choose another --out.")
+    if missing := [name for name in run_folder.FILES if not (folder / name).exists()]:
+        warn(f"It lacks {' and '.join(missing)}. `autotune fit` makes all its files again, tables included.")
     return _fit(measurements.merge(list(runs.values())), FitOptions())
 
 
@@ -111,8 +115,10 @@ def sweep_live(
     """Resumes the sweep in `folder`, if there is one. By default on the plan's own device."""
     placement = placement or Placement((plan.gpu,))
     command = f"autotune sweep {placement.flags(plan.device)} {plan.flags()}".strip()
-    with run_folder.locked(folder), ExitStack() as mark:
+    with ownership.locked(folder), ExitStack() as mark:
         earlier = resuming.runs_in(folder, plan, workload, MEASURED)
+        if not run_folder.is_finished(folder):
+            ownership.check_for_a_sweep(folder)
         with placement.runners(plan, started, warn) as runners:
             # These load while the workers import torch, and so outside the fit's share of the budget.
             import autotune.report.outline  # noqa: F401
@@ -121,7 +127,7 @@ def sweep_live(
             fleet.settle_in(folder, earlier)
             if run_folder.is_finished(folder):
                 return _fit_finished(earlier, folder, warn)
-            mark.enter_context(run_folder.unfinished(folder))
+            mark.enter_context(ownership.unfinished(folder))
             runs = fleet.record(command, workload, earlier)
         return _fit_runs(runs, folder, announce)
 
@@ -149,13 +155,16 @@ def sweep_replayed(
 ) -> Fit:
     runner = ReplayRunner(source, plan)
     command = f"autotune sweep --replay {shlex.quote(name)} {plan.flags()}".strip()
-    with run_folder.locked(folder):
+    with ownership.locked(folder):
         earlier = resuming.runs_in(folder, plan, workload, REPLAYED)
-        if earlier and not set(earlier[folder].cells) <= set(source.cells):
+        if earlier and not set(privacy.public_run(earlier[folder]).cells) <= set(
+            privacy.public_run(source).cells
+        ):
             raise UsageError(f"{folder} holds the replay of another recording.", "Choose another --out.")
         if run_folder.is_finished(folder):
             return _fit_finished(earlier, folder, announce)
-        with run_folder.unfinished(folder):
+        ownership.check_for_a_sweep(folder)
+        with ownership.unfinished(folder):
             path = folder / run_folder.MEASUREMENTS
             run = recording.record(
                 plan, runner, path, command, announce, workload, starts_again=bool(earlier)
@@ -181,13 +190,15 @@ def read_sources(names: Sequence[str], options: FitOptions) -> tuple[Measurement
 def fit_sources(names: Sequence[str], options: FitOptions, folder: Path, announce: Announce) -> Fit:
     announce("reading")
     run, sources = read_sources(names, options)
-    with run_folder.locked(folder):
-        copy = run_folder.needs_copy(folder, sources, run)
+    with ownership.locked(folder):
+        copy = ownership.needs_copy(folder, sources, run)
+        written = (name for name in run_folder.FILES if copy or name != run_folder.MEASUREMENTS)
+        ownership.check_replaceable(folder, written)
+        if not copy:
+            lost_timings.refuse(folder, run)
+        ownership.remove_drafts(folder)
         announce("fitting")
-        fit = _fit(run, options)
-        if copy:  # so that the folder stands alone, and `report` works on it
-            files.replace(folder / run_folder.MEASUREMENTS, measurements_file.encode(replace(run, plan=None)))
-        return _write_results(fit, folder, announce)
+        return _write_results(_fit(run, options), folder, announce, with_timings=copy)
 
 
 def _timings_for(source: str, tables: Collection[Table], options: FitOptions) -> Measurements:
@@ -249,10 +260,13 @@ def compare(old: str, new: str) -> dict[str, Any]:
     return comparison.compare([(before[kind], after[kind]) for kind in shared], run)
 
 
-def report(source: Path, *, markdown: bool) -> tuple[str, list[str]]:
+def report(source: Path, *, markdown: bool, replaces_its_own: bool = False) -> tuple[str, list[str]]:
     """A run's report, and warnings about it. The fit is made again: it is seeded, and no pickle is read."""
     run = readers.read(source)
-    paths = [source / name for name in (run_folder.THRESHOLDS, run_folder.DISPATCH, run_folder.PATCH)]
+    if replaces_its_own:
+        ownership.check_replaceable(source, [run_folder.REPORT])
+        lost_timings.refuse(source, run)
+    paths = [source / name for name in run_folder.TABLES]
     stored = {path.name: table_file.load_table(path) for path in paths if path.is_file()}
     options = next((table.fit_options for table in stored.values()), {})
     with files.decoding(f"The fit_options in {source}", "Run `autotune fit` on it again."):

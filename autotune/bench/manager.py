@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from autotune.bench import figures, shapes
@@ -106,6 +107,12 @@ class Team:
         )
 
 
+def _name_of(table: str) -> str:
+    """Outside the current folder only the last two parts, since people post this output."""
+    relative = Path(os.path.relpath(table))
+    return str(Path(*relative.parts[-2:]) if os.pardir in relative.parts else relative)
+
+
 def _drawn_cases(op: str, count: int, plan: Plan, through: Function | None = None) -> list[Case]:
     problems = shapes.drawn_for(op, count, plan.seed, plan.device)
     if through:
@@ -169,7 +176,7 @@ def run(
         )
     document = {
         "format": FORMAT, "version": VERSION, "fingerprint": fingerprint, "seed": plan.seed,
-        "tables": [os.path.relpath(each.source) for each in selection.candidates],
+        "tables": [_name_of(each.source) for each in selection.candidates],
         "peers": {peer.name: peer.version for peer in team.peers if peer.version}, "notes": notes,
         "shapes": rows[: len(drawn)], "workload": rows[len(drawn) : len(drawn) + len(asked)],
         "other_ops": rows[len(drawn) + len(asked) : len(rows) - len(through)],

@@ -12,7 +12,7 @@ from autotune.cli.printing import complain, print_or_write
 from autotune.errors import AutotuneError, UsageError
 from autotune.export import cpp, preamble, python
 from autotune.ops.registry import OPS
-from autotune.storage import files, run_folder, table_file
+from autotune.storage import files, ownership, run_folder, table_file
 
 
 class Format(StrEnum):
@@ -58,11 +58,8 @@ def export(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default stdout.")] = None,
 ) -> None:
     """Write a table as source code."""
-    if out and (
-        run_folder.is_named_as(out, run_folder.OWN_NAMES)
-        or (path and out.exists() and path.exists() and out.samefile(path))
-    ):
-        raise UsageError(f"The export would replace {out}.", "Give --out a file of its own.")
+    if out:
+        ownership.check_named_file(out, "export", path)
     if format in _SHIPPED:
         text = _SHIPPED[format].read_text()
     elif path is None:

@@ -9,7 +9,7 @@ import typer
 from autotune import pipeline
 from autotune.cli.printing import complain, print_or_write, stages
 from autotune.errors import UsageError
-from autotune.storage import run_folder
+from autotune.storage import ownership, run_folder
 
 
 class Format(StrEnum):
@@ -34,18 +34,16 @@ def report(
     source = pipeline.locate_source(run)
     if format is None:
         format = Format.markdown if out and out.suffix.lower() in (".md", ".markdown") else Format.html
-    if out is None and format == Format.html:
-        if not source.is_dir():
-            raise UsageError(f"{run} is no run folder, so the report has no place.", "Give --out FILE.")
-        out = source / run_folder.REPORT
-    if out and (
-        run_folder.is_named_as(out, set(run_folder.OWN_NAMES) - {run_folder.REPORT})
-        or (out.exists() and out.samefile(source))
-    ):
-        raise UsageError(f"The report would replace {out}.", "Give --out a file of its own.")
+    in_place = out is None and format == Format.html
+    if in_place and not source.is_dir():
+        raise UsageError(f"{run} is no run folder, so the report has no place.", "Give --out FILE.")
+    if out:
+        ownership.check_named_file(out, "report", source, may_be=run_folder.REPORT)
     with stages() as announce:
         announce("fitting and drawing")
-        text, warnings = pipeline.report(source, markdown=format == Format.markdown)
+        text, warnings = pipeline.report(
+            source, markdown=format == Format.markdown, replaces_its_own=in_place
+        )
     for warning in warnings:
         complain(f"Warning: {warning}")
-    print_or_write(text, out)
+    print_or_write(text, source / run_folder.REPORT if in_place else out)

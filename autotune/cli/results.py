@@ -25,9 +25,9 @@ def _problem_json(problem: Problem) -> dict[str, Value | None]:
 
 
 def _files(fit: Fit, folder: Path) -> list[Path]:
-    """A run that an earlier release finished has no patch.json, whatever its timings would give."""
-    has_patch = PATCH in fit.tables and (folder / run_folder.PATCH).exists()
-    return [folder / name for name in (run_folder.OWN_NAMES if has_patch else run_folder.FILES)]
+    """A finished run is left as it is, so it may lack some."""
+    names = run_folder.OWN_NAMES if PATCH in fit.tables else run_folder.FILES
+    return [folder / name for name in names if (folder / name).exists()]
 
 
 def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:

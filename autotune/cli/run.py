@@ -15,8 +15,10 @@ from autotune.core.names import STOCK
 from autotune.report.document import TextTable
 from autotune.runtime import launch, selection
 from autotune.runtime import summary as summaries
+from autotune.runtime.orders import Orders
 from autotune.runtime.tally import FOR_ITS_SIGNS
 from autotune.runtime.traced import Traced
+from autotune.storage import shipped
 
 
 def _say_what_any_signs_would_save(counted: launch.CountedRun, chosen: selection.Selection) -> None:
@@ -58,7 +60,7 @@ def run(
     chosen = selection.select(table, force)
     for warning in chosen.warnings:
         complain(f"autotune: {warning}")
-    orders = launch.Orders(
+    orders = Orders(
         [each.source for each in chosen.candidates],
         force,
         chosen.warnings,
@@ -66,7 +68,7 @@ def run(
         plugins=values.plug_ins(plugin),
         ops=selection.ops_named(values.ops(ops) or None),
         learn=not no_learn,
-        is_named=chosen.is_named,
+        named_table=table and str(shipped.table_at(table).absolute()),
         any_signs=any_signs,
     )
     if not summary:
@@ -75,10 +77,10 @@ def run(
     counts = counted.calls
     rows = summaries.outcomes(counts)
     rerouted = sum(count for line, count in counts.items() if line.route)
-    complain(
-        f"autotune: {rerouted} of {sum(row[2] for row in rows)} calls rerouted, "
-        f"by {' and '.join(orders.tables) or 'no table'}."
-    )
+    settings = ", and by ".join(summaries.settings(counts)) or "no table"
+    complain(f"autotune: {rerouted} of {sum(row[2] for row in rows)} calls rerouted, by {settings}.")
+    if counted.why_incomplete:
+        complain(f"autotune: other calls could not be counted. {counted.why_incomplete}.")
     if rows:
         print_grid(TextTable(("op", "outcome", "calls", "most often"), rows), stderr=True)
     if learnt := summaries.learning(counts, counted.seconds):

@@ -22,6 +22,7 @@ from autotune.plan.plan import Plan, covering
 from autotune.runners.placement import Placement
 from autotune.runners.replay import recorded_choices
 from autotune.storage import run_folder
+from autotune.sweep import resuming
 
 _INTERPRETER_START_S = 0.5  # spent before this module could look at a clock
 
@@ -158,23 +159,23 @@ def sweep(
     choices |= {} if budget is None else {"budget_s": values.seconds(budget)}
     if replay is None:
         timed_on = CPU if cpu else CUDA
-        items = values.workload_items(workload, timed_on)
+        label = "ray" if ray else "cpu" if cpu else f"gpu{'-'.join(map(str, placement.gpus or ['s']))}"
+        folder = run_folder.for_sweep(out, label)
+        items = resuming.workload_for(folder, values.workload_items(workload, timed_on))
         choices |= covering(items, choices) if items else {}
         plan = Plan(
             device=timed_on,
             plugged=values.plugged_routes(plugin, timed_on, choices.get("ops", Plan.ops)),
             **choices,
         )
-        label = "ray" if ray else "cpu" if cpu else f"gpu{'-'.join(map(str, placement.gpus or ['s']))}"
-        folder = run_folder.for_sweep(out, label)
         with _saying_how_to_resume(folder), stages(started, plan.budget_s) as announce:
             fit = pipeline.sweep_live(plan, folder, started, announce, items, placement, _warn)
     else:
         source = pipeline.read_recording(replay, given["ops"], given["dtypes"])
         narrowed: dict[str, Any] = {"pairs": ()} if given["ops"] or given["dtypes"] else {}
         plan = Plan(**(recorded_choices(source) | choices | narrowed))
-        items = values.workload_items(workload, plan.device) or list(source.workload)
         folder = run_folder.for_sweep(out, "replay")
+        items = resuming.workload_for(folder, values.workload_items(workload, plan.device)) or source.workload
         with stages() as announce:
             fit = pipeline.sweep_replayed(
                 plan, source, replay, folder, lambda stage: announce(f"replay: {stage}"), items

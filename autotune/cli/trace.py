@@ -11,31 +11,22 @@ from autotune.bench import savings
 from autotune.cli import values
 from autotune.cli.printing import complain, print_grid
 from autotune.core.names import CUDA
-from autotune.errors import UsageError
 from autotune.ops.registry import OPS
 from autotune.report.document import TextTable
 from autotune.runtime import launch, selection, traced
 from autotune.runtime import summary as summaries
-from autotune.runtime.tally import Line
+from autotune.runtime.orders import Orders
+from autotune.runtime.tally import TOO_MANY_KINDS, Line
 from autotune.runtime.traced import Traced
-from autotune.storage import files, workload_file
+from autotune.storage import ownership, workload_file
 
 MAX_ROWS = savings.MAX_TIMED  # in the table
 
 
-def _check_out(out: Path) -> None:
-    """Before the program runs, so that no long run is wasted."""
-    if out.is_dir():
-        raise UsageError(f"{out} is a folder.", "Give --out the name of a file.")
-    if out.is_file() and out.stat().st_size:
-        with out.open("rb") as file:
-            if not file.readline(200).strip().startswith(",".join(workload_file.FIRST_COLUMNS).encode()):
-                raise UsageError(f"{out} is no earlier trace, and would be lost.", "Choose another --out.")
-    files.check_writable(out)
-
-
 def _saving_text(each: Traced, saved_s: Mapping[Line, float], devices: set[str], wall_s: float) -> str:
     line = each.line
+    if line.reason == TOO_MANY_KINDS:
+        return "not timed"
     if line.op not in OPS:
         return "none: this op is not tuned"
     if line.reason:
@@ -89,22 +80,31 @@ def trace(
 ) -> None:
     """Time a program's calls of torch.linalg, say what could be saved, and write them as a workload."""
     command = launch.command_for(program, module=module)
-    _check_out(out)
+    trace_file = ownership.TraceFile(out)
     chosen = selection.select(table, force)
-    run = launch.count(command, launch.Orders(tracing=True, timing=True))
+    run = launch.count(command, Orders(tracing=True, timing=True))
     calls = traced.longest_first(run.calls, run.seconds)
     items = traced.workload(calls)[: workload_file.MAX_ROWS]
+    if run.why_incomplete:
+        complain(f"Error: some calls could not be counted. {run.why_incomplete}.")
+    if run.why_incomplete and (not items or out.is_file()):
+        complain(f"{out} was not written. Remove that cause, and trace again.")
+        launch.exit_as(run.status or 1)
     if run.status and not items:
         complain(f"autotune: the program failed before any such call, so {out} was not written.")
         launch.exit_as(run.status)
-    files.replace(out, workload_file.encode(items))
-    complain(f"autotune: {sum(d.calls for d in items)} calls of {len(items)} problems are in {out}.")
+    written, in_file = trace_file.write(workload_file.encode(items)), sum(item.calls for item in items)
+    if written != out:
+        complain(f"autotune: the program has written {out} itself, so that is left as it is.")
+    complain(f"autotune: {in_file} calls of {len(items)} problems are in {written}.")
+    if left_out := sum(each.calls for each in calls) - in_file:
+        complain(f"autotune: {left_out} more calls are not, since the program has too many kinds of call.")
     for line in summaries.hidden_waits(run.calls):
         complain(line)
     if any(each.line.problem for each in calls):
         complain(
-            f"To tune for them: {shlex.join(['autotune', 'sweep', '--gpu', '0', '--workload', str(out)])}"
+            f"To tune for them: {shlex.join(['autotune', 'sweep', '--gpu', '0', '--workload', str(written)])}"
         )
     if calls:
         _print_table(calls, run.wall_s, None if run.status else chosen)
-    launch.exit_as(run.status)
+    launch.exit_as(run.status or int(bool(run.why_incomplete)))

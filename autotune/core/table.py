@@ -26,11 +26,12 @@ from autotune.core.axes import (
 )
 from autotune.core.boxes import Box
 from autotune.core.measurements import Machine
-from autotune.core.names import ANY, STATES, STOCK
+from autotune.core.names import ANY, STATES, STOCK, route_label
 from autotune.core.problem import Problem
 from autotune.errors import UsageError
 
 NO_LIMIT = 2**62  # on a product of sizes, in a range that holds every shape
+NOT_TIMED = "{} was not timed on "  # how the note begins that a route has failed its checks there
 UNTRUSTED = "These tables may not hold on an idle machine."
 
 
@@ -135,6 +136,11 @@ class Table:
     def doubts(self) -> list[str]:
         """The notes that whatever turns the table on must repeat. The file marks them by a sentence."""
         return [note for note in self.notes if UNTRUSTED in note]
+
+    def has_judged(self, entry: Entry, route: str) -> bool:
+        """Whether it was timed or found unfit, and not just left out by --routes or by an earlier release."""
+        failed = NOT_TIMED.format(route_label(entry.op, route))
+        return route in (STOCK, *entry.routes) or any(note.startswith(failed) for note in self.notes)
 
     def has_rules_of(self, other: Table) -> bool:
         def rules(entry: Entry) -> object:

@@ -8,6 +8,7 @@ import textwrap
 
 from autotune.core.measurements import IMPORTED, REPLAYED, Machine
 from autotune.core.names import STOCK
+from autotune.core.privacy import public_machine
 from autotune.core.table import Entry, Table, fit_command, in_the_worse_state
 from autotune.ops.registry import timed_route
 
@@ -73,7 +74,7 @@ def _figures(entry: Entry) -> str:
 def _commands(table: Table, format: str) -> list[str]:
     sweeps: list[str] = []
     sources = []
-    for machine in table.machines:
+    for machine in map(public_machine, table.machines):
         if machine.origin == IMPORTED:
             sources.append(machine.command or "TIMINGS")
         else:

@@ -9,7 +9,7 @@ from autotune.analysis.options import FitOptions
 from autotune.core.measurements import NO_MAGMA, REPLAYED, Measurements
 from autotune.core.names import DISPATCH, PATCH, TABLE_KINDS, THRESHOLDS, UPSTREAM
 from autotune.core.notes import said_once
-from autotune.core.table import Table
+from autotune.core.table import NOT_TIMED, Table
 from autotune.errors import AutotuneError
 from autotune.fit import caveats, cliff_list, machines, patch
 from autotune.fit.entries import Fitted, fit_tasks
@@ -53,7 +53,7 @@ def _machine_notes(run: Measurements) -> list[str]:
         if machine.origin == REPLAYED:
             notes.append(f"{REPLAY_NOTE} of timings recorded on {machine.name}. Nothing was timed here.")
         notes += [
-            f"{route} was not timed on {machine.name}: {why}."
+            f"{NOT_TIMED.format(route)}{machine.name}: {why}."
             for route, why in machine.unavailable.items()
             if why != NO_MAGMA
         ]

@@ -7,12 +7,14 @@ import unicodedata
 from pathlib import Path
 from typing import AnyStr
 
+import charset_normalizer
+
 from autotune.errors import FileError
 
 MAX_LINES = 500_000
 LONGEST_LINE = 20_000
-_EXCELS_CSV = "cp1252"
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", _EXCELS_CSV)
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]  # the last is Excel's
+_ANY_SYMBOLS = 100.0  # the library takes a text with many symbols for garbled, and a table has many
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\ufeff\u200b\u200e\u200f\x1a]")  # terminal colours, stray marks
 _RAISED = re.compile(r"([⁺⁻]?[⁰¹²³⁴-⁹]+)|(?i:<sup>)([+-]?\d+)(?i:</sup>)|(?<=\d)\*\*(\d+)")
 _OTHER_SMALL_DIGITS = re.compile(r"(?<=\d)(?=[₀-₉①-⑳])")
@@ -33,8 +35,6 @@ def _marking_powers(line: str) -> str:
 
 
 def lines_of(content: bytes, path: Path) -> list[str]:
-    import chardet  # it takes a tenth of a second, which `--help` should not
-
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise FileError(f"{path} is a workbook or an archive, not text.", "Save the sheet as CSV.")
     too_long = FileError(
@@ -45,10 +45,15 @@ def lines_of(content: bytes, path: Path) -> list[str]:
     breaks = max(content.count(b"\n"), content.count(b"\r") // 2)
     if breaks > MAX_LINES or _has_longer_line(content, (b"\n", b"\r"), 4 * LONGEST_LINE):
         raise too_long
-    guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-    text = content.decode(guess["encoding"] or _EXCELS_CSV, errors="replace")
-    if "\0" in text:
-        raise FileError(f"{path} is not a text file.", "Give a run folder, or timings as CSV or Markdown.")
+    readings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=_ANY_SYMBOLS)
+    best = min(readings, key=lambda each: each.encoding != "utf_8" or b"\0" in content, default=None)
+    text = str(best)
+    # Almost any bytes pass for UTF-16, but they then lose their line breaks.
+    if best is None or "\0" in text or (b"\n" in content and "\n" not in text):
+        raise FileError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252.",
+            "Save it as CSV or Markdown in UTF-8, or give a run folder.",
+        )
     if _has_longer_line(text, ("\n", "\r"), LONGEST_LINE):
         raise too_long
     lines = re.split(r"\r{0,2}\n|\r", _UNSEEN.sub("", text), maxsplit=MAX_LINES)

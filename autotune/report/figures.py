@@ -70,8 +70,8 @@ def evidence_grid(entries: Iterable[tuple[str, Entry]], part: str) -> TextTable:
 def rules_grid(entry: Entry) -> TextTable:
     """A rule that holds whatever the state is listed once."""
     boxes = BoxColumns(entry)
-    shared = [rule for rule in entry.rules[ANY] if all(rule in entry.rules[state] for state in STATES)]
-    listed = [("both", rule) for rule in shared]
+    shared = set(entry.rules[ANY]).intersection(*(entry.rules[state] for state in STATES))
+    listed = [("both", rule) for rule in entry.rules[ANY] if rule in shared]
     for state, label in (*zip(STATES, STATES, strict=True), (ANY, "not known")):
         listed += [(label, rule) for rule in entry.rules[state] if rule not in shared]
     rows = [(label, *boxes.of(rule.box), rule.route, " + ".join(rule.libraries)) for label, rule in listed]

@@ -22,6 +22,7 @@ from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
 
 _NO_PREFERENCE = 0  # LinalgBackend::Default. Numbers compare in half the time of the enum
+_LEAST_CAPABILITY = 7, 0
 _SHORT_OF_MEMORY_BYTES = 256 << 20
 _TIME_SLICE_S = 5e-4  # an empty kernel that takes longer has waited for the turn of another process
 
@@ -33,6 +34,9 @@ class Backend(Protocol):
 
     def describe(self, index: int) -> dict[str, str]:
         """The part of a fingerprint that decides whether a table fits."""
+
+    def why_unfit(self, index: int) -> str | None:
+        """Why no route may run on this device, or None."""
 
     def state(self, index: int) -> str: ...
 
@@ -86,6 +90,9 @@ class Cpu:
 
     def describe(self, index: int) -> dict[str, str]:
         return {}
+
+    def why_unfit(self, index: int) -> str | None:
+        return None
 
     def state(self, index: int) -> str:
         return ANY
@@ -161,6 +168,13 @@ class Cuda:
     def describe(self, index: int) -> dict[str, str]:
         software = {"torch": str(torch.__version__), "cuda": str(torch.version.cuda)}
         return {"gpu": torch.cuda.get_device_name(index), **software, **fingerprint.of_libraries()}
+
+    def why_unfit(self, index: int) -> str | None:
+        if (capability := torch.cuda.get_device_capability(index)) >= _LEAST_CAPABILITY:
+            return None
+        return "its compute capability is {}.{}, and our kernels need {}.{}".format(
+            *capability, *_LEAST_CAPABILITY
+        )
 
     def state(self, index: int) -> str:
         return states.recent(index)

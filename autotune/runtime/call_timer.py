@@ -16,7 +16,9 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from autotune.core.names import CPU
+from autotune.errors import describe
 from autotune.gpu.tensors import name_of
+from autotune.interruptions import raise_if_not_ours
 from autotune.ops.registry import OPS
 from autotune.runtime import backends, dispatcher
 from autotune.runtime.calls import CallReader
@@ -47,6 +49,9 @@ class CallTimer:
         """These overrides, which have the ops that we tune, and all the other operators."""
         kernels = dict(overrides)
         for name in set(dispatcher.linalg_operators()) - {CHECK, *self._tuned}:
+            keys = dispatcher.COMPOSITE, *(device.upper() for device in self._backends)
+            if any(dispatcher.is_overridden(name, key) for key in keys):
+                continue
             if dispatcher.is_composite(name):
                 kernels[name, dispatcher.COMPOSITE] = dispatcher.stock_holding_gil(name, CPU.upper())
             for key in (device.upper() for device in self._backends):
@@ -82,13 +87,20 @@ class CallTimer:
             is_nested = thread.in_a_tuned_op or (thread.outermost and not op)
             if is_nested or not tensors or not all(self._has_values(tensor) for _, tensor in tensors):
                 return kernel(*arguments, **keywords)
-            line, outer = line_for(tensors, arguments, keywords), thread.outermost
+            outer = thread.outermost
+            try:
+                line, started = line_for(tensors, arguments, keywords), self._now(tensors[0][1])
+            except Exception as error:
+                raise_if_not_ours(error)
+                self._tally.give_up(describe(error))
+                line = None
+            if line is None:
+                return kernel(*arguments, **keywords)
             thread.outermost, thread.in_a_tuned_op, thread.met_a_tuned_op = (
                 outer or operator,
                 bool(op),
                 bool(op),
             )
-            started = self._now(tensors[0][1])
             try:
                 return kernel(*arguments, **keywords)
             finally:

@@ -12,7 +12,7 @@ from typing import Any
 from autotune.core.names import ANY, CUDA, FUSED, STATES, STOCK
 from autotune.core.problem import Problem
 from autotune.core.table import Table
-from autotune.errors import AutotuneWarning
+from autotune.errors import AutotuneWarning, describe
 from autotune.ops import plugins, stock
 from autotune.ops.registry import OPS, routes_of
 from autotune.ops.route_spec import RouteSpec
@@ -126,9 +126,10 @@ class Chooser:
         """
         device = self._backend.name
         line = functools.partial(Line, problem.op, device, problem)
+        own = self._device(index)
         if problem.op not in self._asked_ops:
             return self.counted(line(reason="not among the ops that were asked for"))
-        if (own := self._device(index)) is None:
+        if own is None:
             return self.counted(line(reason=f"no table for {'this GPU' if device == CUDA else 'the CPU'}"))
         specs, on_gpu = self._routes(problem.op), device == CUDA
         stock_fails = stock_failed or (on_gpu and self._stock.fails_on_size(problem))
@@ -184,6 +185,11 @@ class Chooser:
         line = Line(problem.op, self._backend.name, problem, is_lesson=True)
         add_call(self._tally.count_of(line), taught.total_s)
 
+    def note_own_failure(self, error: Exception) -> None:
+        """Outside any route."""
+        self._tally.give_up(describe(error))
+        self.warn_once("failure", f"Calls stay on stock, since autotune has failed: {describe(error)}.")
+
     def note_wrong(self, choice: Choice, target: Target) -> str:
         """After a route has failed its check. It warns, and the next call takes the next best."""
         assert choice.line.problem
@@ -235,6 +241,9 @@ class Chooser:
 
     def _device(self, index: int) -> _Device | None:
         """The first call on a device is when CUDA can say which card that is."""
+        if index not in self._devices and self._candidates and (why := self._backend.why_unfit(index)):
+            self._devices[index] = None
+            self.warn_once(index, f"GPU {index} stays on stock: {why}.")
         if index not in self._devices and self._candidates:
             selection, here = self._selection, self._backend.describe(index)
             judged = [(each, each.differences(here)) for each in self._candidates]
@@ -242,6 +251,9 @@ class Chooser:
             tables = [candidate.table for candidate, _ in fitting]
             is_foreign = any(differences.serious for _, differences in fitting)
             self._devices[index] = self._new_device(index, tables, is_foreign) if tables else None
+            if fitting:
+                setting = selection.described(candidate for candidate, _ in fitting)
+                self._tally.count_of(Line("", self._backend.name, setting=setting))[0] += 1
             candidate, differences = fitting[0] if fitting else min(judged, key=lambda p: len(p[1].serious))
             if not fitting:
                 self.warn_once(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -38,6 +39,22 @@ def is_composite(name: str) -> bool:
 
 def has_kernel(name: str, key: str) -> bool:
     return bool(torch._C._dispatch_has_computed_kernel_for_dispatch_key(f"aten::{name}", key))
+
+
+def _kernels_at(name: str, key: str) -> list[str]:
+    """As the dispatcher describes them, the active one first."""
+    return re.findall(rf"(?m)^{key}\b.*", torch._C._dispatch_dump(f"aten::{name}"))
+
+
+def is_overridden(name: str, key: str) -> bool:
+    """By another library. Its kernel then hides PyTorch's, or is written in Python and has no signature."""
+    return any("(inactive)" in kernel or ":: (none)" in kernel for kernel in _kernels_at(name, key))
+
+
+def overloads_of(name: str) -> list[str]:
+    operator = name.partition(".")[0]
+    every = getattr(torch.ops.aten, operator).overloads()
+    return [operator if each == "default" else f"{operator}.{each}" for each in every]
 
 
 def stock_holding_gil(name: str, key: str) -> Override:
@@ -86,12 +103,29 @@ def _hide_from_dynamo(kernel: Override) -> None:
         frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
 
 
+_still_needed: list[torch.library.Library] = []  # a library takes its kernels out when it is collected
+
+
 def override(kernels: Mapping[tuple[str, str], Override]) -> Callable[[], None]:
-    """Register kernels, by name and dispatch key. Returns what takes them out again."""
-    library = torch.library.Library("aten", "IMPL")
-    with warnings.catch_warnings():
+    """Register kernels, by name and dispatch key: all, or none. Returns what takes them out again."""
+    libraries: dict[tuple[str, str], tuple[torch.library.Library, int]] = {}
+
+    def undo() -> None:
+        for (name, key), (library, count) in libraries.items():
+            if len(_kernels_at(name, key)) > count:  # another library has come since, and may call ours
+                _still_needed.append(library)
+            else:
+                library._destroy()
+
+    with warnings.catch_warnings(), contextlib.ExitStack() as unless_all_is_well:
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        unless_all_is_well.callback(undo)
         for (name, key), kernel in kernels.items():
             _hide_from_dynamo(kernel)
-            library.impl(name, kernel, key, with_keyset=key == CONJUGATE)
-    return library._destroy
+            library = torch.library.Library("aten", "IMPL")
+            libraries[name, key] = library, len(_kernels_at(name, key)) + 1
+            # `library.impl` would also make PyTorch refuse any later library's kernel for this operator.
+            assert library.m
+            library.m.impl(name, key, kernel, key == CONJUGATE)
+        unless_all_is_well.pop_all()
+    return undo

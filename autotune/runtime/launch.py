@@ -3,41 +3,33 @@
 from __future__ import annotations
 
 import contextlib
-import json
+import ctypes
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
-from autotune.errors import AutotuneError, UsageError
+from autotune.errors import UsageError
 from autotune.runtime import tally
+from autotune.runtime.orders import Orders
 
-_VARIABLE = "AUTOTUNE_RUN"  # only the environment reaches every child
 _STARTUP = Path(__file__).absolute().with_name("startup")
-_FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-
-
-@dataclass(frozen=True)
-class Orders:
-    tables: Sequence[str] = ()
-    force: bool = False
-    said: Sequence[str] = ()  # warnings that the command has given for all
-    tracing: bool = False  # count the ops that no table has, too
-    tally: str | None = None
-    plugins: Sequence[str] = ()
-    timing: bool = False  # time every call of `torch.linalg`
-    ops: Sequence[str] | None = None
-    learn: bool = True
-    is_named: bool = True
-    any_signs: bool = False
+_FROM_A_TERMINAL = signal.SIGINT, signal.SIGQUIT  # which sends them to the program as well
+# All that another process may send to end a program, or to tell it something.
+_FORWARDED = (
+    *_FROM_A_TERMINAL, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM,
+    signal.SIGVTALRM, signal.SIGPROF, signal.SIGXCPU, signal.SIGABRT,
+)  # fmt: skip
+_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -46,6 +38,7 @@ class CountedRun:
     wall_s: float
     calls: Counter[tally.Line]
     seconds: Mapping[tally.Line, float]
+    why_incomplete: str | None  # if some calls could not be counted
 
 
 def command_for(program: Sequence[str], *, module: bool) -> list[str]:
@@ -55,10 +48,10 @@ def command_for(program: Sequence[str], *, module: bool) -> list[str]:
     path = Path(program[0])
     if path.suffix != ".py" and path.is_file() and os.access(path, os.X_OK):
         return [str(path.absolute()), *program[1:]]
-    if path.exists():
+    if path.exists() and (not path.is_dir() or (path / "__main__.py").exists()):
         return [sys.executable, "--", *program] if program[0].startswith("-") else [sys.executable, *program]
-    beside_python = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
-    if found := shutil.which(program[0], path=beside_python):
+    own_environment_first = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    if found := shutil.which(program[0], path=own_environment_first):
         return [found, *program[1:]]
     raise UsageError(
         f"There is no script or command '{program[0]}'.", "Check the path. For a module, use -m."
@@ -68,7 +61,7 @@ def command_for(program: Sequence[str], *, module: bool) -> list[str]:
 def _environment(orders: Orders) -> dict[str, str]:
     inherited = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path != str(_STARTUP)]
     paths = [str(_STARTUP), *(inherited if inherited != [""] else [])]
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(paths), _VARIABLE: json.dumps(asdict(orders))}
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(paths), **orders.as_environment()}
 
 
 def become(command: Sequence[str], orders: Orders) -> NoReturn:
@@ -78,18 +71,32 @@ def become(command: Sequence[str], orders: Orders) -> NoReturn:
     os.execve(command[0], list(command), _environment(orders))
 
 
+def _die_with(parent: int) -> None:
+    """In the program's process. SIGKILL cannot be forwarded, so the kernel must do it."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    if os.getppid() != parent:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
 def count(command: Sequence[str], orders: Orders) -> CountedRun:
     started = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="autotune-", ignore_cleanup_errors=True) as folder:
-        child = subprocess.Popen(command, env=_environment(replace(orders, tally=folder)), close_fds=False)
+        environment, this = _environment(replace(orders, tally=folder)), os.getpid()
+        child = subprocess.Popen(
+            command, env=environment, close_fds=False, preexec_fn=lambda: _die_with(this)
+        )
 
         def forward(number: int, frame: object) -> None:
-            if number != signal.SIGINT or not _has_terminal():  # which sends Ctrl-C to the program as well
+            if number not in _FROM_A_TERMINAL or not _has_terminal():
                 child.send_signal(number)
 
-        handlers = {number: signal.signal(number, forward) for number in (*_FORWARDED, signal.SIGINT)}
+        handlers = {number: signal.signal(number, forward) for number in _FORWARDED}
         status, wall_s = child.wait(), time.monotonic() - started
-        run = CountedRun(status, wall_s, tally.read(Path(folder)), tally.read_seconds(Path(folder)))
+        kept = Path(folder)
+        run = CountedRun(
+            status, wall_s, tally.read(kept), tally.read_seconds(kept), tally.why_incomplete(kept)
+        )
     if not status:  # a program that was stopped may get more signals, which must not cost its tally
         for number, handler in handlers.items():
             signal.signal(number, handler)
@@ -109,32 +116,3 @@ def exit_as(status: int) -> NoReturn:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
     sys.exit(status)
-
-
-def join() -> None:
-    """In one of the program's processes, which has just imported torch."""
-    if _VARIABLE not in os.environ:
-        return
-    from autotune.runtime import selection
-    from autotune.runtime.switch import process
-
-    orders = Orders(**json.loads(os.environ[_VARIABLE]))
-    process.tally, process.tracing, process.timing = tally.Tally(orders.tally), orders.tracing, orders.timing
-    process.said.update(orders.said)
-    try:
-        candidates = tuple(map(selection.load, orders.tables))
-    except AutotuneError as error:
-        candidates = ()
-        process.say_once(f"This process stays on stock. {error}")
-    process.switch_to(
-        selection.Selection(
-            candidates,
-            tuple(orders.said),
-            orders.force,
-            tuple(orders.plugins),
-            selection.ops_named(orders.ops),
-            orders.learn,
-            orders.is_named,
-            orders.any_signs,
-        )
-    )

@@ -86,7 +86,7 @@ class Layers:
             return found()
         route, is_timed = (learner and learner.settled(problem)) or ("", False)
         if route and not (is_timed and untimed):
-            is_swept = not is_timed and self._swept_entry(problem) is not None
+            is_swept = not is_timed and self._swept_entry(problem, usable) is not None
             return _always(
                 route, "it was settled on stock at its first call", is_swept=is_swept, is_timed=is_timed
             )
@@ -95,9 +95,15 @@ class Layers:
             learner.settle(problem, opinion.routes[ANY], opinion.is_timed)
         return replace(opinion, routes=dict.fromkeys(EVERY_STATE, opinion.routes[ANY]), review_at=math.inf)
 
-    def _swept_entry(self, problem: Problem) -> Entry | None:
-        entries = (table.entries.get(problem.op_and_dtype) for table in self._tables)
-        return next((entry for entry in entries if entry and problem in entry.range), None)
+    def _swept_entry(self, problem: Problem, usable: Usable) -> Entry | None:
+        """The first that covers the problem, unless it left out the route that the layers below choose."""
+        portable = deciding = self._portable.entries.get(problem.op_and_dtype) if self._portable else None
+        for table in reversed(self._tables):
+            if (entry := table.entries.get(problem.op_and_dtype)) and problem in entry.range:
+                route = _route_in(deciding, problem) if deciding else STOCK
+                hidden = not table.has_judged(entry, route) and usable(route)
+                deciding = deciding if hidden and hidden.is_own else entry
+        return None if deciding is portable else deciding
 
     def _of_the_moment(
         self,
@@ -110,7 +116,7 @@ class Layers:
         portable = self._portable.entries.get(pair) if self._portable else None
         if portable and learner and (learnt := _learnt(learner, portable, problem, usable)):
             return learnt
-        if entry := self._swept_entry(problem):
+        if entry := self._swept_entry(problem, usable):
             routes = {state: _route_in(entry, problem, state) for state in EVERY_STATE}
             return Opinion(routes, "the table chooses stock", is_swept=True)
         if not portable:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import sys
 import threading
 import traceback
@@ -13,7 +14,8 @@ from torch import Tensor
 
 from autotune.core.names import CPU, CUDA
 from autotune.core.problem import Problem
-from autotune.ops.declaration import HiddenWait, SolveKernels
+from autotune.errors import AutotuneError
+from autotune.ops.declaration import HiddenWait, Op, SolveKernels
 from autotune.ops.registry import OPS
 from autotune.runtime import backends, dispatcher
 from autotune.runtime.attempts import Attempts, ThreadState
@@ -47,6 +49,22 @@ class _WhereSignsCancel(threading.local):
         )
 
 
+def _is_another_librarys(op: Op, key: str) -> bool:
+    operators = (*dispatcher.overloads_of(op.aten), *op.signs_cancel_in)
+    return any(dispatcher.is_overridden(operator, key) for operator in operators)
+
+
+def _check_installation(selection: Selection) -> None:
+    if not dispatcher.is_supported():
+        raise AutotuneError("Rerouting needs torch 2.9 or later.", "Upgrade it.")
+    is_for_a_gpu = torch.version.cuda and any(each.device == CUDA for each in selection.candidates)
+    for name in ("cuda", "nvmath") if is_for_a_gpu else ():
+        if not importlib.util.find_spec(name):
+            raise AutotuneError(
+                f"{sys.executable} has no module {name}.", "Install linalg-autotune in that environment."
+            )
+
+
 class _DeviceRerouting:
     """All that belongs to one kind of device."""
 
@@ -56,15 +74,22 @@ class _DeviceRerouting:
         backend = backends.named(device)
         self.chooser = Chooser(backend, selection, tally)
         self.attempts = Attempts(backend, self.chooser, tally, thread)
+        wanted = OPS if tracing else self.chooser.ops
+        self.left_alone = [op for op in wanted if _is_another_librarys(OPS[op], device.upper())]
         self.routers = {
             op: Router(OPS[op], backend, self.chooser, self.attempts)
-            for op in (OPS if tracing else self.chooser.ops)
+            for op in wanted
+            if op not in self.left_alone
         }
         self.routers_where_signs_cancel = {
             op: Router(OPS[op], backend, self.chooser, self.attempts, signs_cancel=True)
             for op in self.chooser.ops
-            if OPS[op].signs_cancel_in and not selection.any_signs
+            if OPS[op].signs_cancel_in and not selection.any_signs and op in self.routers
         }
+
+    @property
+    def every_router(self) -> list[Router]:
+        return [*self.routers.values(), *self.routers_where_signs_cancel.values()]
 
     def overrides(self) -> dict[str, dispatcher.Override]:
         """By operator."""
@@ -122,6 +147,7 @@ class Rerouting:
 
         With `timing` as well, every call of `torch.linalg` is timed.
         """
+        _check_installation(selection)
         self._tally, self._tracing, self._timing = tally or Tally(), tracing, timing
         thread = ThreadState()
         self.devices = {
@@ -134,13 +160,17 @@ class Rerouting:
         overrides: dict[tuple[str, str], dispatcher.Override] = {}
         for device, own in self.devices.items():
             key = device.upper()
+            if own.left_alone:
+                names = ", ".join(own.left_alone)
+                text = f"autotune leaves {names} on {device} alone, since another library has overridden it."
+                own.chooser.warn_once(text, text)
             overrides |= {(operator, key): override for operator, override in own.overrides().items()}
-            if self._tracing:
+            if self._tracing and not dispatcher.is_overridden(CHECK, key):
                 waits = _HiddenWaits(device, self._tally)
                 overrides[CHECK, key] = waits.check
-                for op in OPS.values():
-                    if op.hidden_wait:
-                        overrides[op.aten, key] = waits.noting(own.routers[op.name], op.hidden_wait)
+                for name, router in own.routers.items():
+                    if wait := OPS[name].hidden_wait:
+                        overrides[OPS[name].aten, key] = waits.noting(router, wait)
         if CUDA in self.devices and not self._tracing:
             overrides |= self.devices[CUDA].overrides_for_conjugated_views(CUDA.upper())
         if self._timing:
@@ -151,10 +181,13 @@ class Rerouting:
         if self._undo:
             self._undo()
         self._undo = None
+        for own in self.devices.values():
+            for router in own.every_router:
+                router.retire()
 
     def after_fork(self) -> None:
         """Another thread may have held a lock, and the counts are the parent's."""
         for own in self.devices.values():
             own.attempts.lock = threading.RLock()
-            for router in (*own.routers.values(), *own.routers_where_signs_cancel.values()):
+            for router in own.every_router:
                 router.forget()

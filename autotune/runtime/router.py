@@ -16,6 +16,7 @@ from torch import Tensor
 
 from autotune.core.names import ANY
 from autotune.core.problem import Problem
+from autotune.interruptions import raise_if_not_ours
 from autotune.ops import stock
 from autotune.ops.declaration import Op
 from autotune.runtime import fast_paths
@@ -43,7 +44,7 @@ class Router:
         self, op: Op, backend: Backend, chooser: Chooser, attempts: Attempts, *, signs_cancel: bool = False
     ) -> None:
         """With `signs_cancel`, it is for calls whose vectors the program will never see."""
-        self._signs_cancel = signs_cancel
+        self._signs_cancel, self._is_retired = signs_cancel, False
         self._op, self._backend, self._chooser, self._attempts = op, backend, chooser, attempts
         self._thread = attempts.thread
         self.reader = CallReader(op)
@@ -70,9 +71,36 @@ class Router:
         is_due = choice.review_at and time.monotonic() >= choice.review_at
         return bool(is_due or (choice.is_timed and self._chooser.needs_same_bits()))
 
+    def retire(self) -> None:
+        """From now on, every call that still comes here goes to stock."""
+        self._is_retired = True
+        self.forget()
+
     def _route(self, signature: Hashable, arguments: Arguments, keywords: Keywords) -> Any:
-        if self._thread.in_route:
+        choice = result = None
+        if not (self._thread.in_route or self._is_retired):
+            try:
+                choice, result = self._by_a_route(signature, arguments, keywords)
+            except Exception as error:  # such as a private function that this PyTorch lacks
+                raise_if_not_ours(error)
+                self.retire()
+                self._chooser.note_own_failure(error)
+        if result is not None:
+            return result
+        if choice is None:
             return self._stock.releasing_gil(*arguments, **keywords)
+        if choice.target:
+            assert choice.line.problem
+            return self._stock.in_parts_if_need_be(choice.line.problem, arguments, keywords)
+        choice.count[0] += 1
+        if choice.may_hold_gil and CHECK_ERRORS not in keywords:
+            return self._stock.holding_gil(*arguments, **keywords)
+        return self._on_stock_unless_it_fails(choice, signature, *arguments, **keywords)
+
+    def _by_a_route(
+        self, signature: Hashable, arguments: Arguments, keywords: Keywords
+    ) -> tuple[Choice, Any]:
+        """The result is None where stock must give it."""
         count, device = self._tensor_count, arguments[0].get_device()
         key = signature, *map(Tensor.get_device, arguments[:count])
         choice = self._choices.get(key)
@@ -81,19 +109,14 @@ class Router:
         may_go_fast = not (choice.by_state or choice.review_at or CHECK_ERRORS in keywords)
         if choice.by_state:
             choice = choice.by_state[ANY if self._chooser.needs_same_bits() else self._backend.state(device)]
-
         if choice.target is None:
-            choice.count[0] += 1
-            if choice.may_hold_gil and CHECK_ERRORS not in keywords:
-                return self._stock.holding_gil(*arguments, **keywords)
-            return self._on_stock_unless_it_fails(choice, signature, *arguments, **keywords)
+            return choice, None
 
         given = arguments[:count] + choice.options
         result = self._attempts.run(choice, choice.target, given)
         # For an error stock is asked again, so that the error is stock's own to the letter.
         if result is None or (CHECK_ERRORS in keywords and result[self._op.info_at].any()):
-            assert choice.line.problem
-            return self._stock.in_parts_if_need_be(choice.line.problem, arguments, keywords)
+            return choice, None
         route = choice.target.route
         if may_go_fast and route and route.specialised and signature not in self._fast_paths:
             call = self._backend.run(device, route.specialised, given)
@@ -105,7 +128,7 @@ class Router:
                 self._paths_for_views[signature] = self._while_it_holds(
                     choice, way(_decline, forget), _decline
                 )
-        return result
+        return choice, result
 
     def _while_it_holds(self, choice: Choice, fast_path: FastPath, otherwise: FastPath) -> FastPath:
         needs_same_bits = self._chooser.needs_same_bits

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -13,9 +14,10 @@ from autotune.core.fingerprint import device_of, has_own_magma
 from autotune.core.measurements import MEASURED
 from autotune.core.names import ALL_OPS, ANY, CPU, CUDA, DISPATCH, PATCH, SIGNS
 from autotune.core.table import Table
-from autotune.errors import AutotuneError, FileError, UsageError
+from autotune.errors import NEEDS_LINUX, AutotuneError, FileError, UsageError
 from autotune.gpu import outside
 from autotune.ops.registry import OPS, refuse_functions
+from autotune.runtime.orders import Orders
 from autotune.storage import run_folder, shipped
 from autotune.storage.table_file import load_table
 
@@ -103,6 +105,17 @@ class Selection:
     def recalls(self) -> bool:
         """Whether earlier lessons count. A portable table that is named with `learn=False` stands alone."""
         return self.learn or not self.is_named
+
+    def described(self, fitting: Iterable[Candidate]) -> str:
+        """For a summary: these tables, and the settings that are not the defaults."""
+        settings = {
+            "force": self.force,
+            "any signs": self.any_signs,
+            "no learning": not self.learn,
+            f"only {', '.join(self.ops or ['no op'])}": self.ops is not None,
+        }
+        given = "; ".join(name for name, holds in settings.items() if holds)
+        return (" and ".join(each.source for each in fitting) or "no table") + f" ({given})" * bool(given)
 
     def accepts(self, differences: Differences) -> bool:
         """Force takes another card's table only if it is named."""
@@ -209,6 +222,8 @@ def select(asked: Asked, force: bool = False, cards: Sequence[Fingerprint] | Non
     candidate = None if asked is None else load(asked)
     if candidate and candidate.device == CPU:
         return Selection((candidate,), tuple(candidate.doubts), force)
+    if sys.platform != "linux":
+        return Selection(warnings=(f"PyTorch stays on stock. {NEEDS_LINUX}",))
     cards = outside.cards() if cards is None else cards
     if not cards:
         if candidate and force:
@@ -234,3 +249,17 @@ def select(asked: Asked, force: bool = False, cards: Sequence[Fingerprint] | Non
         )
     slight = () if force else differences.slight
     return Selection((candidate,), (*[candidate.caution(slight)] * bool(slight), *candidate.doubts), force)
+
+
+def ordered(orders: Orders) -> Selection:
+    """The command has chosen the tables for all of the program's processes."""
+    return Selection(
+        tuple(map(load, orders.tables)),
+        tuple(orders.said),
+        orders.force,
+        tuple(orders.plugins),
+        ops_named(orders.ops),
+        orders.learn,
+        orders.named_table is not None,
+        orders.any_signs,
+    )

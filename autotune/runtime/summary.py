@@ -31,6 +31,11 @@ def _by_op(calls: Counter[tuple[str, str]]) -> list[tuple[tuple[str, str], int]]
     return sorted(calls.items(), key=lambda item: (item[0][0], -item[1]))
 
 
+def settings(counts: Counter[Line]) -> list[str]:
+    """Those under which the program made calls. Its own `enable` may have changed the command's."""
+    return list(dict.fromkeys(line.setting for line in counts if line.setting))
+
+
 def learning(counts: Counter[Line], seconds: Mapping[Line, float]) -> str | None:
     lessons = [line for line in counts if line.is_lesson]
     if not lessons:

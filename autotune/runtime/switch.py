@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import warnings
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
-from autotune.errors import AutotuneWarning, UsageError
+from autotune.errors import AutotuneError, AutotuneWarning, UsageError, describe
+from autotune.interruptions import raise_if_not_ours
+from autotune.runtime.orders import Orders
 from autotune.runtime.tally import Tally
 
 if TYPE_CHECKING:
@@ -25,27 +28,45 @@ class _Process:
         self.lock = threading.RLock()
         self.selection: Selection | None = None
         self.rerouting: Rerouting | None = None
-        self.tally, self.tracing, self.timing = Tally(), False, False
-        self.said: set[str] = set()
+        self.orders = Orders.inherited()
+        self.tally, self.said = Tally(self.orders.tally), set(self.orders.said)
+        self.has_switched = False
+
+    def follow_orders(self) -> None:
+        """Under `autotune run` or `trace`, once torch is imported. The program's own choice stands."""
+        from autotune.runtime import selection
+
+        with self.lock:
+            self.switch_to(self.selection if self.has_switched else selection.ordered(self.orders))
 
     def switch_to(self, selection: Selection | None) -> None:
+        is_wanted = bool(selection and selection.candidates)
+        if is_wanted:
+            # First, since under `autotune run` that import calls `follow_orders`.
+            import torch  # noqa: F401
         with self.lock:
             if self.rerouting:
                 self.rerouting.stop()
-            self.selection, self.rerouting = selection, None
-            if not self.tracing and not (selection and selection.candidates):
+            self.selection, self.rerouting, self.has_switched = selection, None, True
+            if not (is_wanted or (self.orders.tracing and "torch" in sys.modules)):
                 return
-            from autotune.runtime import dispatcher, rerouting
-            from autotune.runtime.selection import Selection
+            try:
+                self.rerouting = self._start(selection)
+            except Exception as error:
+                raise_if_not_ours(error)
+                self.selection, cause = None, error if isinstance(error, AutotuneError) else describe(error)
+                self.tally.give_up(str(cause))
+                self.say_once(f"PyTorch stays on stock. {cause}")
 
-            if not dispatcher.is_supported():
-                self.selection = None
-                self.say_once("PyTorch stays on stock: rerouting needs torch 2.9 or later. Upgrade it.")
-                return
-            self.rerouting = rerouting.Rerouting(
-                selection or Selection(), self.tally, tracing=self.tracing, timing=self.timing
-            )
-            self.rerouting.start()
+    def _start(self, selection: Selection | None) -> Rerouting:
+        from autotune.runtime import rerouting
+        from autotune.runtime.selection import Selection
+
+        started = rerouting.Rerouting(
+            selection or Selection(), self.tally, tracing=self.orders.tracing, timing=self.orders.timing
+        )
+        started.start()
+        return started
 
     def say_once(self, text: str) -> None:
         if text not in self.said:
@@ -84,10 +105,10 @@ class Enabled:
 def enable(
     table: Asked = None,
     *,
-    force: bool = False,
-    signs: str = "stock",
+    force: bool | None = None,
+    signs: str | None = None,
     ops: str | Iterable[str] | None = None,
-    learn: bool = True,
+    learn: bool | None = None,
 ) -> Enabled:
     """Reroute PyTorch's linear algebra on CUDA to faster routes. Does not initialise CUDA.
 
@@ -100,14 +121,23 @@ def enable(
 
     A `table` stands alone. It is a dispatch.json, its run folder, a shipped table's name or a `Table`. One
     for another card or another release of a library raises AutotuneError, unless `force` is set.
+
+    Under `autotune run`, an argument that is not given comes from the command line.
     """
     from autotune.runtime.selection import accepts_any_signs, ops_named, select
 
+    orders = process.orders
     selection = replace(
-        select(table, force), ops=ops_named(ops), learn=bool(learn), any_signs=accepts_any_signs(signs)
+        select(orders.named_table if table is None else table, orders.force if force is None else force),
+        ops=ops_named(orders.ops if ops is None else ops),
+        learn=orders.learn if learn is None else bool(learn),
+        any_signs=orders.any_signs if signs is None else accepts_any_signs(signs),
+        plugins=tuple(orders.plugins),
     )
     for text in selection.warnings:
         process.say_once(text)
+    if orders.tables:
+        import torch  # noqa: F401 (which turns those on, so that a `with` block goes back to them)
     with process.lock:
         before = process.selection
         process.switch_to(selection)

@@ -5,22 +5,24 @@ from __future__ import annotations
 import contextlib
 import json
 import mmap
-import os
 import tempfile
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator, MutableSequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
+from urllib.parse import quote, unquote
 
 from autotune.core.problem import Problem
-from autotune.interruptions import ignoring
+from autotune.interruptions import ignoring, raise_if_from_signal_handler
 from autotune.storage.records import decode_problem
 
-MAX_LINES = 100_000  # for each process; the calls of any further ones share the last
+MAX_LINES = 100_000  # for each process. Further calls are counted without their shapes
+TOO_MANY_KINDS = f"not told apart, after {MAX_LINES:,} kinds of call"  # as a reason
 FOR_ITS_SIGNS = "it returns vectors, and signs is stock"  # as a reason
-_LINE_BYTES, _COUNT_BYTES = 1024, 16
+_LINES_A_FILE, _COUNT_BYTES = 8192, 16  # small files, which no limit on a file's size refuses
+_LINES, _COUNTS, _INCOMPLETE = ".lines", ".counts", ".incomplete"
 
 Count = MutableSequence[int]  # the calls, and the nanoseconds of those that were timed; to add to in place
 Inputs = tuple[tuple[str, tuple[int, ...]], ...]  # the name and shape of each tensor
@@ -30,7 +32,8 @@ Inputs = tuple[tuple[str, tuple[int, ...]], ...]  # the name and shape of each t
 class Line:
     """A kind of event. Most say what became of a call, by a `route` or by the `reason` for stock.
 
-    The others have the `site` of a hidden wait, the `inputs` of a call that was timed, or are a lesson.
+    The others have the `site` of a hidden wait, the `inputs` of a call that was timed, or the `setting`
+    that was on, or are a lesson.
     """
 
     op: str
@@ -41,12 +44,18 @@ class Line:
     site: str = ""
     dtype: str = ""
     inputs: Inputs = ()
+    setting: str = ""
     is_lesson: bool = False
     shows_signs: bool = False  # such a timed call would be rerouted only with any signs
 
     @property
     def is_outcome(self) -> bool:
-        return not (self.site or self.inputs or self.is_lesson)
+        return not (self.site or self.inputs or self.setting or self.is_lesson)
+
+    def without_shapes(self) -> Line:
+        if self.inputs:
+            return Line(self.op, self.device, reason=TOO_MANY_KINDS, inputs=(("", ()),))
+        return replace(self, problem=None)
 
 
 def add_call(count: Count, seconds: float) -> None:
@@ -65,50 +74,63 @@ class Tally:
         """After a fork, which would share the parent's file."""
         self._lock = threading.Lock()
         self._counts: dict[Line, Count] = {}
-        self._file: tuple[int, memoryview] | None = None
+        self._file: tuple[Path, memoryview] | None = None  # of the latest lines, and their counts
+        self._can_write = True
 
     def count_of(self, line: Line) -> Count:
         if self._folder is None:
             return [0, 0]
         with self._lock:
             if line not in self._counts and len(self._counts) >= MAX_LINES:
-                line = Line("any op", line.device, reason=f"not told apart, after {MAX_LINES} kinds of call")
+                line = line.without_shapes()
             if line not in self._counts:
-                self._counts[line] = [0, 0]
-                with ignoring(OSError):  # a full disk, or a worker that has outlived the command
-                    self._counts[line] = self._append(line, len(self._counts) - 1)
+                self._counts[line] = self._stored(line) if self._can_write else [0, 0]
             return self._counts[line]
 
+    def give_up(self, why: str) -> None:
+        """Tell the command that calls go uncounted. The file stays empty, so that a full disk takes it."""
+        if self._folder is not None:
+            with ignoring(OSError):  # a worker may outlive the command
+                Path(self._folder, quote(why, safe=" ")[:200] + _INCOMPLETE).touch()
+
+    def _stored(self, line: Line) -> Count:
+        self._can_write = False  # until the line is whole, since each count is found by its line's number
+        try:
+            count = self._append(line, len(self._counts) % _LINES_A_FILE)
+        except BaseException as error:
+            self.give_up(getattr(error, "strerror", None) or "A process was interrupted")
+            if not isinstance(error, OSError):
+                raise
+            raise_if_from_signal_handler(error)
+            return [0, 0]
+        self._can_write = True
+        return count
+
     def _append(self, line: Line, index: int) -> Count:
-        if self._file is None:
-            descriptor, size = tempfile.mkstemp(dir=self._folder)[0], (MAX_LINES + 9) * _LINE_BYTES
-            os.ftruncate(descriptor, size)  # sparse
-            self._file = descriptor, memoryview(mmap.mmap(descriptor, size))
-        descriptor, memory = self._file
-        start = index * _LINE_BYTES
-        text = json.dumps(
-            vars(line)
-            | {
-                "problem": line.problem and line.problem.record,
-                "site": line.site[-180:],
-                "reason": line.reason[:180],
-            },
-            ensure_ascii=False,
-        )
-        stored = bytes(_COUNT_BYTES) + text.encode(errors="replace")
-        os.pwrite(descriptor, stored[:_LINE_BYTES], start)
-        return cast(Count, memory[start : start + _COUNT_BYTES].cast("q"))
+        if self._file is None or index == 0:
+            with tempfile.NamedTemporaryFile(dir=self._folder, suffix=_COUNTS, delete=False) as file:
+                file.write(bytes(_LINES_A_FILE * _COUNT_BYTES))  # a hole would be fatal on a full disk
+                file.flush()
+                self._file = Path(file.name).with_suffix(_LINES), memoryview(mmap.mmap(file.fileno(), 0))
+        path, counts = self._file
+        with path.open("a") as lines:
+            print(json.dumps(vars(line) | {"problem": line.problem and line.problem.record}), file=lines)
+        return cast(Count, counts[index * _COUNT_BYTES :][:_COUNT_BYTES].cast("q"))
 
 
 def _lines(folder: Path) -> Iterator[tuple[Line, Count]]:
-    for path in folder.iterdir():
-        with path.open("rb") as file:
-            while text := (stored := file.read(_LINE_BYTES))[_COUNT_BYTES:].rstrip(b"\0"):
-                with contextlib.suppress(ValueError):
-                    fields = json.loads(text)
-                    fields["problem"] = fields["problem"] and decode_problem(fields["problem"])
-                    fields["inputs"] = tuple((name, tuple(shape)) for name, shape in fields["inputs"])
-                    yield Line(**fields), memoryview(stored[:_COUNT_BYTES]).cast("q").tolist()
+    for path in folder.glob(f"*{_LINES}"):
+        counts = memoryview(path.with_suffix(_COUNTS).read_bytes()).cast("q").tolist()
+        for index, text in enumerate(path.read_text().splitlines()):
+            with contextlib.suppress(ValueError):  # the last may be torn
+                fields = json.loads(text)
+                fields["problem"] = fields["problem"] and decode_problem(fields["problem"])
+                fields["inputs"] = tuple((name, tuple(shape)) for name, shape in fields["inputs"])
+                yield Line(**fields), counts[2 * index : 2 * index + 2]
+
+
+def why_incomplete(folder: Path) -> str | None:
+    return next((unquote(path.stem).rstrip(".") for path in sorted(folder.glob(f"*{_INCOMPLETE}"))), None)
 
 
 def read(folder: Path) -> Counter[Line]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from autotune.core.axes import NRHS, Axis, M
 from autotune.core.problem import Problem
 from autotune.core.workload import WorkloadItem
-from autotune.runtime.tally import Line
+from autotune.runtime.tally import TOO_MANY_KINDS, Line
 
 _RIGHT_HAND_SIDES = ("B", "b")  # as PyTorch names that argument
 
@@ -23,6 +23,8 @@ class Traced:
 
     @property
     def shapes(self) -> str:
+        if self.line.reason == TOO_MANY_KINDS:
+            return "other shapes"
         return ", ".join("×".join(map(str, shape)) or "a scalar" for _, shape in self.line.inputs)
 
     @property
@@ -48,7 +50,7 @@ def longest_first(calls: Counter[Line], seconds: Mapping[Line, float]) -> list[T
 def workload(traced: Iterable[Traced]) -> list[WorkloadItem]:
     """The commonest first. Calls whose batch dimensions differ only in how they are nested add up."""
     alike: dict[WorkloadItem, list[Traced]] = defaultdict(list)
-    for each in traced:
+    for each in (each for each in traced if each.line.reason != TOO_MANY_KINDS):
         alike[WorkloadItem(each.problem, device=each.line.device, stays_on_stock=each.line.reason)].append(
             each
         )

@@ -12,7 +12,7 @@ import os
 import shutil
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -114,6 +114,7 @@ def _draft_for(path: Path) -> Iterator[tuple[Path, Path]]:
         raise FileError(f"Cannot write {path}: it is {what}.", "Give --out the name of a file.")
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{os.getpid()}")
+    draft.unlink(missing_ok=True)  # it may be a link that came with someone's folder
     try:
         yield target, draft
     finally:
@@ -129,30 +130,39 @@ def check_writable(path: Path) -> None:
                 draft.touch()
 
 
-def replace(path: Path, content: bytes, *, is_durable: bool = True) -> None:
-    """Write a file so that a reader sees the old one or the new one, never a part. A link stays a link.
+def replace_together(contents: Mapping[Path, bytes], *, is_durable: bool = True) -> None:
+    """Write files so that a reader sees the old one or the new one, never a part. A link stays a link.
 
-    Unless it `is_durable`, a power cut could leave the new name on an empty file.
+    None is replaced until all are written. Unless that `is_durable`, a power cut could leave an empty file.
     """
+    with ExitStack() as drafts:
+        written = {}
+        for path, content in contents.items():
+            with writing(path):
+                target, draft = written[path] = drafts.enter_context(_draft_for(path))
+                with draft.open("xb") as file:
+                    file.write(content)
+                    file.flush()
+                    if is_durable:
+                        os.fsync(file.fileno())
+                with ignoring(OSError):  # it may be new, or on a disk that has no modes
+                    shutil.copymode(target, draft)
+        for path, (target, draft) in written.items():
+            with writing(path):
+                draft.replace(target)
+
+
+def replace(path: Path, content: bytes, *, is_durable: bool = True) -> None:
     with writing(path):
         if is_stream(path):
             path.write_bytes(content)
             return
-        with _draft_for(path) as (target, draft):
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                if is_durable:
-                    os.fsync(file.fileno())
-            with ignoring(OSError):  # it may be new, or on a disk that has no modes
-                shutil.copymode(target, draft)
-            draft.replace(target)
+    replace_together({path: content}, is_durable=is_durable)
 
 
 def remove_drafts(path: Path) -> None:
     """What a `replace` left behind when it was killed."""
-    target = target_of(path)
-    for draft in target.parent.glob(f".{glob.escape(target.name)}.*"):
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.*"):
         if draft.suffix[1:].isdigit():
             draft.unlink(missing_ok=True)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Iterable
 
 from autotune.core.axes import COMMON_AXES, M, Value, in_order
@@ -23,6 +24,15 @@ FIRST_COLUMNS = (
     "device",
     VERSION_COLUMN,
 )
+_TRACED_COLUMNS = (*FIRST_COLUMNS, M.name, "seconds", STOCK_COLUMN)
+
+
+def is_a_trace(content: bytes) -> bool:
+    """Only a trace gives the seconds of every row, and to the microsecond."""
+    header, *rows = (line.split(b",") for line in content.splitlines())
+    at = _TRACED_COLUMNS.index("seconds")
+    has_our_columns = header[: len(_TRACED_COLUMNS)] == [name.encode() for name in _TRACED_COLUMNS]
+    return has_our_columns and all(len(row) > at and re.fullmatch(rb"\d+\.\d{6}", row[at]) for row in rows)
 
 
 def _cell(value: Value | None) -> Value | None:
@@ -34,7 +44,7 @@ def encode(items: Iterable[WorkloadItem]) -> bytes:
     items = list(items)
     own_axes = in_order({axis for item in items for axis, _ in item.problem.others} - {*COMMON_AXES, M})
     text = io.StringIO()
-    columns = (*FIRST_COLUMNS, M.name, "seconds", STOCK_COLUMN, *(axis.name for axis in own_axes))
+    columns = (*_TRACED_COLUMNS, *(axis.name for axis in own_axes))
     writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
     writer.writerows(

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from autotune.analysis import timings
+from autotune.core import privacy
 from autotune.core.measurements import FIT, PINNED, SENTINEL, TIMED, UNUSABLE, Cell, Measurements
 from autotune.core.names import SLOW
 from autotune.core.problem import Problem
@@ -29,7 +30,8 @@ class Progress:
     def __init__(self, path: Path, header: Measurements, earlier: Sequence[Cell] | None = None) -> None:
         """`earlier` has the cells to keep, where the file is there already."""
         start = measurements_file.create if earlier is None else measurements_file.make_appendable
-        self.earlier = earlier = tuple(earlier or ())
+        self.earlier = earlier = tuple(map(privacy.public_cell, earlier or ()))
+        header = privacy.public_run(header)
         start(path, replace(header, cells=earlier))
         self._path, self._header, self._cells = path, header, list(earlier)
         self.sentinels: list[Cell] = []
@@ -57,7 +59,7 @@ class Progress:
 
     def add(self, cells: Iterable[Cell]) -> list[Cell]:
         """Returns those that were not here yet."""
-        new = [cell for cell in cells if cell.identity not in self._identities]
+        new = [privacy.public_cell(cell) for cell in cells if cell.identity not in self._identities]
         measurements_file.append(self._path, new)
         self._cells += new
         self._note(new)

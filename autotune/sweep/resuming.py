@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+import re
+import shlex
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from autotune.core import privacy
+from autotune.core.axes import NRHS
 from autotune.core.fingerprint import changes
 from autotune.core.measurements import Machine, Measurements
 from autotune.core.workload import WorkloadItem
@@ -25,14 +30,39 @@ def _shown(value: Any) -> str:
 def _differences(
     run: Measurements, plan: Plan, workload: Sequence[WorkloadItem], ignored: Collection[str]
 ) -> Iterator[str]:
-    recorded = run.plan or {}
-    for key, value in json.loads(json.dumps(plan.record)).items():
+    recorded = privacy.public_plan(run.plan or {})
+    for key, value in json.loads(json.dumps(privacy.public_plan(plan.record))).items():
         earlier, asked = _shown(recorded.get(key, value)), _shown(value)
         if key not in ignored and recorded.get(key) != value and earlier != asked:
             yield f"{key.removesuffix('_s').replace('_', '-')} was {earlier}, and is now {asked}"
     before, now = ({(d.problem, d.calls, d.part_of) for d in each} for each in (run.workload, workload))
     if before != now:
         yield "the workload's rows differ"
+
+
+def _as_named(workload: Iterable[WorkloadItem]) -> Counter[tuple[object, ...]]:
+    """The calls of each row of the workload's file. An earlier release timed some ops as their parts."""
+    calls: Counter[tuple[object, ...]] = Counter()
+    for item in workload:
+        problem = item.problem
+        if not item.part_of or problem.get(NRHS):  # only one of the parts has the right-hand sides
+            calls[item.part_of or problem.op, problem.dtype, *problem.shape, problem.get(NRHS)] += item.calls
+    return calls
+
+
+def workload_for(folder: Path, asked: Sequence[WorkloadItem]) -> Sequence[WorkloadItem]:
+    """The one that the folder's sweep has stored, unless another is asked for."""
+    if not run_folder.holds_timings(folder):
+        return asked
+    stored = measurements_file.read(next(iter(run_folder.machine_folders(folder)), folder)).workload
+    has_parts = any(item.part_of for item in stored)
+    return stored if not asked or (has_parts and _as_named(stored) == _as_named(asked)) else asked
+
+
+def _command_to_resume(run: Measurements, folder: Path) -> str:
+    """Without --workload, whose file may have changed, or may now be read otherwise."""
+    command = re.sub(r" --workload (?:'[^']*'|\"[^\"]*\"|\S)+", "", run.machines[0].command)
+    return f"{command} --out {shlex.quote(str(folder))}"
 
 
 def runs_in(
@@ -52,7 +82,7 @@ def runs_in(
         if differences := list(_differences(run, plan, workload, ignored)):
             raise UsageError(
                 f"{folder} holds another sweep, and a sweep overwrites nothing: {'; '.join(differences)}.",
-                f"Choose another --out, or resume it with `{run.machines[0].command}`.",
+                f"Choose another --out, or resume it with `{_command_to_resume(run, folder)}`.",
             )
     return runs
 

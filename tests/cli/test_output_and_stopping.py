@@ -14,7 +14,7 @@ import pytest
 
 from autotune.errors import FileError
 from autotune.fit import parallel
-from autotune.storage import files, run_folder, table_file
+from autotune.storage import files, ownership, run_folder, table_file
 from tests.commands import autotune, contents
 
 SCHEMA = table_file.SCHEMA.read_text()
@@ -106,11 +106,11 @@ def test_a_run_folder_can_be_locked_on_a_disk_without_flock(tmp_path, monkeypatc
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
 
     def lock_again():
-        with run_folder.locked(tmp_path):
+        with ownership.locked(tmp_path):
             pass
 
     monkeypatch.setattr("fcntl.flock", no_flock)
-    with run_folder.locked(tmp_path), pytest.raises(FileError, match="Another sweep"):
+    with ownership.locked(tmp_path), pytest.raises(FileError, match="Another sweep"):
         ThreadPoolExecutor(1).submit(lock_again).result()
     assert not contents(tmp_path)
 

@@ -10,7 +10,6 @@ import textwrap
 import pytest
 
 from autotune.core.spans import Span
-from autotune.runtime import tally
 from tests.commands import autotune
 from tests.runtime.tables import forcing, portable, saved
 
@@ -184,12 +183,3 @@ def test_a_trace_is_a_workload_and_points_out_hidden_waits(script, tmp_path):
     before = out.read_text()
     autotune("trace", "--out", out, script("raise SystemExit(4)"), expect=4)
     assert out.read_text() == before
-
-
-def test_a_tally_past_its_limit_still_counts_every_call(tmp_path, monkeypatch):
-    monkeypatch.setattr(tally, "MAX_LINES", 3)
-    (tmp_path / "own").mkdir()
-    counts = tally.Tally(str(tmp_path / "own"))
-    for index in range(30):
-        counts.count_of(tally.Line("inv", "cpu", site="\U0001f600" * 500 + str(index)))[0] += 1
-    assert sorted(tally.read(tmp_path / "own").values()) == [1, 1, 1, 27]

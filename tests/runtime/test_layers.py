@@ -7,16 +7,18 @@ import pytest
 import torch
 
 import autotune
+from autotune.analysis.options import FitOptions
 from autotune.core.boxes import Box
 from autotune.core.problem import Problem
 from autotune.core.spans import Span
 from autotune.core.table import Rule
+from autotune.fit.tables import table_alone
 from autotune.ops import stock
-from autotune.ops.registry import OPS
+from autotune.ops.registry import OPS, routes_of
 from autotune.runtime import backends, selection, tally
 from autotune.runtime.choices import Chooser
 from autotune.runtime.layers import Layers
-from autotune.storage import shipped
+from autotune.storage import measurements_file, shipped
 from tests.runtime.tables import forcing, portable, saved
 from tests.values import range_of
 
@@ -46,17 +48,45 @@ def runs(tmp_path):
     return tmp_path / "data/linalg-autotune/runs"
 
 
+def swept(route, **choices):
+    """After a sweep that timed every route."""
+    table = forcing("inv", route, H100, covered=SMALL, **choices)
+    every = tuple(routes_of("inv", "cuda"))
+    return replace(table, entries={pair: replace(e, routes=every) for pair, e in table.entries.items()})
+
+
 def test_a_sweep_of_the_inverse_leaves_cholesky_rerouted(runs):
-    saved(forcing("inv", "cublas_getri", H100, covered=SMALL), runs / "own")
+    saved(swept("cublas_getri"), runs / "own")
     choose = choices_on(H100)
     assert choose("inv", 12, 50) == "cublas_getri"
     assert choose("inv", 12, 5000) == choose("cholesky", 12, 50) == "fused_warp"
 
 
 def test_choosing_stock_is_an_opinion(runs):
-    saved(forcing("inv", "stock", H100, covered=SMALL), runs / "own")
+    saved(swept("stock"), runs / "own")
     choose = choices_on(H100)
     assert (choose("inv", 12, 50), choose("inv", 12, 101)) == ("the table chooses stock", "fused_warp")
+
+
+@pytest.mark.parametrize("card", [H100, H100 | {"gpu": "NVIDIA L4"}], ids=["shipped", "portable"])
+def test_a_sweep_that_left_routes_out_does_not_hide_them(card, runs):
+    partial = forcing("inv", "cublas_getri", card, covered=SMALL)
+    saved(partial, runs / "own")
+    assert choices_on(card)("inv", 12, 50) == "fused_warp"
+    assert choices_on(card, table=partial)("inv", 12, 50) == "cublas_getri"
+    saved(replace(partial, notes=("fused_warp was not timed on it: wrong.",)), runs / "own")
+    assert choices_on(card)("inv", 12, 50) == "cublas_getri"
+
+
+@pytest.mark.slow
+def test_the_sweep_for_a_patch_leaves_our_kernels_on(runs):
+    before = [choices_on(H100)("lu_factor", n, 64) for n in (4, 16, 64)]
+    recorded = measurements_file.read(shipped.sweeps()["h100-lu"])
+    options = FitOptions(("pytorch",), ops=("lu_factor",), dtypes=("float32",))
+    saved(table_alone(replace(recorded, search="small"), options, "dispatch"), runs / "own")
+    assert len(selection.select(None, cards=[H100]).candidates) == 3
+    assert [choices_on(H100)("lu_factor", n, 64) for n in (4, 16, 64)] == before
+    assert all(route.startswith("fused") for route in before)
 
 
 def test_a_named_table_stands_alone():

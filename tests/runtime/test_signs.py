@@ -87,7 +87,7 @@ def test_an_error_in_the_pseudo_inverse_does_not_leave_signs_open(outcomes):
     assert outcomes() == {FOR_ITS_SIGNS: 1}
 
 
-@pytest.mark.parametrize("wrong", ["all", True, None])
+@pytest.mark.parametrize("wrong", ["all", True])
 def test_other_signs_are_refused(wrong):
     with pytest.raises(autotune.AutotuneError, match=r"signs cannot be.*'any'"):
         autotune.enable(forcing("svd", LOOP), signs=wrong)

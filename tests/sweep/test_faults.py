@@ -83,6 +83,7 @@ def test_a_torn_last_line_is_timed_again_and_nothing_else(folder):
     path = folder / run_folder.MEASUREMENTS
     whole = measurements_file.read(folder).cells
     path.write_bytes(path.read_bytes()[:-40])
+    (folder / run_folder.UNFINISHED).touch()
     autotune(*narrow(ON_CPU), "--out", folder)
     cells = measurements_file.read(folder).cells
     assert cells[: len(whole) - 1] == whole[:-1]

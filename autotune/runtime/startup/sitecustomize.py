@@ -6,24 +6,56 @@ The program may start any Python, so this file asks little of one.
 import importlib.util
 import os
 import sys
+from importlib.machinery import PathFinder
 from typing import Any
 
 _HERE = os.path.dirname(os.path.abspath(__file__))  # noqa: PTH100, PTH120 (pathlib is slow to import)
-_ROOT = os.path.normpath(_HERE + "/../../..")
+_PACKAGE = os.path.normpath(_HERE + "/../..")
+_AT_FIRST_USE = "cuda", "nvmath", "pynvml", "scipy"  # what the package imports only later
+
+
+class _NoFileOfTheProgram:
+    """While our modules load. The program's folder leads `sys.path`, and none of its files may run for us."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if path is not None or name in sys.builtin_module_names:
+            return
+        found, meant = (PathFinder.find_spec(name, each) for each in (sys.path, _PATH_AT_START))
+        if found and found.origin and found.origin != (meant and meant.origin):
+            raise ImportError(f"{found.origin} hides the module {name}. Rename it")
+
+
+def _load_package() -> None:
+    """Where it is not installed, by its place, so that no other module comes from our environment."""
+    found = importlib.util.find_spec("autotune")
+    if found is None:
+        spec: Any = importlib.util.spec_from_file_location("autotune", _PACKAGE + "/__init__.py")
+        sys.modules["autotune"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules["autotune"])
+    else:
+        place = next(iter(found.submodule_search_locations or [found.origin]))
+        if not os.path.isfile(f"{place}/runtime/startup/sitecustomize.py"):  # noqa: PTH113
+            raise ImportError(f"{place} hides the package autotune. Rename it")
+    guard = _NoFileOfTheProgram()
+    sys.meta_path.insert(0, guard)
+    try:
+        for name in _AT_FIRST_USE:
+            guard.find_spec(name)
+        for name in ("interruptions", "runtime.switch", "runtime.rerouting"):
+            importlib.import_module("autotune." + name)
+    finally:
+        sys.meta_path.remove(guard)
 
 
 def _join() -> None:
-    sys.path.append(_ROOT)  # for a checkout that is not installed
     try:
-        from autotune.runtime.launch import join
+        _load_package()
+        sys.modules["autotune.runtime.switch"].process.follow_orders()
     except Exception as error:
-        print(
-            f"autotune: this process stays on stock, since it cannot load autotune: {error}", file=sys.stderr
-        )
-        return
-    finally:
-        sys.path.pop()
-    join()
+        if "autotune.interruptions" in sys.modules:
+            sys.modules["autotune.interruptions"].raise_if_from_signal_handler(error)
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        print(f"autotune: this process stays on stock. {cause}.", file=sys.stderr)
 
 
 class _AfterTorch:
@@ -62,3 +94,4 @@ def _step_aside() -> None:
 
 sys.meta_path.insert(0, _AfterTorch())
 _step_aside()
+_PATH_AT_START = list(sys.path)  # Python adds the program's folder after this
