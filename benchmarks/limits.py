@@ -1,4 +1,6 @@
-"""How soon, and in how much memory, input past each limit is refused: python benchmarks/limits.py"""
+"""How soon, and in how much memory, input past each limit is refused, and the largest table shown:
+
+python benchmarks/limits.py"""
 
 from __future__ import annotations
 
@@ -29,6 +31,9 @@ def _cases() -> Iterator[tuple[str, str, Callable[[], bytes]]]:
     rules = [{"n": [n, n], "batch": [1, None], "route": "stock"} for n in range(1, 100_000)]
     many_rules = {**table, "entries": [{**entry, "rules": {"fast": rules}}]}
     fit, show, sweep = "fit {} --out out", "show {}", "sweep --cpu --workload {}"
+    full = {**entry, "rules": dict.fromkeys(entry["rules"], rules[:1000])}
+    largest = {**table, "entries": [{**full, "dtype": f"made-up {copy}"} for copy in range(100)]}
+    yield "sound table of 16 MB", show, lambda: json.dumps(largest).encode()
     yield "table of 17 MB", show, lambda: b" " * 17 * MB
     yield "table nested a million deep", show, lambda: b"[" * MB
     yield "table nested 40 deep", show, lambda: b"[" * 40 + b"]" * 40
@@ -66,11 +71,12 @@ def main() -> None:
             with subprocess.Popen(
                 [sys.executable, "-m", "autotune", *command.format(path.name).split()],
                 cwd=folder,
+                stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 text=True,
                 preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP)),
             ) as process:
-                said = process.stderr.read() if process.stderr else ""
+                said = (process.stderr and process.stderr.read()) or "It is not refused."
                 peak = os.wait4(process.pid, 0)[2].ru_maxrss >> 10
             print(f"{name:32} {time.monotonic() - start:4.1f} s {peak:4} MB  {said.splitlines()[-1][:100]}")
 

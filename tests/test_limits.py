@@ -3,10 +3,12 @@
 import gzip
 import json
 import resource
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from autotune.core.table import Rule
 from tests.commands import autotune, running
 
 SAMPLE = Path(__file__).parent / "samples" / "version-3"
@@ -50,3 +52,19 @@ def test_a_plan_past_the_limit_is_refused():
     many = ",".join(map(str, range(1, 201)))
     words = "--ops", "lu_solve", "--sizes", many, "--batches", many, "--nrhs", many
     assert "the limit is 200,000" in autotune("sweep", "--cpu", *words, expect=2).stderr
+
+
+def test_show_lists_many_rules_without_comparing_each_with_each(tmp_path, monkeypatch):
+    entry, compared = json.loads(table_with())["entries"][0], []
+    rules = [{"n": [n, n], "batch": [1, None], "route": "stock"} for n in range(1, 1001)]
+    entry["rules"] = {"fast": rules, "slow": rules[::-1], "any": rules[1:]}
+    (tmp_path / "table.json").write_bytes(
+        table_with(entries=[entry | {"dtype": d} for d in ("one", "other")])
+    )
+    is_equal = Rule.__eq__
+    monkeypatch.setattr(Rule, "__eq__", lambda *pair: compared.append(1) or is_equal(*pair))
+    listed = Counter(
+        line.partition(" ")[0] for line in autotune("show", tmp_path / "table.json").stdout.splitlines()
+    )
+    assert (listed["both"], listed["fast"], listed["slow"]) == (2 * (999 + 1), 2, 2)
+    assert len(compared) < 20 * 1000

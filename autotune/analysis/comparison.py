@@ -28,13 +28,14 @@ def _uncovered(box: Box, rules: Sequence[Rule]) -> list[Box]:
 
 
 def _choices(old: Entry, new: Entry, state: str, within: Box) -> Iterator[tuple[Box, tuple[str, str]]]:
-    """Boxes that fill `within`, each with its old and its new route."""
-    before = [(rule.box & within, rule.route) for rule in old.rules[state] if rule.box.meets(within)]
-    for box, route in before:
-        yield from ((box & r.box, (route, r.route)) for r in new.rules[state] if box.meets(r.box))
-        yield from ((rest, (route, new.otherwise)) for rest in _uncovered(box, new.rules[state]))
-    for rule in new.rules[state]:
-        rests = _uncovered(rule.box & within, old.rules[state]) if rule.box.meets(within) else []
+    """Boxes that hold every change inside `within`, each with its old and its new route."""
+    kept = {*old.rules[state]} & {*new.rules[state]}  # no other rule meets those
+    gone, added = ([rule for rule in each.rules[state] if rule not in kept] for each in (old, new))
+    for box, route in ((rule.box & within, rule.route) for rule in gone if rule.box.meets(within)):
+        yield from ((box & r.box, (route, r.route)) for r in added if box.meets(r.box))
+        yield from ((rest, (route, new.otherwise)) for rest in _uncovered(box, added))
+    for rule in added:
+        rests = _uncovered(rule.box & within, gone) if rule.box.meets(within) else []
         yield from ((rest, (old.otherwise, rule.route)) for rest in rests)
     if old.otherwise != new.otherwise:
         rests = _uncovered(within, [*old.rules[state], *new.rules[state]])

@@ -20,17 +20,24 @@ from rich.text import Text
 from autotune.report.document import TextTable
 from autotune.storage import files
 
+_CONTROL_CODES = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_WIDEST_PADDING = 40
+
+
+def _plain(value: object) -> str:
+    return _CONTROL_CODES.sub(" ", str(value))
+
 
 def _text(value: object) -> Text:
-    return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value)))
+    return Text(_plain(value))
 
 
 def say(line: object = "") -> None:
-    Console(soft_wrap=True).print(_text(line))
+    print(_plain(line))
 
 
 def complain(line: object) -> None:
-    Console(stderr=True, soft_wrap=True).print(_text(line))
+    print(_plain(line), file=sys.stderr, flush=True)
 
 
 def _is_stdout(path: Path) -> bool:
@@ -51,6 +58,13 @@ def print_or_write(text: str, out: Path | None) -> None:
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2))
+
+
+def print_unfolded(grid: TextTable) -> None:
+    """For very many rows, which `print_grid` would take minutes to fit to the terminal."""
+    rows = [[*map(_plain, row)] for row in (grid.columns, *grid.rows)]
+    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*rows, strict=True)]
+    print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 
 
 def print_grid(grid: TextTable, *, stderr: bool = False) -> None:

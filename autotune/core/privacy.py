@@ -16,7 +16,7 @@ from autotune.core.measurements import Cell, Machine, Measurements
 _FLAGS_WITH_A_PATH = ("--plugin", "--magma", "--workload", "--replay")
 _KEYS_WITH_A_PATH = ("magma", "workload")  # in a plan
 # A folder's name may hold spaces, but does not end in one.
-_FOLDERS = re.compile(r"""(?<![^\s'"`(\[=,:])~?/+(?:[^/\s'"](?:[^/\n'":,;]{0,200}[^/\s'":,;])?/+)+""")
+_FOLDERS = re.compile(r"""(?<![^\s'"`(\[=,:])(?!//\w)~?/+(?:[^/\s'"](?:[^/\n'":,;]{0,200}[^/\s'":,;])?/+)+""")
 _IP_ADDRESS = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}:\d+")  # without a port it may be a version
 
 

@@ -90,6 +90,22 @@ def test_csv_however_it_is_separated(read, sample, how):
     assert len(run.cells) == len(EXPECTED)
 
 
+@pytest.mark.parametrize("title", ["Größe – €", "Замеры", "┌──┬──┐", "\x1b[1m32×32\x1b[0m"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_short_file_with_many_symbols_is_read_as_it_was_written(title, encoding):
+    saved = f"{title}\n`x` in **µs** (10^-6 s)"
+    assert text_module.lines_of(saved.encode(encoding), Path()) == [
+        title.replace("\x1b[1m", "").removesuffix("\x1b[0m"),
+        "`x` in **μs** (10^-6 s)",
+    ]
+
+
+@pytest.mark.parametrize("extra", [b"", b"\n"])
+def test_a_file_that_does_not_decode_says_so(read, extra):
+    with pytest.raises(FileError, match="not text in UTF-8, UTF-16 or Windows-1252"):
+        read("測定　結果\n".encode("shift-jis") + LONG.encode() + extra)
+
+
 @pytest.mark.parametrize("sample", [MARKDOWN, COMPARE])
 def test_pasted_tables_with_decimal_commas(read, sample):
     assert times(read(decimal_commas(sample))) == EXPECTED

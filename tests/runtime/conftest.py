@@ -1,10 +1,12 @@
+import textwrap
+
 import pytest
 
 import autotune
 from autotune.runtime import checks, switch, tally
 from tests.runtime.counting import outcomes_in
 from tests.runtime.machine import Machine
-from tests.runtime.tables import for_spec
+from tests.runtime.tables import for_spec, forcing, saved
 
 
 @pytest.fixture(autouse=True)
@@ -37,3 +39,17 @@ def both(spec, outcomes):
 @pytest.fixture
 def machine(monkeypatch, tmp_path):
     return Machine(monkeypatch, tmp_path / "cache")
+
+
+@pytest.fixture
+def table(tmp_path):
+    return saved(forcing("inv", "lapack_solve"), tmp_path / "run")
+
+
+@pytest.fixture
+def script(tmp_path):
+    def write(code, name="program.py"):
+        (tmp_path / name).write_text(textwrap.dedent(code))
+        return tmp_path / name
+
+    return write

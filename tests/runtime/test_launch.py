@@ -5,29 +5,14 @@ import os
 import signal
 import subprocess
 import sys
-import textwrap
 
 import pytest
 
 from autotune.core.spans import Span
 from tests.commands import autotune
-from tests.runtime.tables import forcing, portable, saved
+from tests.runtime.tables import portable, saved
 
 COMMAND = [sys.executable, "-m", "autotune"]
-
-
-@pytest.fixture
-def table(tmp_path):
-    return saved(forcing("inv", "lapack_solve"), tmp_path / "run")
-
-
-@pytest.fixture
-def script(tmp_path):
-    def write(code, name="program.py"):
-        (tmp_path / name).write_text(textwrap.dedent(code))
-        return tmp_path / name
-
-    return write
 
 
 def seen(command, **options):

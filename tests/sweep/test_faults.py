@@ -2,6 +2,7 @@
 
 import json
 import resource
+import shlex
 import signal
 import subprocess
 import sys
@@ -107,6 +108,31 @@ def test_resuming_elsewhere_is_refused_with_the_difference(folder, key):
     before = contents(folder)
     assert f"{key} was other " in autotune(*narrow(ON_CPU), "--out", folder, expect=1).stderr
     assert contents(folder) == before
+
+
+def test_a_sweep_that_timed_a_solve_as_its_parts_resumes_by_its_stored_plan(tmp_path):
+    header, run = "op,dtype,n,batch,nrhs,calls\n", tmp_path / "run"
+    (workload := tmp_path / "calls.csv").write_text(
+        f"{header}lu_factor,float32,4,2,,5\nlu_solve,float32,4,2,3,5\n"
+    )
+    words = "sweep", "--cpu", "--sizes", 4, "--batches", 2, "--nrhs", 3, "--workload", workload, "--out", run
+    autotune(*words)
+    path = run / run_folder.MEASUREMENTS
+    first, *cells = path.read_text().splitlines(keepends=True)
+
+    def stop():
+        """As the release left it that had no op of that name."""
+        path.write_text("".join([first.replace('"part_of":""', '"part_of":"solve"'), *cells[:2]]))
+        (run / run_folder.UNFINISHED).touch()
+
+    stop()
+    workload.write_text(f"{header}solve,float32,4,2,3,5\n")
+    assert "Resuming" in autotune(*words).stderr
+    assert {cell.problem.op for cell in measurements_file.read(run).cells} == {"lu_factor", "lu_solve"}
+    stop()
+    workload.write_text(f"{header}solve,float32,4,2,3,6\n")
+    advised = autotune(*words, expect=2).stderr.split("`")[1]
+    assert "Resuming" in autotune(*shlex.split(advised)[1:]).stderr
 
 
 def test_another_plan_is_refused_with_the_difference(folder, finished):
