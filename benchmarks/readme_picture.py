@@ -7,20 +7,19 @@ from typing import Any
 from autotune import pipeline
 from autotune.analysis.options import FitOptions
 from autotune.bench import figures
-from autotune.core.names import DISPATCH, REAL_DTYPES
+from autotune.core.names import REAL_DTYPES
 from autotune.fit.tables import fit
-from autotune.report import drawing, maps
+from autotune.report import drawing, libraries_map
 from autotune.storage import files
 
 DOCS = Path(__file__).parents[1] / "docs"
 BENCH = DOCS.parent / "data/bench/h200.json.gz"
 
 
-def winners() -> bytes:
-    options = FitOptions(dtypes=("float32",))
-    fitted = fit(pipeline.read_sources(["h100"], options)[0], options).fitted
-    (dispatch,) = (each for each in fitted if each.task.kind == DISPATCH)
-    return maps.picture(dispatch).draw()
+def libraries() -> bytes:
+    run, _ = pipeline.read_sources(["h100"], FitOptions())
+    (picture,) = libraries_map.picture(fit(run, FitOptions()))
+    return picture.draw()
 
 
 def gains_in(bench: dict[str, Any]) -> dict[str, list[float]]:
@@ -34,7 +33,10 @@ def gains_in(bench: dict[str, Any]) -> dict[str, list[float]]:
 def gains() -> bytes:
     by_op = gains_in(json.loads(files.read_bytes(BENCH)))
     ops = sorted(by_op, key=lambda op: -by_op[op][0])
-    with drawing.canvas(1, 1, (9, 3.6)) as (figure, panels):
+    with drawing.canvas("The gain of each op, on an NVIDIA H200 with torch 2.11", 1, 1, (9, 3.6)) as (
+        figure,
+        panels,
+    ):
         axes = panels[0, 0]
         for at, dtype in enumerate(REAL_DTYPES):
             places = [place + 0.38 * at - 0.19 for place in range(len(ops))]
@@ -54,4 +56,4 @@ def gains() -> bytes:
 
 if __name__ == "__main__":
     files.replace(DOCS / "gains.png", gains())
-    files.replace(DOCS / "winners.png", winners())
+    files.replace(DOCS / "libraries.png", libraries())

@@ -6,6 +6,7 @@ import errno
 import io
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -17,27 +18,34 @@ from autotune.storage import files
 from autotune.version import VERSION
 
 app = typer.Typer(
-    help="Time PyTorch's inverse, LU and Cholesky ops on your GPU, and write state-aware thresholds.",
+    help="Faster torch.linalg on an NVIDIA GPU, by rules that are fitted to timings.\n\n"
+    "It times cuSOLVER, cuBLAS, MAGMA and its own kernels for inverses, solves, determinants, LU, Cholesky, "
+    "QR, SVD, eigh and least squares. It says from which batch MAGMA beats cuSOLVER, and runs your program "
+    "on the fastest routes.",
+    epilog="Examples: `autotune sweep` finds the thresholds of this GPU. `autotune run train.py` makes a "
+    "program faster, and needs no sweep.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    sweep.sweep,
-    fit.fit,
-    show.show,
-    score.score,
-    compare.compare,
-    report.report,
-    export.export,
-    bench.bench,
-    doctor.doctor,
-):
-    app.command()(command)
-for launcher in (run.run, trace.trace):
-    # From the script's name on, every word is the program's.
-    app.command(context_settings={"allow_interspersed_args": False})(launcher)
+_EXAMPLES: dict[Callable[..., None], str] = {
+    sweep.sweep: "--ops cholesky,solve --budget 4m --out my_run",
+    show.show: "h100",
+    run.run: "--summary train.py --epochs 3",
+    trace.trace: "--out calls.csv train.py",
+    bench.bench: "--gpu 0 --ops qr,svd --shapes 40",
+    doctor.doctor: "--gpu 0",
+    fit.fit: "timings.csv --out my_run",
+    report.report: "h100 --format markdown",
+    export.export: "my_run/patch.json --format cpp",
+    score.score: "h200 h100 --ops inv",
+    compare.compare: "old_run new_run --max-regret 5%",
+}
+for command, example in _EXAMPLES.items():
+    # From a script's name on, every word is the program's.
+    settings = {"allow_interspersed_args": command not in (run.run, trace.trace)}
+    app.command(epilog=f"Example: autotune {command.__name__} {example}", context_settings=settings)(command)
 
 
 def _print_version(is_asked: bool) -> None:

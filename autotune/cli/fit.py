@@ -31,7 +31,7 @@ def fit(
         typer.Option(min=1, metavar="N", help="At most this many rules for each op, dtype and state."),
     ] = None,
 ) -> None:
-    """Fit tables to timings that exist. Several sources give one rule for all."""
+    """Fit tables to a run, or to timings in CSV, Markdown or JSON. Several sources give one rule for all."""
     options = FitOptions(
         values.names("--routes", routes),
         values.route(baseline),

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from autotune.report.document import TextTable
+from autotune.report.document import Block, Paragraph, TextTable
 from autotune.storage import files
 
 _CONTROL_CODES = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -78,6 +78,15 @@ def print_grid(grid: TextTable, *, stderr: bool = False) -> None:
     Console(width=None if (sys.stderr if stderr else sys.stdout).isatty() else 200, stderr=stderr).print(
         table
     )
+
+
+def print_blocks(blocks: Iterable[Block], *, folds: bool = True) -> None:
+    """A report's paragraphs and tables."""
+    for block in blocks:
+        if isinstance(block, TextTable):
+            (print_grid if folds else print_unfolded)(block)
+        elif isinstance(block, Paragraph):
+            say(block.text)
 
 
 class _Clock(progress.ProgressColumn):

@@ -30,7 +30,7 @@ def report(
         Path | None, typer.Option(metavar="FILE", help="By default RUN/report.html, or stdout for Markdown.")
     ] = None,
 ) -> None:
-    """Write a run's report again."""
+    """Write the evidence for a run's tables, as HTML or as Markdown for a pull request."""
     source = pipeline.locate_source(run)
     if format is None:
         format = Format.markdown if out and out.suffix.lower() in (".md", ".markdown") else Format.html

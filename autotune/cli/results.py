@@ -7,16 +7,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from autotune.cli.printing import print_grid, print_json, say
+from autotune.cli.printing import print_blocks, print_grid, print_json, say
 from autotune.core.axes import COMMON_AXES, Value
 from autotune.core.measurements import MEASURED
-from autotune.core.names import PATCH
+from autotune.core.names import DISPATCH, PATCH, THRESHOLDS
 from autotune.core.problem import Problem
 from autotune.core.table import fit_command
 from autotune.fit import machines
-from autotune.fit.tables import Fit
-from autotune.report import cliffs, evidence, figures, patch, savings, summary, upstream
-from autotune.report.document import Paragraph, TextTable
+from autotune.fit.tables import REPLAY_NOTE, Fit
+from autotune.report import cliffs, evidence, figures, patch, savings, summary, thresholds, upstream
+from autotune.report.document import listed
 from autotune.storage import run_folder
 
 
@@ -38,7 +38,7 @@ def _as_json(fit: Fit, folder: Path) -> dict[str, Any]:
         "machines": [
             {"id": m.id, "origin": m.origin, "fingerprint": m.fingerprint} for m in fit.run.machines
         ],
-        "advice": summary.advice(fit),
+        "advice": [thresholds.for_speed(fit.tables[DISPATCH]), *summary.advice(fit)],
         "notes": fit.notes,
         "entries": [
             {
@@ -76,15 +76,7 @@ def _print_machines(fit: Fit) -> None:
         say(f"{evidence.title(fitted)}: they disagree on {len(clashes)} of {shared} shared shapes{worst}.")
 
 
-def print_results(
-    fit: Fit, folder: Path, *, as_json: bool, for_a_patch: tuple[str, str] | None = None
-) -> None:
-    """`for_a_patch` is a reason to sweep other ops, and the command for it."""
-    if as_json:
-        print_json(_as_json(fit, folder) | ({"for_a_patch": for_a_patch[1]} if for_a_patch else {}))
-        return
-    for note in fit.notes:
-        say(f"Note: {note}")
+def _print_evidence(fit: Fit) -> None:
     entries = figures.entries_of(table for kind, table in fit.tables.items() if kind != PATCH)
     grid = figures.evidence_grid(entries, "held_out")
     baselines = ", ".join(dict.fromkeys(fitted.entry.baseline for fitted in fit.fitted))
@@ -92,35 +84,50 @@ def print_results(
     say(f"On {shapes}, with gains over {baselines}:")
     print_grid(grid if grid.rows else figures.evidence_grid(entries, "all_shapes"))
     _print_machines(fit)
-    if fit.cliffs:
-        say()
-        for line in cliffs.lines(fit):
-            say(line)
     if fit.verdicts:
         say()
         say("Over the routines that PyTorch has, with few rules:")
         print_grid(patch.by_entry(fit.verdicts))
+    if fit.cliffs:
+        say()
+        for line in cliffs.lines(fit):
+            say(line)
+
+
+def print_results(
+    fit: Fit, folder: Path, *, as_json: bool, for_a_patch: tuple[str, str] | None = None
+) -> None:
+    """`for_a_patch` is a reason to sweep other ops, and the command for it."""
+    if as_json:
+        print_json(_as_json(fit, folder) | ({"for_a_patch": for_a_patch[1]} if for_a_patch else {}))
+        return
+    dispatch = fit.tables[DISPATCH]
+    first = [note for note in fit.notes if note in dispatch.doubts or note.startswith(REPLAY_NOTE)]
+    for note in first:
+        say(note)
+    print_blocks(thresholds.answer(fit.tables[THRESHOLDS], dispatch))
+    if others := [*thresholds.by_op(fit.tables[THRESHOLDS])][1:]:
+        say(f"For {listed(others)}: autotune show {shlex.quote(str(folder / run_folder.THRESHOLDS))}")
     say()
-    for sentence in summary.advice(fit):
+    for sentence in (*summary.advice(fit), *(f"Note: {note}" for note in fit.notes if note not in first)):
         say(sentence)
-    for block in savings.blocks(fit):
-        if isinstance(block, TextTable):
-            say()
-            print_grid(block)
-        elif isinstance(block, Paragraph):
-            say(block.text)
-    if summary.gains_speed(fit) and all(machine.origin == MEASURED for machine in fit.run.machines):
+    say()
+    _print_evidence(fit)
+    if blocks := savings.blocks(fit):
+        say()
+        print_blocks(blocks)
+    say()
+    if thresholds.gains_speed(dispatch) and all(machine.origin == MEASURED for machine in fit.run.machines):
         say(f"To use it in a program: autotune run --table {shlex.quote(str(folder))} SCRIPT")
     if (for_export := folder / run_folder.PATCH) in _files(fit, folder):
         say(f"For the patch's header: autotune export {shlex.quote(str(for_export))} --format cpp")
     elif fit.recommended:
         say(f"To write patch.json: {fit_command([str(folder)], str(folder), fit.options.record)}")
-    say()
     for path in _files(fit, folder):
         say(path)
     for own in run_folder.machine_folders(folder):
         say(f"For one kind of machine alone: {own}")
     if for_a_patch:
         say()
-        say(f"{for_a_patch[0]} For thresholds that a patch can use:")
+        say(f"{for_a_patch[0]} To get rules for a patch, sweep those:")
         say(for_a_patch[1])

@@ -54,7 +54,7 @@ def run(
     no_learn: values.NoLearn = False,
     signs: values.Signs = STOCK,
 ) -> None:
-    """Run an unchanged program with a table on, in its child processes too."""
+    """Run an unchanged program, and its child processes, with torch.linalg on the fastest routes."""
     command = launch.command_for(program, module=module)
     any_signs = selection.accepts_any_signs(signs)
     chosen = selection.select(table, force)

@@ -37,7 +37,7 @@ def score(
     dtypes: values.FileDtypes = None,
     as_json: values.Json = False,
 ) -> None:
-    """Judge a table by timings, its own or anyone's."""
+    """Say how much time a table's choices lose on any timings, and where."""
     result = pipeline.score(
         table, source, FitOptions((), values.route(baseline), values.ops(ops), values.dtypes(dtypes))
     )

@@ -54,7 +54,7 @@ def _for_a_patch(plan: Plan, device: str) -> tuple[str, str] | None:
     if len(plan.ops) > 1 or not (others := OPS[plan.ops[0]].patch_through):
         return None
     return (
-        f"PyTorch chooses in {' and '.join(others)}, not in {plan.ops[0]}.",
+        f"PyTorch computes {plan.ops[0]} through {' and '.join(others)}.",
         f"autotune sweep {device} --ops {','.join(others)} --routes {IN_PYTORCH}",
     )
 
@@ -119,7 +119,7 @@ def sweep(
     as_json: values.Json = False,
     workload: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Tune its problems first, and report the expected saving."),
+        typer.Option(metavar="FILE", help="Tune the calls of a trace or a torch.profiler output first."),
     ] = None,
     plugin: values.Plugins = None,
     ray: Annotated[
@@ -127,7 +127,7 @@ def sweep(
         typer.Option(metavar="ADDRESS", help="Time every GPU of this Ray cluster, or with --cpu every node."),
     ] = None,
 ) -> None:
-    """Time the routes, fit the tables and write the report.
+    """Time the routes, say from which batch MAGMA beats cuSOLVER, and write the tables and a report.
 
     With no device flag it times GPU 0, or replays a recorded H100 sweep if there is no NVIDIA GPU.
     """

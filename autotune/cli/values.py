@@ -24,7 +24,9 @@ from autotune.readers.vocabulary import dtype_named, op_named, plain
 
 _SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 
-TablePath = Annotated[Path, typer.Argument(metavar="TABLE", help="A thresholds.json or dispatch.json.")]
+TablePath = Annotated[
+    Path, typer.Argument(metavar="TABLE", help="A table's file, a run folder, h100, h200 or portable.")
+]
 Program = Annotated[
     list[str],
     typer.Argument(metavar="SCRIPT", help="A script or a command such as torchrun, and its arguments."),

@@ -31,6 +31,7 @@ from autotune.core.problem import Problem
 from autotune.errors import UsageError
 
 NO_LIMIT = 2**62  # on a product of sizes, in a range that holds every shape
+ON_HISTORIES = "The slow state "  # how that note begins
 NOT_TIMED = "{} was not timed on "  # how the note begins that a route has failed its checks there
 UNTRUSTED = "These tables may not hold on an idle machine."
 
@@ -131,6 +132,16 @@ class Table:
     def rerouted_ops(self) -> set[str]:
         """Those that have some route other than stock."""
         return {entry.op for entry in self.entries.values() if entry.chosen_routes - {STOCK}}
+
+    @property
+    def chosen(self) -> set[tuple[str, str]]:
+        """Each op with each route that its rules name."""
+        return {(entry.op, route) for entry in self.entries.values() for route in entry.chosen_routes}
+
+    @property
+    def on_histories(self) -> str | None:
+        """The note of a thresholds table that says what brings the slow state."""
+        return next((note for note in self.notes if note.startswith(ON_HISTORIES)), None)
 
     @property
     def doubts(self) -> list[str]:

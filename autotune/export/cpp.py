@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -16,7 +17,9 @@ from autotune.ops.declaration import UntimedArgument
 from autotune.ops.registry import OPS
 
 PROBE = Path(__file__).with_name("probe.h")
-_GUARD = "AUTOTUNE_RULES_H_"  # with `#pragma once`, compiling the header by itself draws a warning
+# With `#pragma once`, compiling a header by itself would draw a warning. The first in a file defines this.
+_GUARD = "AUTOTUNE_RULES_H_"
+_MAX_OPS_IN_A_NAME = 2
 _SYNTAX = Syntax(both=" && ", either=" || ", negation="!", divided_by=" / ", true="true", largest=2**63 - 1)
 _WIDTH = 80
 _STATES = {ANY: "State::kUnknown", FAST: "State::kFast", SLOW: "State::kSlow"}
@@ -83,8 +86,8 @@ def _parameters_of(op: str, entries: Sequence[Entry]) -> dict[str, str]:
 
 
 class _Header:
-    def __init__(self, table: Table) -> None:
-        self._table = table
+    def __init__(self, table: Table, namespace: str) -> None:
+        self._table, self._namespace = table, namespace
         entries = table.entries.values()
         self._ops = names.distinct((entry.op for entry in entries), names.snake)
         dtypes = (*DTYPES, *(entry.dtype for entry in entries), "")  # no dtype has an empty name
@@ -135,8 +138,6 @@ class _Header:
 
         return [
             *enum("Dtype", [*self._dtypes.values(), self._other_dtype]),
-            "// Whether MAGMA's queue allocates cheaply: `autotune export --format probe`.",
-            *enum("State", [state.removeprefix("State::") for state in _STATES.values()]),
             *enum("Route", list(self._routes.values())),
             "",
         ]
@@ -205,25 +206,75 @@ class _Header:
                 definition, calls[entry.dtype] = self._rules(entry, parameters[op])
                 details += definition
             typed += self._typed(op, calls, parameters[op])
+        own = [
+            *(f"namespace {self._namespace} {{", "", *self._enums(), *self._guard()),
+            *("namespace detail {", "", *details, "} // namespace detail", ""),
+            *typed,
+            *self._conversions(),
+            *self._on_strings(parameters),
+            *(f"}} // namespace {self._namespace}", ""),
+        ]
+        guard = f"AUTOTUNE_RULES_{hashlib.sha256(''.join(own).encode()).hexdigest()[:12].upper()}_H_"
+        states = ", ".join(state.removeprefix("State::") for state in _STATES.values())
         return [
             *(names.comment("//", line) for line in preamble.lines(self._table, "cpp")),
             *(
                 "",
-                f"#ifndef {_GUARD}",
-                f"#define {_GUARD}",
+                f"#ifndef {guard}",
+                f"#define {guard}",
                 "",
                 "#include <cstdint>",
                 "#include <string_view>",
                 "",
             ),
-            *("namespace autotune {", "", "using std::int64_t;", "", *self._enums(), *self._guard()),
-            *("namespace detail {", "", *details, "} // namespace detail", ""),
-            *typed,
-            *self._conversions(),
-            *self._on_strings(parameters),
-            *("} // namespace autotune", "", f"#endif // {_GUARD}"),
+            *("namespace autotune {", "", "using std::int64_t;", "", f"#ifndef {_GUARD}"),
+            "// Whether MAGMA's queue allocates cheaply: `autotune export --format probe`.",
+            *(f"enum class State {{ {states} }};", "#endif", ""),
+            *own,
+            "// The names of a file's first such header need only `autotune::`.",
+            *(f"#ifndef {_GUARD}", f"#define {_GUARD}", f"using namespace {self._namespace};", "#endif", ""),
+            *("} // namespace autotune", "", f"#endif // {guard}"),
+        ]
+
+    def short_function(self, entry: Entry) -> list[str]:
+        """With an enum of its own. What was not timed and what no rule holds both end in stock."""
+        types = _parameters_of(entry.op, [entry])
+        name = self._functions[repr((entry.op, entry.dtype))]
+        enum = f"Route{name.title().replace('_', '')}"
+        untimed = [argument.is_untimed for argument in _untimed_arguments(entry.op)]
+        not_measured = STOCK, [*untimed, *_SYNTAX.out_of_range(entry)]
+        body = self._ifs([not_measured, *branches(entry, _SYNTAX)[0]], "  ")
+        body = ["  // Not measured.", *body, self._return(entry.otherwise, "  ")]
+        routes = (self._routes[route] for route in dict.fromkeys((STOCK, *sorted(entry.chosen_routes))))
+        parameters = [f"{types[each]} {each}" for each in _used(list(types), body)]
+        return [
+            f"enum class {enum} {{ {', '.join(routes)} }};",
+            *_definition(
+                f"{enum} route_{name}",
+                parameters,
+                [line.replace("Route::", f"{enum}::") for line in body],
+            ),
         ]
 
 
-def render(table: Table) -> str:
-    return "\n".join(_Header(table).lines()) + "\n"
+def namespace_for(table: Table) -> str:
+    """It stays the same when the table is fitted again, and tells apart the tables of different sweeps."""
+    ops, dtypes = (list(dict.fromkeys(each)) for each in zip(*table.entries, strict=True))
+    cards = dict.fromkeys(re.sub(r"(?i)^nvidia | \d+gb.*", "", machine.name) for machine in table.machines)
+    what = ops if len(ops) <= _MAX_OPS_IN_A_NAME else [f"{len(ops)} ops"]
+    return "_".join(
+        map(names.snake, ["rules", table.kind, *what, *(dtypes if len(dtypes) == 1 else ()), *cards])
+    )
+
+
+def render(table: Table, namespace: str | None = None) -> str:
+    return "\n".join(_Header(table, namespace or namespace_for(table)).lines()) + "\n"
+
+
+def render_functions(table: Table) -> str:
+    """For a table whose rules do not depend on the state: a function for each entry, to paste in."""
+    header, lines = _Header(table, ""), []
+    for entry in table.entries.values():
+        lines += [names.comment("//", line) for line in preamble.in_short(table, entry)]
+        lines += header.short_function(entry)
+    return "\n".join(lines)

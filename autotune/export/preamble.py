@@ -10,9 +10,10 @@ from autotune.core.measurements import IMPORTED, REPLAYED, Machine
 from autotune.core.names import STOCK
 from autotune.core.privacy import public_machine
 from autotune.core.table import Entry, Table, fit_command, in_the_worse_state
-from autotune.ops.registry import timed_route
+from autotune.ops.registry import caveats_of, timed_route
 
 _WIDTH = 77
+_ON_THE_NEWEST = re.compile(r"^By our model|is not in our model")  # a note of a patch
 _LOSES_BELOW = 0.995  # in gain
 
 
@@ -87,6 +88,23 @@ def _commands(table: Table, format: str) -> list[str]:
     ]
 
 
+def _cautions(table: Table, op: str | None = None) -> list[str]:
+    on_newest = [note for note in table.notes if _ON_THE_NEWEST.search(note) and (not op or f" {op}" in note)]
+    texts = [*on_newest, *caveats_of(pair for pair in table.chosen if op in (None, pair[0]))]
+    return [line for text in texts for line in _wrapped(text.replace("×", "x").replace("–", "-"))]
+
+
+def in_short(table: Table, entry: Entry) -> list[str]:
+    """For one function."""
+    cards = " and ".join(dict.fromkeys(machine.name for machine in table.machines))
+    replayed = ", replayed" * any(machine.origin == REPLAYED for machine in table.machines)
+    text = f"Fitted by linalg-autotune to timings from {cards or 'a file'}{replayed}. {_versions(table)}"
+    return [
+        *_wrapped(f"{text} {_figures(entry)} kStock leaves the call as it is."),
+        *_cautions(table, entry.op),
+    ]
+
+
 def lines(table: Table, format: str) -> list[str]:
     # The first two lines hold nothing from a file: Python looks there for an encoding.
     found = ["Which routine to call for a linear algebra op, fitted to timings by", "linalg-autotune.", ""]
@@ -107,6 +125,8 @@ def lines(table: Table, format: str) -> list[str]:
     )]  # fmt: skip
     for entry in table.entries.values():
         found += textwrap.wrap(_figures(entry), _WIDTH, initial_indent="  ", subsequent_indent="    ")
+    if cautions := _cautions(table):
+        found += ["", *cautions]
     if missing := routes_not_in_pytorch(table):
         found += [
             "",

@@ -16,16 +16,25 @@ from autotune.core.measurements import (
     THROTTLED,
     WRONG,
     Measurements,
+    handles_in,
 )
-from autotune.core.names import STATES, route_label
+from autotune.core.names import FAST, SLOW, STATES, route_label
 from autotune.core.notes import Note
 from autotune.core.problem import Problem
-from autotune.core.table import UNTRUSTED
+from autotune.core.table import ON_HISTORIES, UNTRUSTED
 from autotune.fit import faults
 from autotune.ops.registry import OPS, timed_route
 
 NOISY = 0.05  # between rounds; a quiet host stays under 2%
 FEW_DISTURBED = 0.02  # of the shapes; any host has its moments
+_HISTORIES = {
+    "fresh": "a new process",
+    "created": "an unused cuSOLVER handle",
+    "used": "a cuSOLVER inverse",
+    "destroyed": "3 destroyed handles",
+    "threads": "3 threads that call cuSOLVER",
+    "allocated": "3 small allocations",
+}
 
 
 def on_states(by_machine: Mapping[str, Sequence[Shape]], imported: Collection[str]) -> list[str]:
@@ -138,3 +147,23 @@ def on_ineligible_winners(shapes: Sequence[Shape], routes: Collection[str]) -> l
         f"dispatch.json passes over {', '.join(sorted(faster))} on some shapes where that is faster, since "
         "it would wait where stock does not, or answer otherwise."
     ] * bool(faster)
+
+
+def _in_words(history: str) -> str:
+    handles = handles_in(history)
+    return f"{handles} cuSOLVER handle{'s' * (handles > 1)}" if handles else _HISTORIES.get(history, history)
+
+
+def on_histories(run: Measurements) -> str | None:
+    """Which handle histories brought the slow state. Each counts with the state that it mostly left."""
+    states: dict[str, Counter[str]] = defaultdict(Counter)
+    for cell in run.swept_cells():
+        if cell.state and not cell.pinned:
+            states[cell.history][cell.state] += 1
+    if not states:
+        return None
+    slow = [_in_words(name) for name, seen in sorted(states.items()) if seen[SLOW] > seen[FAST]]
+    if not slow:
+        return f"{ON_HISTORIES}followed none of the {len(states)} handle histories that were tried."
+    named = " or ".join(filter(None, [", ".join(slow[:-1]), slow[-1]]))
+    return f"{ON_HISTORIES}followed {len(slow)} of {len(states)} handle histories: {named}."

@@ -18,8 +18,7 @@ _THREES = {3 * 2**power for power in range(19)}
 # Libraries change their kernels at such numbers, and cuBLAS's solve does from 64.
 _ROUND: dict[Axis, set[int]] = {N: _TWOS | _THREES | {63}, BATCH: _TWOS | {3, 6, 12, 24, 48}}
 _FEW_VALUES = 32
-# For n and batch alone. A file with very many shapes gets fewer cuts, which bounds the fit's time.
-_MAX_CUTS, _MAX_CUTS_IF_LARGE, _LARGE_FROM_SHAPES = 256, 64, 4000
+_MAX_CUTS = 256  # on n or batch alone, which bounds the fit's time
 
 
 def midpoint(low: int, high: int) -> int:
@@ -61,10 +60,12 @@ def at_round_values(
 
 def between_values(columns: Sequence[Axis], limits: Sequence[Box], points: Integers) -> list[Integers]:
     """For n and batch alone, where a sweep has closed in on each boundary."""
-    most = _MAX_CUTS if len(points) < 2 * _LARGE_FROM_SHAPES else _MAX_CUTS_IF_LARGE
 
     def on_size(index: int, axis: Size) -> set[int]:
         middles = [midpoint(low, high) - 1 for low, high in pairwise(np.unique(points[:, index]).tolist())]
-        return set(middles[:: math.ceil(len(middles) / most) or 1]) | _at_limits(axis, limits)
+        if len(middles) > _MAX_CUTS:  # evenly on a log scale, where small sizes each keep their cut
+            wanted = np.geomspace(middles[0], middles[-1], _MAX_CUTS).round()
+            middles = np.take(middles, np.searchsorted(middles, wanted)).tolist()
+        return set(middles) | _at_limits(axis, limits)
 
     return _for_each(columns, on_size)

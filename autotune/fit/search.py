@@ -37,10 +37,14 @@ SURROGATE_SPACES: dict[str, dict[str, list[float]]] = {
     "more": {"rule_cost": [5e-5, 1e-4, 2e-4]},
     "small": {"rule_cost": [2e-4, 4e-4]},
 }
+# People read thresholds.json, so it is the shortest table that stays under this cross-validated regret.
+_THRESHOLDS_MAY_LOSE, _THRESHOLDS_RULE_COSTS = 1.01, [4e-4, 8e-4, 16e-4, 32e-4]
 CURVE_RULES = 12  # the curve of rules against regret goes this far
 _FEW_RULES_SETTINGS = {"rule_cost": 2e-4, "miss_weight": 0.5}
 FOLDS = 4
-_FLIPS_MAY_COST = 0.001  # in mean log regret
+# The regret that rules may have on the confirmed flips, in the worse state: as a mean, and on any one.
+MEAN_REGRET_ON_FLIPS, WORST_REGRET_ON_A_FLIP = 1.02, 1.15
+_FLIPS_MAY_COST = 0.001  # in mean log regret, over all shapes
 _WORTH_PROCESSES = 100  # shapes; below this, starting them takes longer than the folds
 
 
@@ -97,6 +101,7 @@ def _search(
     space: Mapping[str, list[float]],
     seed: int,
     jobs: int,
+    good_enough: float,
 ) -> tuple[list[Trial], Trial | None]:
     fold_of = np.array(dataset.folds_of([(n, batch) for n, batch in data.X[:, :2].tolist()], FOLDS, seed))
     if len(set(fold_of)) < FOLDS:
@@ -130,11 +135,12 @@ def _search(
 
     results.sort(key=lambda result: tuple(result[0].settings.values()))
     best = min(results, key=lambda result: result[0].regret)[1]
-    # The smallest table that is within one standard error of the best, shape for shape.
+    # The smallest table that is good enough, or within one standard error of the best, shape for shape.
     level = [
         trial
         for trial, regret in results
         if round((regret - best).mean() - (regret - best).std() / math.sqrt(len(best)), 6) <= 0
+        or trial.regret <= good_enough
     ]
     return [trial for trial, _ in results], min(level, key=lambda trial: (trial.rules, trial.regret))
 
@@ -145,24 +151,23 @@ def _unfollowed(model: RuleClassifier, data: Dataset) -> list[tuple[int, Flip]]:
 
 
 def _follow_flips(template: RuleClassifier, data: Dataset) -> RuleClassifier:
-    """Make the tree follow the confirmed flips, which an average would smooth away.
+    """Weigh the confirmed flips more and more, until the tree loses little time on them.
 
-    Rules get cheaper as the flips get heavier, so that a flip gets a rule of its own and does not take one
-    from its neighbours. A tree that is worse on the whole is never the answer.
+    An average would smooth them away. A tree that is worse on the whole is never the answer.
     """
-    candidate, weight = clone(template), data.weight.copy()
-    attempts = []
-    steps = 1 if template.axes is None else 4  # a tree on more axes is slower to grow
-    for _ in range(16 // steps):
-        model = _fit(candidate, data, weight)
-        missed = _unfollowed(model, data)
-        regret = np.average(data.regret_of(model.predict_columns(data.X)), weights=data.weight)
-        attempts.append((len(missed), float(regret), model))
-        if not missed and attempts[-1][1] <= attempts[0][1] + _FLIPS_MAY_COST:
+    rows = np.array([(row, row + 1) for row, _ in data.flips], np.int64).reshape(-1, 2)
+    weight, attempts = data.weight.copy(), []
+    steps = 1 if template.axes is None else 2  # a tree on more axes is slower to grow
+    for _ in range(8 // steps):
+        model = _fit(template, data, weight)
+        regrets = data.regret_of(model.predict_columns(data.X))
+        on_flips = regrets[rows].mean(axis=0).max() if len(rows) else 0.0
+        attempts.append((round(float(on_flips), 6), float(np.average(regrets, weights=data.weight)), model))
+        is_costly = regrets[rows].max(axis=1) > math.log(WORST_REGRET_ON_A_FLIP)
+        is_costly |= on_flips > math.log(MEAN_REGRET_ON_FLIPS)
+        if not is_costly.any():
             break
-        candidate.rule_cost *= 0.8
-        for row, _ in missed:
-            weight[row : row + 2] *= 2**steps
+        weight[rows[is_costly]] *= 2**steps
     sound = [attempt for attempt in attempts if attempt[1] <= attempts[0][1] + _FLIPS_MAY_COST]
     return min(sound, key=lambda attempt: attempt[0])[2]
 
@@ -187,9 +192,14 @@ def jobs_for(shapes: Sequence[Shape], size: str) -> int:
 
 
 def _space(task: FitTask, size: str) -> Mapping[str, list[float]]:
-    if not task.uses_surrogate:
-        return SPACES[size]
-    return SURROGATE_SPACES[size if size == "small" else "more" if task.has_variants else "two"]
+    space = SPACES[size]
+    if task.uses_surrogate:
+        space = SURROGATE_SPACES[size if size == "small" else "more" if task.has_variants else "two"]
+    if task.kind == THRESHOLDS and not task.has_variants:
+        return space | {
+            "rule_cost": _THRESHOLDS_RULE_COSTS if size == "full" else _THRESHOLDS_RULE_COSTS[1::2]
+        }
+    return space
 
 
 def _estimating(task: FitTask, size: str, seed: int) -> Callable[[Dataset], Dataset]:
@@ -269,7 +279,8 @@ def tune(task: FitTask, shapes: Sequence[Shape], size: str, seed: int, jobs: int
     has_more_sizes = any(isinstance(axis, Size) for axis in task.axes[2:])
     most_rules = (MAX_RULES_WITH_MORE_SIZES if has_more_sizes else MAX_RULES)[task.kind]
     template = _template(task).set_params(most_rules=most_rules)
-    trials, chosen = _search(template, data, fill, _space(task, size), seed, jobs)
+    good_enough = _THRESHOLDS_MAY_LOSE if task.kind == THRESHOLDS else 1.0
+    trials, chosen = _search(template, data, fill, _space(task, size), seed, jobs, good_enough)
     template.set_params(**chosen.settings if chosen else {})
     tuned = replace(
         _judged(_follow_flips(template, filled), data, seed),

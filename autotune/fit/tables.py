@@ -11,9 +11,10 @@ from autotune.core.names import DISPATCH, PATCH, TABLE_KINDS, THRESHOLDS, UPSTRE
 from autotune.core.notes import said_once
 from autotune.core.table import NOT_TIMED, Table
 from autotune.errors import AutotuneError
-from autotune.fit import caveats, cliff_list, machines, patch
+from autotune.fit import caveats, cliff_list, machines, newest_release, patch
 from autotune.fit.entries import Fitted, fit_tasks
 from autotune.fit.tasks import tasks_in
+from autotune.ops.registry import caveats_of
 
 REPLAY_NOTE = "This is a replay"  # how that note begins
 _PURPOSE = {
@@ -78,12 +79,20 @@ def _fit_kinds(run: Measurements, options: FitOptions, kinds: Collection[str]) -
     entries = {kind: [fitted.entry for fitted in of_kind(kind)] for kind in TABLE_KINDS if kind in kinds}
     if recommended := [verdict.entry for verdict in verdicts if not verdict.why_left_out]:
         entries[PATCH] = recommended
+    patched = [verdict.fitted for verdict in verdicts if not verdict.why_left_out]
+    own_notes = {
+        THRESHOLDS: [*filter(None, [caveats.on_histories(run)])],
+        PATCH: [
+            *newest_release.sentences(patched, run.machines),
+            *caveats_of((f.entry.op, route) for f in patched for route in f.entry.chosen_routes),
+        ],
+    }
     tables = {
         kind: Table(
             kind=kind,
             entries={(entry.op, entry.dtype): entry for entry in own},
             machines=run.machines,
-            notes=(_PURPOSE[kind], *notes),
+            notes=(_PURPOSE[kind], *own_notes.get(kind, ()), *notes),
             fit_options=options.record,
         )
         for kind, own in entries.items()

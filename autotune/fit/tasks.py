@@ -29,7 +29,7 @@ from autotune.core.problem import axes_of
 from autotune.core.spans import Span
 from autotune.errors import UsageError
 from autotune.fit import caveats, faults
-from autotune.ops import contests
+from autotune.ops import contests, stock
 from autotune.ops.registry import OPS, routes_of, stored_axes, timed_route
 
 MAX_ROUTES, MAX_ENTRIES, MAX_MACHINES = 32, 64, 256
@@ -169,14 +169,14 @@ def _with_other_dtypes(tasks: Sequence[FitTask]) -> list[FitTask]:
     ]
 
 
-def _for_a_patch(op: str, routes: Sequence[str], stock: str, options: FitOptions) -> tuple[str, ...]:
+def _for_a_patch(op: str, routes: Sequence[str], baseline: str, options: FitOptions) -> tuple[str, ...]:
     """Stock and the routes that PyTorch has. Beside `pytorch`, --routes may name more that it has."""
     if op in OPS and OPS[op].patch_through:
         return ()
     vouched_for = options.routes if IN_PYTORCH in options.routes else ()
-    specs = (timed_route(op, route) for route in routes if route != stock)
+    specs = (timed_route(op, route) for route in routes if route != baseline)
     others = [s.name for s in specs if s.name in vouched_for or (s.in_pytorch and not s.needs_preference)]
-    return tuple(sorted((*others, stock))) if others else ()
+    return tuple(sorted((*others, baseline))) if others else ()
 
 
 def _tasks_for(
@@ -262,6 +262,16 @@ def _tasks_for(
     return tasks
 
 
+def _kept_out(task: FitTask, failures: Mapping[str, Sequence[Box]], machines: Sequence[Machine]) -> FitTask:
+    """Of where a route fails. A patch must also leave alone a newer kernel, which these timings lack."""
+    if task.kind != PATCH or task.op not in OPS:
+        return replace(task, failure_regions=failures)
+    builds = {stock.on_machine(machine.fingerprint).build for machine in machines}
+    newer = [*{box for build in builds for box in OPS[task.op].stock.newer_kernels(build)}]
+    others = {route: [*failures.get(route, ()), *newer] for route in task.routes if route != task.baseline}
+    return replace(task, failure_regions={**failures, **{r: boxes for r, boxes in others.items() if boxes}})
+
+
 def tasks_in(run: Measurements, options: FitOptions) -> tuple[list[FitTask], list[Note | str]]:
     """Every task, and what a user should know about how the timings were taken."""
     swept = run.swept_cells()
@@ -288,7 +298,7 @@ def tasks_in(run: Measurements, options: FitOptions) -> tuple[list[FitTask], lis
     ]
     failure_regions = faults.failure_regions(swept)
     tasks = [
-        replace(task, failure_regions=failure_regions.get((task.op, task.dtype), {}))
+        _kept_out(task, failure_regions.get((task.op, task.dtype), {}), run.machines)
         for group in groups.values()
         for task in _tasks_for(_comparable(group, notes), run.machines, options, notes)
     ]

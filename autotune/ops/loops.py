@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from autotune.core.names import STOCK
 from autotune.core.problem import Problem
 from autotune.ops.declaration import longer_side, shorter_side
 from autotune.ops.releases import StockBehaviour, TorchBuild
@@ -24,6 +25,9 @@ class Looping(StockBehaviour):
     def each_matrix_us(self, shorter: int, longer: int) -> float:
         """In that loop, very roughly. It only bounds the shapes of a sweep."""
         raise NotImplementedError
+
+    def route_in_newest_release(self, problem: Problem) -> str | None:
+        return STOCK
 
     def loops_too_long(self, build: TorchBuild, problem: Problem) -> bool:
         is_small = shorter_side(problem) <= _LARGEST_IN_A_LONG_LOOP

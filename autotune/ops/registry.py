@@ -64,3 +64,9 @@ def unknown_route(name: str, op: str, device: str = CUDA) -> RouteSpec:
 def timed_route(op: str, name: str) -> RouteSpec:
     """For timings, which need not say their device, and whose plug-ins are not loaded."""
     return (routes_of(op, CPU) | routes_of(op, CUDA)).get(name) or unknown_route(name, op)
+
+
+def caveats_of(ops_and_routes: Iterable[tuple[str, str]]) -> list[str]:
+    """To go with any recommendation of these routes."""
+    specs = (timed_route(op, route) for op, route in sorted(set(ops_and_routes)))
+    return [f"A caution on {spec.label}: {spec.caveat}" for spec in specs if spec.caveat]

@@ -6,6 +6,7 @@ import math
 import re
 from dataclasses import dataclass, replace
 
+from autotune.core.boxes import Box
 from autotune.core.problem import Problem
 from autotune.ops.route_spec import RouteSpec
 
@@ -33,6 +34,7 @@ _RELEASES = {
     (2, 15): Release(has_lu_thresholds=True, has_own_lu=True),
     (2, 16): Release(has_lu_thresholds=True, has_own_lu=True),
 }
+NEWEST = "{}.{}".format(*max(_RELEASES))
 
 
 def _possible_releases(version: str) -> list[Release]:
@@ -56,6 +58,10 @@ class TorchBuild:
     # It splits over 524,280 right-hand sides wrongly, if it was built with CUDA 13.1 or an earlier one.
     splits_wide_solves: bool = True
 
+    @property
+    def is_like_the_newest(self) -> bool:
+        return set(self.releases) == {_RELEASES[max(_RELEASES)]}
+
     @classmethod
     def of(cls, version: str, has_magma: bool = True, cuda: str = "") -> TorchBuild:
         cuda_release = tuple(map(int, re.findall(r"\d{1,4}", cuda)[:2]))
@@ -74,6 +80,17 @@ class StockBehaviour:
 
     def difference(self, build: TorchBuild, spec: RouteSpec, problem: Problem) -> str | None:
         """How one of the package's routes would answer otherwise, in a way that no repair can hide."""
+        return None
+
+    def newer_kernels(self, build: TorchBuild) -> list[Box]:
+        """Where the newest release runs a kernel that this build lacks, and that no route stands for."""
+        return []
+
+    def route_in_newest_release(self, problem: Problem) -> str | None:
+        """The route that runs what the newest release does, or STOCK where no release differs.
+
+        None where that is not known.
+        """
         return None
 
     def depends_on_layout(self, build: TorchBuild, dtype: str) -> bool:

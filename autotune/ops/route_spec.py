@@ -34,6 +34,7 @@ class RouteSpec:
     takes_every_form: bool = False  # each of its op's `forms`, and conjugated views
     calls_stock: bool = False  # for a part of its work, in another op of `torch.linalg`
     is_approximate: bool = False  # a plug-in that may be less accurate than stock
+    caveat: str = ""  # what whoever calls its routine in a patch must know
     source: str = ""  # the file or module of a plug-in
 
     @cached_property

@@ -11,6 +11,7 @@ from autotune.core.axes import BATCH, Axis, N
 from autotune.core.problem import Problem
 from autotune.fit.cliff_list import Finding, Ran, Remedy
 from autotune.fit.tables import Fit
+from autotune.ops.registry import caveats_of
 from autotune.report.document import Block, Paragraph, TextTable, counted, microseconds, ratio, shortened
 
 SHOWN = 10  # the others are folded
@@ -71,6 +72,10 @@ def _op(finding: Finding, fit: Fit) -> str:
     return finding.cliff.low.problem.op + on
 
 
+def _caveats(findings: Sequence[Finding]) -> list[str]:
+    return caveats_of((each.cliff.low.problem.op, each.library.route) for each in findings if each.library)
+
+
 def lines(fit: Fit) -> list[str]:
     """For the terminal."""
     found = ["The cliffs in stock's time:"]
@@ -80,6 +85,7 @@ def lines(fit: Fit) -> list[str]:
             f"  Below: {_kernels(finding.ran[0])}. Above: {_kernels(finding.ran[1])}.",
             f"  Library route: {_library(finding.library)}.",
         ]
+    found += _caveats(fit.cliffs[:SHOWN])
     return found + [f"The report has {len(fit.cliffs) - SHOWN} more."] * (len(fit.cliffs) > SHOWN)
 
 
@@ -132,4 +138,5 @@ def blocks(fit: Fit) -> list[Block]:
         _grid(rest, fit, counted(len(rest), "more cliff")),
         TextTable(("problem", "launches"), [*launches.items()], "Every kernel, by the time that it took"),
     ]
-    return [Paragraph(_METHOD), _grid(first, fit), *(grid for grid in folded if grid.rows)]
+    cautions = [Paragraph(text, warning=True) for text in _caveats(fit.cliffs)]
+    return [Paragraph(_METHOD), _grid(first, fit), *cautions, *(grid for grid in folded if grid.rows)]

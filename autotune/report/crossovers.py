@@ -89,11 +89,13 @@ def _curves(crossover: Crossover) -> _Curves:
     }
 
 
-def _draw(routes: Sequence[str], plots: Sequence[tuple[str, dict[int, set[int]], _Curves]]) -> bytes:
+def _draw(
+    heading: str, routes: Sequence[str], plots: Sequence[tuple[str, dict[int, set[int]], _Curves]]
+) -> bytes:
     """Each plot has its title, its cuts and its curves."""
     styles, rows = drawing.styles(routes), math.ceil(len(plots) / _COLUMNS)
     key_count = len({(route, state == SLOW) for *_, curves in plots for route, state in curves})
-    with drawing.canvas(rows, _COLUMNS, (10.4, 2.6 * rows + 0.5), key_count) as (figure, panels):
+    with drawing.canvas(heading, rows, _COLUMNS, (10.4, 2.6 * rows + 0.5), key_count) as (figure, panels):
         for axes in panels.flat[len(plots) :]:
             axes.remove()
         keys: dict[str, Line2D] = {}
@@ -137,12 +139,13 @@ def _as_text(crossovers: Sequence[Crossover]) -> TextTable:
     )
 
 
-def picture(fitted: Fitted) -> Picture | None:
+def picture(fitted: Fitted, card: str) -> Picture | None:
     crossovers = find(fitted)
     if not crossovers:
         return None
+    heading = drawing.subject([fitted.entry], card)
     return Picture(
-        partial(_draw, fitted.entry.routes, [(c.size, c.cuts, _curves(c)) for c in crossovers]),
+        partial(_draw, heading, fitted.entry.routes, [(c.size, c.cuts, _curves(c)) for c in crossovers]),
         "Median time against batch, where the table changes its route.",
         [_as_text(crossovers)],
     )

@@ -19,11 +19,14 @@ _RING = {"marker": "o", "markersize": 11, "fillstyle": "none", "linestyle": ""}
 _Curves = dict[str, dict[str, tuple[Sequence[Step], int]]]  # by op and dtype, each with its knee
 
 
-def _draw(curves: _Curves) -> bytes:
+def _draw(heading: str, curves: _Curves) -> bytes:
     dtypes = list(dict.fromkeys(dtype for own in curves.values() for dtype in own))
     colours = {dtype: drawing.COLOURS[(1 + at) % len(drawing.COLOURS)] for at, dtype in enumerate(dtypes)}
     rows, columns = math.ceil(len(curves) / _COLUMNS), min(len(curves), _COLUMNS)
-    with drawing.canvas(rows, columns, (min(10.4, 6.5 * columns), 2.0 * rows + 0.7)) as (figure, panels):
+    with drawing.canvas(heading, rows, columns, (min(10.4, 6.5 * columns), 2.0 * rows + 0.7)) as (
+        figure,
+        panels,
+    ):
         for axes in panels.flat[len(curves) :]:
             axes.remove()
         for axes, (op, own) in zip(panels.flat, curves.items(), strict=False):
@@ -42,7 +45,7 @@ def _draw(curves: _Curves) -> bytes:
         return drawing.png(figure)
 
 
-def picture(entries: Sequence[Fitted]) -> Picture:
+def picture(entries: Sequence[Fitted], card: str) -> Picture:
     curves: _Curves = {}
     rows = []
     for fitted in entries:
@@ -50,7 +53,7 @@ def picture(entries: Sequence[Fitted]) -> Picture:
         curves.setdefault(op, {})[dtype] = fitted.curve, knee
         rows.append((f"{op} {dtype}", knee, ", ".join(ratio(step.regret, 3) for step in fitted.curve)))
     return Picture(
-        partial(_draw, curves),
+        partial(_draw, drawing.subject((fitted.entry for fitted in entries), card), curves),
         "Held-out regret for each number of rules. From the knee on, one more rule gains little.",
         [TextTable(("op", "knee", "held-out regret with 0, 1, 2 rules and so on"), rows, "Rules and regret")],
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,8 +16,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from autotune.core.names import CUDA, FUSED, STOCK
+from autotune.core.table import Entry
 from autotune.ops.registry import ROUTES
-from autotune.report.document import shortened
+from autotune.report.document import counted, listed, shortened
 
 BLUE, ORANGE = "#0072b2", "#e69f00"
 COLOURS = (
@@ -41,6 +42,7 @@ _BY_PROMINENCE = sorted(
 )
 _KNOWN = list(dict.fromkeys(spec.name for spec in _BY_PROMINENCE))
 _LEGEND_COLUMNS, _LEGEND_ROW = 5, 0.2  # in inches, like the margins
+_HEADING, _MAX_OPS_NAMED = 0.3, 3
 _LEFT, _RIGHT, _ABOVE, _BELOW = 0.75, 0.15, 0.3, 0.5  # around each panel
 
 
@@ -56,26 +58,36 @@ def styles(routes: Sequence[str]) -> dict[str, tuple[str, str]]:
     }
 
 
+def subject(entries: Iterable[Entry], card: str) -> str:
+    """What a picture is of. It may be copied out of its report."""
+    ops, dtypes = (dict.fromkeys(names) for names in zip(*((e.op, e.dtype) for e in entries), strict=True))
+    what = listed(map(shortened, ops)) if len(ops) <= _MAX_OPS_NAMED else counted(len(ops), "op")
+    return f"{what} in {listed(map(shortened, dtypes))}, on {card}"
+
+
 def _margins(rows: int, columns: int, size: tuple[float, float], legend_keys: int) -> dict[str, float]:
     (width, height), legend = size, 0.1 + _LEGEND_ROW * math.ceil(legend_keys / _LEGEND_COLUMNS)
     across, down = _LEFT + _RIGHT, _ABOVE + _BELOW
     return {
         "left": _LEFT / width, "right": 1 - _RIGHT / width, "wspace": across / (width / columns - across),
-        "bottom": (_BELOW + legend) / height, "top": 1 - _ABOVE / height,
-        "hspace": down / ((height - legend) / rows - down),
+        "bottom": (_BELOW + legend) / height, "top": 1 - (_ABOVE + _HEADING) / height,
+        "hspace": down / ((height - legend - _HEADING) / rows - down),
     }  # fmt: skip
 
 
 @contextmanager
 def canvas(
-    rows: int, columns: int, size: tuple[float, float], legend_keys: int | None = None
+    heading: str, rows: int, columns: int, size: tuple[float, float], legend_keys: int | None = None
 ) -> Iterator[tuple[Figure, Any]]:
     """Given the length of its legend, it has fixed margins. Fitting them takes most of a picture's time."""
     # A dollar sign in a user's name for a route must not start a formula.
     settings: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # glyphs that the font lacks
+        size = size[0], size[1] + _HEADING
         figure = Figure(figsize=size, layout="constrained" if legend_keys is None else None)
+        place = {} if legend_keys is None else {"y": 1 - 0.05 / size[1]}
+        figure.suptitle(shortened(heading, int(13 * size[0])), fontsize=10, fontweight="bold", **place)
         margins = None if legend_keys is None else _margins(rows, columns, size, legend_keys)
         yield figure, figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins)
 

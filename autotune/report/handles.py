@@ -91,12 +91,10 @@ def verdict(sentinels: Sentinels) -> str | None:
     return f"The slow state makes {route} {ratio(ratios[problem])} slower ({problem})."
 
 
-def _draw(rows: Sequence[tuple[str, str, float, float]], title: str, route: str) -> bytes:
+def _draw(rows: Sequence[tuple[str, str, float, float]], heading: str, route: str) -> bytes:
     looks = {FAST: (drawing.BLUE, ""), SLOW: (drawing.ORANGE, "//")}
-    with drawing.canvas(1, 2, (10.4, 1.3 + 0.27 * len(rows))) as (figure, panels):
-        for axes, column, label in zip(
-            panels[0], (2, 3), (f"{route} (µs), {title}", "the probe (µs)"), strict=True
-        ):
+    with drawing.canvas(heading, 1, 2, (10.4, 1.3 + 0.27 * len(rows))) as (figure, panels):
+        for axes, column, label in zip(panels[0], (2, 3), (f"{route} (µs)", "the probe (µs)"), strict=True):
             bars = axes.barh(
                 [row[0] for row in rows], [row[column] for row in rows], edgecolor="white",
                 color=[looks[row[1]][0] for row in rows], hatch=[looks[row[1]][1] for row in rows],
@@ -112,7 +110,7 @@ def _draw(rows: Sequence[tuple[str, str, float, float]], title: str, route: str)
         return drawing.png(figure)
 
 
-def _by_history(sentinels: Sentinels) -> list[Block]:
+def _by_history(sentinels: Sentinels, card: str) -> list[Block]:
     problem = _showcase(sentinels)
     route = MAGMA if _cells(sentinels, problem, MAGMA) else STOCK
     order = {name: index for index, name in enumerate(_MEANINGS)}
@@ -142,7 +140,10 @@ def _by_history(sentinels: Sentinels) -> list[Block]:
         "stock µs",
     )
     return [
-        Picture(partial(_draw, bars, str(problem), route), "Each named history ran in a process of its own."),
+        Picture(
+            partial(_draw, bars, f"{problem}, on {card}", route),
+            "Each named history ran in a process of its own.",
+        ),
         TextTable((*columns, "magma over pinned"), rows),
     ]
 
@@ -220,7 +221,7 @@ def blocks(run: Measurements) -> list[Block]:
         for op, sentinels in by_op.items():
             own = [
                 Paragraph(str(verdict(sentinels))),
-                *_by_history(sentinels),
+                *_by_history(sentinels, machine.name),
                 *_plug_ins(sentinels),
                 *_checks(sentinels),
             ]

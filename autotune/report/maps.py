@@ -150,7 +150,7 @@ def _places(marks: Sequence[_Mark]) -> tuple[list[int], list[int]]:
     return [mark.across for mark in marks], [mark.n for mark in marks]
 
 
-def _draw(entry: Entry, views: Mapping[_View, Sequence[_Mark]]) -> bytes:
+def _draw(entry: Entry, card: str, views: Mapping[_View, Sequence[_Mark]]) -> bytes:
     styles = drawing.styles([*dict.fromkeys((*entry.routes, "stock"))])
     winners = sorted(
         {mark.winner for marks in views.values() for mark in marks}
@@ -159,7 +159,10 @@ def _draw(entry: Entry, views: Mapping[_View, Sequence[_Mark]]) -> bytes:
     every_gain = [mark.gain or 1 for marks in views.values() for mark in marks] or [1]
     reach = 3 if median(every_gain) > 2 else 1  # of the colours, in doublings
     size = 10.4, (4.2 if len(views) <= 2 else 3.0) * len(views) + 0.5
-    with drawing.canvas(len(views), 2, size, len(winners)) as (figure, panels):
+    with drawing.canvas(drawing.subject([entry], card), len(views), 2, size, len(winners)) as (
+        figure,
+        panels,
+    ):
         for (view, marks), (left, right) in zip(views.items(), panels, strict=True):
             _frame(left, entry, view, marks, styles)
             for route in winners:
@@ -199,9 +202,9 @@ def _by_rule(fitted: Fitted, state: str) -> TextTable:
     return TextTable((*boxes.titles, "route", "shapes won", f"speed-up over {entry.baseline}"), rows, title)
 
 
-def picture(fitted: Fitted) -> Picture:
+def picture(fitted: Fitted, card: str) -> Picture:
     return Picture(
-        partial(_draw, fitted.entry, {view: _marks(fitted, view) for view in _views(fitted)}),
+        partial(_draw, fitted.entry, card, {view: _marks(fitted, view) for view in _views(fitted)}),
         f"Winners and speed-up. Outside the boxes the table takes {fitted.entry.otherwise}.",
         [_by_rule(fitted, state) for state in states_shown(fitted)],
     )

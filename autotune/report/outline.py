@@ -14,6 +14,7 @@ from autotune.report import (
     evidence,
     figures,
     handles,
+    libraries_map,
     maps,
     options,
     overview,
@@ -21,6 +22,7 @@ from autotune.report import (
     provenance,
     savings,
     summary,
+    thresholds,
     upstream,
 )
 from autotune.report.document import (
@@ -55,7 +57,8 @@ _HOW_TO_READ = (
 _MODEL = (
     "The classifier is a tree that cuts the axes in any order, and parts a leaf by state where a repeated "
     "timing confirms that it matters. It minimises lost time plus a price for each rule. The search keeps "
-    "the smallest table whose cross-validated regret is within one standard error of the best."
+    "the smallest table whose cross-validated regret is within one standard error of the best, or for "
+    "thresholds.json under 1.01."
 )
 _MODEL_WITH_ESTIMATES = (
     "With axes beyond n and batch, the cuts lie at round values. For those ops, and where "
@@ -69,13 +72,17 @@ _FEW_RULES = (
 )
 
 
-def _entry(fitted: Fitted) -> Fold:
+def _entry(fitted: Fitted, card: str) -> Fold:
     kind = fitted.task.kind
     # The section on the patch has its rules and its curve.
     blocks: list[Block] = [] if kind == PATCH else [figures.rules_grid(fitted.entry)]
-    blocks += [Paragraph(figures.range_text(fitted.entry)), *evidence.flips(fitted), maps.picture(fitted)]
-    blocks += [curves.picture([fitted])] if fitted.curve and kind != PATCH else []
-    if crossover := crossovers.picture(fitted):
+    blocks += [
+        Paragraph(figures.range_text(fitted.entry)),
+        *evidence.flips(fitted),
+        maps.picture(fitted, card),
+    ]
+    blocks += [curves.picture([fitted], card)] if fitted.curve and kind != PATCH else []
+    if crossover := crossovers.picture(fitted, card):
         blocks.append(crossover)
     blocks += [Heading("Held-out regret"), *evidence.held_out(fitted), *evidence.misses(fitted)]
     return Fold(evidence.title(fitted), [*blocks, Fold("The model", evidence.model(fitted))])
@@ -89,7 +96,7 @@ def _op(fit: Fit, op: str) -> Fold:
     for part, heading in figures.EVIDENCE_PARTS.items():
         grid = figures.evidence_grid([(fitted.task.kind, fitted.entry) for fitted in own], part)
         blocks += [Heading(heading), grid] if grid.rows else []
-    blocks += map(_entry, own)
+    blocks += [_entry(fitted, thresholds.cards(fit.tables[DISPATCH])) for fitted in own]
     against_upstream = upstream.blocks(fit) if upstream.op_in(fit) == op else []
     return Fold(op, blocks + [Fold("Against upstream's rule", against_upstream)] * bool(against_upstream))
 
@@ -129,11 +136,18 @@ def build(fit: Fit, warnings: Sequence[str] = ()) -> Document:
     doubts = fit.tables[DISPATCH].doubts
     notes = [note for note in fit.notes if note not in doubts and not note.startswith(REPLAY_NOTE)]
     how_to_read = Fold("How to read these", [Paragraph(text) for text in _HOW_TO_READ])
+    table, picture, winners = fit.tables[THRESHOLDS], libraries_map.picture(fit), overview.winners(fit)
+    _, *later_ops = thresholds.by_op(table).items() or [("", [])]
     sections = [
+        Section("Which table to use", [*map(Paragraph, summary.which_table(fit)), Terms(_WORDS)]),
+        Section(
+            "The thresholds of the other ops",
+            [Fold(op, thresholds.for_op(table, own)) for op, own in later_ops],
+        ),
         Section("The patch", patch.blocks(fit)),
         Section("The workload", savings.blocks(fit)),
+        Section("What dispatch.json gains", [*overview.gains(fit), *(winners if picture else [])]),
         Section("The cliffs in stock's time", cliffs.blocks(fit)),
-        Section("What dispatch.json gains", overview.gains(fit)),
         Section("What to keep in mind", _notes(notes)),
         Section("The evidence for each op", [how_to_read, *(_op(fit, op) for op in ops)]),
         Section("The machine and the method", _method(fit)),
@@ -143,9 +157,8 @@ def build(fit: Fit, warnings: Sequence[str] = ()) -> Document:
         banner=summary.banner(fit),
         opening=[
             *(Paragraph(text, warning=True) for text in (*warnings, *doubts)),
-            *map(Paragraph, summary.answer(fit)),
-            *overview.winners(fit),
-            Terms(_WORDS),
+            *thresholds.answer(table, fit.tables[DISPATCH]),
+            *(picture or winners),
         ],
         sections=[section for section in sections if section.blocks],
     )

@@ -1,4 +1,4 @@
-"""The report's opening picture, and its one table of every op's gain."""
+"""The picture of each shape's fastest route, and the one table of every op's gain."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial
 
 from autotune.core.names import DISPATCH
 from autotune.fit.tables import Fit
-from autotune.report import drawing, maps
+from autotune.report import drawing, maps, thresholds
 from autotune.report.document import Block, Paragraph, Picture, TextTable, ratio, shortened
 
 _MAX_COLUMNS, _MAX_PANELS = 7, 14
@@ -17,12 +17,14 @@ _FEW_ENTRIES = 4  # up to here, each dtype has a panel
 _Wins = dict[str, list[tuple[int, int]]]  # by route, the batch and n of the shapes that it won
 
 
-def _draw(panels_by_title: dict[str, _Wins]) -> bytes:
+def _draw(heading: str, panels_by_title: dict[str, _Wins]) -> bytes:
     routes = sorted({route for wins in panels_by_title.values() for route in wins})
     styles, count = drawing.styles(routes), len(panels_by_title)
     rows = math.ceil(count / _MAX_COLUMNS)
     columns = math.ceil(count / rows)
-    with drawing.canvas(rows, columns, (min(10.4, 6.5 * columns), 3.1 if rows == 1 else 3.5)) as canvas:
+    with drawing.canvas(
+        heading, rows, columns, (min(10.4, 6.5 * columns), 3.1 if rows == 1 else 3.5)
+    ) as canvas:
         figure, panels = canvas
         for axes in panels.flat[count:]:
             axes.remove()
@@ -60,7 +62,10 @@ def winners(fit: Fit) -> list[Block]:
             wins[outcome.best_route].append((outcome.shape.problem.batch, outcome.shape.problem.n))
     caption = "Each mark is a timed shape, a batch of matrices with n columns, and shows its fastest route"
     caption += "." if dtypes[1:] else f" in {''.join(dtypes)}."
-    return [Picture(partial(_draw, panels), caption)] if panels else []
+    if not panels:
+        return []
+    heading = drawing.subject((fitted.entry for fitted in entries), thresholds.cards(fit.tables[DISPATCH]))
+    return [Picture(partial(_draw, heading, panels), caption)]
 
 
 def gains(fit: Fit) -> list[Block]:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
-from autotune.core.names import ANY
+from autotune.core.names import ANY, DISPATCH, PATCH
+from autotune.fit import newest_release
 from autotune.fit.entries import Fitted
 from autotune.fit.patch import Gain, Verdict, gain_of
 from autotune.fit.tables import Fit
-from autotune.report import curves
+from autotune.ops.registry import caveats_of
+from autotune.report import curves, thresholds
 from autotune.report.document import Block, Code, Paragraph, TextTable, counted, ratio
 
 _MAX_UNFOLDED_ROWS = 12
@@ -63,6 +66,12 @@ def _rules(entries: Sequence[Fitted]) -> TextTable:
     )
 
 
+def cautions(fit: Fit) -> list[str]:
+    """What must stand beside the patch's gain."""
+    chosen = fit.tables[PATCH].chosen if fit.recommended else ()
+    return [*newest_release.sentences(fit.recommended, fit.run.machines), *caveats_of(chosen)]
+
+
 def figures(fit: Fit) -> dict[str, Any]:
     gain = gain_of(fit.recommended)
     entries = [
@@ -72,6 +81,7 @@ def figures(fit: Fit) -> dict[str, Any]:
             "rules": count_rules([fitted]),
             "left_out": verdict.why_left_out,
             "over_stock": verdict.gain and verdict.gain.figures,
+            "left_on_newest_release": (left := newest_release.gain_left([fitted])) and asdict(left),
             "knee": fitted.tuned.knee,
             "curve": list(map(vars, fitted.curve)),
         }
@@ -96,4 +106,4 @@ def blocks(fit: Fit) -> list[Block]:
             _rules(fit.recommended),
             Code("autotune export RUN/patch.json --format cpp"),
         ]
-    return [*found, curves.picture([verdict.fitted for verdict in fit.verdicts])]
+    return [*found, curves.picture([v.fitted for v in fit.verdicts], thresholds.cards(fit.tables[DISPATCH]))]

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-from autotune.analysis.timings import CLEAR, geometric_mean
+from autotune.analysis.timings import CLEAR
 from autotune.core.measurements import IMPORTED, REPLAYED
 from autotune.core.names import DISPATCH, THRESHOLDS
 from autotune.core.table import Table, in_the_worse_state
 from autotune.fit.patch import MAX_LOSS, gain_of
 from autotune.fit.tables import Fit
 from autotune.ops.registry import OPS
-from autotune.report import handles, patch, upstream
+from autotune.report import handles, patch, thresholds, upstream
 from autotune.report.document import counted, listed, ratio
 
 _MAX_LISTED = 3
@@ -24,16 +22,6 @@ def banner(fit: Fit) -> str:
     return "Timings were read from a file. This program did not take them." if IMPORTED in origins else ""
 
 
-def _gains(table: Table) -> dict[str, float]:
-    gains = {f"{entry.op} {entry.dtype}": entry.figure("gain") for entry in table.entries.values()}
-    return {name: gain for name, gain in gains.items() if gain}
-
-
-def _some(names: Iterable[str], noun: str) -> str:
-    names = list(dict.fromkeys(names))
-    return listed(names) if len(names) <= _MAX_LISTED else counted(len(names), noun)
-
-
 def _why_no_patch(fit: Fit) -> str:
     entries = fit.tables[DISPATCH].entries.values()
     if fit.verdicts:
@@ -43,7 +31,7 @@ def _why_no_patch(fit: Fit) -> str:
     ops = dict.fromkeys(entry.op for entry in entries)
     if all(op in OPS and OPS[op].patch_through for op in ops):
         others = dict.fromkeys(other for op in ops for other in OPS[op].patch_through)
-        return f"It makes no choice in {listed(ops)} as such, but in {listed(others)}."
+        return f"It computes {listed(ops)} through {listed(others)}, and chooses a library in those."
     return "Besides stock, no route was timed that it is known to have."
 
 
@@ -54,37 +42,20 @@ def _for_a_patch(fit: Fit) -> str:
     loss = "On no timed shape does it lose as much as 1%."
     if gain.worst_loss >= 1.01:
         loss = f"Its worst loss on any timed shape is {ratio(gain.worst_loss)} ({gain.worst_at})."
+    ops = thresholds.some((fitted.entry.op for fitted in entries), "op")
+    versions = dict.fromkeys(m.fingerprint["torch"] for m in fit.run.machines if "torch" in m.fingerprint)
+    stock = f"stock torch {listed(each.partition('+')[0] for each in versions)}" if versions else "stock"
     return (
-        f"To patch PyTorch, use patch.json. With {counted(patch.count_rules(entries), 'rule')} for "
-        f"{_some((fitted.entry.op for fitted in entries), 'op')}, it gains {ratio(gain.mean)} over stock on "
+        f"To patch PyTorch, use patch.json. With {counted(patch.count_rules(entries), 'rule')} for {ops}, "
+        f"it gains {ratio(gain.mean)} over {stock} on "
         f"{gain.shapes:,} held-out shapes (95% interval {patch.interval(gain)}). {loss}"
     )
-
-
-def gains_speed(fit: Fit) -> bool:
-    gains = _gains(fit.tables[DISPATCH]).values()
-    return bool(gains) and geometric_mean(gains) > 1
-
-
-def _for_speed(fit: Fit) -> str:
-    table = fit.tables[DISPATCH]
-    gains, baseline = _gains(table), listed(dict.fromkeys(e.baseline for e in table.entries.values()))
-    if not gains_speed(fit):
-        return f"dispatch.json gains nothing over {baseline}."
-    named = (
-        list(gains) if len(gains) <= _MAX_LISTED else [f(gains, key=gains.__getitem__) for f in (min, max)]
-    )
-    each = [f"{ratio(gains[name])} for {name}" for name in named]
-    span = listed(each) if len(gains) <= _MAX_LISTED else f"between {listed(each)}"
-    losers = [name for name, gain in gains.items() if gain * CLEAR < 1]
-    loss = f" It loses for {_some(losers, 'entry')}." * bool(losers)
-    return f"For speed, use dispatch.json. Over {baseline} it gains {span}.{loss}"
 
 
 def _on_thresholds(table: Table) -> str:
     text = "thresholds.json says when MAGMA beats cuSOLVER."
     if moved := [entry.op for entry in table.entries.values() if entry.depends_on_state]:
-        text += f" The state moves its rules for {_some(moved, 'op')}."
+        text += f" The state moves its rules for {thresholds.some(moved, 'op')}."
     entries = [entry for entry in table.entries.values() if entry.evidence["baseline_is_stock"]]
     losses = (in_the_worse_state(entry.evidence["all_shapes"], "worst_loss") for entry in entries)
     worst = max(filter(None, losses), default=1)
@@ -93,15 +64,15 @@ def _on_thresholds(table: Table) -> str:
     return text
 
 
-def answer(fit: Fit) -> list[str]:
-    """Which table to use for what."""
-    sentences = [_for_a_patch(fit), _for_speed(fit)][:: 1 if fit.recommended else -1]
+def which_table(fit: Fit) -> list[str]:
+    """What follows the thresholds and the gain of dispatch.json."""
+    sentences = [_for_a_patch(fit), *patch.cautions(fit)]
     return sentences + [_on_thresholds(fit.tables[THRESHOLDS])] * bool(fit.tables[THRESHOLDS].entries)
 
 
 def advice(fit: Fit) -> list[str]:
-    """The answer, and the findings that the report has in its sections."""
-    sentences, selected = answer(fit), fit.selected
+    """That, and the findings that the report has in its sections."""
+    sentences, selected = which_table(fit), fit.selected
     for machine in fit.run.machines:
         by_op = handles.sentinels_of(selected, machine).values()
         most_felt = sorted(by_op, key=handles.largest_slowdown, reverse=True)[:_MAX_LISTED]

@@ -34,6 +34,10 @@ KERNELS = Path(__file__).with_name("kernels")
 UPLO = Option("UPLO", ("L", "U"), ("lower", "upper"), "triangle")
 COMPUTE_V = Option("compute_v", (False, True), ("values", "vectors"), "eigh mode", default_at=1)
 _family = Family(__name__)
+_SILENT_FAULT = (
+    "On some matrices of low rank, such as a matrix of ones, cuSOLVER's routine returns vectors that are not "
+    "orthonormal, and reports no failure. Our route checks for that, and a patch must decide whether to."
+)
 
 
 def has_vectors(problem: Problem) -> bool:
@@ -53,8 +57,9 @@ EIGH = Op(
         orthogonal_route(FUSED_BLOCK, dict.fromkeys(DTYPES, Box(Span(1, 128)))),
         _family.on(
             CUSOLVER,
-            "cusolver_batched",
+            stock.CUSOLVER_BATCHED,
             "batched",
+            caveat=_SILENT_FAULT,
             in_pytorch=True,
             takes_batch_in_chunks=True,
             waits=True,
@@ -65,6 +70,7 @@ EIGH = Op(
             "cusolver_8_streams",
             "streams",
             Box(Span(128), Span(2, 64)),
+            caveat=_SILENT_FAULT,
             in_pytorch=True,
             waits=True,
         ),

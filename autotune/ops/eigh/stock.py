@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 
+from autotune.core.names import STOCK
 from autotune.core.problem import Problem
 from autotune.errors import is_out_of_memory
 from autotune.ops.loops import LARGEST_BATCHED, Looping
 from autotune.ops.releases import TorchBuild
 
+CUSOLVER_BATCHED = "cusolver_batched"
 # Stock gives cuSOLVER a whole batch at once, which takes a quarter of a MiB or more for each matrix.
 _LONGEST_BATCH, _LONGEST_MODEST_BATCH = 65535, 8192
 # Some builds say so from about 32,000 matrices.
@@ -22,6 +24,9 @@ class Diagonalising(Looping):
     def loops(self, build: TorchBuild | None, problem: Problem) -> bool:
         in_this_build = build is None or all(release.loops_over_eigenproblems for release in build.releases)
         return in_this_build and problem.n > LARGEST_BATCHED
+
+    def route_in_newest_release(self, problem: Problem) -> str | None:
+        return CUSOLVER_BATCHED if problem.n > LARGEST_BATCHED else STOCK
 
     def each_matrix_us(self, shorter: int, longer: int) -> float:
         return 200 + 10 * shorter

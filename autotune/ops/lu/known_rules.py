@@ -3,9 +3,7 @@
 from autotune.core.names import CUSOLVER, MAGMA
 from autotune.ops.common_routes import CUSOLVER_LOOP
 from autotune.ops.declaration import KnownRule, UpstreamRule
-from autotune.ops.lu.stock import library_by_thresholds, suits_own_lu
-
-CUBLAS_BATCHED = "cublas_batched"
+from autotune.ops.lu.stock import CUBLAS_BATCHED, route_by_thresholds, suits_own_lu
 
 OF_2021 = KnownRule(
     "the 2021 rule",
@@ -23,7 +21,7 @@ PR_185344 = UpstreamRule(
     "costs the loop a little more, and that shows at batch 1. Main has since got a kernel of its own for n "
     "from 256 at batch 4–65535, and uses the rule only elsewhere.",
     (CUBLAS_BATCHED, CUSOLVER_LOOP),
-    lambda problem: CUSOLVER_LOOP if library_by_thresholds(problem) == CUSOLVER else CUBLAS_BATCHED,
+    route_by_thresholds,
     between="cuBLAS and cuSOLVER",
     decides_on_main=lambda problem: not suits_own_lu(problem),
 )

@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from autotune.core.boxes import Box
 from autotune.core.names import CUBLAS, CUSOLVER, FUSED, MAGMA, REAL_DTYPES
 from autotune.core.problem import Problem
+from autotune.core.spans import Span
+from autotune.ops.common_routes import CUSOLVER_LOOP
 from autotune.ops.releases import OWN_LU, Release, StockBehaviour, TorchBuild
 from autotune.ops.route_spec import RouteSpec
 from autotune.ops.triangular.stock import has_too_many_vectors
@@ -15,6 +18,8 @@ LARGEST_MENDED_ALONE = 384  # above it, cuSOLVER's LU may take panels, which sta
 # Above these sizes MAGMA's LU changes kernels, and even the info of a zero matrix is its own.
 _LARGEST_REGULAR_IN_MAGMA = {"float32": 512, "float64": 512, "complex64": 384, "complex128": 256}
 _LONGEST_MAGMA_LOOP = 64
+_OF_OWN_LU = Box(Span(256), Span(4, 65535))
+CUBLAS_BATCHED = "cublas_batched"
 _WIDEST_PANEL = 512  # of cuSOLVER's LU
 
 
@@ -39,8 +44,12 @@ def starts_of_cusolvers_panels(n: int) -> list[int]:
     return starts
 
 
+def route_by_thresholds(problem: Problem) -> str:
+    return CUSOLVER_LOOP if library_by_thresholds(problem) == CUSOLVER else CUBLAS_BATCHED
+
+
 def suits_own_lu(problem: Problem) -> bool:
-    return problem.n >= 256 and 4 <= problem.batch <= 65535
+    return problem in _OF_OWN_LU
 
 
 def _lu_library(release: Release, has_magma: bool, problem: Problem) -> str:
@@ -85,6 +94,12 @@ class Factoring(StockBehaviour):
 
     def waits(self, build: TorchBuild, problem: Problem) -> set[bool]:
         return {library == MAGMA for library in self.lu(build, problem).libraries}
+
+    def newer_kernels(self, build: TorchBuild) -> list[Box]:
+        return [] if all(release.has_own_lu for release in build.releases) else [_OF_OWN_LU]
+
+    def route_in_newest_release(self, problem: Problem) -> str | None:
+        return route_by_thresholds(problem) if self._returns_pivots and not suits_own_lu(problem) else None
 
     def depends_on_layout(self, build: TorchBuild, dtype: str) -> bool:
         return any(self._transposes(build, dtype))

@@ -33,7 +33,7 @@ def _load_package() -> None:
         sys.modules["autotune"] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules["autotune"])
     else:
-        place = next(iter(found.submodule_search_locations or [found.origin]))
+        place = next(iter(found.submodule_search_locations or [str(found.origin)]))
         if not os.path.isfile(f"{place}/runtime/startup/sitecustomize.py"):  # noqa: PTH113
             raise ImportError(f"{place} hides the package autotune. Rename it")
     guard = _NoFileOfTheProgram()
