@@ -137,7 +137,7 @@ def read_recording(name: str, ops: Sequence[str] = (), dtypes: Sequence[str] = (
     if others:
         raise UsageError(
             f"These ops and dtypes were recorded in {1 + len(others)} sweeps, and a replay runs one.",
-            f"Replay them apart, or give the same flags to `autotune fit {name}`.",
+            f"Replay them apart, each with its --ops and --dtypes, or give those to `autotune fit {name}`.",
         )
     run = readers.read(path)
     if len(run.machines) != 1 or run.machines[0].origin == IMPORTED or run.plan is None:
@@ -172,7 +172,9 @@ def sweep_replayed(
             return _fit_runs({folder: run}, folder, announce)
 
 
-def read_sources(names: Sequence[str], options: FitOptions) -> tuple[Measurements, list[Path]]:
+def read_sources(
+    names: Sequence[str], options: FitOptions, announce: Announce = lambda stage: None
+) -> tuple[Measurements, list[Path]]:
     paths = [path for name in names for path in locate_sources(name, options.ops, options.dtypes)]
     # A sweep of several kinds has its joint file only when it has finished.
     paths = [
@@ -183,13 +185,16 @@ def read_sources(names: Sequence[str], options: FitOptions) -> tuple[Measurement
     # A source that is named twice counts once.
     sources = list({measurements_file.locate(path).resolve(): path for path in paths}.values())
     return measurements.merge(
-        [readers.read(source, options.ops, options.dtypes, options.named_routes) for source in sources]
+        [
+            readers.read(source, options.ops, options.dtypes, options.named_routes, announce)
+            for source in sources
+        ]
     ), sources
 
 
 def fit_sources(names: Sequence[str], options: FitOptions, folder: Path, announce: Announce) -> Fit:
     announce("reading")
-    run, sources = read_sources(names, options)
+    run, sources = read_sources(names, options, announce)
     with ownership.locked(folder):
         copy = ownership.needs_copy(folder, sources, run)
         written = (name for name in run_folder.FILES if copy or name != run_folder.MEASUREMENTS)

@@ -19,8 +19,9 @@ from autotune.errors import SweepError, UsageError
 from autotune.gpu import outside
 from autotune.ops.registry import OPS
 from autotune.plan.plan import Plan, covering
+from autotune.readers import workloads
 from autotune.runners.placement import Placement
-from autotune.runners.replay import recorded_choices
+from autotune.runners.replay import on_a_workload, recorded_choices
 from autotune.storage import run_folder
 from autotune.sweep import resuming
 
@@ -171,11 +172,16 @@ def sweep(
         with _saying_how_to_resume(folder), stages(started, plan.budget_s) as announce:
             fit = pipeline.sweep_live(plan, folder, started, announce, items, placement, _warn)
     else:
-        source = pipeline.read_recording(replay, given["ops"], given["dtypes"])
-        narrowed: dict[str, Any] = {"pairs": ()} if given["ops"] or given["dtypes"] else {}
-        plan = Plan(**(recorded_choices(source) | choices | narrowed))
         folder = run_folder.for_sweep(out, "replay")
-        items = resuming.workload_for(folder, values.workload_items(workload, plan.device)) or source.workload
+        asked = values.workload_items(workload, CUDA)
+        narrowed: dict[str, Any] = {"pairs": ()} if given["ops"] or given["dtypes"] else {}
+        choices |= covering(asked, {}) if asked and not narrowed else {}
+        source = pipeline.read_recording(replay, choices.get("ops", ()), choices.get("dtypes", ()))
+        plan = Plan(**(recorded_choices(source) | choices | narrowed))
+        asked = asked if plan.device == CUDA else workloads.read(workload, plan.device)[0] if workload else []
+        for note in on_a_workload(source, plan, asked):
+            _warn(note)
+        items = resuming.workload_for(folder, asked) or source.workload
         with stages() as announce:
             fit = pipeline.sweep_replayed(
                 plan, source, replay, folder, lambda stage: announce(f"replay: {stage}"), items

@@ -3,20 +3,40 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from autotune.core.fingerprint import machine_id
 from autotune.core.measurements import FAILED, IMPORTED, OK, Cell, Machine, Measurements
 from autotune.errors import FileError
-from autotune.readers import blocks, routes, text
-from autotune.readers.blocks import RowError
+from autotune.readers import blocks, records, routes, text
 from autotune.readers.rows import BATCH_HINT, RowReader, Timing
+from autotune.readers.table import Progress, RowError
 from autotune.storage import files, measurements_file
+
+_LINES_A_REPORT = 50_000
+
+
+def _is_ours(content: bytes) -> bool:
+    """Also a file of ours that has lost its first line, or is of another kind: the error then says so."""
+    start = content[:4096].removeprefix(b"\xef\xbb\xbf").lstrip()
+    return start.startswith(b"{") and (b'"autotune-' in start or b'"probes_us"' in start)
+
+
+def _every_so_often(stage: str, lines: int, announce: Callable[[str], None]) -> Progress:
+    def progress(line: int) -> None:
+        if not line % _LINES_A_REPORT:
+            announce(f"{stage}, line {line:,} of {lines:,}")
+
+    return progress
 
 
 def read(
-    path: Path, ops: Sequence[str] = (), dtypes: Sequence[str] = (), asked_for: Collection[str] = ()
+    path: Path,
+    ops: Sequence[str] = (),
+    dtypes: Sequence[str] = (),
+    asked_for: Collection[str] = (),
+    announce: Callable[[str], None] = lambda stage: None,
 ) -> Measurements:
     """A run folder or a timings file. `ops` and `dtypes` fill in where a file does not name them.
 
@@ -24,23 +44,30 @@ def read(
     """
     path = measurements_file.locate(path)
     content = files.read_bytes(path)
-    if content[:16].removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
+    if _is_ours(content):
         return measurements_file.decode(content, path)
-    tables, delimiter = blocks.find(text.lines_of(content, path))
-    if not tables:
-        raise FileError(
-            f"{path} holds no table of timings.",
-            "It needs a header such as `op,dtype,n,batch,route,time_us` or `n,batch,magma (us),cusolver "
-            "(us)`, and rows below it.",
-        )
-    reader = RowReader(tables, delimiter, path.name, ops, dtypes)
+    decoded = text.decoded(content, path)
+    lines = decoded.count("\n")
+    notes: list[str] = []
     try:
-        timings = list(reader.timings())
+        tables, delimiter = records.find(decoded) if records.is_json(decoded) else [], ","
+        if not tables:
+            progress = _every_so_often("finding the tables", lines, announce)
+            tables, delimiter = blocks.find(text.lines_of(decoded, path), notes, progress)
+        if not tables:
+            raise FileError(
+                f"{path} holds no table of timings.",
+                "It needs a header such as `op,dtype,n,batch,route,time_us` or `n,batch,magma (us),cusolver "
+                "(us)`, and rows below it.",
+            )
+        reader = RowReader(tables, delimiter, path.name, ops, dtypes, notes)
+        timings = list(reader.timings(_every_so_often("reading the times", lines, announce)))
         if not timings:
             raise RowError(tables[0].line, "there are no times under this header", "Fill them in.")
-        timings = routes.without_the_cpu(timings, asked_for, reader.notes)
-        timings = routes.named_by_library(timings, asked_for, reader.notes)
-        return _as_measurements(timings, path.name, reader.notes)
+        for step in (routes.without_the_cpu, routes.named_by_library, routes.with_torch_as_stock):
+            timings = step(timings, asked_for, notes)
+        routes.note_those_past_limits(timings, notes)
+        return _as_measurements(timings, path.name, notes)
     except RowError as error:
         raise FileError(f"{path}, line {error.line}: {error.cause}.", error.hint) from None
 

@@ -5,14 +5,17 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from itertools import pairwise
 
 from autotune.readers import header
 from autotune.readers.header import Header
+from autotune.readers.layouts import CrossTable
 from autotune.readers.numerals import is_number
+from autotune.readers.table import Block, Progress, Row, RowError
 
 ALIGNED = "  "  # two or more spaces between the cells, so that one may have spaces within it
-DELIMITERS = ("|", "\t", ";", ",", ALIGNED, " ")
+TABS = "\t\t"  # as many tabs as it takes to line the cells up
+DELIMITERS = ("|", TABS, "\t", ";", ",", ALIGNED, " ")
 _HEADER_WITHIN = 2000  # lines
 _THREADS = re.compile(r"\W*(\d+) threads: -*\s*", re.IGNORECASE)
 _RULER = re.compile(r"[-=:+% ]*")
@@ -20,34 +23,10 @@ _TOTALS = re.compile(r"(grand )?totals?|sum|mean|average|geo.?mean|median", re.I
 _STARTS_AS_NUMBER = re.compile(r"[+-]?[.,]?\d")
 
 
-class RowError(Exception):
-    def __init__(self, line: int, cause: str, hint: str = "Correct it and try again.") -> None:
-        super().__init__(cause)
-        self.line, self.cause, self.hint = line, cause, hint
-
-
-@dataclass(frozen=True)
-class Row:
-    line: int
-    cells: Sequence[str]
-    threads: str = ""  # Compare groups its rows by thread count
-
-    def __getitem__(self, index: int | None) -> str:
-        return self.cells[index] if index is not None and index < len(self.cells) else ""
-
-
-@dataclass
-class Block:
-    line: int
-    header: Header
-    before: str  # the prose since the table above
-    is_compare: bool
-    rows: list[Row] = field(default_factory=list)
-    after: list[str] = field(default_factory=list)
-
-
 def _rejoin_shapes(cells: list[str], delimiter: str) -> list[str]:
     """`(4, 32, 32)` typed without quotes falls into three cells."""
+    if not any("(" in cell or "[" in cell for cell in cells):
+        return cells
     joined: list[str] = []
     for cell in cells:
         last = joined[-1] if joined else ""
@@ -71,6 +50,8 @@ def split(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]
             # Take out the padding around a bracket.
             joined = re.sub(r"(?<=[\d-])\s+\(\s*([\d.,]+|-+)\s*\)", r" (\1)", line)
             cells = _rejoin_shapes(re.split(r"\s{2,}", joined.strip()), " ")
+        elif delimiter == TABS:
+            cells = [cell.strip() for cell in re.split(r"\t[\t ]*", line.strip())]
         elif delimiter == " ":
             cells = _rejoin_shapes(re.sub(r"(?<=[a-zA-Z]) (?=[(\[][^\d\])])", "", line).split(), " ")
         else:
@@ -122,26 +103,80 @@ def _header_at(
     return header.parse(cells) or (header.parse(cells, labelled_rows=True) if untitled else None), False
 
 
-def _blocks(lines: Sequence[str], delimiter: str) -> list[Block]:
-    blocks: list[Block] = []
+def _starts_another_table(
+    lines: Sequence[str], number: int, cells: list[str], block: Block, delimiter: str
+) -> bool:
+    """Whether a row that is no header of timings is the header of something else."""
+    filled = [cell for cell in cells if cell]
+    if (
+        len(filled) < 2
+        or any(map(is_number, filled))
+        or number == len(lines)
+        or lines[number - 2].count("|") > 1
+    ):
+        return False
+    below = next(split(lines[number : number + 1], delimiter))[1]
+    if delimiter == "|" and "---" in lines[number]:
+        return all(map(_RULER.fullmatch, below))
+    is_set_apart = not lines[number - 2].strip(f"{delimiter} ")
+    return (
+        is_set_apart
+        and len(filled) == sum(map(bool, below))
+        and cells[len(block.header.titles) - 1 :] in ([], [""])
+    )
+
+
+def _tables(
+    lines: Sequence[str], delimiter: str, notes: list[str], progress: Progress
+) -> list[Block | CrossTable]:
+    tables: list[Block | CrossTable] = []
+    current: Block | CrossTable | None = None  # the table that takes the next rows
     prose: list[str] = []
     threads = ""
     for number, cells in split(lines, delimiter):
         line = lines[number - 1]
-        if not blocks and number > _HEADER_WITHIN:
+        if not tables and number > _HEADER_WITHIN:
             break
+        progress(number)
         if match := _THREADS.fullmatch(line):
             threads = match[1]
-        elif all(map(_RULER.fullmatch, cells)):
             continue
+        if all(map(_RULER.fullmatch, cells)):
+            is_ended = isinstance(current, CrossTable) and current.rows and not any(cells)
+            current = None if is_ended else current
+            continue
+        started: Block | CrossTable | None = None
+        if tables and not tables[-1].rows:  # it may have been prose that looked like a header
+            before = [*_lines_before(tables[-1]), lines[tables[-1].line - 1], *prose][-_HEADER_WITHIN:]
+        else:
+            before = prose
+        is_inside = current is not None and (isinstance(current, CrossTable) or bool(current.rows))
+        if isinstance(current, CrossTable) and current.takes(cells):
+            current.rows.append(Row(number, cells))
+        elif top := CrossTable.starts_with(cells, is_inside_a_table=is_inside):
+            started = CrossTable(number, *top, before)
         elif (found := _header_at(lines, number, cells, delimiter))[0]:
-            blocks.append(Block(number, found[0], "\n".join(prose), found[1]))
-            prose = blocks[-1].after
-        elif blocks and _is_data(cells, blocks[-1].header):
-            blocks[-1].rows.append(Row(number, cells, threads))
+            started = Block(number, found[0], "\n".join(before), found[1])
+        elif isinstance(current, Block) and _is_data(cells, current.header):
+            current.rows.append(Row(number, cells, threads))
+        elif (
+            isinstance(current, Block)
+            and is_inside
+            and _starts_another_table(lines, number, cells, current, delimiter)
+        ):
+            notes.append(f"The table on line {number} has no sizes with times, and was passed over.")
+            current = None
         else:
             prose.append(line)
-    return [block for block in blocks if block.rows]
+            current = None if isinstance(current, CrossTable) else current
+        if started:
+            tables.append(current := started)
+            prose = started.after
+    return [table for table in tables if table.rows]
+
+
+def _lines_before(table: Block | CrossTable) -> list[str]:
+    return table.before.splitlines() if isinstance(table, Block) else table.before
 
 
 def _is_aligned(blocks: Sequence[Block]) -> bool:
@@ -154,10 +189,48 @@ def _is_aligned(blocks: Sequence[Block]) -> bool:
     ) and any(" " in re.sub(r" [(\[].*", "", title) for block in blocks for title in block.header.titles)
 
 
-def find(lines: Sequence[str]) -> tuple[list[Block], str]:
+def _is_in_columns(blocks: Sequence[Block], lines: Sequence[str]) -> bool:
+    """With every cell filled, repeated tabs can only be padding. Or else they hold empty cells."""
+    titled = (next(split([lines[block.line - 1]], TABS))[1] for block in blocks)
+    return all(
+        len(row.cells) == len(titles)
+        for block, titles in zip(blocks, titled, strict=True)
+        for row in block.rows
+    )
+
+
+def _refuse_a_table_without_sizes(lines: Sequence[str]) -> None:
+    for delimiter in DELIMITERS:
+        rows = ((line, cells) for line, cells in split(lines[:_HEADER_WITHIN], delimiter) if any(cells))
+        for (line, titles), (_, cells) in pairwise(
+            row for row in rows if not _RULER.fullmatch("".join(row[1]))
+        ):
+            if len(titles) == len(cells) and (choices := header.may_give_n(titles, cells)):
+                which = (
+                    f"Which of {' and '.join(choices[:5])} is n?" if choices[1:] else f"Is {choices[0]} n?"
+                )
+                raise RowError(
+                    line,
+                    "no column is named as the size of the matrices",
+                    f"{which} Name that column `n`, and the one that counts the matrices `batch`.",
+                )
+
+
+def find(lines: Sequence[str], notes: list[str], progress: Progress) -> tuple[list[Block], str]:
     """The file's tables and their separator: the first one under which a header has rows."""
     for delimiter in DELIMITERS:
-        blocks = _blocks(lines, delimiter)
-        if blocks and (delimiter != ALIGNED or _is_aligned(blocks)):
-            return blocks, delimiter
+        if delimiter == TABS and not any(TABS in line for line in lines):
+            continue
+        own_notes: list[str] = []
+        tables = _tables(lines, delimiter, own_notes, progress)
+        plain = [table for table in tables if isinstance(table, Block)]
+        if delimiter == TABS and not (plain and _is_in_columns(plain, lines)):
+            continue
+        if delimiter == ALIGNED and plain and not _is_aligned(plain):
+            continue
+        found = (table if isinstance(table, Block) else table.as_block(delimiter) for table in tables)
+        if blocks := [block for block in found if block and block.rows]:
+            notes += own_notes
+            return blocks, delimiter[0] if delimiter == TABS else delimiter
+    _refuse_a_table_without_sizes(lines)
     return [], ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,12 +12,14 @@ from autotune.readers.vocabulary import MICROSECONDS
 _ROLE_NAMES = {
     "op": "op operation operator function",
     "dtype": "dtype type datatype precision",
-    "n": "n size matrixsize matrixsizen dim dims dimension dimensions sizes shape shapes inputshape input",
+    "n": "n size matrixsize matrixsizen dim dims dimension dimensions sizes shape shapes "
+    "inputshape input sizedetail",
     "batch": "batch batches batchsize batchsizes batchcount nbatch nummatrices b bs",
     "route": "route backend library method algorithm implementation",
     "state": "state",
     "gpu": "gpu card device machine",
-    "unit": "unit units",
+    "unit": "unit units timeunit",
+    "status": "status",
     "nrhs": "nrhs rhs k numrhs righthandsides",
     "upper": "upper uplo triangle",
     "m": "m",
@@ -24,12 +27,17 @@ _ROLE_NAMES = {
     "variant": "trans adjoint left pivot layout threads",
 }
 ROLES = {name: role for role, names in _ROLE_NAMES.items() for name in names.split()}
+# These give the route only in a table that has one column of times and no other column for it.
+_MAY_GIVE_ROUTES = ("driver", "impl", "provider", "kernel", "variant", "benchmark", "name")
 _TIME_WORDS = ("time", "median", "mean", "avg", "average", "latency", "duration", "elapsed", "runtime", "")
 _DERIVED = re.compile(
-    r"speed.?up|ratio|%|\bvs\b|/|flops|\b(std|stdev|iqr|diff|delta|gain|winner|best|notes?|improvement|slowdown)\b"
+    r"speed.?up|ratio|%|\bvs\b|/|flops|\b(std|stdev|iqr|diff|delta|gain|winner|best|notes?|improvement|slowdown"
+    r"|errors?|residuals?|accuracy)\b"
 )
 _RATE = re.compile(r" ?\b[kmgt]?(?:flops?|b|ops)(?:/s(?:ec)?|s)$")
-_BOOKKEEPING = re.compile(r"|#|id|no\.?|row|index|unnamed: \d+|round|run|rep|repeat|trial|comments?")
+_BOOKKEEPING = re.compile(
+    r"|#|id|no\.?|row|index|unnamed: \d+|round|run|rep|repeat|trial|comments?|iterations|seed"
+)
 _BRACKETED = re.compile(r"(.*?) ?[(\[] ?(?:in )?([^()\[\]]*?) ?[)\]]")
 _SUFFIXED = re.compile(r"(?:(.*?)(?: in | ?[_,/] ?| ))?([^ _,/]+)")
 
@@ -61,6 +69,16 @@ def role_key(title: str) -> str:
     return re.sub(r"[\W_]", "", title.lower())
 
 
+@functools.lru_cache(maxsize=1024)
+def role_of(title: str) -> str | None:
+    return ROLES.get(role_key(title))
+
+
+def is_derived(name: str) -> bool:
+    """Whether it names something that is worked out from times, such as a speed-up."""
+    return bool(_DERIVED.search(name))
+
+
 def _time_column(index: int, title: str) -> TimeColumn:
     title = re.sub(r"\^\d+", "", title)  # a footnote's mark
     name, unit = title, None
@@ -85,18 +103,21 @@ def _rank_as_time(column: TimeColumn) -> int | None:
 def parse(cells: Sequence[str], *, labelled_rows: bool = False) -> Header | None:
     """None if this row is no header. With `labelled_rows`, the untitled first column holds the shapes."""
     titles = tuple(" ".join(cell.lower().split()).lstrip("# ") if len(cell) < 200 else "" for cell in cells)
-    claims = [(ROLES.get(role_key(title)), index) for index, title in enumerate(titles)]
+    claims = [(role_of(title), index) for index, title in enumerate(titles)]
     if labelled_rows:
         claims = [("n", 0), *((None, index) for _, index in claims[1:])]
     roles = {role: index for role, index in reversed(claims) if role and role != "variant"}
     if "n" not in roles:
         return None
     others = [_time_column(index, titles[index]) for role, index in claims if role is None]
+    ranked = sorted((rank, c.index, c) for c in others if (rank := _rank_as_time(c)) is not None)
+    named = next((titles.index(name) for name in _MAY_GIVE_ROUTES if name in titles), None)
+    if named is not None and ranked and ranked[0][2].name in _TIME_WORDS:
+        roles.setdefault("route", named)
     if "route" in roles:
-        ranked = sorted((rank, c.index, c) for c in others if (rank := _rank_as_time(c)) is not None)
         times = [column for _, _, column in ranked[:1]]
     else:
-        times = [c for c in others if not _DERIVED.search(c.name) and not _BOOKKEEPING.fullmatch(c.name)]
+        times = [c for c in others if not is_derived(c.name) and not _BOOKKEEPING.fullmatch(c.name)]
     if not times:
         return None
     essential = ("n", "m", "batch", "route", "state")
@@ -107,3 +128,14 @@ def parse(cells: Sequence[str], *, labelled_rows: bool = False) -> Header | None
         if role == "variant" or (role in ("nrhs", "upper") and roles[role] != index)
     )
     return Header(titles, roles, variants, tuple(times), repeated)
+
+
+def may_give_n(titles: Sequence[str], first_row: Sequence[str]) -> list[str]:
+    """In a table that has times and no column named as n, the columns of whole numbers that have no role."""
+    columns = [_time_column(index, title.lower()) for index, title in enumerate(titles) if len(title) < 200]
+    if not any(column.microseconds for column in columns) or "n" in map(role_of, titles):
+        return []
+    unknown = (
+        c for c in columns if not (c.microseconds or role_of(c.title) or _BOOKKEEPING.fullmatch(c.name))
+    )
+    return [f"'{titles[column.index]:.40}'" for column in unknown if first_row[column.index].isdigit()]

@@ -45,6 +45,7 @@ _MAY_MEAN = {
 _DTYPE_BY_LETTER = dict(zip("sdcz", DTYPES, strict=True))
 # A bare "float", "single" or "double" may mean anything.
 _DTYPE = re.compile(r"\b((?:float|fp|f)(?:32|64)|complex(?:64|128))\b|\btorch (c?float|c?double)\b")
+_IN_A_TEMPLATE = re.compile(r"(complex)?< ?(float|double)\b")
 _LAPACK_LETTER = re.compile(r"\b([sdcz])(?:getr|potr)[fsi]\b")
 
 _LIBRARY = re.compile(rf"\b({MAGMA}|{CUSOLVER}|{CUBLAS})\b")
@@ -98,6 +99,10 @@ def may_mean(mentioned: str, op: str) -> bool:
 def dtypes_in(text: str) -> set[str]:
     words = _words(text)
     named = {dtype_named(bare or in_torch) for bare, in_torch in _DTYPE.findall(words)}
+    templates = _IN_A_TEMPLATE.findall(text.lower())
+    named |= {
+        _DTYPE_BY_LETTER["sdcz"[2 * bool(is_complex) + (real == "double")]] for is_complex, real in templates
+    }
     return named or {_DTYPE_BY_LETTER[letter] for letter in _LAPACK_LETTER.findall(words)}
 
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import re
 from collections.abc import Iterable, Sequence
 
 _NUMERAL = re.compile(r"([+-]?)([\d.,]*\d[.,]?)(e[+-]?\d{1,3})?")
 _EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _OTHER = {".": ",", ",": "."}
+_DIMENSIONS = re.compile(r"(?:torch\.size\()?[\[(]([\d, ]{0,100})[\])]\)?", re.IGNORECASE)
 POWER = re.compile(r"(?<![\d.])(\d{1,9})\^(\d{1,2})(?!\d)")
 
 
+@functools.lru_cache(maxsize=4096)  # sizes repeat, and each time is looked at several times over
 def _parts(text: str) -> tuple[str, str, str] | None:
     """Sign, digits with their marks, and exponent."""
     text = re.sub(r"(?<=\d)[ '’_](?=\d{3}(?!\d))", "", text.lower())
@@ -19,7 +23,7 @@ def _parts(text: str) -> tuple[str, str, str] | None:
 
 
 def is_number(text: str) -> bool:
-    return _parts(text) is not None
+    return text[:1] in "+-.,0123456789" and _parts(text) is not None
 
 
 def power(match: re.Match[str]) -> str:
@@ -90,7 +94,15 @@ class Numerals:
             raise ValueError(f"'{text}' is not a number")
         return float(f"{sign}{re.sub(r'[.,]', '', integer) or 0}.{fraction or 0}{exponent}")
 
+    def batch(self, text: str) -> int:
+        """A count, or the leading dimensions of a tensor, such as `[]` or `(2, 3)`."""
+        if not (match := _DIMENSIONS.fullmatch(text)):
+            return self.count(text, "batch")
+        return math.prod(self.count(size, "batch") for size in re.findall(r"\d+", match[1]))
+
     def count(self, text: str, name: str) -> int:
+        if text.isdecimal() and len(text) < 15 and int(text):
+            return int(text)
         if match := POWER.fullmatch(text):
             text = power(match)
         if not is_number(text):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -12,10 +13,10 @@ from autotune.core.names import ANY, CPU, STATES
 from autotune.core.problem import Problem
 from autotune.ops.registry import OPS, ROUTES
 from autotune.readers import mentions, numerals, times, vocabulary
-from autotune.readers.blocks import Block, Row, RowError
 from autotune.readers.header import TimeColumn
 from autotune.readers.numerals import Numerals, is_number
 from autotune.readers.subjects import Subjects, Title, ops_of_routes
+from autotune.readers.table import Block, Progress, Row, RowError
 from autotune.readers.times import NOT_TIMED
 from autotune.readers.vocabulary import MICROSECONDS, UNITS_HINT
 
@@ -48,7 +49,7 @@ class _Table:
     columns: list[tuple[TimeColumn, float | None]]  # each with its unit, unless its cells carry their own
     has_unread_numbers: bool
     op_of_route: dict[str, str]
-    methods: set[str]
+    methods: list[str]
     shares_an_op: bool
 
 
@@ -92,8 +93,9 @@ class RowReader:
         file_name: str,
         ops: Sequence[str],
         dtypes: Sequence[str],
+        notes: list[str],
     ) -> None:
-        self.notes: list[str] = []
+        self.notes = notes
         self._blocks = blocks
         self._subjects = Subjects(blocks, file_name, ops, dtypes, self.notes)
         rows = [(block.header, row) for block in blocks for row in block.rows]
@@ -110,7 +112,7 @@ class RowReader:
         self._dtypes_in = functools.cache(mentions.dtypes_in)
         self._device_in = functools.cache(mentions.device_in)
 
-    def timings(self) -> Iterator[Timing]:
+    def timings(self, progress: Progress) -> Iterator[Timing]:
         for block, title in zip(self._blocks, self._subjects.titles, strict=True):
             if block.header.repeated:
                 raise RowError(block.line, f"two columns give the {block.header.repeated}", "Remove one.")
@@ -118,6 +120,7 @@ class RowReader:
             try:
                 labels = numerals.as_sizes([each[block.header.roles["n"]].lstrip("'") for each in block.rows])
                 for row, label in zip(block.rows, labels, strict=True):
+                    progress(row.line)
                     yield from self._row(table, row, label)
             except ValueError as error:
                 raise RowError(row.line, str(error)) from None
@@ -195,7 +198,7 @@ class RowReader:
         shape = vocabulary.shape_in(label)
         n, batch, words = shape or (self._numerals.count(label, "n"), None, "")
         if "batch" in roles:
-            stated = self._numerals.count(row[roles["batch"]].lstrip("'"), "batch")
+            stated = self._numerals.batch(row[roles["batch"]].lstrip("'"))
             if batch not in (None, stated):
                 raise ValueError(f"the shape '{label}' does not have batch {stated}")
             batch = stated
@@ -246,6 +249,8 @@ class RowReader:
             raise ValueError(f"{error}{'' if op in OPS else f' (the op is {op:.40})'}") from None
         dtype = self._dtype(table, row, words, route)
         in_words, words = vocabulary.settings_in(words)
+        if axes.count(UPPER) and len(flags := re.findall(r"\b(?:true|false)\b", words)) == 1:
+            in_words.setdefault("upper", flags[0])  # among a call's arguments, where it has no name
         settings |= in_words | {role: row[roles[role]].lower() for role in ("nrhs", "upper") if role in roles}
         nrhs = self._nrhs(settings.pop("nrhs", ""), n) if NRHS in axes else None
         upper = is_upper(settings.pop("upper", "")) if UPPER in axes else None
@@ -264,9 +269,13 @@ class RowReader:
         state = vocabulary.plain(row[header.roles.get("state")])
         others = [row.threads, *(row[index].lower() for index in header.variants)]
         words = "" if is_number(label) else label[:200]
+        has_failed = vocabulary.plain(row[header.roles.get("status")]) in times.FAILED
+        if has_failed and not header.long:
+            self.notes.append("Rows whose status is a failure are left out, since it names no route.")
+            return
         problems: dict[tuple[str, ...], tuple[Problem, list[str], bool]] = {}  # most routes share theirs
         for column, factor in table.columns:
-            if (cell := _cell(row, column)).lower() in NOT_TIMED:
+            if (cell := "failed" if has_failed else _cell(row, column)).lower() in NOT_TIMED:
                 continue
             if state not in (*STATES, ANY, "both", *NOT_TIMED):
                 raise ValueError(f"the state is '{state:.40}', and must be fast, slow or empty")

@@ -11,7 +11,7 @@ from typing import TypeVar
 from autotune.core.names import CPU, CUDA, DEFAULT_OP
 from autotune.ops.registry import OWN_NAMES
 from autotune.readers import mentions
-from autotune.readers.blocks import Block, RowError
+from autotune.readers.table import Block, RowError
 
 _Said = TypeVar("_Said")
 
@@ -57,12 +57,12 @@ def _titles(blocks: Sequence[Block]) -> list[Title]:
     return [Title(*said) for said in zip(*columns, strict=True)]
 
 
-def ops_of_routes(names: Collection[str]) -> tuple[dict[str, str], set[str]]:
+def ops_of_routes(names: Collection[str]) -> tuple[dict[str, str], list[str]]:
     """The op of each name that says it, as `lu_solve MAGMA` does. Then the ops that may be mere methods."""
     found = {name: mentions.ops_in(name) for name in names if name not in OWN_NAMES}
     ops = {name: next(iter(own)) for name, own in found.items() if len(own) == 1}
     if len(ops) == len(names) and len(set(ops.values())) == 1:
-        return ops, set()
+        return ops, []
     rests = {name: mentions.without_op(name) for name in ops}
     counts = Counter(rests.values())
     # Beside a library, or beside a word that another name has too, an op is no name for a method.
@@ -71,7 +71,7 @@ def ops_of_routes(names: Collection[str]) -> tuple[dict[str, str], set[str]]:
         for name, rest in rests.items()
         if mentions.library_in(rest) or (rest and counts[rest] > 1)
     }
-    return sure, {op for name, op in ops.items() if name not in sure}
+    return sure, [op for name, op in ops.items() if name not in sure]
 
 
 class Subjects:
@@ -111,7 +111,7 @@ class Subjects:
             self._notes.append(note)
         return assumed
 
-    def op(self, title: Title, in_route: str | None, methods: set[str], is_shared: bool, line: int) -> str:
+    def op(self, title: Title, in_route: str | None, methods: list[str], is_shared: bool, line: int) -> str:
         """`methods` are ops that the table's other routes name. `is_shared` says that all name `in_route`."""
         given, named = self._given["op"], title.ops
         if in_route:
@@ -120,10 +120,12 @@ class Subjects:
             if not is_shared or wider:
                 return in_route
             named = narrower or named | {in_route}
-        elif methods and len(given) != 1 and (not named or named & methods):
+        elif len(methods) > 1 and len(set(methods)) == 1 and named | given <= set(methods):
+            return methods[0]  # several drivers of one op, beside a route that names none
+        elif methods and len(given) != 1 and (not named or named & set(methods)):
             raise RowError(
                 line,
-                f"the routes' names speak of the ops {', '.join(sorted(methods))}",
+                f"the routes' names speak of the ops {', '.join(sorted(set(methods)))}",
                 "If they are ways to compute one op, name it with --ops. If not, add an `op` column.",
             )
         elif not named and not given and len(self._titled_ops) > 1:

@@ -25,7 +25,7 @@ NOT_TIMED = {
     "none",
     "skipped",
 }
-_FAILED = {"oom", "fail", "failed", "error", "crash", "crashed", "timeout", "inf", "wrong", "unsupported"}
+FAILED = {"oom", "fail", "failed", "error", "crash", "crashed", "timeout", "inf", "wrong", "unsupported"}
 
 _POWER_OF_TEN = re.compile(r" ?[x×*·] ?10\^([+-]?\d+)")
 _NUMBER = re.compile(r"[+-]?[.,]?\d(?:[\d.,]|[ '’_](?=\d))*(?:e[+-]?\d+)?")
@@ -39,11 +39,13 @@ _OTHER_UNITS = re.compile(r"[^\W\d_]{1,3}|mins|minutes?|hours?|days?|cycles?|tic
 def in_brackets(cell: str) -> str:
     """The time of a cell such as `51.65 (0.46)`, under a title that gives a rate first."""
     match = re.fullmatch(r"[^()]*\(([^()]*)\)", cell)
-    return match[1].strip() if match else cell if cell.lower() in (*NOT_TIMED, *_FAILED) else f"({cell})"
+    return match[1].strip() if match else cell if cell.lower() in (*NOT_TIMED, *FAILED) else f"({cell})"
 
 
 def number_and_unit(cell: str) -> tuple[str, str]:
     """The unit is "" if there is none. A cell that is no number with a remark comes back whole."""
+    if cell.replace(".", "", 1).isdecimal() and cell[0] != ".":
+        return cell[:200], ""
     cell = _POWER_OF_TEN.sub(r"e\1", cell[:200].lower().lstrip("'"))
     if not (number := _NUMBER.match(cell)):
         return cell, ""
@@ -58,7 +60,7 @@ def number_and_unit(cell: str) -> tuple[str, str]:
 
 def microseconds(cell: str, unit_cell: str, factor: float | None, numerals: Numerals) -> float | None:
     """None where the route failed. `factor` is that of the column's unit."""
-    if _FAILED & set(re.findall(r"[a-z]+", cell[:200].lower())[:1]):
+    if FAILED & set(re.findall(r"[a-z]+", cell[:200].lower())[:1]):
         return None
     number, unit = number_and_unit(cell)
     value = numerals.value(number)

@@ -1,4 +1,4 @@
-"""A workload file, as `autotune trace` writes it or as a person types it (docs/tuning.md)."""
+"""A workload file, as `autotune trace` writes it, as a person types it, or as a profile."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from autotune.core.workload import WorkloadItem
 from autotune.errors import FileError
 from autotune.ops.declaration import Op
 from autotune.ops.registry import FUNCTIONS, OPS
-from autotune.readers import blocks, header, mentions, rows, text, vocabulary
+from autotune.readers import blocks, header, mentions, profiles, rows, text, vocabulary
 from autotune.readers.numerals import Numerals, as_sizes
 from autotune.readers.times import NOT_TIMED
 from autotune.storage import files, workload_file
@@ -67,13 +67,40 @@ def _roles(cells: Sequence[str]) -> list[str | None]:
     return [_OWN_ROLES.get(key) or header.ROLES.get(key) for key in map(header.role_key, cells)]
 
 
-def _rows(lines: Sequence[str], path: Path) -> tuple[list[tuple[int, _Row]], str]:
-    for delimiter in (each for each in blocks.DELIMITERS if each != blocks.ALIGNED):
+def _rows(lines: Sequence[str], path: Path) -> tuple[list[tuple[int, _Row]], str] | None:
+    for delimiter in (each for each in blocks.DELIMITERS if each not in (blocks.ALIGNED, blocks.TABS)):
         for start, titles in blocks.split(lines[:_HEADER_WITHIN], delimiter):
             if {"op", "n"} <= set(roles := _roles(titles)):
                 body = ((number, cells) for number, cells in blocks.split(lines, delimiter) if number > start)
                 return list(_under(roles, body, path)), delimiter
-    raise FileError(f"{path} holds no workload.", "It needs a header such as `op,dtype,n,batch,calls`.")
+    return None
+
+
+def _rows_in(path: Path) -> tuple[list[tuple[int, _Row]], str, list[str]]:
+    """Also their separator, and what a profile leaves unsaid."""
+    content = files.read_bytes(path, files.MAX_BYTES if ".json" in path.name.lower() else MAX_BYTES)
+    if profiles.is_trace(content):
+        found, notes = profiles.from_trace(content, path)
+    else:
+        lines = text.lines_of(text.decoded(content, path), path)
+        if sum(bool(line.strip(" \t,;|")) for line in lines) > workload_file.MAX_ROWS + _HEADER_WITHIN:
+            raise FileError(
+                f"{path} has more than {workload_file.MAX_ROWS} rows, which is the limit.",
+                "Keep the commonest.",
+            )
+        if table := _rows(lines, path):
+            return *table, []
+        if not profiles.is_table(lines):
+            raise FileError(
+                f"{path} holds no workload.",
+                "It needs a header such as `op,dtype,n,batch,calls`, or must be what torch.profiler wrote.",
+            )
+        found, notes = profiles.from_table(lines, path)
+    if not found:
+        raise FileError(
+            f"{path} is a profile with no call of {', '.join(OPS)}.", "Profile a run that has one."
+        )
+    return found, ",", notes
 
 
 def _under(
@@ -122,7 +149,9 @@ def _value_on(axis: Axis, row: _Row, n: int, numerals: Numerals, notes: list[str
         if (word := stated.removesuffix(".0")) not in (*spellings, *NOT_TIMED):
             raise ValueError(f"{axis.name} is '{stated:.40}', and must be one of {', '.join(by_name)}")
         return spellings.get(word, axis.default)
-    if axis == NRHS and not (stated := stated or next(iter(_NRHS_IN_A_NOTE.findall(row["notes"])), "")):
+    if axis == NRHS and not (
+        stated := stated or next(iter(_NRHS_IN_A_NOTE.findall(row.get("notes", ""))), "")
+    ):
         notes.append("A solve that gives no nrhs is taken to have one right-hand side.")
         return 1
     size = n if stated in ("n", "") else numerals.count(stated, axis.name)
@@ -169,7 +198,7 @@ def _items(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Workload
     if why := _why_not_tuned(row, OPS[named], n, numerals):
         notes.append(f"Rows in which {why} are left out, since such calls stay on stock.")
         return
-    batch = numerals.count(row["batch"], "batch") if "batch" in row else shape[1] if shape and shape[1] else 1
+    batch = numerals.batch(row["batch"]) if "batch" in row else shape[1] if shape and shape[1] else 1
     if shape and shape[1] not in (None, batch):
         raise ValueError(f"the shape '{row['n']}' does not have batch {batch}")
     calls = numerals.count(row["calls"], "calls") if "calls" in row else 1
@@ -185,12 +214,8 @@ def _items(row: _Row, numerals: Numerals, notes: list[str]) -> Iterator[Workload
 
 def read(path: Path, device: str) -> tuple[list[WorkloadItem], list[str]]:
     """What the file asks of this kind of device, with like rows added up; and what had to be assumed."""
-    lines = text.lines_of(files.read_bytes(path, MAX_BYTES), path)
-    if sum(bool(line.strip(" \t,;|")) for line in lines) > workload_file.MAX_ROWS + _HEADER_WITHIN:
-        raise FileError(
-            f"{path} has more than {workload_file.MAX_ROWS} rows, which is the limit.", "Keep the commonest."
-        )
-    found, delimiter = _rows(lines, path)
+    found, delimiter, unsaid = _rows_in(path)
+    notes = [*unsaid]
     if not found:
         raise FileError(
             f"{path} has no rows under its header.", "Trace a run that calls these ops, or add some."
@@ -199,13 +224,12 @@ def read(path: Path, device: str) -> tuple[list[WorkloadItem], list[str]]:
         (), (row.get(role, "") for _, row in found for role in ("n", "batch", "calls")), delimiter
     )
     items: list[WorkloadItem] = []
-    notes: list[str] = []
     not_tuned: set[str] = set()
     on_stock: set[str] = set()
     with files.decoding(f"{path}, line {found[0][0]}", "Correct it and try again."):
         sizes = as_sizes([row["n"] for _, row in found])
     for (number, row), n in zip(found, sizes, strict=True):
-        with files.decoding(f"{path}, line {number}", "Correct it and try again."):
+        with files.decoding(f"{path}, line {number}" if number else path, "Correct it and try again."):
             version = numerals.count(row.get("version") or "1", workload_file.VERSION_COLUMN)
             files.check_not_newer(version, workload_file.VERSION, path)
             if op := _op_not_tuned(row, version):
@@ -219,7 +243,7 @@ def read(path: Path, device: str) -> tuple[list[WorkloadItem], list[str]]:
     )
     if not items:
         raise FileError(
-            f"{path} has no row that can be tuned. {notes[0]}",
+            f"{path} has no row that can be tuned. {notes[len(unsaid)]}",
             f"Add rows of {', '.join(OPS)}.",
         )
     # A program that was traced without a GPU still says which problems it has.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -14,6 +14,7 @@ from autotune.core.boxes import Box
 from autotune.core.measurements import FIT, PINNED, REPLAYED, Cell, Machine, Measurements
 from autotune.core.names import CPU, CUDA, DTYPES, IN_PYTORCH
 from autotune.core.problem import Problem, axes_of
+from autotune.core.workload import WorkloadItem
 from autotune.errors import FileError, UsageError
 from autotune.ops.registry import OPS, OWN_NAMES, unknown_route
 from autotune.ops.route_spec import RouteSpec
@@ -52,6 +53,27 @@ def recorded_choices(recording: Measurements) -> dict[str, Any]:
                 "Restore the file from a copy, or use `autotune fit`, which needs no plan.",
             )
     return {**choices, "plugged": _plug_ins(recording, choices)}
+
+
+def on_a_workload(recording: Measurements, plan: Plan, items: Sequence[WorkloadItem]) -> list[str]:
+    """What a replay cannot do for these calls. It is refused if it has none of their ops and dtypes."""
+    recorded = {cell.problem for cell in recording.cells if cell.use == FIT}
+    pairs = {problem.op_and_dtype for problem in recorded} & set(product(plan.ops, plan.dtypes))
+    lacking = sorted(
+        {" ".join(item.problem.op_and_dtype) for item in items if item.problem.op_and_dtype not in pairs}
+    )
+    covered = [item.problem for item in items if item.problem.op_and_dtype in pairs]
+    if items and not covered:
+        raise UsageError(
+            f"The workload calls {', '.join(lacking)}, and this replay has no timings of them.",
+            "Choose another recording or other --ops and --dtypes, or time the workload with --gpu 0.",
+        )
+    untimed = sum(problem not in recorded for problem in covered)
+    return [
+        *[f"This replay leaves out the workload's calls of {', '.join(lacking)}."] * bool(lacking),
+        *[f"{untimed} of the workload's problems were not recorded, so they get only the general rules."]
+        * bool(untimed),
+    ]
 
 
 def _plug_ins(recording: Measurements, choices: dict[str, Any]) -> tuple[RouteSpec, ...]:

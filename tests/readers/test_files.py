@@ -94,9 +94,9 @@ def test_csv_however_it_is_separated(read, sample, how):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_short_file_with_many_symbols_is_read_as_it_was_written(title, encoding):
     saved = f"{title}\n`x` in **µs** (10^-6 s)"
-    assert text_module.lines_of(saved.encode(encoding), Path()) == [
+    assert text_module.lines_of(text_module.decoded(saved.encode(encoding), Path()), Path()) == [
         title.replace("\x1b[1m", "").removesuffix("\x1b[0m"),
-        "`x` in **μs** (10^-6 s)",
+        "`x` in μs (10^-6 s)",
     ]
 
 
