@@ -87,6 +87,7 @@ def test_outside_ops_only_the_default_and_the_readers_of_foreign_files_name_an_o
         "core/names.py",  # DEFAULT_OP
         "measure/histories.py",  # one history makes its handles by calling qr
         "cli/doctor.py",  # which says so
+        "cli/__init__.py",  # the examples in the help
         "readers/mentions.py",
         "readers/vocabulary.py",
     }

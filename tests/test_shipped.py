@@ -6,10 +6,13 @@ import pytest
 from autotune import load_table
 from autotune.analysis import scoring
 from autotune.analysis.eligibility import Eligibility
-from autotune.analysis.timings import routes_in, shapes_of
+from autotune.analysis.options import FitOptions
+from autotune.analysis.timings import geometric_mean, routes_in, shapes_of
 from autotune.core.axes import M
 from autotune.core.names import DISPATCH, DTYPES, REAL_DTYPES, STOCK, TABLE_KINDS, route_label
+from autotune.fit.flips import confirmed_flips
 from autotune.fit.search import CURVE_RULES, MAX_RULES, MAX_RULES_WITH_MORE_SIZES
+from autotune.fit.tasks import tasks_in
 from autotune.ops import contests
 from autotune.ops.registry import OPS, timed_route
 from autotune.plan.grid import Grid
@@ -74,11 +77,11 @@ def test_a_recording_has_every_route_of_today(name):
     assert every - timed <= {"magma for cholesky", "cublas_in_parts for solve_triangular"}
 
 
-def test_the_patch_that_was_timed_is_the_shipped_one():
-    timed, fitted = (
-        load_table(shipped.ROOT / folder / "patch.json") for folder in ("data/patched", "models/h100-patch")
-    )
-    assert timed.has_rules_of(fitted)
+def test_the_shipped_patch_leaves_the_newest_releases_own_lu_alone():
+    table = load_table(shipped.ROOT / "models/h100-patch/patch.json")
+    assert table.choose("lu_factor", "float32", 128, 64) == "cublas_batched"
+    for dtype, n, batch in product(DTYPES, (256, 600, 2048), (4, 5, 64)):
+        assert table.choose("lu_factor", dtype, n, batch) == STOCK
 
 
 @pytest.mark.slow
@@ -132,12 +135,28 @@ def test_least_squares_of_one_long_matrix_is_not_left_to_one_block(name, m, n):
     assert chosen == {"stock"}
 
 
-def test_the_h100s_thresholds_follow_most_confirmed_flips_of_the_inverse():
-    evidence = load_table(shipped.ROOT / "models/h100/thresholds.json").entries["inv", "float32"].evidence
-    assert (evidence["confirmed_flips"], evidence["flips_not_followed"]) == (
-        70,
-        18,
-    )  # nine rules allow no more
+@pytest.mark.slow
+@pytest.mark.parametrize("card", ["h100", "h200"])
+def test_a_cards_thresholds_lose_little_time_where_the_state_flips_the_winner(card):
+    tasks, _ = tasks_in(measurements_file.read(shipped.sweeps()[card]), FitOptions(dtypes=("float32",)))
+    (task,) = (task for task in tasks if task.kind == "thresholds")
+    entry = load_table(shipped.ROOT / f"models/{card}/thresholds.json").entries["inv", "float32"]
+    flipped = [flip.shape for flip in confirmed_flips(task, task.training)]
+    assert len(flipped) > 50
+    for state in ("fast", "slow"):
+        times = [shape.among(state, task.routes) for shape in flipped]
+        chosen = (entry.choose(shape.problem, state) for shape in flipped)
+        regrets = [own[route] / min(own.values()) for own, route in zip(times, chosen, strict=True)]
+        assert geometric_mean(regrets) <= 1.02
+        assert max(regrets) <= 1.15
+
+
+@pytest.mark.parametrize("card", ["h100", "h200", "h100-h200"])
+def test_a_cards_thresholds_are_within_two_percent_on_held_out_shapes(card):
+    for entry in load_table(shipped.ROOT / f"models/{card}/thresholds.json").entries.values():
+        for state, figures in entry.evidence["held_out"].items():
+            is_known_to_miss = (card, entry.op, state) == ("h100", "lu_solve", "slow")  # docs/results.md
+            assert figures["regret"] <= (1.03 if is_known_to_miss else 1.02), (entry.op, entry.dtype)
 
 
 @pytest.mark.parametrize("card", shipped.tables())

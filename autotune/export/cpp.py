@@ -118,7 +118,7 @@ class _Header:
         body.append(self._return(entry.otherwise, "  "))
         name, used = self._functions[repr((entry.op, entry.dtype))], _used(list(types), body)
         parameters = [f"{types[parameter]} {parameter}" for parameter in used]
-        return _definition(f"Route {name}", parameters, body), f"detail::{name}({', '.join(used)})"
+        return _definition(f"Route {name}", parameters, body), f"by_dtype::{name}({', '.join(used)})"
 
     def _typed(self, op: str, calls: Mapping[str, str], types: Mapping[str, str]) -> list[str]:
         is_untimed = _SYNTAX.either.join(argument.is_untimed for argument in _untimed_arguments(op))
@@ -208,7 +208,7 @@ class _Header:
             typed += self._typed(op, calls, parameters[op])
         own = [
             *(f"namespace {self._namespace} {{", "", *self._enums(), *self._guard()),
-            *("namespace detail {", "", *details, "} // namespace detail", ""),
+            *("namespace by_dtype {", "", *details, "} // namespace by_dtype", ""),
             *typed,
             *self._conversions(),
             *self._on_strings(parameters),

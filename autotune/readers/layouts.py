@@ -128,4 +128,4 @@ class CrossTable:
         is_grid = all(_is_count(_without_name(row[0])) for row in self.rows)
         titles, rows = self._as_grid() if is_grid else self._turned()
         columns = header.parse(titles)
-        return columns and Block(self.line, columns, "\n".join(self.before), False, rows, self.after)
+        return Block(self.line, columns, "\n".join(self.before), False, rows, self.after) if columns else None

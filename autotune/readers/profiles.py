@@ -114,7 +114,7 @@ def is_trace(content: bytes) -> bool:
 
 
 def from_trace(content: bytes, path: Path) -> tuple[Rows, list[str]]:
-    with files.decoding(path, "Export the trace again."):
+    with files.decoding(str(path), "Export the trace again."):
         events = json.loads(content, object_hook=_kept)["traceEvents"]
         calls = list(_calls([event for event in events if isinstance(event, _Event)]))
         if any("Input Dims" not in arguments for _, arguments in calls):

@@ -52,7 +52,7 @@ def is_json(content: str) -> bool:
 
 def find(content: str) -> list[Block]:
     places: dict[str, int] = {}
-    rows = []
+    rows: list[Row] = []
     for line, record in _in_order(content):
         cells = {
             places.setdefault(key, len(places)): cell

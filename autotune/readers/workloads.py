@@ -229,7 +229,7 @@ def read(path: Path, device: str) -> tuple[list[WorkloadItem], list[str]]:
     with files.decoding(f"{path}, line {found[0][0]}", "Correct it and try again."):
         sizes = as_sizes([row["n"] for _, row in found])
     for (number, row), n in zip(found, sizes, strict=True):
-        with files.decoding(f"{path}, line {number}" if number else path, "Correct it and try again."):
+        with files.decoding(f"{path}, line {number}" if number else str(path), "Correct it and try again."):
             version = numerals.count(row.get("version") or "1", workload_file.VERSION_COLUMN)
             files.check_not_newer(version, workload_file.VERSION, path)
             if op := _op_not_tuned(row, version):

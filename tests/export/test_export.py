@@ -305,3 +305,47 @@ def test_the_extension_compiles_against_pytorch_with_the_shipped_header(tmp_path
     ]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
+
+
+def test_two_headers_serve_in_one_file_and_the_first_keeps_the_plain_names(tmp_path):
+    first, second = load_table(VERSION_1 / "thresholds.json"), load_table(PATCH.with_name("patch.json"))
+    (tmp_path / "second.h").write_text(cpp.render(second, "lu"))
+    source = """#include "rules.h"
+        #include "second.h"
+        #include "rules.h"
+        #include <iostream>
+        int main() {
+          std::cout << autotune::choose("inv", "float32", 96, 32, "fast") << ' '
+                    << autotune::lu::choose("lu_factor", "float32", 128, 64);
+        }"""
+    assert run_program(tmp_path, cpp.render(first), source) == "magma cublas_batched"
+
+
+def test_a_short_table_exports_as_a_function_that_gives_its_answers(tmp_path):
+    table = load_table(ROOT / "data/patched/three-rules.json")
+    text = autotune("export", ROOT / "data/patched/three-rules.json", "--format", "function").stdout
+    function = next(part for part in text.split("\n\n") if "route_for_lu_factor_float32(" in part)
+    assert len(function.splitlines()) < 30
+    entry = table.entries["lu_factor", "float32"]
+    shapes = sorted({(n, batch) for n, batch, _ in boundary_shapes(entry)})
+    routes = ["stock", *sorted(entry.chosen_routes - {"stock"})]
+    calls = "".join(
+        f"std::cout << int(route_for_lu_factor_float32({n}, {n}, {batch}, true));" for n, batch in shapes
+    )
+    source = f'#include "rules.h"\n#include <iostream>\nint main() {{ {calls} }}'
+    answers = run_program(tmp_path, f"#include <cstdint>\n{text}", source)
+    assert [routes[int(code)] for code in answers] == [
+        table.choose("lu_factor", "float32", *s) for s in shapes
+    ]
+
+
+def test_a_table_that_depends_on_the_state_is_no_short_function():
+    done = autotune("export", ROOT / "models/h100/thresholds.json", "--format", "function", expect=2)
+    assert "--format cpp" in done.stderr
+
+
+def test_cusolvers_batched_eigh_is_never_exported_without_its_fault():
+    table = table_of(entry("eigh", "float32", ["cusolver_batched"]))
+    assert "low-rank" in " ".join(cpp.render(table).replace("//", " ").split()).replace(
+        "low rank", "low-rank"
+    )

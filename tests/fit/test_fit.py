@@ -5,10 +5,13 @@ import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier
 
+from autotune import readers
 from autotune.analysis import scoring
 from autotune.analysis.options import FitOptions
-from autotune.analysis.timings import shapes_of
+from autotune.analysis.timings import geometric_mean, shapes_of
 from autotune.core import measurements
+from autotune.core.axes import BATCH
+from autotune.core.problem import Problem
 from autotune.fit import baselines, dataset, machines, search
 from autotune.fit.classifier import STATE_CODES, RuleClassifier
 from autotune.fit.tables import fit
@@ -341,3 +344,25 @@ def test_timings_of_a_route_where_it_has_been_withdrawn_do_not_count():
         *["cublas_getri"] * 2,
     ]
     assert table.entries["inv", "float32"].evidence["all_shapes"]["any"]["regret"] == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", [5_000, 20_000, 50_000])
+def test_more_timings_give_no_worse_a_table(tmp_path, rows):
+    generator, shapes, lines = random.Random(0), {}, ["n,batch,w (us),x (us),y (us),z (us)"]
+    while len(shapes) < rows // 4:
+        n, batch = int(2048 ** generator.random()), int(16384 ** generator.random())
+        best = (n >= 8) + (n >= 40) + (n >= 300)
+        shapes[n, batch] = [100 * (1 + abs(route - best) / 2) for route in range(4)]
+    for (n, batch), times in shapes.items():
+        lines.append(
+            f"{n},{batch}," + ",".join(f"{t * generator.lognormvariate(0, 0.05):.2f}" for t in times)
+        )
+    (tmp_path / "timings.csv").write_text("\n".join(lines))
+    entry = dispatch(readers.read(tmp_path / "timings.csv")).entry
+    chosen = (
+        times["wxyz".index(entry.choose(Problem("inv", "float32", *s), "fast"))]
+        for s, times in shapes.items()
+    )
+    assert geometric_mean(time / 100 for time in chosen) < 1.005
+    assert not any(BATCH in rule.box.bounds for rule in entry.rules["fast"])

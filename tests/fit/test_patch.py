@@ -1,5 +1,6 @@
 import json
 import math
+import re
 from dataclasses import replace
 
 import pytest
@@ -9,8 +10,8 @@ from autotune.analysis.options import FitOptions
 from autotune.core.measurements import SCORE
 from autotune.fit import patch
 from autotune.fit.tables import fit
-from autotune.report import summary
-from autotune.storage import measurements_file
+from autotune.report import summary, thresholds
+from autotune.storage import measurements_file, shipped
 from tests import made_up
 from tests.commands import autotune
 
@@ -23,7 +24,8 @@ def timings(seen, unseen=None, op="lu_factor"):
     def run(time, **grid):
         return made_up.imported(lambda n, b, s: {"stock": 100, "cublas_batched": time(n, b)}, op=op, **grid)
 
-    fitted, scored = run(seen), run(unseen or seen, **UNSEEN)
+    # From n 256 the newest PyTorch has a kernel of its own, which no patch may replace.
+    fitted, scored = run(seen, sizes=(2, 4, 8, 16, 32, 64, 128, 200, 255)), run(unseen or seen, **UNSEEN)
     return replace(fitted, cells=fitted.cells + tuple(replace(cell, use=SCORE) for cell in scored.cells))
 
 
@@ -42,7 +44,7 @@ def test_the_recommendation_has_the_gain_its_interval_and_the_worst_loss():
     assert figures["interval"] == pytest.approx(
         [figures["gain"] * math.exp(s * spread) for s in (-1, 1)], rel=0.02
     )
-    sentence = summary.answer(result)[0]
+    sentence = summary.advice(result)[0]
     assert sentence.startswith("To patch PyTorch, use patch.json. With 1 rule for lu_factor, it gains 1.44×")
     assert sentence.endswith("is 1.25× (lu_factor float32, n 96, batch 8).")
 
@@ -60,24 +62,24 @@ def test_the_recommendation_has_the_gain_its_interval_and_the_worst_loss():
 def test_rules_that_may_lose_are_never_recommended(seen, unseen, why):
     result = fit(timings(seen, unseen), FitOptions())
     assert ([verdict.why_left_out for verdict in result.verdicts], "patch" in result.tables) == ([why], False)
-    assert "There is no table here to patch PyTorch with" in " ".join(summary.answer(result))
+    assert "There is no table here to patch PyTorch with" in " ".join(summary.advice(result))
 
 
 def test_a_dispatch_table_that_loses_is_not_recommended_either():
-    answer = summary.answer(fit(timings(halved_if_large, lambda n, b: 130), FitOptions()))
-    assert answer[0] == "dispatch.json gains nothing over stock."
+    result = fit(timings(halved_if_large, lambda n, b: 130), FitOptions())
+    assert thresholds.for_speed(result.tables["dispatch"]) == "dispatch.json gains nothing over stock."
 
 
 @pytest.mark.parametrize(
     ("run", "reason"),
     [
-        (timings(halved_if_large, op="inv"), "no choice in inv as such, but in lu_factor and lu_solve"),
+        (timings(halved_if_large, op="inv"), "computes inv through lu_factor and lu_solve"),
         (made_up.imported(lambda n, b, s: {"a": 1, "b": 2}, op="lu_factor"), "Stock was not timed"),
         (made_up.imported(lambda n, b, s: {"stock": 2, "mine": 1}, op="lu_factor"), "known to have"),
     ],
 )
 def test_the_summary_says_why_there_is_no_patch(run, reason):
-    assert reason in " ".join(summary.answer(fit(run, FitOptions())))
+    assert reason in " ".join(summary.advice(fit(run, FitOptions())))
 
 
 def test_a_patch_from_a_whole_sweep_has_only_pytorchs_routines_and_no_state(wide_fit):
@@ -130,3 +132,21 @@ def test_from_timings_alone_it_finds_the_cliffs_of_eigh_svd_and_qr(tmp_path):
     assert more > 3 * few > 0
     (rule,) = load_table(tmp_path / "patch.json").entries["eigh", "float32"].rules["any"]
     assert (rule.box.n.low, rule.route) == (33, "cusolver_batched")
+
+
+def test_a_patch_leaves_alone_a_kernel_that_only_newer_releases_have():
+    run = made_up.imported(
+        lambda n, b, s: {"stock": 100, "cublas_batched": 50}, op="lu_factor", sizes=(8, 64, 300, 600)
+    )
+    result = fit(run, FitOptions())
+    patched, dispatch = result.tables["patch"], result.tables["dispatch"]
+    assert [patched.choose("lu_factor", "float32", 300, batch) for batch in (1, 4)] == [
+        "cublas_batched",
+        "stock",
+    ]
+    assert dispatch.choose("lu_factor", "float32", 300, 4) == "cublas_batched"
+
+
+def test_a_patch_says_what_it_has_left_to_gain_on_the_newest_release():
+    notes = " ".join(load_table(shipped.ROOT / "models/h100-patch/patch.json").notes)
+    assert re.search(r"torch 2\.\d+ already runs the patch's routine on .* estimated gain of 1\.00×", notes)

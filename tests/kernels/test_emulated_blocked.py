@@ -10,7 +10,7 @@ import torch
 
 from autotune.core.names import DTYPES
 from autotune.errors import LeftToStockError
-from autotune.ops.checking import accuracy, as_tuple, families, reference, why_wrong
+from autotune.ops.checking import accuracy, as_tuple, reference, why_wrong
 from autotune.ops.lu import stock as lu_stock
 from autotune.ops.lu.routes import like_stock
 from autotune.ops.registry import OPS, timed_route
@@ -104,12 +104,10 @@ def test_a_card_with_little_shared_memory(route, op):
 
 @slow
 @pytest.mark.parametrize("op", BLOCKED_OPS)
-def test_hard_matrices_leave_lapacks_residuals(route, op, monkeypatch):
-    few = families.matrices
-    monkeypatch.setattr(families, "matrices", lambda *given, **named: few(*given, **named)[[0, 1, 2, 63]])
-    monkeypatch.setattr(accuracy, "families", type("Few", (), {"COUNT": 4, "matrices": families.matrices}))
+def test_hard_matrices_leave_lapacks_residuals(route, op):
     for family in OPS[op].families:
-        trial = accuracy.Trial(problem(op, 37, 4), family, torch.device("cpu"), *[reference(op).stock] * 2)
+        stock = reference(op).stock
+        trial = accuracy.Trial(problem(op, 37, 4), family, torch.device("cpu"), stock, stock, few_from_n=1)
         assert trial.failure(route(op)) is None, family
 
 

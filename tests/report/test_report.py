@@ -15,7 +15,12 @@ from autotune.report.document import Document, Section, TextTable
 from autotune.storage import measurements_file, shipped
 from tests import made_up
 
-SECTIONS = ["What dispatch.json gains", "The evidence for each op", "The machine and the method"]
+SECTIONS = [
+    "Which table to use",
+    "What dispatch.json gains",
+    "The evidence for each op",
+    "The machine and the method",
+]
 UNFOLD = "folds => folds.forEach(fold => fold.open = true)"
 HOSTILE = "<img src=x onerror=alert(1)>|`$\\frac{$ [a](http://b) *c* _d_ @e"
 
@@ -60,14 +65,14 @@ def open_page(browser, tmp_path):
 def test_in_a_browser_offline(open_page, simulated_fit):
     page = open_page(outline.build(simulated_fit), width=420)
     assert page.locator("h2").all_inner_texts() == SECTIONS
-    assert page.locator("img:visible").count() == 1
+    assert page.locator("img:visible").count() == 2
     page.eval_on_selector_all("details", UNFOLD)
     widths = page.eval_on_selector_all("img:visible", "images => images.map(image => image.naturalWidth)")
     assert len(widths) >= 7
     assert min(widths) > 500
     assert page.evaluate("document.documentElement.scrollWidth") == 420
-    assert re.search(r"magma 1\.(49|5\d)× slower \(inv float32, n 32, batch 4", page.inner_text("#section-3"))
-    assert "autotune sweep --gpu 0" in page.inner_text("#section-3")
+    assert re.search(r"magma 1\.(49|5\d)× slower \(inv float32, n 32, batch 4", page.inner_text("#section-4"))
+    assert "autotune sweep --gpu 0" in page.inner_text("#section-4")
 
 
 @pytest.mark.slow
@@ -75,11 +80,12 @@ def test_the_report_of_all_ops_starts_with_the_answer_and_is_short(open_page):
     run = measurements_file.read(shipped.ROOT / "data/bench/h100-all-ops.jsonl.bz2")
     document = outline.build(fit(run, FitOptions().following(run)))
     page = open_page(document)
-    assert page.evaluate("document.documentElement.scrollHeight") < 6000
+    assert page.evaluate("document.documentElement.scrollHeight") < 7000
     opening = page.locator("#opening")
-    assert opening.bounding_box()["y"] + opening.bounding_box()["height"] < 900
-    assert (opening.locator("img").count(), opening.locator("dt").count()) == (1, 6)
-    assert opening.inner_text().startswith("To patch PyTorch, use patch.json.")
+    answer = opening.locator("table").first.bounding_box()
+    assert answer["y"] + answer["height"] < 900
+    assert opening.inner_text().startswith("The batches at which MAGMA beats cuSOLVER")
+    assert "the faster library" in opening.locator("img").first.get_attribute("alt")
     assert set(OPS) <= set(page.locator("summary:visible").all_inner_texts())
     text = render.as_markdown(document)
     assert len(text) < render.MAX_MARKDOWN_CHARACTERS

@@ -23,8 +23,8 @@
 //   autotune fit run1 --out fitted
 //   autotune export fitted/dispatch.json --format cpp
 
-#ifndef AUTOTUNE_RULES_H_
-#define AUTOTUNE_RULES_H_
+#ifndef AUTOTUNE_RULES_4BAEDDFC60F2_H_
+#define AUTOTUNE_RULES_4BAEDDFC60F2_H_
 
 #include <cstdint>
 #include <string_view>
@@ -33,9 +33,14 @@ namespace autotune {
 
 using std::int64_t;
 
-enum class Dtype { kFloat32, kFloat64, kComplex64, kComplex128, kOther };
+#ifndef AUTOTUNE_RULES_H_
 // Whether MAGMA's queue allocates cheaply: `autotune export --format probe`.
 enum class State { kUnknown, kFast, kSlow };
+#endif
+
+namespace rules_dispatch_cholesky_solve_lu_factor_complex64_made_up_gpu {
+
+enum class Dtype { kFloat32, kFloat64, kComplex64, kComplex128, kOther };
 enum class Route { kStock, kMagmaBatched, kTriangular };
 
 // Whether a card of this compute capability was timed.
@@ -45,7 +50,7 @@ constexpr bool holds_for(
   return false;
 }
 
-namespace detail {
+namespace by_dtype {
 
 constexpr Route for_cholesky_solve_complex64(
     int64_t n,
@@ -85,7 +90,7 @@ constexpr Route for_lu_factor_complex64(int64_t n, int64_t batch, State state) {
   return Route::kStock;
 }
 
-} // namespace detail
+} // namespace by_dtype
 
 constexpr Route choose_cholesky_solve(
     Dtype dtype,
@@ -95,7 +100,7 @@ constexpr Route choose_cholesky_solve(
     bool upper,
     [[maybe_unused]] State state = State::kUnknown) {
   if (dtype == Dtype::kComplex64) {
-    return detail::for_cholesky_solve_complex64(n, batch, nrhs, upper);
+    return by_dtype::for_cholesky_solve_complex64(n, batch, nrhs, upper);
   }
   return Route::kStock;
 }
@@ -111,7 +116,7 @@ constexpr Route choose_lu_factor(
     return Route::kStock;
   }
   if (dtype == Dtype::kComplex64) {
-    return detail::for_lu_factor_complex64(n, batch, state);
+    return by_dtype::for_lu_factor_complex64(n, batch, state);
   }
   return Route::kStock;
 }
@@ -158,6 +163,14 @@ constexpr std::string_view choose(
   return "stock";
 }
 
+} // namespace rules_dispatch_cholesky_solve_lu_factor_complex64_made_up_gpu
+
+// The names of a file's first such header need only `autotune::`.
+#ifndef AUTOTUNE_RULES_H_
+#define AUTOTUNE_RULES_H_
+using namespace rules_dispatch_cholesky_solve_lu_factor_complex64_made_up_gpu;
+#endif
+
 } // namespace autotune
 
-#endif // AUTOTUNE_RULES_H_
+#endif // AUTOTUNE_RULES_4BAEDDFC60F2_H_
