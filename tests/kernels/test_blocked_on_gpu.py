@@ -127,6 +127,8 @@ def test_a_captured_call_can_be_replayed_on_new_input(op, outcomes):  # noqa: F8
 @each_op
 def test_it_does_not_wait_for_the_device(op):
     """Except for the two ops that keep MAGMA's info, where stock waits too."""
+    if OPS[op].leaves_flaws_to_stock:
+        pytest.skip("it waits to see whether stock must take the call")
     for n, batch in [(300, 4), (600, 1), *[(600, 4)] * (op not in ("inv", "lu_factor"))]:
         call, given = route(op), arguments_for(problem(op, n, batch), "cuda")
         call(*given)

@@ -85,7 +85,7 @@ def test_nothing_is_compiled_during_capture(spec, outcomes):  # noqa: F811
     expected = reference(spec.op).stock(*given)
     fused._kernel.cache_clear()
     with autotune.enable(for_spec(spec), force=True, signs="any"):
-        with torch.cuda.graph(graph):
+        with pytest.warns(autotune.AutotuneWarning, match="before the capture"), torch.cuda.graph(graph):
             answer = reference(spec.op).stock(*given)
         assert fused._kernel.cache_info().currsize == 0
         reference(spec.op).stock(*given)

@@ -1,5 +1,7 @@
 """Every public function beside stock on hard input. Only what docs/guarantees.md lists may differ."""
 
+import math
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -21,6 +23,7 @@ OTHER_SIDES = {"cpu": [(9, 4)], "cuda": [(4, 2), (3, 7), (70, 9)]}
 BATCH = 5
 # These are as well determined by a singular matrix as by any other.
 STABLE = ("Q times R", "svd", "torch.svd", "svdvals", "2-norm", "nuclear norm", "eigh", "eigvalsh")
+BY_LU = ("inv", "lu_factor", "solve", "slogdet")
 READS_NAN_AS_ZERO = ("solve", "det", "slogdet")  # in stock's LU of a single matrix
 
 
@@ -50,13 +53,41 @@ class Case:
             self.stocks_and_exact_values = torch.stack(stocks), exact
         return self.outcome(device)
 
+    def exact(self):
+        """For subnormal input: the results for a multiple of it that is not, scaled back."""
+        scale = 2.0**60
+        results = replace(self, given=tuple(each * scale for each in self.given)).outcome("cpu")
+        if self.op == "inv":
+            results[0] *= scale
+        elif self.op == "slogdet":
+            results[-1] -= self.given[0].shape[-1] * math.log(scale)
+        elif self.op == "lu_factor":
+            results[0] /= scale
+        return results
+
+    def on_the_cpu(self):
+        """A second opinion. Two codes may round alike, so QR's is the furthest on a few multiples."""
+        plain = self.outcome("cpu")
+        if self.op not in ("qr", "lstsq") or not self.name.startswith("graded") or isinstance(plain, Raised):
+            return plain
+        others = []
+        for factor in small_values.MULTIPLES:
+            others.append(replace(self, given=tuple(each * factor for each in self.given)).outcome("cpu"))
+            others[-1][-1] /= factor if self.op == "qr" else 1
+        return [
+            max(each, key=lambda other: (other - each[0]).abs().max()) for each in zip(*others, strict=True)
+        ]
+
     def outcome(self, device):
         """The results have one row for each matrix."""
         count = self.given[0].shape[:-2].numel()
         try:
             results = FUNCTIONS[self.op][self.function](*(each.to(device) for each in self.given))
         except RuntimeError as error:
-            return Raised(type(error), str(error).split("\nException raised from")[0])
+            # cuSOLVER's code for a matrix with NaN changes from one call of stock to the next.
+            return Raised(
+                type(error), re.sub(r"(?s)error code: \d+|\nException raised from.*", "", str(error))
+            )
         return [each.cpu().reshape(count, -1) for each in as_tuple(results)]
 
     def __str__(self):
@@ -112,7 +143,33 @@ def hard_matrix_differs(case, got, expected, on_cpu):
     return None if all(near) else f"its values differ: {got[0][-1][:4]}, and on stock {expected[0][-1][:4]}"
 
 
+def is_an_answer(case, results):
+    if isinstance(results, Raised) or (case.function.endswith("_ex") and results[-1].any()):
+        return False
+    return is_finite(results)
+
+
+def is_excused_by_subnormal_pivots(case, got, expected):
+    """Stock's libraries overflow on such a pivot, or take it for zero. An answer of ours must be right."""
+    if case.name != "subnormal" or case.op not in BY_LU or got == []:
+        return False
+    exact = case.exact()
+
+    def is_right(results):
+        errors = (
+            ((a[-1] - b[-1]).abs().max(), b[-1].abs().max()) for a, b in zip(results, exact, strict=True)
+        )
+        near = (error <= 0.02 * (1 if case.op == "slogdet" else size) for error, size in errors)
+        return is_an_answer(case, results) and all(near)
+
+    if not isinstance(expected, Raised) and is_right(expected):
+        return False
+    return not is_an_answer(case, got) or is_right(got)
+
+
 def difference(case, got, expected, on_cpu):
+    if is_excused_by_subnormal_pivots(case, got, expected):
+        return None
     may_hide_nan = case.kind == NOT_FINITE and case.op in READS_NAN_AS_ZERO and case.given[0].ndim == 2
     if may_hide_nan and not isinstance(got, Raised) and not is_finite(got):
         return None
@@ -149,7 +206,7 @@ def settings(op, device):
 def test_nothing_differs_from_stock_but_what_the_guarantees_list(op, dtype, device, outcomes):
     every = list(cases(op, dtype, device))
     stocks = [case.ask_stock(device) for case in every]
-    on_cpu = [own if c.kind == NOT_FINITE else c.outcome("cpu") for c, own in zip(every, stocks, strict=True)]
+    on_cpu = [own if c.kind == NOT_FINITE else c.on_the_cpu() for c, own in zip(every, stocks, strict=True)]
     differences = []
     for name, options in settings(op, device):
         with autotune.enable(**options):

@@ -6,6 +6,7 @@ import sys
 import textwrap
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -16,7 +17,7 @@ from autotune.core.axes import UPPER
 from autotune.core.names import DTYPES, FUSED
 from autotune.gpu import states
 from autotune.ops import stock
-from autotune.ops.registry import OPS, timed_route
+from autotune.ops.registry import OPS, routes_of, timed_route
 from tests import card
 from tests.ops.inputs import arguments_for, problem
 from tests.runtime.calls import arguments, assert_same, call, changed, problems
@@ -295,7 +296,12 @@ def own_table(tmp_path):
 
     def make(route):
         described = {"gpu": torch.cuda.get_device_name(), "torch": torch.__version__}
-        return saved(forcing("inv", route, described), tmp_path / "data/linalg-autotune/runs/own")
+        table = forcing("inv", route, described)
+        # A table that had not judged our kernels would leave those calls to the shipped ones.
+        entries = {
+            pair: replace(e, routes=tuple(routes_of("inv", "cuda"))) for pair, e in table.entries.items()
+        }
+        return saved(replace(table, entries=entries), tmp_path / "data/linalg-autotune/runs/own")
 
     return make
 
@@ -312,7 +318,7 @@ def test_a_script_may_fork_after_enable_and_a_thread_may_come_first(own_table):
         matrices, answers = 2 * torch.eye(3, device="cuda"), []
         thread = threading.Thread(target=lambda: answers.append(torch.linalg.inv(matrices)))
         thread.start(), thread.join()
-        assert answers[0].sum() == 1.5 and outcomes() == {"cublas_matinv": 1}
+        assert answers[0].sum() == 1.5 and outcomes() == {"cublas_matinv": 1}, outcomes()
     """
     assert "CUDA" not in in_new_process(code, own_table("cublas_matinv")).stderr
 
@@ -329,7 +335,7 @@ def test_a_route_that_is_not_set_up_leaves_a_capture_to_stock(own_table):
         assert "before the capture" in str(caught[0].message)
         graph.replay()
         assert inverse.sum() == 6 == torch.linalg.inv(matrices).sum()
-        assert outcomes() == {"a CUDA graph is being captured": 1, "cublas_getri": 1}
+        assert outcomes() == {"a CUDA graph is being captured": 1, "cublas_getri": 1}, outcomes()
     """
     in_new_process(code, own_table("cublas_getri"))
 
@@ -399,7 +405,7 @@ def test_a_route_that_runs_out_of_memory_leaves_the_call_to_stock(own_table):
                     pass
         assert ["ran out of memory" in str(warning.message) for warning in caught] == [True], caught
         assert torch.linalg.inv(matrices[:2]).sum() == 2
-        assert outcomes() == {"cublas_getri ran out of memory": 2, "cublas_getri": 1}
+        assert outcomes() == {"cublas_getri ran out of memory": 2, "cublas_getri": 1}, outcomes()
     """
     in_new_process(code, own_table("cublas_getri"))
 
@@ -420,7 +426,7 @@ def test_the_state_after_a_routes_first_call_is_still_fast(route, own_table):
         outcomes = start_counting()
         autotune.enable()
         torch.linalg.inv(matrices)
-        assert outcomes() == {sys.argv[2]: 1}
+        assert outcomes() == {sys.argv[2]: 1}, outcomes()
         assert states._allocator(0).probe()[0] == "fast"
     """
     in_new_process(code, own_table(route), route)

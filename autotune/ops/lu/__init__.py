@@ -37,7 +37,7 @@ from autotune.ops.declaration import (
     row_major,
 )
 from autotune.ops.lu import known_rules, stock
-from autotune.ops.lu.known_rules import CUBLAS_BATCHED
+from autotune.ops.lu.stock import CUBLAS_BATCHED
 from autotune.ops.triangular import substitution_kernels
 from autotune.ops.triangular.stock import Solving
 

@@ -12,13 +12,16 @@ from torch import Tensor
 
 from autotune.errors import FLAGGED, LeftToStockError
 from autotune.gpu import buffers, handles
+from autotune.ops import stock
 from autotune.ops.eigh import EIGH
-from autotune.ops.running import layouts
+from autotune.ops.loops import LARGEST_BATCHED
+from autotune.ops.running import grading, layouts
 from autotune.ops.running.cusolver import on_cusolver
 from autotune.ops.running.routes import Route, Setup
 
 MAX_WORKSPACE_BYTES = 512 << 20  # unless one matrix needs more
 _LONGEST_CHUNK = 4096
+_BY_JACOBI = range(32, 513)  # the sizes at which PyTorch calls syevj
 _DATA_TYPES = {torch.float32: 0, torch.float64: 1, torch.complex64: 4, torch.complex128: 5}  # CUDA's names
 
 Solve = Callable[[Tensor, Tensor, Tensor, bool, bool], None]
@@ -84,6 +87,18 @@ def _has_entry_that_is_not_finite(matrices: Tensor, is_upper: bool) -> Tensor:
     return read.mul_(0).sum((1, 2)).isnan()  # only a finite number times 0 is 0
 
 
+def _stock_may_keep_more_digits(solve: Solve, matrices: Tensor) -> bool:
+    """Where it loops over the batch it runs syevj or syevd, and the batched routine loses more than both."""
+    batch, _, n = matrices.shape
+    is_by_jacobi = matrices.dtype == torch.float32 and n in _BY_JACOBI
+    releases = stock.installed().build.releases
+    loops = (batch == 1 or n > LARGEST_BATCHED) and any(each.loops_over_eigenproblems for each in releases)
+    # In a capture stock cannot run at all.
+    return (
+        loops and (is_by_jacobi or solve is solve_in_chunks) and not torch.cuda.is_current_stream_capturing()
+    )
+
+
 def stretch_of(vectors: Tensor) -> Tensor:
     """How far the sum of the columns' squared lengths is from n, over what rounding may leave.
 
@@ -101,6 +116,9 @@ def _eigh(solve: Solve, matrices: Tensor, triangle: str, compute_v: bool) -> tup
     values, info = flat.new_empty(flat.shape[:-1], dtype=flat.dtype.to_real()), buffers.new_info(flat)
     solve(vectors, values, info, is_upper, compute_v)
     is_flagged = _has_entry_that_is_not_finite(flat, is_upper).logical_or_(info)
+    if _stock_may_keep_more_digits(solve, flat):
+        read = (flat.triu() if is_upper else flat.tril()).abs()
+        is_flagged |= grading.may_lose_small_values(torch.maximum(read, read.mT), values)
     is_stretched = (stretch_of(vectors) <= 1).logical_not_() if compute_v else is_flagged
     if torch.cuda.is_current_stream_capturing():
         values.masked_fill_((is_flagged | is_stretched)[:, None], torch.nan)

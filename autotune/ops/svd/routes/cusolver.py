@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from torch import Tensor
 
+from autotune.errors import FLAGGED, LeftToStockError
 from autotune.ops.checking.precise import unit_of, widened
 from autotune.ops.qr.routes.cusolver import factors
-from autotune.ops.running import layouts
+from autotune.ops.running import grading, layouts
 from autotune.ops.running.cusolver import on_cusolver
 from autotune.ops.running.routes import Route, Setup, leave_to_stock_unless_finite
 from autotune.ops.svd import SVD
@@ -21,6 +22,8 @@ def _qr_first(matrices: Tensor, full_matrices: bool, compute_uv: bool) -> tuple[
     leave_to_stock_unless_finite(unit)
     left, triangle = factors(flat / unit, (m if full_matrices else k) * compute_uv)
     inner, values, right = stock(triangle[:, :k], full_matrices, compute_uv)
+    if grading.may_lose_small_values(flat.abs(), values).any():
+        raise LeftToStockError(FLAGGED)
     if compute_uv:
         left[..., :k] = widened(left[..., :k]) @ widened(inner)  # so that it is never in TF32
     results = left, values.mul_(unit[..., 0]), right
