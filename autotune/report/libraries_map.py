@@ -49,7 +49,8 @@ def _draw(heading: str, panels: Sequence[_Panel]) -> bytes:
             drawing.log_axis(axes, "y", min(sizes) / 1.25, max(sizes) * 1.25, max_ticks=6)
             axes.set(xlabel="batch", ylabel="n")
             axes.set_title(shortened(panel.dtype), fontsize=9)
-        keys = {key: Line2D([], [], linestyle="", **dict(look, markersize=6)) for key, look in _LOOKS.items()}
+        larger: dict[str, Any] = {"markersize": 6}
+        keys = {key: Line2D([], [], linestyle="", **look | larger) for key, look in _LOOKS.items()}
         drawing.legend(figure, keys)
         return drawing.png(figure)
 

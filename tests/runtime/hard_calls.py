@@ -120,8 +120,12 @@ def spoilt(op, matrix):
             changed[column, row] = value
         return changed
 
+    places = (0, 0), (last, last), (last, 0), (0, last), (every, every)
+    is_slow = (
+        op in ("svd", "eigh") and max(rows, columns) > 32
+    )  # stock then sweeps to its limit, one at a time
     for value in (math.nan, math.inf):
-        for place in ((0, 0), (last, last), (last, 0), (0, last), (every, every)):
+        for place in places[1:2] if is_slow else places:
             yield f"{value} at {place}", NOT_FINITE, with_entry(*place, value)
 
     yield "zero", SINGULAR, torch.zeros_like(matrix)

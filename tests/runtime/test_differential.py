@@ -1,4 +1,8 @@
-"""Every public function beside stock on hard input. Only what docs/guarantees.md lists may differ."""
+"""Every public function beside stock on hard input. Only what docs/guarantees.md lists may differ.
+
+On a GPU, run it in one process. Stock's Jacobi methods wait after each sweep, and on a shared card every wait
+takes a time slice.
+"""
 
 import math
 import re
