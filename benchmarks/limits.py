@@ -32,7 +32,7 @@ def _cases() -> Iterator[tuple[str, str, Callable[[], bytes]]]:
     many_rules = {**table, "entries": [{**entry, "rules": {"fast": rules}}]}
     fit, show, sweep = "fit {} --out out", "show {}", "sweep --cpu --workload {}"
     full = {**entry, "rules": dict.fromkeys(entry["rules"], rules[:1000])}
-    largest = {**table, "entries": [{**full, "dtype": f"made-up {copy}"} for copy in range(100)]}
+    largest = {**table, "entries": [{**full, "dtype": f"made-up {copy}"} for copy in range(90)]}
     yield "sound table of 16 MB", show, lambda: json.dumps(largest).encode()
     yield "table of 17 MB", show, lambda: b" " * 17 * MB
     yield "table nested a million deep", show, lambda: b"[" * MB

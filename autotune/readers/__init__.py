@@ -1,4 +1,4 @@
-"""Other people's timing files, into measurements (docs/timing-files.md)."""
+"""Other people's timing files, into measurements (docs/formats.md)."""
 
 from __future__ import annotations
 

@@ -104,7 +104,7 @@ def _header_at(
 
 
 def _starts_another_table(
-    lines: Sequence[str], number: int, cells: list[str], block: Block, delimiter: str
+    lines: Sequence[str], number: int, cells: list[str], width: int, delimiter: str
 ) -> bool:
     """Whether a row that is no header of timings is the header of something else."""
     filled = [cell for cell in cells if cell]
@@ -119,11 +119,7 @@ def _starts_another_table(
     if delimiter == "|" and "---" in lines[number]:
         return all(map(_RULER.fullmatch, below))
     is_set_apart = not lines[number - 2].strip(f"{delimiter} ")
-    return (
-        is_set_apart
-        and len(filled) == sum(map(bool, below))
-        and cells[len(block.header.titles) - 1 :] in ([], [""])
-    )
+    return is_set_apart and len(filled) == sum(map(bool, below)) and cells[width - 1 :] in ([], [""])
 
 
 def _tables(
@@ -132,7 +128,7 @@ def _tables(
     tables: list[Block | CrossTable] = []
     current: Block | CrossTable | None = None  # the table that takes the next rows
     prose: list[str] = []
-    threads = ""
+    threads, follows_a_gap = "", False
     for number, cells in split(lines, delimiter):
         line = lines[number - 1]
         if not tables and number > _HEADER_WITHIN:
@@ -142,33 +138,34 @@ def _tables(
             threads = match[1]
             continue
         if all(map(_RULER.fullmatch, cells)):
-            is_ended = isinstance(current, CrossTable) and current.rows and not any(cells)
-            current = None if is_ended else current
+            follows_a_gap |= not any(cells)
             continue
         started: Block | CrossTable | None = None
         if tables and not tables[-1].rows:  # it may have been prose that looked like a header
             before = [*_lines_before(tables[-1]), lines[tables[-1].line - 1], *prose][-_HEADER_WITHIN:]
         else:
             before = prose
-        is_inside = current is not None and (isinstance(current, CrossTable) or bool(current.rows))
-        if isinstance(current, CrossTable) and current.takes(cells):
+        is_inside = bool(current and current.rows) and not (isinstance(current, CrossTable) and follows_a_gap)
+        is_prose = False
+        if isinstance(current, CrossTable) and not follows_a_gap and current.takes(cells):
             current.rows.append(Row(number, cells))
         elif top := CrossTable.starts_with(cells, is_inside_a_table=is_inside):
             started = CrossTable(number, *top, before)
         elif (found := _header_at(lines, number, cells, delimiter))[0]:
             started = Block(number, found[0], "\n".join(before), found[1])
-        elif isinstance(current, Block) and _is_data(cells, current.header):
+        elif current and (
+            _is_data(cells, current.header) if isinstance(current, Block) else current.resumes_with(cells)
+        ):
             current.rows.append(Row(number, cells, threads))
         elif (
-            isinstance(current, Block)
-            and is_inside
-            and _starts_another_table(lines, number, cells, current, delimiter)
+            current and current.rows and _starts_another_table(lines, number, cells, current.width, delimiter)
         ):
             notes.append(f"The table on line {number} has no sizes with times, and was passed over.")
             current = None
         else:
             prose.append(line)
-            current = None if isinstance(current, CrossTable) else current
+            is_prose = True
+        follows_a_gap = is_prose
         if started:
             tables.append(current := started)
             prose = started.after
@@ -228,7 +225,9 @@ def find(lines: Sequence[str], notes: list[str], progress: Progress) -> tuple[li
             continue
         if delimiter == ALIGNED and plain and not _is_aligned(plain):
             continue
-        found = (table if isinstance(table, Block) else table.as_block(delimiter) for table in tables)
+        found = (
+            table if isinstance(table, Block) else table.as_block(delimiter, own_notes) for table in tables
+        )
         if blocks := [block for block in found if block and block.rows]:
             notes += own_notes
             return blocks, delimiter[0] if delimiter == TABS else delimiter

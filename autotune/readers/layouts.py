@@ -43,26 +43,36 @@ class CrossTable:
     line: int
     corner: str
     across: list[str]
+    width: int  # with the corner, and any columns after the sizes, such as a mean
     before: list[str]
     rows: list[Row] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
 
     @staticmethod
-    def starts_with(cells: Sequence[str], *, is_inside_a_table: bool) -> tuple[str, list[str]] | None:
-        """The corner and the other cells, if this row is the header of such a table."""
+    def starts_with(cells: Sequence[str], *, is_inside_a_table: bool) -> tuple[str, list[str], int] | None:
+        """The corner, the sizes and the width, if this row is the header of such a table."""
         # Inside a table, `b` is more likely a route than a batch.
         is_named = bool(_roles_in(cells[0])) and not (is_inside_a_table and cells[0].lower() in ("b", "bs"))
         if len(cells) < 2 or (is_inside_a_table and not is_named):
             return None
         corner, *across = cells if is_named or not _is_shape(cells[0]) else ["", *cells]
         across = [cell for cell in across if cell]
+        width = 1 + len(across)
+        while across and not any(character.isdigit() for character in across[-1]):
+            across.pop()
         are_numbers = is_named and len(across) > 1 and all(_is_count(_without_name(c)) for c in across)
         are_shapes = not _is_count(corner) and bool(across) and all(map(_is_shape, across))
-        return (corner, across) if are_numbers or (are_shapes and (is_named or len(across) > 1)) else None
+        return (
+            (corner, across, width) if are_numbers or (are_shapes and (is_named or len(across) > 1)) else None
+        )
 
     def takes(self, cells: Sequence[str]) -> bool:
         has_numbers = any(cell[:1].isdigit() for cell in cells[1:])
-        return bool(cells[0]) and (has_numbers or len(cells) == 1 + len(self.across)) and len(cells) > 1
+        return bool(cells[0]) and (has_numbers or len(cells) == self.width) and len(cells) > 1
+
+    def resumes_with(self, cells: Sequence[str]) -> bool:
+        """After an empty row or a remark, where a row could also be the next table's title."""
+        return len(cells) >= self.width and bool(cells[0]) and any(cell[:1].isdigit() for cell in cells[1:])
 
     def _role_across(self) -> str | None:
         named = _NAMED_NUMBER.fullmatch(self.across[0])
@@ -77,7 +87,7 @@ class CrossTable:
                 return words
         raise RowError(self.line, "no title says which route this table times", "Name it on the line above.")
 
-    def _as_grid(self) -> tuple[list[str], list[Row]]:
+    def _as_grid(self, notes: list[str]) -> tuple[list[str], list[Row]]:
         """Sizes run both ways, and the title is the route."""
         down = next(iter(_roles_in(self.corner)), None)
         across = self._role_across() or ("n" if down == "batch" else None)
@@ -88,6 +98,8 @@ class CrossTable:
                 "Say so in its corner, as in `n \\ batch`.",
             )
         route = self._route_in_title()
+        what = "no times, and was passed over" if header.is_derived(route) else f"the times of '{route:.40}'"
+        notes.append(f"By its title, the grid on line {self.line} holds {what}.")
         rows = [
             Row(row.line, [_without_name(row[0]), _without_name(size), route, row[index]])
             for row in self.rows
@@ -116,16 +128,16 @@ class CrossTable:
         ]
         return [role or "n", *(row[0] for row in self.rows)], rows
 
-    def as_block(self, delimiter: str) -> Block | None:
+    def as_block(self, delimiter: str, notes: list[str]) -> Block | None:
         for row in self.rows:
-            filled = len(row.cells) - 1 if delimiter.isspace() and delimiter != "\t" else len(self.across)
-            if filled != len(self.across) or any(row.cells[1 + len(self.across) :]):
+            filled = len(row.cells) if delimiter.isspace() and delimiter != "\t" else self.width
+            if filled != self.width or any(row.cells[self.width :]):
                 raise RowError(
                     row.line,
                     f"there are {len(row.cells) - 1} times under {len(self.across)} sizes",
                     "Write `-` where a time is missing, and quote numbers that have commas.",
                 )
         is_grid = all(_is_count(_without_name(row[0])) for row in self.rows)
-        titles, rows = self._as_grid() if is_grid else self._turned()
+        titles, rows = self._as_grid(notes) if is_grid else self._turned()
         columns = header.parse(titles)
         return Block(self.line, columns, "\n".join(self.before), False, rows, self.after) if columns else None

@@ -110,7 +110,7 @@ def _row_of(op: Op, arguments: dict[str, Any]) -> dict[str, str]:
 
 
 def is_trace(content: bytes) -> bool:
-    return content[:100].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") and b'"traceEvents"' in content
+    return b'"traceEvents"' in content
 
 
 def from_trace(content: bytes, path: Path) -> tuple[Rows, list[str]]:

@@ -34,3 +34,7 @@ class Block:
     is_compare: bool
     rows: list[Row] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
+
+    @property
+    def width(self) -> int:
+        return len(self.header.titles)

@@ -13,6 +13,7 @@ from autotune.errors import FileError
 
 MAX_LINES = 500_000
 LONGEST_LINE = 20_000
+_LONGEST_JSON = 16 << 20
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]  # the last is Excel's
 _ANY_SYMBOLS = 100.0  # the library takes a text with many symbols for garbled, and a table has many
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\ufeff\u200b\u200e\u200f\x1a]")  # terminal colours, stray marks
@@ -55,7 +56,7 @@ def decoded(content: bytes, path: Path) -> str:
         raise FileError(f"{path} is a workbook or an archive, not text.", "Save the sheet as CSV.")
     # Most such files can be told from their bytes, at a small part of the time and memory.
     breaks = max(content.count(b"\n"), content.count(b"\r") // 2)
-    is_json = b'{"' in content[:100]  # which may be one long line
+    is_json = b'{"' in content[:100] and len(content) <= _LONGEST_JSON  # which may be one long line
     if breaks > MAX_LINES or (not is_json and _has_longer_line(content, (b"\n", b"\r"), 4 * LONGEST_LINE)):
         raise _too_long(path)
     readings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=_ANY_SYMBOLS)

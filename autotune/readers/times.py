@@ -25,7 +25,19 @@ NOT_TIMED = {
     "none",
     "skipped",
 }
-FAILED = {"oom", "fail", "failed", "error", "crash", "crashed", "timeout", "inf", "wrong", "unsupported"}
+FAILED = {
+    "oom",
+    "fail",
+    "failed",
+    "error",
+    "crash",
+    "crashed",
+    "timeout",
+    "inf",
+    "infinity",
+    "wrong",
+    "unsupported",
+}
 
 _POWER_OF_TEN = re.compile(r" ?[x×*·] ?10\^([+-]?\d+)")
 _NUMBER = re.compile(r"[+-]?[.,]?\d(?:[\d.,]|[ '’_](?=\d))*(?:e[+-]?\d+)?")
