@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from autotune import readers
+from autotune import load_table, readers
 from autotune.core.axes import M
 from autotune.core.names import DTYPES
 from autotune.ops.declaration import FusedKernels, SolveKernels
 from autotune.ops.registry import OPS, ROUTES
 from autotune.readers import workloads
+from autotune.report import thresholds
 from autotune.storage import workload_file
 from tests.runtime.tables import is_orthogonal
 
@@ -36,7 +37,9 @@ def test_python_examples_hold(code, monkeypatch):
 
 # For each command that the docs show, what its output must have.
 PRINTED_BY = {
-    "autotune show": r"(?m)^inv float32\. Covers n 2–2048(.|\n)*^fast +\d+–\d+ +\d+–\d+ +magma",
+    "autotune show": r"^The batches at which MAGMA beats cuSOLVER, for inv",
+    "autotune show models/h100/dispatch.json": r"(?m)^inv float32\. Covers(.|\n)*^both .* fused_thread",
+    "autotune export data/patched/three-rules.json --format function": r"route_for_lu_factor_float32\(",
     "autotune show portable": r"(?m)^inv float32\. It has no opinion(.|\n)*^both +1–\d +any +fused_thread",
     "autotune score": r"(?m)^inv float32 +fast +\d{3,4} +1\.\d{3}×(.|\n)*The worst misses",
     "autotune report": r"^# Routes for inv on NVIDIA H100(.|\n)*### Held-out regret",
@@ -58,7 +61,7 @@ def test_console_examples_print_what_the_docs_promise(line):
     ]
 
 
-@pytest.mark.parametrize("content", blocks("csv|markdown|text", [ROOT / "docs/timing-files.md"]))
+@pytest.mark.parametrize("content", blocks("csv|markdown|text", [ROOT / "docs/formats.md"])[1:])
 def test_example_files_are_read(content, tmp_path):
     (tmp_path / "example").write_text(content)
     cells = readers.read(tmp_path / "example").cells
@@ -66,7 +69,7 @@ def test_example_files_are_read(content, tmp_path):
 
 
 def test_the_example_workload_is_what_a_trace_writes(tmp_path):
-    (content,) = blocks("csv", [ROOT / "docs/tuning.md"])
+    content, _ = blocks("csv", [ROOT / "docs/formats.md"])
     (tmp_path / "example").write_text(content)
     items = workloads.read(tmp_path / "example", "cuda")[0]
     written = workload_file.encode([replace(item, device="cuda") for item in items]).decode()
@@ -98,7 +101,9 @@ def test_the_kernels_page_has_the_declared_limits():
 
 
 def test_the_solve_kernels_page_has_the_declared_limits():
-    lines = (ROOT / "docs/solve-kernels.md").read_text().splitlines()
+    lines = (
+        (ROOT / "docs/kernels.md").read_text().partition("## Solves")[2].partition("\n## ")[0].splitlines()
+    )
     for spec in (s for s in ROUTES if s.is_one_launch and isinstance(OPS[s.op].fused, SolveKernels)):
         (row,) = (x for x in lines if x.startswith(f"| `{spec.name}`") and f"`{spec.op}`" in x)
         *others, last = (spec.limits_for(dtype).n for dtype in DTYPES)
@@ -108,7 +113,7 @@ def test_the_solve_kernels_page_has_the_declared_limits():
 
 
 def test_the_spectral_kernels_page_has_the_declared_limits():
-    lines = (ROOT / "docs/spectral-kernels.md").read_text().splitlines()
+    lines = (ROOT / "docs/kernels.md").read_text().partition("## QR")[2].splitlines()
     for spec in (spec for spec in ROUTES if spec.is_one_launch and is_orthogonal(spec)):
         (row,) = (
             x for x in lines if x.startswith(f"| `{spec.name}`") and re.search(f"`{spec.op}`|all four", x)
@@ -130,3 +135,21 @@ def test_every_route_is_documented():
 def test_the_op_in_the_manual_is_the_one_that_the_tests_add(name):
     source = (ROOT / "tests/ops/orthonormalise" / name).read_text().rpartition('"""\n\n')[2]
     assert source in blocks("python|py", [ROOT / "docs/architecture.md"])
+
+
+def test_the_readmes_thresholds_are_the_shipped_ones():
+    entry = load_table(ROOT / "models/h100/thresholds.json").entries["inv", "float32"]
+    rows = [f"| {' | '.join(row[-3:])} |" for row in thresholds.grid([entry]).rows]
+    assert "|---|\n" + "\n".join(rows) + "\n\n" in PAGES[0].read_text()
+
+
+def test_the_code_points_only_to_pages_that_exist():
+    sources = [path for folder in ("autotune", "benchmarks") for path in (ROOT / folder).rglob("*.*")]
+    texts = (path.read_text() for path in sources if path.suffix in (".py", ".cu", ".cuh", ".json", ".h"))
+    assert {name for text in texts for name in re.findall(r"docs/([\w-]+\.md)", text)} <= {
+        p.name for p in PAGES
+    }
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in PAGES) <= 20_000

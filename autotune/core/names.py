@@ -1,4 +1,4 @@
-"""The words that files, flags and tables share. docs/concepts.md explains them."""
+"""The words that files, flags and tables share. docs/sweeping.md explains them."""
 
 from __future__ import annotations
 

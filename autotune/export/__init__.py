@@ -1,1 +1,1 @@
-"""A table as source code (docs/export.md). Standard library only."""
+"""A table as source code (docs/patch.md). Standard library only."""

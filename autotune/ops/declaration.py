@@ -98,7 +98,7 @@ class FusedKernels:
 
 @dataclass(frozen=True)
 class OrthogonalKernels:
-    """The one-launch kernels of an op that works by reflections or rotations (docs/spectral-kernels.md)."""
+    """The one-launch kernels of an op that works by reflections or rotations (docs/kernels.md)."""
 
     for_a_thread: Path
     for_a_block: Path
@@ -111,7 +111,7 @@ SUBSTITUTION = "kSubstitution"  # the value of OP in the kernels that are given 
 
 @dataclass(frozen=True)
 class SolveKernels:
-    """The one-launch kernels of an op that factors by LU, substitutes, or both (docs/solve-kernels.md)."""
+    """The one-launch kernels of an op that factors by LU, substitutes, or both (docs/kernels.md)."""
 
     macro: str  # the value of OP in them
     for_a_thread: Path
@@ -121,7 +121,7 @@ class SolveKernels:
 
 @dataclass(frozen=True)
 class BlockedKernels:
-    """How an op runs on large matrices (docs/blocked-kernels.md)."""
+    """How an op runs on large matrices (docs/kernels.md)."""
 
     stages: tuple[str, ...]  # the kernels that it launches, as `running/blocked/builds.py` names them
     # "module:function". The first says what a call asks for, as for `SolveKernels`. An op that cannot be put

@@ -1,4 +1,4 @@
-"""Which tables this machine gets, decided without torch or CUDA (docs/getting-started.md)."""
+"""Which tables this machine gets, decided without torch or CUDA (docs/using.md)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Comparing a route with stock itself on one small call, inside a program (docs/first-use.md).
+"""Comparing a route with stock itself on one small call, inside a program (docs/using.md).
 
 Every result is compared, also the LU and the pivots that only a backward pass reads. PyTorch computes a
 gradient from a call's inputs and results alone, so where those are stock's, the gradient is too.

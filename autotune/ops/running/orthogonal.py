@@ -1,4 +1,4 @@
-"""The routes to an op's orthogonal kernels: the whole op in one launch (docs/spectral-kernels.md)."""
+"""The routes to an op's orthogonal kernels: the whole op in one launch (docs/kernels.md)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The routes to an op's solve kernels: the whole op in one launch (docs/solve-kernels.md)."""
+"""The routes to an op's solve kernels: the whole op in one launch (docs/kernels.md)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-// The Cholesky factor of large matrices, in one launch (docs/blocked-kernels.md).
+// The Cholesky factor of large matrices, in one launch (docs/kernels.md).
 // The target is the upper factor U, and `factor` is its adjoint. The host gives a lower one as its transpose.
 //
 // A block has one tile of U. Off the diagonal, that is a tile of the solution of UᴴU = A, as in any substitution.

@@ -1,4 +1,4 @@
-// The LU of large matrices with partial pivoting, in one launch (docs/blocked-kernels.md).
+// The LU of large matrices with partial pivoting, in one launch (docs/kernels.md).
 //
 // A block keeps one strip in its registers. It applies the steps of the earlier strips as they are published,
 // CHUNK at a time, and then makes its own. No row is moved: `position` says where the swaps would have put it,

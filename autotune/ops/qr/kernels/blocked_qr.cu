@@ -1,4 +1,4 @@
-// Householder QR of large matrices, and products with its Q (docs/blocked-kernels.md).
+// Householder QR of large matrices, and products with its Q (docs/kernels.md).
 //
 // A block keeps one strip in its registers, and passes it through the reflections one by one. In a factorisation it
 // takes those of the earlier strips as they are published, and then makes its own. `factor` is as LAPACK leaves it.

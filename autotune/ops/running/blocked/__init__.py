@@ -1,1 +1,1 @@
-"""The blocked kernels' route, which takes large matrices in a few launches (docs/blocked-kernels.md)."""
+"""The blocked kernels' route, which takes large matrices in a few launches (docs/kernels.md)."""

@@ -1,4 +1,4 @@
-// What the blocked kernels share: their argument, and how blocks wait for each other (docs/blocked-kernels.md).
+// What the blocked kernels share: their argument, and how blocks wait for each other (docs/kernels.md).
 //
 // A block takes a ticket when it starts, and the ticket names its task. A task waits only for tasks with earlier
 // tickets, which have started already. So no order in which a card starts the blocks can make them wait for ever.

@@ -1,4 +1,4 @@
-// What the kernels of QR, least squares, SVD and eigh share: their argument (docs/spectral-kernels.md).
+// What the kernels of QR, least squares, SVD and eigh share: their argument (docs/kernels.md).
 // Sizes come with the argument, so that one build serves many shapes.
 #pragma once
 #include "reflection.cuh"

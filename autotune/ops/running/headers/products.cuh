@@ -1,5 +1,5 @@
 // A tile of the target in the registers of one block: what it loses to the tiles above it, and its triangular solve.
-// The build defines TILE, its height, and COLUMNS, of which each thread has so many (docs/blocked-kernels.md).
+// The build defines TILE, its height, and COLUMNS, of which each thread has so many (docs/kernels.md).
 //
 // A warp has whole columns, so a substitution needs no barrier. Lane 4g + t has the rows g, g + 8, g + 16 and so on,
 // which is also how the tensor cores want them.

@@ -1,4 +1,4 @@
-// What the kernels of the solves and determinants share (docs/solve-kernels.md).
+// What the kernels of the solves and determinants share (docs/kernels.md).
 //
 // Every solve is posed as Mx = b, for the vectors b that belong to each matrix M. The host turns a solve
 // from the right, an adjoint or a conjugated view into strides and flags, so nothing is copied first.

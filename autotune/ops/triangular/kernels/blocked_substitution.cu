@@ -1,4 +1,4 @@
-// Solves with the lower triangle of large matrices, in one launch (docs/blocked-kernels.md).
+// Solves with the lower triangle of large matrices, in one launch (docs/kernels.md).
 // The host gives an upper triangle as a lower one, by counting its rows and columns from the end.
 //
 // A block has one tile of the solution, and waits for each tile above it in turn. `order` permutes the source's
