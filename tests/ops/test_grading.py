@@ -1,0 +1,28 @@
+"""Which matrices a library's batched eigensolver or SVD must hand to stock."""
+
+import pytest
+import torch
+
+from autotune.ops.running import grading
+
+SOUND = torch.tensor([[5.0, 2, 3], [2, 4, -2], [3, -2, 6]])
+UNITS = torch.tensor([1, 1e-3, 1e-6])
+
+
+@pytest.mark.parametrize(
+    ("matrix", "is_handed_over"),
+    [
+        (SOUND, False),
+        (SOUND * 1e-30, False),
+        (torch.ones(3, 3), False),  # its small values are not determined by its entries
+        (SOUND * torch.tensor([1, 1, 0]), False),
+        (torch.tensor([[1e-9, 0], [3, 1], [1, -3]]), False),  # a small row, but no small value
+        (SOUND * UNITS, True),
+        (SOUND * UNITS[:, None], True),
+        (SOUND * UNITS * UNITS[:, None], True),
+    ],
+)
+def test_only_a_small_value_of_a_badly_scaled_matrix_is_at_risk(matrix, is_handed_over):
+    batch = torch.stack([matrix, torch.eye(*matrix.shape)])
+    at_risk = grading.may_lose_small_values(batch.abs(), torch.linalg.svdvals(batch))
+    assert at_risk.tolist() == [is_handed_over, False]
