@@ -46,9 +46,8 @@ def autotune(*words, expect=0, cwd=None):
     done = (in_this_process if is_light and not needs_a_process else in_new_process)(*words, cwd=cwd)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == expect, done.stderr
-    for written in re.findall(
-        r'([^\s"]*/(?:thresholds|dispatch|patch)\.json)(?:$|")', done.stdout, re.MULTILINE
-    ):
+    printed = "" if words[0] == "bench" else done.stdout  # which writes no table, and shortens their paths
+    for written in re.findall(r'([^\s"]*/(?:thresholds|dispatch|patch)\.json)(?:$|")', printed, re.MULTILINE):
         schema.check(Path(cwd or "", written).read_text())
     return done
 

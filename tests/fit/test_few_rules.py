@@ -114,10 +114,11 @@ def test_the_curve_has_what_a_fit_with_each_limit_gives():
 def test_three_rules_serve_lu_factor_on_the_h100(tmp_path):
     flags = ("--ops", "lu_factor", "--dtypes", "float32", "--routes", "pytorch", "--max-rules", 3)
     autotune("fit", "h100-lu", *flags, "--out", tmp_path)
-    for kind in ("dispatch", "patch"):
+    # A patch forgoes the shapes on which newer releases have an LU of their own.
+    for kind, most in (("dispatch", 1.02), ("patch", 1.03)):
         entry = load_table(tmp_path / f"{kind}.json").entries["lu_factor", "float32"]
         assert max(map(len, entry.rules.values())) <= 3
-        assert max(figures["regret"] for figures in entry.evidence["held_out"].values()) <= 1.02
+        assert max(figures["regret"] for figures in entry.evidence["held_out"].values()) <= most
     header = autotune("export", tmp_path / "patch.json", "--format", "cpp").stdout
     assert "--max-rules 3" in header
     assert header[header.index("namespace detail") : header.index("} // namespace detail")].count("\n") <= 24

@@ -212,6 +212,8 @@ def test_the_summary_names_one_that_answers_wrongly_or_crashes(tmp_path):
 
         @autotune.route("unsound", device="cpu", n=(2, 4))
         def unsound(matrices):
+            if len(matrices) != 8:  # so that it gets through the survey
+                return torch.linalg.inv_ex(matrices)
             if matrices.shape[-1] == 3:
                 os.abort()
             return matrices.clone(), torch.linalg.inv_ex(matrices).info
