@@ -160,6 +160,8 @@ class Rerouting:
         overrides: dict[tuple[str, str], dispatcher.Override] = {}
         for device, own in self.devices.items():
             key = device.upper()
+            for router in own.every_router:  # a bench stops and starts between its turns
+                router.resume()
             if own.left_alone:
                 names = ", ".join(own.left_alone)
                 text = f"autotune leaves {names} on {device} alone, since another library has overridden it."

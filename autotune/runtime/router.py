@@ -72,9 +72,12 @@ class Router:
         return bool(is_due or (choice.is_timed and self._chooser.needs_same_bits()))
 
     def retire(self) -> None:
-        """From now on, every call that still comes here goes to stock."""
+        """Until `resume`, every call that still comes here goes to stock."""
         self._is_retired = True
         self.forget()
+
+    def resume(self) -> None:
+        self._is_retired = False
 
     def _route(self, signature: Hashable, arguments: Arguments, keywords: Keywords) -> Any:
         choice = result = None

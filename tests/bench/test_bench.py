@@ -2,13 +2,17 @@ import gzip
 import json
 
 import pytest
+import torch
 
 from autotune.bench import figures, manager, shapes
 from autotune.cli.bench import print_bench
 from autotune.core.problem import Problem
 from autotune.core.spans import Span
+from autotune.runtime import selection, tally
+from autotune.runtime.rerouting import Rerouting
 from autotune.storage import shipped
 from tests.commands import autotune
+from tests.runtime.counting import outcomes_in
 from tests.runtime.tables import forcing, portable, saved
 from tests.values import range_of
 
@@ -125,3 +129,16 @@ def test_a_recorded_bench_gives_its_figures_again(name, capsys):
     assert figures.of(document)["modes"] == {
         mode: pytest.approx(own) for mode, own in document["figures"]["modes"].items()
     }
+
+
+def test_only_the_enabled_side_is_rerouted_however_often_a_bench_switches(tmp_path):
+    counts = tally.Tally(str(tmp_path))
+    rerouting = Rerouting(selection.select(forcing("inv", "lapack_solve"), True), counts)
+    for turn in range(1, 4):
+        rerouting.start()
+        try:
+            torch.linalg.inv_ex(torch.eye(3))
+        finally:
+            rerouting.stop()
+        torch.linalg.inv_ex(torch.eye(3))
+        assert outcomes_in(tmp_path) == {"lapack_solve": turn}

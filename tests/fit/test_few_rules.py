@@ -121,7 +121,9 @@ def test_three_rules_serve_lu_factor_on_the_h100(tmp_path):
         assert max(figures["regret"] for figures in entry.evidence["held_out"].values()) <= most
     header = autotune("export", tmp_path / "patch.json", "--format", "cpp").stdout
     assert "--max-rules 3" in header
-    assert header[header.index("namespace detail") : header.index("} // namespace detail")].count("\n") <= 24
+    assert (
+        header[header.index("namespace by_dtype") : header.index("} // namespace by_dtype")].count("\n") <= 24
+    )
     assert "Warning" not in autotune("report", tmp_path, "--format", "markdown").stderr
     with pytest.raises(AutotuneError, match="not for a program"):
         enable(tmp_path / "patch.json")
