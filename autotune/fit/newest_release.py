@@ -11,6 +11,7 @@ from autotune.core.measurements import Machine
 from autotune.core.names import MAGMA, STOCK
 from autotune.fit import baselines
 from autotune.fit.entries import Fitted
+from autotune.fit.tasks import newer_kernels
 from autotune.ops import stock
 from autotune.ops.registry import OPS, timed_route
 from autotune.ops.releases import NEWEST
@@ -60,8 +61,7 @@ def _sentence(op: str, entries: Sequence[Fitted], machines: Sequence[Machine]) -
         )
     if any(timed_route(op, route).library == MAGMA for each in entries for route in each.entry.chosen_routes):
         text += " It has no MAGMA for this op."
-    builds = (stock.on_machine(machine.fingerprint).build for machine in machines)
-    for box in {box for build in builds if op in OPS for box in OPS[op].stock.newer_kernels(build)}:
+    for box in newer_kernels(op, machines):
         text += f" No rule touches its own kernel at n {box.n} and batch {box.batch}, which was not timed."
     return text
 

@@ -262,12 +262,17 @@ def _tasks_for(
     return tasks
 
 
+def newer_kernels(op: str, machines: Sequence[Machine]) -> set[Box]:
+    """Where the newest PyTorch has a kernel of its own that one of these machines lacks."""
+    builds = (stock.on_machine(machine.fingerprint).build for machine in machines)
+    return {box for build in builds for box in OPS[op].stock.newer_kernels(build)} if op in OPS else set()
+
+
 def _kept_out(task: FitTask, failures: Mapping[str, Sequence[Box]], machines: Sequence[Machine]) -> FitTask:
     """Of where a route fails. A patch must also leave alone a newer kernel, which these timings lack."""
     if task.kind != PATCH or task.op not in OPS:
         return replace(task, failure_regions=failures)
-    builds = {stock.on_machine(machine.fingerprint).build for machine in machines}
-    newer = [*{box for build in builds for box in OPS[task.op].stock.newer_kernels(build)}]
+    newer = newer_kernels(task.op, machines)
     others = {route: [*failures.get(route, ()), *newer] for route in task.routes if route != task.baseline}
     return replace(task, failure_regions={**failures, **{r: boxes for r, boxes in others.items() if boxes}})
 

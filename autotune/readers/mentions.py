@@ -100,9 +100,7 @@ def dtypes_in(text: str) -> set[str]:
     words = _words(text)
     named = {dtype_named(bare or in_torch) for bare, in_torch in _DTYPE.findall(words)}
     templates = _IN_A_TEMPLATE.findall(text.lower())
-    named |= {
-        _DTYPE_BY_LETTER["sdcz"[2 * bool(is_complex) + (real == "double")]] for is_complex, real in templates
-    }
+    named |= {DTYPES[2 * bool(is_complex) + (real == "double")] for is_complex, real in templates}
     return named or {_DTYPE_BY_LETTER[letter] for letter in _LAPACK_LETTER.findall(words)}
 
 

@@ -249,7 +249,7 @@ class RowReader:
             raise ValueError(f"{error}{'' if op in OPS else f' (the op is {op:.40})'}") from None
         dtype = self._dtype(table, row, words, route)
         in_words, words = vocabulary.settings_in(words)
-        if axes.count(UPPER) and len(flags := re.findall(r"\b(?:true|false)\b", words)) == 1:
+        if UPPER in axes and len(flags := re.findall(r"\b(?:true|false)\b", words)) == 1:
             in_words.setdefault("upper", flags[0])  # among a call's arguments, where it has no name
         settings |= in_words | {role: row[roles[role]].lower() for role in ("nrhs", "upper") if role in roles}
         nrhs = self._nrhs(settings.pop("nrhs", ""), n) if NRHS in axes else None
