@@ -11,14 +11,19 @@ import torch
 from cuda.bindings import driver as cuda
 from torch import Tensor
 
+from autotune.errors import PastLimitError
 from autotune.gpu import driver, nvrtc, tensors
 from autotune.gpu.driver import checked, current_stream, setting_up
 from autotune.gpu.per_thread import per_thread
 from autotune.gpu.torch_libraries import torch_library
 from autotune.kernels.kernel import Build
-from autotune.kernels.plan import Card
+from autotune.kernels.plan import Card, Product
 
 _flag_of_thread = per_thread(driver.new_flag_on_host)
+_NO_ROOM_FOR_ALL_BLOCKS = (
+    cuda.CUresult.CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
+    cuda.CUresult.CUDA_ERROR_NOT_SUPPORTED,
+)
 
 
 @functools.cache
@@ -43,7 +48,7 @@ class Gpu:
         self._flags: list[ctypes.c_int] = []  # for captured graphs, where nobody reads it, and the shared one
 
     def card(self) -> Card:
-        return Card(driver.shared_memory_limit(), driver.multiprocessors())
+        return Card(driver.shared_memory_limit(), driver.multiprocessors(), driver.has_fast_float64())
 
     def _function(self, build: Build) -> Any:
         if build not in self.functions:
@@ -58,7 +63,7 @@ class Gpu:
             self.functions[build] = function
         return self.functions[build]
 
-    def launcher(self, build: Build) -> Callable[[int, int, int, bytes], None]:
+    def launcher(self, build: Build, is_cooperative: bool = False) -> Callable[[int, int, int, bytes], None]:
         """It launches on whichever stream is then current."""
         function, index, start = self._function(build), self._index, cuda.cuLaunchKernel
         stream_of = torch._C._cuda_getCurrentRawStream  # `current_stream`, less a call
@@ -81,7 +86,21 @@ class Gpu:
             if result[0]:
                 checked(result)
 
-        return launch
+        def launch_together(grid: int, block: int, shared_bytes: int, argument: bytes) -> None:
+            arguments, geometry = ctypes.c_char_p(argument), (grid, 1, 1, block, 1, 1, shared_bytes)
+            result = cuda.cuLaunchCooperativeKernel(
+                function, *geometry, stream_of(index), ctypes.addressof(arguments)
+            )
+            if result[0] in _NO_ROOM_FOR_ALL_BLOCKS:
+                raise PastLimitError("this card cannot run all its blocks at once")
+            checked(result)
+
+        return launch_together if is_cooperative else launch
+
+    def multiplier(self, product: Product) -> Callable[[int, int, int, int], None]:
+        from autotune.gpu import products  # only these plans need NVIDIA's bindings for cuBLAS
+
+        return products.multiplier(product)
 
     def address_of(self, build: Build) -> int:
         return int(self._function(build))

@@ -55,6 +55,12 @@ def multiprocessors() -> int:
     return _of_current_device(driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
 
 
+def has_fast_float64() -> bool:
+    """A card for computing has half or all of its float32 speed there, and any other a 32nd or less."""
+    ratio = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO
+    return _of_current_device(ratio) <= 4
+
+
 def current_stream(device: int) -> int:
     # The public call builds a Stream object first, which is a tenth of a small inverse.
     return torch._C._cuda_getCurrentRawStream(device)

@@ -52,10 +52,13 @@ class View:
     def adjoint(self, is_wanted: bool = True) -> View:
         return self.transposed(is_wanted).conjugated(is_wanted)
 
+    def from_entry(self, row: int, vector: int, item_bytes: int) -> View:
+        """The part below and to the right of it."""
+        shift = (row * self.row + vector * self.vector) * item_bytes
+        return replace(self, start=self.start and replace(self.start, offset=self.start.offset + shift))
+
     def upside_down(self, rows: int, item_bytes: int) -> View:
-        shift = (rows - 1) * self.row * item_bytes
-        start = self.start and replace(self.start, offset=self.start.offset + shift)
-        return replace(self, start=start, row=-self.row)
+        return replace(self.from_entry(rows - 1, 0, item_bytes), row=-self.row)
 
 
 ABSENT = View()

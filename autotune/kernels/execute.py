@@ -15,7 +15,7 @@ from autotune.errors import FLAGGED, LeftToStockError
 from autotune.kernels.arguments import Pointer
 from autotune.kernels.formulas import SYMBOLS, Formula, Number, Step, Tape
 from autotune.kernels.kernel import Build
-from autotune.kernels.plan import FLAG, Card, Launch, Plan
+from autotune.kernels.plan import FLAG, Card, Launch, Plan, Product
 
 
 class Device(Protocol):
@@ -25,8 +25,11 @@ class Device(Protocol):
 
     def card(self) -> Card: ...
 
-    def launcher(self, build: Build) -> Callable[[int, int, int, bytes], None]:
+    def launcher(self, build: Build, is_cooperative: bool = False) -> Callable[[int, int, int, bytes], None]:
         """It takes the grid, the block, the bytes of shared memory and the argument."""
+
+    def multiplier(self, product: Product) -> Callable[[int, int, int, int], None]:
+        """It takes the batch, and the addresses of the two factors and of the target."""
 
     def clear(self, tensor: Tensor) -> None:
         """Fills an int32 tensor with zeros."""
@@ -89,6 +92,16 @@ class _Source:
                 parts.append(text)
         return self.call(struct.Struct(codes).pack, *parts)
 
+    def add_step(self, step: Launch | Product, device: Device) -> None:
+        if isinstance(step, Launch):
+            config = step.config
+            geometry = map(self.name, (config.grid, config.block, config.shared_bytes))
+            launch = device.launcher(config.build, config.is_cooperative)
+            self.lines.append(self.call(launch, *geometry, self.argument(step)))
+        else:
+            starts = (self.address(view.start) for view in (step.left, step.right, step.target) if view.start)
+            self.lines.append(self.call(device.multiplier(step), self.name(step.batch), *starts))
+
     def add_tape(self, tape: Tape, size: str) -> None:
         self.lines.append(f"register0 = {size}")
         for register, (step, one, other) in enumerate(tape.steps, 1):
@@ -118,11 +131,8 @@ def executor(plan: Plan, device: Device, tape: Tape | None = None, size: str = "
             lines.append(call(torch._C._set_conj, tensor, "True"))
     if plan.has_flag:
         lines.append(f"flag = {call(device.flag)}")
-    for launch in plan.launches:
-        geometry = launch.config.grid, launch.config.block, launch.config.shared_bytes
-        lines.append(
-            call(device.launcher(launch.config.build), *map(name, geometry), source.argument(launch))
-        )
+    for step in plan.steps:
+        source.add_step(step, device)
     if plan.has_flag:
         lines.append(f"if {call(device.was_set, 'flag')}: raise {call(LeftToStockError, name(FLAGGED))}")
     text = [

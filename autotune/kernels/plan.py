@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from autotune.errors import PastLimitError
-from autotune.kernels.arguments import Formulas, Pointer, Pointers
-from autotune.kernels.call import Allocation, Call
+from autotune.kernels.arguments import Formulas, Pointer, Pointers, round_up
+from autotune.kernels.call import Allocation, Call, View
 from autotune.kernels.kernel import Build
 
 # An int in the host's memory. If a launch sets it, stock takes the call. So such a plan waits.
@@ -20,6 +20,12 @@ _MAX_GRID = 2**31 - 1
 class Card:
     shared_bytes: int  # for one block
     multiprocessors: int
+    has_fast_float64: bool = True
+
+    def require_fast_float64(self) -> None:
+        """For a method that works in double precision where stock does not."""
+        if not self.has_fast_float64:
+            raise PastLimitError("it needs fast float64, and this card's is slow")
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class LaunchConfig:
     grid: int
     block: int
     shared_bytes: int = 0
+    is_cooperative: bool = False  # its blocks wait for each other, so the driver must start them all at once
 
 
 @dataclass(frozen=True)
@@ -39,11 +46,32 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Product:
+    """gemm in full precision: `target = alpha * left @ right + beta * target`, for each of a batch.
+
+    Each view is column-major. A factor may also be the `adjoint()` of such a view.
+    """
+
+    dtype: str
+    left: View
+    right: View
+    target: View
+    sizes: tuple[int, int, int]  # the target's rows and columns, and the length of each sum
+    batch: int
+    alpha: int = 1
+    beta: int = 0
+
+
+@dataclass(frozen=True)
 class Plan:
     inputs: int
     allocations: tuple[Allocation, ...]
     outputs: int  # the first so many allocations
-    launches: tuple[Launch, ...]
+    steps: tuple[Launch | Product, ...]
+
+    @property
+    def launches(self) -> tuple[Launch, ...]:
+        return tuple(step for step in self.steps if isinstance(step, Launch))
 
     @property
     def has_flag(self) -> bool:
@@ -65,7 +93,7 @@ class PlanBuilder:
     def __init__(self, call: Call, card: Card) -> None:
         self.call, self.card = call, card
         self._allocations = list(call.outputs.values())
-        self._launches: list[Launch] = []
+        self._steps: list[Launch | Product] = []
         self._zeros_at: int | None = None
 
     def workspace(self, count: int, dtype: str | None = None) -> Pointer:
@@ -79,8 +107,9 @@ class PlanBuilder:
             self._zeros_at = len(self._allocations)
             self.workspace(0)
         (taken,) = self._allocations[self._zeros_at].shape
-        self._allocations[self._zeros_at] = Allocation((taken + count,), (1,), "int32", is_zeroed=True)
-        return Pointer(len(self.call.inputs) + self._zeros_at, 4 * taken)
+        start = round_up(taken, 4)  # so that they can be loaded in packs
+        self._allocations[self._zeros_at] = Allocation((start + count,), (1,), "int32", is_zeroed=True)
+        return Pointer(len(self.call.inputs) + self._zeros_at, 4 * start)
 
     def launch(self, config: LaunchConfig, **fields: Any) -> None:
         if config.shared_bytes > self.card.shared_bytes:
@@ -88,11 +117,18 @@ class PlanBuilder:
             raise PastLimitError(f"it needs {needed} KiB of shared memory, and this card has less")
         if config.grid > _MAX_GRID:
             raise PastLimitError("it needs more blocks than one launch can have")
-        self._launches.append(Launch(config, *config.build.kernel.args.pack(fields)))
+        self._steps.append(Launch(config, *config.build.kernel.args.pack(fields)))
+
+    def multiply(
+        self, left: View, right: View, target: View, sizes: tuple[int, int, int], **others: int
+    ) -> None:
+        """`others` are the further fields of a Product. By default its batch is the call's."""
+        others.setdefault("batch", self.call.batch)
+        self._steps.append(Product(self.call.problem.dtype, left, right, target, sizes, **others))
 
     def plan(self) -> Plan:
         call = self.call
-        return Plan(len(call.inputs), tuple(self._allocations), len(call.outputs), tuple(self._launches))
+        return Plan(len(call.inputs), tuple(self._allocations), len(call.outputs), tuple(self._steps))
 
 
 def one_launch(call: Call, card: Card, config: LaunchConfig, **fields: Any) -> Plan:

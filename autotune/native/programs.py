@@ -68,9 +68,13 @@ def _allocation(dtype: str, shape: Sequence[Number], strides: Sequence[Number]) 
 
 
 def can_replay(plan: Plan, tape: Tape | None) -> bool:
-    """The stable interface cannot mark a tensor as conjugated."""
+    """The stable interface cannot mark a tensor as conjugated.
+
+    Products and cooperative launches are for calls so long that Python's share does not count.
+    """
     return (
-        not any(each.is_conjugated or len(each.shape) > _MAX_DIMENSIONS for each in plan.allocations)
+        all(isinstance(step, Launch) and not step.config.is_cooperative for step in plan.steps)
+        and not any(each.is_conjugated or len(each.shape) > _MAX_DIMENSIONS for each in plan.allocations)
         and len(plan.allocations) <= _MAX_ALLOCATIONS
         and all(len(launch.argument) <= _MAX_ARGUMENT_BYTES for launch in plan.launches)
         and (not tape or len(tape.steps) <= _MAX_STEPS)

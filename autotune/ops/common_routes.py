@@ -23,6 +23,7 @@ FUSED_THREAD, FUSED_WARP, FUSED_BLOCK, FUSED_WIDE = (
 )
 LARGEST_BLOCKED = 2048
 LARGE = Span(129, LARGEST_BLOCKED)  # the sides that the route `blocked` takes
+LARGEST_SIDE = 16384  # of a square matrix, in the routes for one large matrix
 _LONGEST_COLUMN = {"float32": 16384, "float64": 8192, "complex64": 8192, "complex128": 4096}  # of a block
 
 # For an op that MAGMA has no part in.
@@ -121,8 +122,11 @@ class Family:
         }
         return RouteSpec(name, f"{_RUNNING}.planned:load", limits, library=FUSED, **facts)
 
-    def blocked(self, planner: str) -> RouteSpec:
-        return self.kernel(BLOCKED, planner, Box(LARGE), takes_every_form=True)
+    def large(self, name: str, planner: str, limits: Box, **facts: Any) -> RouteSpec:
+        return self.kernel(name, planner, limits, is_for_large_matrices=True, **facts)
+
+    def blocked(self, planner: str, sizes: Span = LARGE) -> RouteSpec:
+        return self.large(BLOCKED, planner, Box(sizes), takes_every_form=True)
 
     def rectangular(
         self, thread: str, block: str, largest_shorter_side: Mapping[str, int]

@@ -27,6 +27,8 @@ OF_FULL_RANK = (*POSITIVE_DEFINITE, "identity", "clustered")
 OF_ANY_RANK = (*OF_FULL_RANK, "zero", "rank-deficient")
 # Their small eigenvalues and singular values are well determined, and are judged by their relative error.
 BADLY_SCALED = ("scaled rows", "scaled columns", "mixed units", "one large entry")
+# Their eigenvalues reach about 20, and so their exponentials are in range.
+OF_MODERATE_NORM = ("skew", "nilpotent", "non-normal", "decaying", "unbalanced", "large corner")
 
 
 def _size(dimension: Dimension, problem: Problem) -> int:
@@ -163,6 +165,7 @@ class Op:
     families: tuple[str, ...] = POSITIVE_DEFINITE
     # Where this flag is true, the op returns vectors that are unique only up to sign or phase.
     returns_vectors: Option | None = None
+    has_free_order: bool = False  # its values come in no fixed order, which counts as a matter of signs
     signs_cancel_in: tuple[str, ...] = ()  # the operators that ask it for vectors, and hand none on
     # Rounding can flip a sign, and activation checkpointing needs the same answer twice.
     keeps_one_route: bool = False
@@ -171,6 +174,7 @@ class Op:
     stock: StockBehaviour = field(default_factory=StockBehaviour)
     # Stock waits, and may raise for a flawed matrix. So a route waits too, and hands such a call over.
     leaves_flaws_to_stock: bool = False
+    needs_one_batch_stride: bool = False  # stock raises for a batch that it cannot view as one axis
     gets_negated_views: bool = False  # PyTorch's dispatcher copies them first for most operators
     hidden_wait: HiddenWait | None = None
     checked_by: tuple[
@@ -185,6 +189,7 @@ class Op:
 
     # For a bench. An op that has a setting is timed in that alone, on square, tall and wide shapes.
     bench_setting: Mapping[Option, Value] | None = None
+    bench_bounds: tuple[int, int] | None = None  # the largest n and batch, for an op that has its own
     bench_with_backward: bool = False
     peers: str | None = None  # "module:name" of its `PeerCall`, for other array libraries
 
@@ -242,7 +247,7 @@ class Op:
         )
 
     def shows_signs(self, problem: Problem) -> bool:
-        return bool(self.returns_vectors and self.returns_vectors.code(problem))
+        return self.has_free_order or bool(self.returns_vectors and self.returns_vectors.code(problem))
 
     @cached_property
     def info_at(self) -> int | None:

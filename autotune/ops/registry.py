@@ -14,7 +14,8 @@ from autotune.ops.declaration import Function, Op
 from autotune.ops.route_spec import RouteSpec
 
 _FAMILIES = tuple(
-    f"autotune.ops.{family}" for family in ("lu", "cholesky", "triangular", "qr", "svd", "eigh")
+    f"autotune.ops.{family}"
+    for family in ("lu", "cholesky", "triangular", "qr", "svd", "eigh", "eig", "matrix_exp")
 )
 # Further modules with an OPS, to try an op outside the package. Only the environment reaches every worker.
 MORE_FAMILIES = "AUTOTUNE_MORE_OPS"

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from autotune.core.boxes import Box
-from autotune.core.names import BLOCKED, CUDA, FUSED, MAGMA, PLUGGED, PREFERENCES, route_label
+from autotune.core.names import CUDA, DTYPES, FUSED, MAGMA, PLUGGED, PREFERENCES, route_label
 from autotune.core.problem import Problem
+from autotune.core.spans import Span
 
-_ANYWHERE = Box()
+_ANYWHERE, _NOWHERE = Box(), Box(Span(1, 0))
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,12 @@ class RouteSpec:
     in_pytorch: bool = False
     too_slow_to_time: tuple[Box, ...] = ()  # it works there, but one call could use up a budget
     limits_by_dtype: tuple[tuple[str, Box], ...] = ()  # in addition to `limits`
+    dtypes: tuple[str, ...] = DTYPES
     withdrawn: Box | None = None  # past its limits, where older runs have timings that no longer count
     survives_capture: bool = True
     skips_wait_in_capture: bool = False  # it then shows a failure as NaN
     takes_batch_in_chunks: bool = False  # so that what it wins at one batch, it wins at any longer one
+    is_for_large_matrices: bool = False  # as one of our kernels, it spreads a matrix over many blocks
     takes_every_form: bool = False  # each of its op's `forms`, and conjugated views
     calls_stock: bool = False  # for a part of its work, in another op of `torch.linalg`
     is_approximate: bool = False  # a plug-in that may be less accurate than stock
@@ -56,7 +59,7 @@ class RouteSpec:
     @property
     def is_one_launch(self) -> bool:
         """Whether it is one of the package's kernels for small matrices."""
-        return self.library == FUSED and self.name != BLOCKED
+        return self.library == FUSED and not self.is_for_large_matrices
 
     @property
     def is_portable(self) -> bool:
@@ -69,6 +72,8 @@ class RouteSpec:
         return route_label(self.op, self.name)
 
     def limits_for(self, dtype: str) -> Box:
+        if dtype not in self.dtypes:
+            return _NOWHERE
         return next((self.limits & box for own, box in self.limits_by_dtype if own == dtype), self.limits)
 
     def takes(self, problem: Problem) -> bool:

@@ -40,7 +40,7 @@ def compiled(tmp_path_factory):
             check=True,
         )
         loaded = ctypes.CDLL(str(path))
-        loaded.launch_blocks.restype = ctypes.c_bool
+        loaded.launch_blocks.restype = loaded.launch_together.restype = ctypes.c_bool
         return loaded
 
     return library

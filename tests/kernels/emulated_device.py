@@ -56,18 +56,48 @@ class Emulator:
     def card(self):
         return self._card
 
-    def _launch(self, build, grid, block, shared_bytes, argument):
+    def _launch(self, build, grid, block, shared_bytes, argument, is_cooperative=False):
         self.launches += 1
-        return self._compiled(build).launch_blocks(argument, grid, block, shared_bytes, next(self._turns) % 2)
+        assert grid <= self._card.multiprocessors or not is_cooperative
+        library = self._compiled(build)
+        launch = library.launch_together if is_cooperative else library.launch_blocks
+        return launch(argument, grid, block, shared_bytes, next(self._turns) % 2)
 
-    def launcher(self, build):
+    def _check_guards(self):
+        self._has_launched = True
+        for around in self._around:
+            assert (torch.cat([around[:GUARD], around[-GUARD:]]) == 77).all()
+
+    def launcher(self, build, is_cooperative=False):
         def launch(*sizes_and_argument):
-            self._has_launched = True
-            assert self._launch(build, *sizes_and_argument)
-            for around in self._around:
-                assert (torch.cat([around[:GUARD], around[-GUARD:]]) == 77).all()
+            assert self._launch(build, *sizes_and_argument, is_cooperative)
+            self._check_guards()
 
         return launch
+
+    def multiplier(self, product):
+        (rows, columns, inner), dtype = product.sizes, getattr(torch, product.dtype)
+
+        def tensor(address, view, *shape):
+            """It refuses what cuBLAS would."""
+            strides = view.matrix, view.row, view.vector
+            step, pitch = strides[:0:-1] if view.is_conjugated else strides[1:]
+            assert step == 1 and pitch >= shape[1 + view.is_conjugated] > 0
+            count = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+            memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(address)
+            values = torch.frombuffer(memory, dtype=dtype).as_strided(shape, strides)
+            return values.conj() if view.is_conjugated else values
+
+        def multiply(batch, left, right, target):
+            left, right = (
+                tensor(left, product.left, batch, rows, inner),
+                tensor(right, product.right, batch, inner, columns),
+            )
+            target = tensor(target, product.target, batch, rows, columns)
+            target.copy_(torch.baddbmm(target, left, right, alpha=product.alpha, beta=product.beta))
+            self._check_guards()
+
+        return multiply
 
     def address_of(self, build):
         self._builds.append(build)

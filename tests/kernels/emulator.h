@@ -17,7 +17,7 @@ static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 // Kept apart, since a kernel may use the same names.
 namespace emulator {
 struct Thread { jmp_buf place; bool is_made, has_ended; };
-static Thread thread_states[1024];
+static Thread* thread_states = new Thread[1024]();
 static jmp_buf scheduler;
 struct Barrier { unsigned arrived, round; };
 static std::map<std::pair<unsigned, unsigned>, Barrier> barriers;  // by warp and mask
@@ -55,16 +55,21 @@ static void make_thread() {
   if (!_setjmp(scheduler)) setcontext(&context);
 }
 
-static void run_block(unsigned threads, bool backwards) {
+static void start_block(unsigned threads) {
   for (blockDim.x = threads, threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x) {
     Thread& thread = thread_states[threadIdx.x];
     if (!thread.is_made) make_thread();
     thread.is_made = true, thread.has_ended = false;
   }
-  for (unsigned running = threads; running;)
-    for (unsigned turn = 0; turn < threads; ++turn)
-      if (Thread& thread = thread_states[threadIdx.x = backwards ? threads - 1 - turn : turn]; !thread.has_ended)
-        switch_to(thread.place, scheduler), running -= thread.has_ended;
+}
+
+// Gives each thread a turn, and returns whether any is still running.
+static bool run_round(bool backwards) {
+  bool is_running = false;
+  for (unsigned turn = 0; turn < blockDim.x; ++turn)
+    if (Thread& thread = thread_states[threadIdx.x = backwards ? blockDim.x - 1 - turn : turn]; !thread.has_ended)
+      switch_to(thread.place, scheduler), is_running |= !thread.has_ended;
+  return is_running;
 }
 }  // namespace emulator
 
@@ -95,6 +100,10 @@ static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigne
 static int __double2hiint(double value) { return __builtin_bit_cast(long long, value) >> 32; }
 static double __hiloint2double(int high, int low) { return __builtin_bit_cast(double, (long long)high << 32 | unsigned(low)); }
 static int atomicAdd(int* counter, int step) { return (*counter += step) - step; }
+static void atomicMax(int* largest, int value) { *largest = max(*largest, value); }
+static void __nanosleep(unsigned) { emulator::give_way(); }
+static long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
+static double __longlong_as_double(long long value) { return __builtin_bit_cast(double, value); }
 static void atomicMin(long long* least, long long value) { *least = min(*least, value); }
 static unsigned __umulhi(unsigned one, unsigned other) { return (unsigned long long)one * other >> 32; }
 static int __ffs(int value) { return __builtin_ffs(value); }
@@ -111,14 +120,43 @@ using Argument = decltype(argument_of(KERNEL));
 static_assert(sizeof(Argument) == ARGS_BYTES);
 static Argument current;
 
-// Returns whether the kernel kept within the shared memory that it asks for.
+static bool kept_within(unsigned shared_bytes) {
+  return std::all_of(shared_memory + shared_bytes, std::end(shared_memory), [](char byte) { return byte == char(0xff); });
+}
+
+// Both launches return whether the kernel kept within the shared memory that it asks for.
 extern "C" bool launch_blocks(const Argument* call, unsigned blocks, unsigned threads, unsigned shared_bytes, bool backwards) {
   current = *call, emulator::kernel = [] { KERNEL(current); };
   for (blockIdx.x = 0, gridDim.x = blocks; blockIdx.x < blocks; ++blockIdx.x) {
     std::memset(shared_memory, 0xff, sizeof shared_memory);  // NaN
-    emulator::run_block(threads, backwards);
-    const auto is_written = [](char byte) { return byte != char(0xff); };
-    if (std::any_of(shared_memory + shared_bytes, std::end(shared_memory), is_written)) return false;
+    emulator::start_block(threads);
+    while (emulator::run_round(backwards)) {}
+    if (!kept_within(shared_bytes)) return false;
   }
   return true;
+}
+
+// A cooperative launch. The blocks take turns of different lengths, so that some run ahead as far as they can.
+extern "C" bool launch_together(const Argument* call, unsigned blocks, unsigned threads, unsigned shared_bytes, bool backwards) {
+  struct Block {
+    emulator::Thread* threads = new emulator::Thread[1024]();
+    decltype(emulator::barriers) barriers;
+    double offered[1024];
+    char shared[sizeof shared_memory];
+  };
+  static std::map<unsigned, Block> kept;
+  const auto swap_with = [&](Block& block) {
+    std::swap(block.threads, emulator::thread_states), std::swap(block.barriers, emulator::barriers);
+    std::swap(block.offered, emulator::offered), std::swap_ranges(shared_memory, shared_memory + shared_bytes, block.shared);
+  };
+  current = *call, emulator::kernel = [] { KERNEL(current); }, gridDim.x = blocks;
+  std::memset(shared_memory, 0xff, sizeof shared_memory);
+  for (unsigned turn = 0, last_running = 0; turn < last_running + blocks + 1; ++turn) {
+    Block& block = kept[blockIdx.x = backwards ? blocks - 1 - turn % blocks : turn % blocks];
+    swap_with(block);
+    if (turn < blocks) std::memset(shared_memory, 0xff, shared_bytes), emulator::start_block(threads);
+    for (unsigned round = 0; round < 8 + turn * 37 % 61 && emulator::run_round(backwards); ++round) last_running = turn;
+    swap_with(block);
+  }
+  return kept_within(shared_bytes);
 }

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import linalg
 
-from autotune.ops.checking import families
+from autotune.ops.checking import families, precise
 
 NOT_FINITE, SINGULAR, NEARLY_SINGULAR, REGULAR = "not finite", "singular", "singular by rounding", "regular"
 HERMITIAN = ("cholesky", "eigh")
@@ -34,6 +34,22 @@ def _of_svd(left, values, right):
 
 def _of_eigh(values, vectors):
     return _values_and_product(vectors, values, vectors.mH)
+
+
+def _moments(matrices, values):
+    """They do not depend on the values' order. The 1 beside them sets the scale of a rounding."""
+    scaled = precise.widened(values) / precise.unit_of(matrices)[..., 0] / values.shape[-1]
+    return torch.stack([each.mean(-1) for each in (torch.ones_like(scaled), scaled, scaled * scaled)], -1).to(
+        values.dtype
+    )
+
+
+def _of_eig(matrices, values, vectors):
+    unit = precise.unit_of(matrices) * values.shape[-1]
+    missed = (matrices / unit).to(vectors.dtype) @ vectors - vectors * (values[..., None, :] / unit)
+    return _moments(matrices, values), linalg.vector_norm(vectors, dim=-2) + linalg.vector_norm(
+        missed, dim=-2
+    )
 
 
 # Each takes matrices and right-hand sides. Results that have free signs are multiplied together.
@@ -93,6 +109,14 @@ FUNCTIONS = {
         "eigvalsh": lambda a, b: linalg.eigvalsh(a, "U"),
         "pinv, Hermitian": lambda a, b: linalg.pinv(a, hermitian=True),
         "matrix_rank, Hermitian": lambda a, b: linalg.matrix_rank(a, hermitian=True),
+    },
+    "eig": {
+        "eig": lambda a, b: _of_eig(a, *linalg.eig(a)),
+        "eigvals": lambda a, b: _moments(a, linalg.eigvals(a)),
+    },
+    "matrix_exp": {
+        "matrix_exp": lambda a, b: linalg.matrix_exp(a),
+        "torch.matrix_exp": lambda a, b: torch.matrix_exp(a.mT),
     },
 }
 

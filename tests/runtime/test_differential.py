@@ -24,6 +24,7 @@ OTHER_SIDES = {"cpu": [(9, 4)], "cuda": [(4, 2), (3, 7), (70, 9)]}
 BATCH = 5
 # These are as well determined by a singular matrix as by any other.
 STABLE = ("Q times R", "svd", "torch.svd", "svdvals", "2-norm", "nuclear norm", "eigh", "eigvalsh")
+STABLE += ("eig", "eigvals", "matrix_exp", "torch.matrix_exp")
 BY_LU = ("inv", "lu_factor", "solve", "slogdet")
 READS_NAN_AS_ZERO = ("inv", "lu_factor", "solve", "det", "slogdet")  # in stock's LU of a single matrix
 

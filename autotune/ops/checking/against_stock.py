@@ -77,7 +77,8 @@ def _difference(problem: Problem, given: tuple[Any, ...], answer: Any, expected:
     for (name, operand), mine, theirs in zip(op.outputs.items(), own, _to("cpu", expected), strict=True):
         if _layout(mine) != _layout(theirs):
             return f"its {name} has another shape, dtype or strides than stock's"
-        if not (has_signs and operand.is_matrix) and not _is_near(mine, theirs):
+        is_free = op.has_free_order or (has_signs and operand.is_matrix)
+        if not is_free and not _is_near(mine, theirs):
             return f"its {name} is not stock's"
     with precise.WidenedProducts():  # the program may have allowed products of lower precision
         return reference(op.name).check(*given, *own) if has_signs else None

@@ -11,7 +11,7 @@ import math
 import torch
 from torch import Tensor
 
-from autotune.ops.declaration import BADLY_SCALED
+from autotune.ops.declaration import BADLY_SCALED, OF_MODERATE_NORM
 
 COUNT = 64
 _EXTREME_SCALES = {32: 1e25, 64: 1e250}  # by the bits of a real number. Their squares are out of range
@@ -94,6 +94,30 @@ def _badly_scaled(
     return made * (of_rows if family == "scaled rows" else of_columns)
 
 
+def _of_moderate_norm(
+    family: str, count: int, n: int, dtype: torch.dtype, generator: torch.Generator
+) -> Tensor:
+    """Each is larger than the last, from a norm of about 0.05 to 20."""
+    noise = torch.randn(count, n, n, dtype=torch.promote_types(dtype, torch.float64), generator=generator)
+    sizes = torch.logspace(math.log10(0.05), math.log10(20), count, dtype=torch.float64)[:, None, None]
+    made = noise * sizes / (2 * n**0.5)
+    if family == "skew":
+        return (made - made.mH) / 2
+    if family == "nilpotent":
+        return made.triu(1)
+    if family == "non-normal":
+        return made.triu() + 30 * made.triu(1)
+    if family == "decaying":
+        return made / 4 - sizes * torch.eye(n)
+    if family == "unbalanced":
+        scales = torch.logspace(0, 4, n, dtype=torch.float64)
+        return made * scales[:, None] / scales
+    half = n // 2  # as in a backward pass, with the gradient of a loss scaler
+    made[:, half:, :half], made[:, n - half :, n - half :] = 0, made[:, :half, :half].clone()
+    made[:, :half, half:] = 65536 * noise[:, :half, half:]
+    return made
+
+
 def _square(
     family: str, count: int, n: int, dtype: torch.dtype, is_hermitian: bool, generator: torch.Generator
 ) -> Tensor:
@@ -103,6 +127,8 @@ def _square(
         if dtype.is_complex:
             phases = torch.randn(count, n, 1, dtype=torch.complex128, generator=generator).sgn()
             made = phases * made * phases.mH
+    elif family in OF_MODERATE_NORM:
+        made = _of_moderate_norm(family, count, n, dtype, generator)
     else:
         made = _with_spectrum(count, _spectrum(family, n, dtype), dtype, is_hermitian, generator)
     if family == "rank-deficient":  # some have columns that are exactly equal, or exactly zero

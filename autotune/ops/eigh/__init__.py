@@ -2,9 +2,9 @@
 
 from autotune.core.axes import N, Option
 from autotune.core.boxes import Box
-from autotune.core.names import CUSOLVER
+from autotune.core.names import CUSOLVER, REAL_DTYPES
 from autotune.core.problem import Problem
-from autotune.core.spans import Span
+from autotune.core.spans import NO, Span
 from autotune.kernels.orthogonal import LARGEST_FOR_A_THREAD
 from autotune.ops.common_routes import (
     CPU_LOOP,
@@ -51,6 +51,13 @@ EIGH = Op(
         GPU_STOCK,
         _family.kernel(FUSED_THREAD, "syevj:THREAD", Box(Span(1, 6)), ending_at(**LARGEST_FOR_A_THREAD)),
         _family.kernel(FUSED_BLOCK, "syevj:BLOCK", Box(Span(1, 128))),
+        _family.large(
+            "tridiagonal",
+            "syev:SYEV",
+            Box(Span(33, 4096)),
+            by_dtype={"float64": Box(Span(1, 2560), others={COMPUTE_V: NO})},
+            dtypes=REAL_DTYPES,
+        ),
         _family.on(
             CUSOLVER,
             stock.CUSOLVER_BATCHED,

@@ -15,6 +15,13 @@ CUSOLVER_BATCHED = "cusolver_batched"
 _LONGEST_BATCH, _LONGEST_MODEST_BATCH = 65535, 8192
 # Some builds say so from about 32,000 matrices.
 _REFUSES_THE_BATCH = re.compile(r"CUSOLVER_STATUS_\w+.*XsyevBatched")
+BY_JACOBI = range(32, 513)  # the sizes at which a loop calls syevj, in float32
+
+
+def may_run_jacobi(build: TorchBuild, problem: Problem) -> bool:
+    """In its loop over the batch. That method keeps the small eigenvalues of a graded matrix."""
+    loops = any(release.loops_over_eigenproblems for release in build.releases)
+    return loops and problem.dtype == "float32" and problem.n in BY_JACOBI
 
 
 class Diagonalising(Looping):

@@ -12,6 +12,7 @@ from autotune.ops.common_routes import (
     CPU_STOCK,
     GPU_STOCK,
     LARGE,
+    LARGEST_SIDE,
     Family,
     sides,
 )
@@ -32,6 +33,8 @@ MODE = Option("mode", ("reduced", "complete", "r"))
 DRIVER = "gels"  # of `lstsq`. It is the only one on a GPU
 _family = Family(__name__)
 _LARGEST_N = 4096
+RECURSIVE = "recursive"
+_TALL_OR_LARGE = sides(Span(513, 2**21), Span(2, LARGEST_SIDE), Span(1, 64))
 _LARGEST_SHORTER_SIDE = dict.fromkeys(DTYPES, 512)  # of a matrix that one block factors
 # One block factors such a matrix, where stock's `lstsq` uses the whole card. Few random shapes lie here.
 _ONE_LONG_MATRIX = sides(Span(1025), Span(65), Span(1, 1)), sides(Span(65), Span(1025), Span(1, 1))
@@ -58,7 +61,8 @@ QR = Op(
     routes=[
         GPU_STOCK,
         *_family.rectangular("geqrf:THREAD", "geqrf:BLOCK", _LARGEST_SHORTER_SIDE),
-        _family.kernel(BLOCKED, "geqrf_blocked:GEQRF", sides(LARGE, LARGE)),
+        _family.large(BLOCKED, "geqrf_blocked:GEQRF", sides(LARGE, LARGE)),
+        _family.large(RECURSIVE, "geqrf_recursive:GEQRF", _TALL_OR_LARGE),
         _family.on(
             CUSOLVER,
             "cusolver_8_streams",
@@ -107,7 +111,8 @@ LSTSQ = Op(
             replace(spec, too_slow_to_time=_ONE_LONG_MATRIX)
             for spec in _family.rectangular("geqrf:GELS_THREAD", "geqrf:GELS_BLOCK", _LARGEST_SHORTER_SIDE)
         ),
-        _family.kernel(BLOCKED, "geqrf_blocked:GELS", sides(LARGE, LARGE)),
+        _family.large(BLOCKED, "geqrf_blocked:GELS", sides(LARGE, LARGE)),
+        _family.large(RECURSIVE, "geqrf_recursive:GELS", _TALL_OR_LARGE),
         CPU_STOCK,
         CPU_LOOP,
     ],

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from autotune.core.axes import LEFT
+from autotune.errors import LeftToStockError
 from autotune.gpu.tensors import name_of
 from autotune.kernels.arguments import Pointer
 from autotune.kernels.call import ABSENT, Allocation, Call, View
@@ -46,6 +47,8 @@ class CallLayouts:
                 self._view(at, inputs[at]) if at in (op.matrices_at, op.rhs_at) else tensor.is_contiguous()
             )
         }
+        if op.needs_one_batch_stride and op.matrices_at in self.copies:
+            raise LeftToStockError("no single stride describes its batch")
         inputs = [self.copies.get(at, layout) for at, layout in enumerate(inputs)]
         self.returned = self.outputs = layouts.of_arguments(op, arguments, problem, sizes, on_gpu=True)
         rhs = solution = None

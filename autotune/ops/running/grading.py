@@ -23,13 +23,18 @@ def is_any_subnormal(scales: Tensor) -> bool:
     return bool(((largest > 0) & (largest < torch.finfo(scales.dtype).tiny)).any())
 
 
-def may_lose_small_values(values: Tensor, *scales: Tensor) -> bool:
-    """Whether some matrix has a small value, and rows or columns whose largest entries are widely apart.
+def has_small_value(values: Tensor, small: float | None = None) -> Tensor:
+    """For each matrix, beside its largest. By default, `small` is for a method in the input's own precision.
 
     It waits, and goes on with the CPU, where so many small steps cost less.
     """
     sizes = values.cpu().abs()
-    has_small = sizes.amin(1).mul_(_SMALL_FOR_EACH_ROW * values.shape[1]) < sizes.amax(1)
+    return sizes.amin(1) < sizes.amax(1).mul_(small or 1 / (_SMALL_FOR_EACH_ROW * values.shape[1]))
+
+
+def may_lose_small_values(values: Tensor, *scales: Tensor, small: float | None = None) -> bool:
+    """Whether some matrix has a small value, and rows or columns whose largest entries are widely apart."""
+    has_small = has_small_value(values, small)
     return bool(has_small.any()) and any(
         (_is_spread(each.cpu(), values.shape[1]) & has_small).any() for each in scales
     )

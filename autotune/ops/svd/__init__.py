@@ -66,6 +66,7 @@ SVD = Op(
             in_pytorch=True,
             calls_stock=True,
         ),
+        _family.route("gram", "gram:load", sides(Span(33), Span(33)), waits=True, takes_batch_in_chunks=True),
         CPU_STOCK,
         CPU_LOOP,
     ],

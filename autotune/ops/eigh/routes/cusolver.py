@@ -14,6 +14,7 @@ from autotune.errors import FLAGGED, LeftToStockError
 from autotune.gpu import buffers, handles
 from autotune.ops import stock
 from autotune.ops.eigh import EIGH
+from autotune.ops.eigh.stock import BY_JACOBI
 from autotune.ops.loops import LARGEST_BATCHED
 from autotune.ops.running import grading, layouts
 from autotune.ops.running.cusolver import on_cusolver
@@ -21,7 +22,6 @@ from autotune.ops.running.routes import Route, Setup
 
 MAX_WORKSPACE_BYTES = 512 << 20  # unless one matrix needs more
 _LONGEST_CHUNK = 4096
-_BY_JACOBI = range(32, 513)  # the sizes at which PyTorch calls syevj
 _DATA_TYPES = {torch.float32: 0, torch.float64: 1, torch.complex64: 4, torch.complex128: 5}  # CUDA's names
 
 Solve = Callable[[Tensor, Tensor, Tensor, bool, bool], None]
@@ -90,7 +90,7 @@ def _has_entry_that_is_not_finite(matrices: Tensor, is_upper: bool) -> Tensor:
 def _stock_may_keep_more_digits(solve: Solve, matrices: Tensor) -> bool:
     """Where it loops over the batch it runs syevj or syevd, and the batched routine loses more than both."""
     batch, _, n = matrices.shape
-    is_by_jacobi = matrices.dtype == torch.float32 and n in _BY_JACOBI
+    is_by_jacobi = matrices.dtype == torch.float32 and n in BY_JACOBI
     releases = stock.installed().build.releases
     loops = (batch == 1 or n > LARGEST_BATCHED) and any(each.loops_over_eigenproblems for each in releases)
     # In a capture stock cannot run at all.

@@ -44,7 +44,8 @@ def with_triangle(
     if is_upper:
         triangle = triangle.upside_down(n, item).transposed().upside_down(n, item).transposed()
         source, target = source.upside_down(n, item), target.upside_down(n, item)
-    nrhs = call.nrhs if call.rhs.start else n  # without any, an op solves for the identity's columns
+    # Without any, an op solves for the identity's columns.
+    nrhs = fields.get("nrhs") or (call.nrhs if call.rhs.start else n)
     fields |= {"nrhs": nrhs, "vectors": nrhs * call.repeats}
     is_one_vector = fields["vectors"] == 1 and source != ABSENT and _FOR_ONE_VECTOR[item]
     kernel, tiles = (_TRSV, _FOR_ONE_VECTOR) if is_one_vector else (_TRSM, tiles)

@@ -1,0 +1,37 @@
+"""geev in the host's LAPACK, with the batch divided among as many threads as torch uses."""
+
+from __future__ import annotations
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+from torch import Tensor
+
+from autotune.ops.eig import EIG
+from autotune.ops.eig.reference import stock
+from autotune.ops.running import layouts
+from autotune.ops.running.routes import Route, Setup, leave_to_stock_unless_finite
+
+_ELEMENTS_FOR_A_THREAD = 1024  # fewer take less time than handing them over
+
+_pool = functools.cache(lambda threads: ThreadPoolExecutor(threads, "autotune-eig"))
+
+
+def eig(matrices: Tensor, eigenvectors: bool) -> tuple[Tensor, ...]:
+    n, threads = matrices.shape[-1], torch.get_num_threads()
+    on_host = matrices.detach().reshape(-1, n, n).cpu()
+    leave_to_stock_unless_finite(on_host)
+    first, *others = on_host.chunk(max(1, min(threads, on_host.numel() // _ELEMENTS_FOR_A_THREAD)))
+    started = [_pool(threads).submit(stock, part, eigenvectors) for part in others]
+    values, vectors = stock(first, eigenvectors)
+    if started:
+        answers = [(values, vectors), *(each.result() for each in started)]
+        values = torch.cat([own for own, _ in answers])
+        vectors = torch.cat([own.mT for _, own in answers]).mT if eigenvectors else vectors
+    results = values.to(matrices.device), vectors.to(matrices.device)
+    return layouts.as_stock_returns(EIG, (matrices, eigenvectors), results)
+
+
+def load(setup: Setup) -> Route:
+    return Route(eig)
