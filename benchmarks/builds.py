@@ -16,7 +16,7 @@ import joblib
 from autotune.core.names import DTYPES
 from autotune.gpu import nvrtc
 from autotune.kernels.kernel import Build
-from autotune.ops.common_routes import LARGEST_BLOCKED
+from autotune.ops.common_routes import LARGEST_SIDE
 from autotune.ops.registry import ROUTES
 from autotune.ops.running.planned import builds_of
 
@@ -32,7 +32,7 @@ def failure(build: Build, capability: int) -> str | None:
 
 
 def main(*capabilities: int) -> int:
-    sizes, failures = range(1, LARGEST_BLOCKED + 1), []
+    sizes, failures = range(1, LARGEST_SIDE + 1), []
     every = {build for spec, dtype in product(ROUTES, DTYPES) for build in builds_of(spec, dtype, sizes)}
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         for capability in capabilities or CAPABILITIES:

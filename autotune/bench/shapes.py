@@ -73,15 +73,17 @@ def drawn_for(op: str, count: int, seed: int, device: str) -> list[Problem]:
     small_n, largest_batch, largest_size, small_elements = _SMALL_BOUNDS[device]
     large_n, _, large_elements, work = _BOUNDS[device]
     generator, declared = random.Random(f"bench {seed} {op}"), OPS[op]
+    if declared.bench_bounds:
+        small_n, largest_batch = map(min, (small_n, largest_batch), declared.bench_bounds)
 
     problems: dict[Problem, None] = {}
-    while len(problems) < count + count // LARGE_SHARE:
+    while len(problems) < count + count // LARGE_SHARE * (not declared.bench_bounds):
         is_small = len(problems) < count
         n = log_uniform(generator, *((2, small_n) if is_small else (small_n + 1, large_n)))
         values: dict[Axis, Value] = {
             size: generator.choice((1, n, log_uniform(generator, 1, largest_size))) for size in declared.sizes
         }
-        values.update(generator.choice(declared.settings).items())
+        values.update(({} if declared.bench_bounds else generator.choice(declared.settings)).items())
         dtype, batch = REAL_DTYPES[len(problems) % 2], log_uniform(generator, 1, largest_batch)
         problem = declared.problem(dtype, n, batch, values)
         if problem.largest_input <= (small_elements if is_small else large_elements) and problem.work <= work:
@@ -96,7 +98,13 @@ def small(op: str) -> list[Problem]:
     """
     return [
         OPS[op].problem(dtype, n, batch, {NRHS: 1})
-        for n in (1, 4, 16, 32, *(64, 96, 128, 192) * (OPS[op].bench_setting is None))
+        for n in (
+            1,
+            4,
+            16,
+            32,
+            *(64, 96, 128, 192) * (OPS[op].bench_setting is None and not OPS[op].bench_bounds),
+        )
         for batch in (1, 2, 4, 32)
         for dtype in REAL_DTYPES
     ]

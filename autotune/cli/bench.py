@@ -109,7 +109,7 @@ def print_bench(document: Mapping[str, Any]) -> None:
     for op, peers in found.get("peers_by_op", {}).items():
         _print_peers(f"{op} over", peers, document["peers"])
     if document.get("signs") == STOCK and any(
-        OPS[row["op"]].returns_vectors for row in document["other_ops"]
+        OPS[row["op"]].has_free_order or OPS[row["op"]].returns_vectors for row in document["other_ops"]
     ):
         say("A call that returns eigenvectors or singular vectors stays on stock without --signs any.")
     if learnt := found.get("learning"):

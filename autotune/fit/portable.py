@@ -68,14 +68,15 @@ def _as_far_as_it_won(box: Box, spec: RouteSpec, won: Sequence[Problem]) -> Box:
     """
     sizes_of_op, is_fused = OPS[spec.op].sizes, spec.library == FUSED
     if is_fused:
-        bounded = [N, M] if M in sizes_of_op else []
-    elif spec.takes_batch_in_chunks:
+        bounded = [N, M] if M in sizes_of_op else [N] * (spec.is_for_large_matrices and box.n.high is None)
+    elif spec.takes_batch_in_chunks or spec.gains_with_size:
         bounded = [N, *sizes_of_op]
     else:
         bounded = [N, BATCH, *sizes_of_op]
     for axis in bounded:
         sizes = [next_power_of_2(axis.code(problem)) for problem in won]
-        box = box.with_span(axis, box.span(axis) & Span(1 if is_fused else min(sizes) // 2 + 1, max(sizes)))
+        trusted = Span(1 if is_fused else min(sizes) // 2 + 1, None if spec.gains_with_size else max(sizes))
+        box = box.with_span(axis, box.span(axis) & trusted)
     return box & spec.limits_for(won[0].dtype)
 
 

@@ -72,7 +72,7 @@ def _accuracy_problems(spec: RouteSpec, problems: Sequence[Problem]) -> list[Pro
     if not spec.is_own and not small:  # its limits leave out every small problem
         small = [spec.limits.nearest(replace(problem, batch=1)) for problem in problems]
     if spec.is_own:
-        small = [spec.limits.nearest(replace(problem, batch=families.COUNT)) for problem in small]
+        small = [spec.limits.nearest(replace(problem, batch=spec.hard_matrices)) for problem in small]
     one_a_size = [*{(problem.dtype, problem.n): problem for problem in small}.values()]
     with_options = (
         p.with_values(setting)
@@ -80,14 +80,14 @@ def _accuracy_problems(spec: RouteSpec, problems: Sequence[Problem]) -> list[Pro
         if p.n <= _EVERY_OPTION_UP_TO
         for setting in OPS[spec.op].settings[1:]
     )
-    return [*one_a_size, *with_options]
+    return list(filter(spec.takes, [*one_a_size, *with_options]))
 
 
 def _tall_and_wide(spec: RouteSpec, dtypes: Sequence[str]) -> list[Problem]:
     """For accuracy, if the op takes such matrices."""
     op = OPS[spec.op]
     shapes = product(dtypes, _TALL_AND_WIDE if M in op.axes else ())
-    problems = (op.problem(dtype, n, families.COUNT, {M: m}) for dtype, (m, n) in shapes)
+    problems = (op.problem(dtype, n, spec.hard_matrices, {M: m}) for dtype, (m, n) in shapes)
     moved = (spec.limits_for(p.dtype).nearest(p.with_values(op.bench_setting or {})) for p in problems)
     return list(filter(spec.takes, dict.fromkeys(moved)))
 
@@ -101,7 +101,10 @@ def _inaccuracy(bench: Bench, spec: RouteSpec, problems: Sequence[Problem]) -> s
     for problem, family in product(problems, OPS[spec.op].families):
         bench.problem = problem
         bench.announce(None)
-        trial = accuracy.Trial(problem, family, bench.device, call_of(STOCK), reference(spec.op).stock)
+        few_from_n = 1 if spec.hard_matrices < families.COUNT else accuracy.FEW_FROM_N
+        trial = accuracy.Trial(
+            problem, family, bench.device, call_of(STOCK), reference(spec.op).stock, few_from_n
+        )
 
         def route(*arguments: Any) -> Any:
             answer = call_of(spec.name)(*arguments)
@@ -135,7 +138,7 @@ def _away_from(n: int, bench: Bench, spec: RouteSpec, dtypes: list[str]) -> list
 
 def _fault(bench: Bench, spec: RouteSpec, avoided: int | None, notes: list[str]) -> Unavailable | None:
     grid, is_plugged = Grid(bench.plan), not spec.is_own
-    dtypes = [dtype for op, dtype in grid.ops_and_dtypes if op == spec.op]
+    dtypes = [dtype for op, dtype in grid.ops_and_dtypes if op == spec.op and dtype in spec.dtypes]
     bench.problem = None
     bench.load(spec.op, spec.name)
     shapes = _PLUG_IN_SHAPES if is_plugged else _INFO_SHAPES

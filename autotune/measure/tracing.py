@@ -29,7 +29,8 @@ def _problems(plan: Plan) -> list[Problem]:
     direct = [problem for problem in problems if problem.batch in _DIRECT_BATCHES]
     for spec, (op, dtype) in product(plan.specs(), grid.ops_and_dtypes):
         own = [problem for problem in direct if problem.op_and_dtype == (op, dtype)]
-        if op == spec.op and spec.name not in PREFERENCES and own and not any(map(spec.is_worth_timing, own)):
+        is_direct = op == spec.op and dtype in spec.dtypes and spec.name not in PREFERENCES
+        if is_direct and own and not any(map(spec.is_worth_timing, own)):
             problems.append(spec.limits_for(dtype).nearest(own[0]))
     return [problem for problem in problems if not stock.installed().fails_on_size(problem)]
 

@@ -43,6 +43,10 @@ class StockBehaviour:
         """Whether it takes so many matrices one at a time that a program must not wait to time it."""
         return False
 
+    def is_too_slow_to_race(self, problem: Problem) -> bool:
+        """Whether a few calls of it would cost a program more than a lesson could save."""
+        return False
+
     def fails_on_size(self, build: TorchBuild, problem: Problem) -> bool:
         """Whether it raises or is wrong on these sizes, whatever the values and the free memory."""
         return False

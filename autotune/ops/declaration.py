@@ -186,6 +186,7 @@ class Op:
     # For a default GPU sweep.
     largest_n: int = 2048
     longest_shapes: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # n and batch, by dtype
+    large_shapes: tuple[tuple[int, int, int], ...] = ()  # m, n and batch: a few that lie past the grid
 
     # For a bench. An op that has a setting is timed in that alone, on square, tall and wide shapes.
     bench_setting: Mapping[Option, Value] | None = None

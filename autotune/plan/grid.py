@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from autotune.core.axes import SAME_AS_N, Axis, Option, Size, Value
+from autotune.core.axes import NRHS, SAME_AS_N, Axis, M, Option, Size, Value
 from autotune.core.names import CPU, REAL_DTYPES, STOCK
 from autotune.core.problem import Problem
 from autotune.ops.declaration import shorter_side
@@ -38,6 +38,7 @@ _MAX_TRACED_SIZE = 1024
 _FEW_TRACED = tuple(product((4, 16, 32, 129, 512), (1, 2, 17)))
 # For a size such as nrhs. Shapes take these in turn.
 _OTHER_SIZE_STEPS = (2048, 8, 64, 2, 512, 32, 4, 128, 16)
+_FEW_RIGHT_HAND_SIDES, _MOST_COMPLEX_WORK = 16, 2**30  # among the large shapes
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ def _bounds(device: str, op: str, dtype: str) -> _Bounds:
     # A complex matrix has twice the bytes and four times the work.
     elements, work = (2**26, 2**35) if dtype in REAL_DTYPES else (2**25, 2**33)
     return _Bounds(n, 2**20, max(elements, n**2), max(work, n**3))
+
+
+def _work(problem: Problem) -> int:
+    return shorter_side(problem) * problem.largest_input
 
 
 def log_uniform(generator: random.Random, least: int, largest: int) -> int:
@@ -186,6 +191,19 @@ class _OpGrid:
             return []
         return [self.at(*self._op.longest_shapes[self._dtype])]
 
+    def large(self) -> list[Problem]:
+        """The op's few shapes past the grid, in the settings that programs use most."""
+        plan, op = self._plan, self._op
+        if plan.device == CPU or plan.sizes or plan.batches or plan.nrhs or plan.is_short:
+            return []
+        usual = op.settings if op.bench_setting is None else [op.bench_setting]
+        problems = {
+            op.problem(self._dtype, n, batch, dict([(M, m), (NRHS, _FEW_RIGHT_HAND_SIDES), *setting.items()]))
+            for m, n, batch in op.large_shapes
+            for setting in (*usual, *(function.setting for function in op.functions))
+        }
+        return [p for p in problems if self._dtype in REAL_DTYPES or _work(p) <= _MOST_COMPLEX_WORK]
+
     def dense(self) -> list[Problem]:
         if self._dtype != "float32" or self._op.axes:
             return []
@@ -248,6 +266,10 @@ class Grid:
 
     def longest(self) -> list[Problem]:
         return _by_turns(grid.longest() for grid in self._of.values())
+
+    def large(self) -> list[Problem]:
+        """The least first, so that a slow card stops before the longest calls."""
+        return sorted((p for grid in self._of.values() for p in grid.large()), key=lambda p: (_work(p), p))
 
     def sentinels(self) -> list[Problem]:
         shapes = _SENTINELS if self._plan.search == "full" else _SENTINELS[:2]

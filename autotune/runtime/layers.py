@@ -153,7 +153,8 @@ class Layers:
                 STOCK, "outside the table's range" if has_rules else f"no rules for {problem.dtype}"
             )
         review_at, route = math.inf, _route_in(portable, problem)
-        if learner and self._may_learn and stocks_call and not learner.recall(problem):
+        may_learn = self._may_learn and not OPS[problem.op].stock.is_too_slow_to_race(problem)
+        if learner and may_learn and stocks_call and not learner.recall(problem):
             likeliest = dict.fromkeys((route, *likeliest_routes(portable, _to_look_up(portable, problem))))
             specs = [s for r in likeliest if r != STOCK and (s := usable(r)) and s.is_worth_timing(problem)]
             result = learner.learn(problem, specs, stocks_call) if specs else math.inf

@@ -33,6 +33,7 @@ WIDE_COARSE_END, WIDE_REFINE_END = 0.5, 0.77  # a wide plan has more to score, a
 SHORT_REFINE_END = 0.72  # or too few shapes would be left for scoring
 WORKLOAD_END, WORKLOAD_REPEATS_END = 0.8, 0.5  # the other stages then share what is left
 ONE_PROBLEM_SHARE, MIN_FOR_ONE_PROBLEM_S = 1 / 3, 10.0  # a workload's problem is given up after that
+LARGE_SHAPE_SHARE = 1 / 20
 # What one wave of refinement times.
 WAVE_BOUNDARIES, WAVE_CLOSE_CALLS, WAVE_RANDOM = 40, 8, 8
 WAVE_CONTESTED, CANDIDATES = 16, 160  # for each op and dtype that has axes beyond n and batch
@@ -107,10 +108,18 @@ class Planner:
         self._time_each(filter(self._grid.holds, near_cliffs), self._coarse_end)
         if not lacks_time:
             self._time_each(first, 1.0)
+        self._time_large_shapes()
         self._time_each(self._within_plug_ins(first), self._coarse_end)
         dense = [problem for problem in self._grid.dense() if self._also_slow.get(problem.op)]
         rest = [*finer[0], *self._grid.longest(), *dense, *chain(*finer[1:])]
         self._time_each(self._least_sure_first(first, rest) if lacks_time else rest, self._coarse_end)
+
+    def _time_large_shapes(self) -> None:
+        """One call of stock may take seconds here, so a shape is given up if it takes too long."""
+        at_most_s = max(LARGE_SHAPE_SHARE * self._schedule.length_s, MIN_FOR_ONE_PROBLEM_S)
+        for problem in filter(self._is_new, self._grid.large()):
+            if not self._time(problem, self._history, at_most_s=at_most_s, until=self._coarse_end):
+                return
 
     def _least_sure_first(self, *levels: Sequence[Problem]) -> Iterator[Problem]:
         portable = portable_default().entries

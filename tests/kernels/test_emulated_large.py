@@ -20,7 +20,7 @@ from tests.ops.inputs import arguments_for, in_every_setting, problem, rectangul
 from tests.runtime.calls import assert_same
 
 SMALL_CARD, CRAMPED = Card(100 << 10, 3), Card(12 << 10, 4)
-_QR = geqrf_recursive.Tuning(geqr2.Tuning(widest=4, threads=64), block=16, shortest_part=32)
+_QR = geqrf_recursive.Tuning(geqr2.Tuning(widest=8, threads=32, run=1), block=16, shortest_part=32)
 ROUTES = {
     "qr": ("recursive", geqrf_recursive.planner(_QR)),
     "lstsq": ("recursive", geqrf_recursive.least_squares_planner(_QR)),

@@ -1,12 +1,10 @@
-"""Made-up ops: an operator without `out=`, complex results of real input, two operators, and a new kernel."""
+"""An operator without `out=`, complex results of real input, two operators, and the manual's kernel."""
 
 import csv
 import json
-import os
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 import torch
@@ -30,14 +28,8 @@ PROGRAM = """
 """
 
 
-@pytest.fixture(autouse=True)
-def declared_in_new_processes(monkeypatch):
-    monkeypatch.setenv(registry.MORE_FAMILIES, "tests.ops.exponential tests.ops.spectrum")
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("op", ["exponential", "spectrum"])
+@pytest.mark.parametrize("op", ["matrix_exp", "eig"])
 def test_a_program_gets_stocks_answers_from_the_route_and_from_stock(op):
     """The route takes batches up to 8. No sweep has checked it, so it is first compared with stock."""
     code = f"""
@@ -47,7 +39,7 @@ def test_a_program_gets_stocks_answers_from_the_route_and_from_stock(op):
         from autotune.core.spans import Span
         warnings.simplefilter("error")
         expected, outcomes = [calls(each) for each in inputs], start_counting()
-        with autotune.enable(portable({op!r}, {{"lapack_loop": Span(1, 8)}}), learn=False):
+        with autotune.enable(portable({op!r}, {{"lapack_loop": Span(1, 8)}}), learn=False, signs="any"):
             torch.testing.assert_close([calls(each) for each in inputs], expected)
         print(json.dumps(outcomes()))
     """
@@ -63,11 +55,11 @@ def test_a_trace_names_the_op_and_the_option_of_each_operator(tmp_path):
     done = in_new_process("trace", "--out", tmp_path / "calls.csv", tmp_path / "program.py")
     assert done.returncode == 0, done.stderr
     rows = csv.DictReader((tmp_path / "calls.csv").read_text().splitlines())
-    assert sorted((row["op"], row["n"], row["vectors"]) for row in rows) == [
-        ("exponential", "3", ""),
-        ("exponential", "6", ""),
-        ("spectrum", "3", "false"),
-        ("spectrum", "3", "true"),
+    assert sorted((row["op"], row["n"], row["eigenvectors"]) for row in rows) == [
+        ("eig", "3", "false"),
+        ("eig", "3", "true"),
+        ("matrix_exp", "3", ""),
+        ("matrix_exp", "6", ""),
     ]
 
 
@@ -75,16 +67,16 @@ def test_a_trace_names_the_op_and_the_option_of_each_operator(tmp_path):
 @pytest.mark.whole_cpu
 def test_a_sweep_checks_and_times_them(tmp_path):
     narrowed = "--dtypes", "float64", "--sizes", "4", "--batches", "2,4", "--budget", "40s"
-    done = in_new_process("sweep", "--cpu", "--ops", "exponential,spectrum", *narrowed, "--out", tmp_path)
+    done = in_new_process("sweep", "--cpu", "--ops", "matrix_exp,eig", *narrowed, "--out", tmp_path)
     assert done.returncode == 0, done.stderr
     header, *cells = map(json.loads, (tmp_path / "measurements.jsonl").read_text().splitlines())
     assert header["machines"][0]["unavailable"] == {}
     timed = {
-        (cell["op"], cell.get("vectors"))
+        (cell["op"], cell.get("eigenvectors"))
         for cell in cells
         if cell["route"] == "lapack_loop" and cell["samples_us"]
     }
-    assert timed == {("exponential", None), ("spectrum", False), ("spectrum", True)}
+    assert timed == {("matrix_exp", None), ("eig", False), ("eig", True)}
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -10,11 +10,18 @@ from autotune.core.names import DTYPES
 from autotune.errors import LeftToStockError
 from autotune.ops.checking import accuracy, reference, why_wrong
 from autotune.ops.registry import OPS
+from autotune.ops.running.routes import leave_to_stock_unless_finite
 from autotune.ops.svd.routes import by_gram
 from tests.kernels import large
 from tests.ops.inputs import arguments_for, in_every_setting, rectangular
 
-LAPACK = by_gram.Solvers(lambda gram, compute_v: torch.linalg.eigh(gram), torch.linalg.qr)
+
+def eigh(gram, compute_v):
+    leave_to_stock_unless_finite(gram.diagonal(0, 1, 2))
+    return torch.linalg.eigh(gram)
+
+
+LAPACK = by_gram.Solvers(eigh, torch.linalg.qr)
 svd = partial(by_gram.svd, LAPACK)
 
 

@@ -102,7 +102,11 @@ def cases(op, dtype, device):
     So there only the least size gets each matrix in each function. All of those call the same operator.
     """
     for at, case in enumerate(every_case(op, dtype, device)):
+        if case.function == "eigvals" and case.kind == NOT_FINITE:
+            continue  # stock does not look, and its LAPACK may end the process
         side = max(case.given[0].shape[-2:])
+        if op == "eig" and side > 40:
+            continue  # stock takes 10 ms for each
         is_slow = (op, device) == ("svd", "cuda") and side > 3
         is_basic = case.function in ("svd", "svdvals") and case.kind != NOT_FINITE
         if not is_slow or is_basic or at % (13 if side > 32 else 3) == 0:

@@ -14,31 +14,35 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const CopyArgs args
   const int lane = threadIdx.x % kTile, line = threadIdx.x / kTile;
   if (args.job == kMirror && top > left) return;
 
+  // Each lane looks after the exponent of one column.
+  int* const exponent = args.exponents + i64(matrix) * args.columns + min(left + lane, args.columns - 1);
+  const Real shrink = args.exponents && args.job == kCopy ? unit_with(*exponent).reciprocal : 1;
   const bool is_row_major = args.in_source.vector < args.in_source.row;
-  unrolled<kTile / kAtOnce>([&](int turn) {
-    int row = lane, column = line + turn * kAtOnce;
-    if (is_row_major) exchange(row, column);
-    const bool is_read = args.source && top + row < args.rows && left + column < args.columns;
-    tile[column][row] = is_read ? entry(args.source, args.in_source, matrix, top + row, left + column) : T(0);
-  });
-  __syncthreads();
+  if (args.source) {
+    T read[kTile / kAtOnce];
+    const auto each_entry = [&](auto act) {
+      unrolled<kTile / kAtOnce>([&](int turn) { is_row_major ? act(turn, line + turn * kAtOnce, lane) : act(turn, lane, line + turn * kAtOnce); });
+    };
+    each_entry([&](int turn, int row, int column) {
+      read[turn] = top + row < args.rows && left + column < args.columns ? entry(args.source, args.in_source, matrix, top + row, left + column) : T(0);
+    });
+    each_entry([&](int turn, int row, int column) { tile[column][row] = conjugate_if(args.conjugates, read[turn]); });
+    __syncthreads();
+  }
 
+  if (args.job == kFindExponents) {
+    if (line || left + lane >= args.columns) return;
+    int bits = 0;
+    unrolled<kTile>([&](int row) { bits = max(bits, exponent_bits(magnitude(tile[lane][row]))); });
+    return raise_to(exponent, bits);
+  }
+  T* const target = &entry(args.target, args.in_target, matrix, top + lane, 0);
   unrolled<kTile / kAtOnce>([&](int turn) {
-    const int row = top + lane, column = left + line + turn * kAtOnce;
-    if (column >= args.columns) return;
-    T value = conjugate_if(args.conjugates, tile[column - left][lane]);
-    int* const exponent = args.exponents + i64(matrix) * args.columns + column;
-    if (args.job == kFindExponents) {
-      int bits = exponent_bits(magnitude(value));
-      unrolled<5>([&](int round) { bits = max(bits, shfl_xor(bits, 1 << round)); });
-      if (lane == 0) raise_to(exponent, bits);
-      return;
-    }
-    if (row >= args.rows || (args.job == kMirror && row > column)) return;
-    if (args.job == kIdentity && row == column) value = T(1);
+    const int own = line + turn * kAtOnce, row = top + lane, column = left + own;
+    T value = times_real(args.source ? tile[own][lane] : T(args.job == kIdentity && row == column), shfl(shrink, own));
+    if (row >= args.rows || column >= args.columns || (args.job == kMirror && row > column)) return;
     if (args.job == kMirror && row == column) value = T(real_part(value));
-    if (args.exponents) value = times_real(value, unit_with(*exponent).reciprocal);
     if (args.flag && !isfinite(magnitude(value))) *args.flag = 1;
-    entry(args.target, args.in_target, matrix, row, column) = value;
+    target[column * args.in_target.vector] = value;
   });
 }

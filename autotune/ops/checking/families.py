@@ -100,7 +100,7 @@ def _of_moderate_norm(
     """Each is larger than the last, from a norm of about 0.05 to 20."""
     noise = torch.randn(count, n, n, dtype=torch.promote_types(dtype, torch.float64), generator=generator)
     sizes = torch.logspace(math.log10(0.05), math.log10(20), count, dtype=torch.float64)[:, None, None]
-    made = noise * sizes / (2 * n**0.5)
+    made: Tensor = noise * sizes / (2 * n**0.5)
     if family == "skew":
         return (made - made.mH) / 2
     if family == "nilpotent":

@@ -24,6 +24,7 @@ from autotune.ops.route_spec import RouteSpec
 from autotune.ops.triangular import substituting_routes
 
 _family = Family(__name__)
+_LARGE_SHAPES = (*((n, n, 1) for n in (2304, 3072, 4096, 8192)), (3072, 3072, 2), (4096, 4096, 4))
 _LONG_LOOP = Span(stock.LONGEST_LOOP + 1)
 
 
@@ -56,6 +57,7 @@ CHOLESKY = Op(
     ],
     is_hermitian=True,
     stock=stock.StockCholesky(),
+    large_shapes=_LARGE_SHAPES,
     checked_by=("linalg.cholesky", "cholesky", "torch.linalg.ldl_factor"),
     bench_with_backward=True,
     peers=f"{__name__}.peers:CHOLESKY",
@@ -113,6 +115,7 @@ CHOLESKY_INVERSE = Op(
     stock=stock.StockCholeskySolve(),
     magma_routine="potrs",
     shape_on_magma=(32, 4),
+    large_shapes=_LARGE_SHAPES,
     peers=f"{__name__}.peers:CHOLESKY_INVERSE",
 )
 

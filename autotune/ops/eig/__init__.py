@@ -2,10 +2,11 @@
 
 from autotune.core.axes import N, Option
 from autotune.core.boxes import Box
+from autotune.core.names import REAL_DTYPES
 from autotune.core.problem import Problem
 from autotune.core.releases import TorchBuild
 from autotune.core.spans import Span
-from autotune.ops.common_routes import CPU_LOOP, CPU_STOCK, GPU_STOCK, Family
+from autotune.ops.common_routes import CPU_LOOP, CPU_STOCK, FUSED_THREAD, GPU_STOCK, Family
 from autotune.ops.declaration import (
     COMPLEX,
     OF_ANY_RANK,
@@ -20,6 +21,7 @@ from autotune.ops.loops import Looping
 
 VECTORS = Option("eigenvectors", (False, True), ("values", "vectors"), "eig mode", default_at=1)
 LARGEST_N = 512
+_family = Family(__name__)
 
 
 class StockEig(Looping):
@@ -51,7 +53,8 @@ EIG = Op(
     reference=f"{__name__}.reference",
     routes=[
         GPU_STOCK,
-        Family(__name__).route(
+        _family.kernel(FUSED_THREAD, "geev:THREAD", Box(Span(1, 16)), dtypes=REAL_DTYPES),
+        _family.route(
             "host_lapack", "host:load", Box(Span(1, LARGEST_N)), waits=True, takes_batch_in_chunks=True
         ),
         CPU_STOCK,

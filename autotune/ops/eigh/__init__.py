@@ -57,6 +57,7 @@ EIGH = Op(
             Box(Span(33, 4096)),
             by_dtype={"float64": Box(Span(1, 2560), others={COMPUTE_V: NO})},
             dtypes=REAL_DTYPES,
+            hard_matrices=4,
         ),
         _family.on(
             CUSOLVER,
@@ -89,6 +90,7 @@ EIGH = Op(
     stock=stock.Diagonalising(),
     leaves_flaws_to_stock=True,
     largest_n=512,
+    large_shapes=(*((n, n, 1) for n in (768, 1024, 1536, 2048, 4096)), (768, 768, 16), (1024, 1024, 4)),
     bench_setting={},
     peers=f"{__name__}.peers:EIGH",
 )

@@ -34,8 +34,14 @@ DRIVER = "gels"  # of `lstsq`. It is the only one on a GPU
 _family = Family(__name__)
 _LARGEST_N = 4096
 RECURSIVE = "recursive"
-_TALL_OR_LARGE = sides(Span(513, 2**21), Span(2, LARGEST_SIDE), Span(1, 64))
+_TALL_OR_LARGE = sides(Span(513, 2**21), Span(2, LARGEST_SIDE))
 _LARGEST_SHORTER_SIDE = dict.fromkeys(DTYPES, 512)  # of a matrix that one block factors
+_LARGE_SHAPES = (
+    *((2**power, n, 1) for power in range(12, 21, 2) for n in (8, 32, 128, 512)),
+    *((n, n, 1) for n in (2304, 3072, 4096, 8192)),
+    *((8192, 16, 8), (16384, 64, 8), (16384, 16, 64), (65536, 8, 64), (8192, 256, 16), (3072, 3072, 4)),
+    *((8192, 1024, 1), (16384, 4096, 1), (768, 3072, 1), (2304, 8192, 1)),
+)
 # One block factors such a matrix, where stock's `lstsq` uses the whole card. Few random shapes lie here.
 _ONE_LONG_MATRIX = sides(Span(1025), Span(65), Span(1, 1)), sides(Span(65), Span(1025), Span(1, 1))
 
@@ -62,7 +68,7 @@ QR = Op(
         GPU_STOCK,
         *_family.rectangular("geqrf:THREAD", "geqrf:BLOCK", _LARGEST_SHORTER_SIDE),
         _family.large(BLOCKED, "geqrf_blocked:GEQRF", sides(LARGE, LARGE)),
-        _family.large(RECURSIVE, "geqrf_recursive:GEQRF", _TALL_OR_LARGE),
+        _family.large(RECURSIVE, "geqrf_recursive:GEQRF", _TALL_OR_LARGE, hard_matrices=4),
         _family.on(
             CUSOLVER,
             "cusolver_8_streams",
@@ -77,6 +83,7 @@ QR = Op(
     keeps_one_route=True,
     stock=stock.StockQr(),
     largest_n=_LARGEST_N,
+    large_shapes=_LARGE_SHAPES,
     bench_setting={},
     peers=f"{__name__}.peers:QR",
 )
@@ -112,7 +119,7 @@ LSTSQ = Op(
             for spec in _family.rectangular("geqrf:GELS_THREAD", "geqrf:GELS_BLOCK", _LARGEST_SHORTER_SIDE)
         ),
         _family.large(BLOCKED, "geqrf_blocked:GELS", sides(LARGE, LARGE)),
-        _family.large(RECURSIVE, "geqrf_recursive:GELS", _TALL_OR_LARGE),
+        _family.large(RECURSIVE, "geqrf_recursive:GELS", _TALL_OR_LARGE, hard_matrices=4),
         CPU_STOCK,
         CPU_LOOP,
     ],
@@ -121,6 +128,7 @@ LSTSQ = Op(
     stock=stock.LeastSquares(),
     leaves_flaws_to_stock=True,
     largest_n=_LARGEST_N,
+    large_shapes=_LARGE_SHAPES,
     bench_setting={},
     peers=f"{__name__}.peers:LSTSQ",
 )

@@ -66,7 +66,9 @@ SVD = Op(
             in_pytorch=True,
             calls_stock=True,
         ),
-        _family.route("gram", "gram:load", sides(Span(33), Span(33)), waits=True, takes_batch_in_chunks=True),
+        _family.route(
+            "gram", "gram:load", sides(Span(33), Span(33)), waits=True, gains_with_size=True, hard_matrices=4
+        ),
         CPU_STOCK,
         CPU_LOOP,
     ],
@@ -82,6 +84,10 @@ SVD = Op(
     stock=stock.Decomposing(),
     leaves_flaws_to_stock=True,
     largest_n=4096,
+    large_shapes=(
+        *((n, n, 1) for n in (768, 1024, 2048)),
+        *((16384, 128, 1), (8192, 256, 1), (32768, 1024, 1), (512, 8192, 1), (1024, 1024, 2)),
+    ),
     bench_setting=REDUCED,
     peers=f"{__name__}.peers:SVD",
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from autotune.core.problem import Problem
 from autotune.core.releases import TorchBuild
-from autotune.ops.declaration import longer_side
+from autotune.ops.declaration import longer_side, shorter_side
 from autotune.ops.loops import LARGEST_BATCHED, Looping
 
 
@@ -14,6 +14,9 @@ class Decomposing(Looping):
 
     def loops(self, build: TorchBuild | None, problem: Problem) -> bool:
         return longer_side(problem) > LARGEST_BATCHED
+
+    def is_too_slow_to_race(self, problem: Problem) -> bool:
+        return shorter_side(problem) > self.largest_shorter_side
 
     def each_matrix_us(self, shorter: int, longer: int) -> float:
         return 300 + 15 * shorter

@@ -21,7 +21,7 @@ _MOST_SPILLED_SHARE = 0.65
 @dataclass(frozen=True)
 class Tuning:
     rows_a_block: int = 8  # or more, once the card is full
-    warps: int = 8  # a thread gets more columns before a block gets more warps, up to 4 of them
+    warps: int = 8  # past so many, a thread gets more columns, up to four
 
     def columns(self, n: int) -> int:
         """For each thread."""

@@ -11,7 +11,7 @@ struct PanelArgs { FIELDS(PanelArgs) };
 
 constexpr int kWidth = WIDTH, kLanes = kWidth / kPack, kPitch = PITCH, kGroups = THREADS / kLanes, kWarps = THREADS / 32;
 constexpr int kReaders = THREADS / kWidth, kTotals = const_min(kReaders, kWarps);  // for each column
-constexpr int kAtOnce = sizeof(T) == 4 ? 8 : 4;
+constexpr int kAtOnce = AT_ONCE, kRun = RUN;  // the slots and the rows that a thread loads together
 constexpr Real kLeastSquares = kIsSingle ? 0x1p-100 : 0x1p-900, kLift = kIsSingle ? 0x1p75 : 0x1p600;
 constexpr Real kLeastNumber = kIsSingle ? 0x1p-149 : 0x1p-1074;
 
@@ -21,11 +21,8 @@ struct SharedStorage {
 };
 static_assert(sizeof(SharedStorage) == STORAGE_BYTES);
 
-__device__ __forceinline__ T chosen(const Pack& pack, int column) {
-  T value = pack.at[0];
-  unrolled<kPack>([&](int part) { if (part == column % kPack) value = pack.at[part]; });
-  return value;
-}
+template <bool kValue>
+struct Known { static constexpr bool value = kValue; };
 
 struct PanelQr {
   const PanelArgs& args;
@@ -63,21 +60,42 @@ struct PanelQr {
   __device__ __forceinline__ void pass(int k, Real next_lift) {
     const int last = max(k - 1, 0);
     const bool is_live = left + kPack > last;
-    Pack sums = {};
+    Pack sums = {}, scaled_losses;
     Real squares = 0;
     bool is_zero = true;
-#pragma unroll 4
-    for (int start = 0; start < rows; start += kGroups) {
-      const int row = start + threadIdx.x / kLanes;
-      const bool is_held = is_live && row < rows;
-      Pack pack = is_held ? pack_at(row, left) : Pack{};
-      const T stored = shfl(chosen(pack, last), last / kPack, kLanes);
-      const T v = top + row > last ? times_real(stored, lift) * to_vector : T(top + row == last);
-      unrolled<kPack>([&](int part) { pack.at[part] = fnma(v, losses.at[part], pack.at[part]); });
-      if (is_held) pack_at(row, left) = pack;
-      const T next = shfl(chosen(pack, k), k / kPack % kLanes, kLanes), x = top + row > k ? times_real(next, next_lift) : T(0);
-      unrolled<kPack>([&](int part) { sums.at[part] = fma(conjugate(x), pack.at[part], sums.at[part]); });
-      squares += squared(x), is_zero &= x == T(0);
+    unrolled<kPack>([&](int part) { scaled_losses.at[part] = to_vector * losses.at[part]; });
+    // A run of rows is plain if all of them exist and lie below the diagonal, and nothing is lifted.
+    const auto run = [&](int first, auto is_plain) {
+      Pack packs[kRun];
+      T stored[kRun], next[kRun];
+      const auto row_at = [&](int at) { return first + at * kGroups + int(threadIdx.x) / kLanes; };
+      unrolled<kRun>([&](int at) {
+        const bool exists = is_plain.value || row_at(at) < rows;
+        packs[at] = is_live && exists ? pack_at(row_at(at), left) : Pack{};
+        stored[at] = exists ? tile[row_at(at) * kPitch + last] : T(0);
+      });
+      __syncwarp();
+      unrolled<kRun>([&](int at) {
+        const int row = top + row_at(at);
+        const T v = row > last ? times_real(stored[at], lift) * to_vector : T(row == last);
+        unrolled<kPack>([&](int part) {
+          T& own = packs[at].at[part];
+          own = is_plain.value ? fnma(stored[at], scaled_losses.at[part], own) : fnma(v, losses.at[part], own);
+        });
+        if (is_live && (is_plain.value || row_at(at) < rows)) pack_at(row_at(at), left) = packs[at];
+      });
+      __syncwarp();
+      unrolled<kRun>([&](int at) { next[at] = is_plain.value || row_at(at) < rows ? tile[row_at(at) * kPitch + k % kWidth] : T(0); });
+      unrolled<kRun>([&](int at) {
+        const T x = is_plain.value ? next[at] : top + row_at(at) > k ? times_real(next[at], next_lift) : T(0);
+        unrolled<kPack>([&](int part) { sums.at[part] = fma(conjugate(x), packs[at].at[part], sums.at[part]); });
+        squares += squared(x), is_zero &= x == T(0);
+      });
+    };
+#pragma unroll 1
+    for (int first = 0; first < rows; first += kRun * kGroups) {
+      if (top + first > k && first + kRun * kGroups <= rows && lift == 1 && next_lift == 1) run(first, Known<true>());
+      else run(first, Known<false>());
     }
     if (!is_zero && squares == 0) squares = kLeastNumber;  // LAPACK reflects unless all are exactly zero
     unrolled<kPack>([&](int part) { sums.at[part] = sum_over_warp(left + part == k ? T(squares) : sums.at[part], kLanes); });

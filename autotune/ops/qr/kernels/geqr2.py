@@ -9,7 +9,7 @@ from typing import Any
 
 from autotune.errors import PastLimitError
 from autotune.kernels import large
-from autotune.kernels.arguments import Struct, ceil_div
+from autotune.kernels.arguments import Struct, ceil_div, round_up
 from autotune.kernels.call import VECTOR_STRIDES
 from autotune.kernels.kernel import ITEM_BYTES, PACK_BYTES, WARP, Build, Kernel
 from autotune.kernels.plan import LaunchConfig, PlanBuilder
@@ -39,9 +39,11 @@ _LANES_IN_THE_BANKS = 8
 @dataclass(frozen=True)
 class Tuning:
     widest: int = 64
-    threads: int = 512
+    threads: int = 256
+    run: int = 4  # the rows that a thread loads together
+    polled_bytes: int = 32  # and the sums
     # More blocks shorten each pass, and lengthen each exchange. A team has √(rows · this) of them.
-    spread: float = 0.25
+    spread: float = 1.0
 
     def widths(self, dtype: str) -> list[int]:
         """Falling. A row has from one pack to a warp's worth."""
@@ -53,7 +55,10 @@ class Tuning:
 
     def build(self, dtype: str, width: int) -> Build:
         pitch, storage = _row_bytes(dtype, width) // ITEM_BYTES[dtype], self.storage_bytes(dtype, width)
-        return _KERNEL.build(dtype, WIDTH=width, PITCH=pitch, THREADS=self.threads, STORAGE_BYTES=storage)
+        return _KERNEL.build(
+            dtype, WIDTH=width, PITCH=pitch, THREADS=self.threads, STORAGE_BYTES=storage, RUN=self.run,
+            AT_ONCE=max(4, self.polled_bytes // ITEM_BYTES[dtype]),
+        )  # fmt: skip
 
 
 def _row_bytes(dtype: str, width: int) -> int:
@@ -89,6 +94,10 @@ class Panels:
         builder, dtype, batch = self._builder, self._dtype, int(self._builder.call.batch)
         # The first block has all the rows of the diagonal.
         rows_a_block = max(self.width, ceil_div(rows, self._team(rows)))
+        whole_run = (
+            self._tuning.run * self._tuning.threads * PACK_BYTES // (self.width * builder.call.item_bytes)
+        )
+        rows_a_block = min(round_up(rows_a_block, whole_run), self._room(self.width), max(rows, self.width))
         team = ceil_div(rows, rows_a_block)
         teams = batch if team == 1 else min(batch, builder.card.multiprocessors // team)
         shared = self._tuning.storage_bytes(dtype, self.width) + rows_a_block * _row_bytes(dtype, self.width)

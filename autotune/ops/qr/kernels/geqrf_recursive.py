@@ -89,6 +89,7 @@ class _Factorisation:
         self._taus = View.column_major(builder.workspace(call.batch * self._count), self._count, 1)
         self._panels = geqr2.Panels(builder, tuning.panels, rows, self._count)
         self._reflector = larfb.Reflector(builder, width, max(columns, width + others), tuning.shortest_part)
+        self._grams: dict[int, View] = {}  # VᴴV of a block, by its first column
         self._exponents = builder.zeros(call.batch * columns)
 
         # So that no square overflows. Scaling a column changes no reflection.
@@ -97,7 +98,10 @@ class _Factorisation:
         for first, end in self._blocks:
             self._factor(first, end, first)
             if end < columns:
-                self._update(first, end, columns)
+                gram, count = self._update(first, end, columns), end - first
+                if others:
+                    self._grams[first] = _aligned_workspace(builder, count, count)
+                    lacpy.launch(builder, Job.COPY, count, count, gram, self._grams[first])
 
     def _block(self, first: int, end: int) -> larfb.Block:
         vectors, taus = (
@@ -120,12 +124,13 @@ class _Factorisation:
             above=first - block_start,
         )  # fmt: skip
 
-    def _update(self, first: int, middle: int, end: int) -> None:
-        """The columns from the middle on. They lie beside the vectors, so one product serves both."""
+    def _update(self, first: int, middle: int, end: int) -> View:
+        """The columns from the middle on. They lie beside the vectors, so their product also gives VᴴV."""
         block = self._block(first, middle)
         gram = self._reflector.products(block, block.vectors, end - first)
         products, target = (view.from_entry(0, block.count, self._item) for view in (gram, block.vectors))
         self._reflector.finish(block, gram, products, target, end - middle, is_adjoint=True)
+        return gram
 
     def write_triangle(self, triangle: Pointer | None, rows: int, flag: Pointer | None = None) -> None:
         _write_results(
@@ -138,7 +143,7 @@ class _Factorisation:
         lacpy.launch(self._builder, Job.IDENTITY, self._rows, columns, target=basis)
         for first, end in reversed(self._blocks):
             block, target = self._block(first, end), basis.from_entry(first, first, self._item)
-            gram = self._reflector.products(block, block.vectors, block.count)
+            gram = self._grams.get(first) or self._reflector.products(block, block.vectors, block.count)
             products = self._reflector.products(
                 block, target, block.count, after=block.count, rows=block.count
             )
@@ -151,7 +156,7 @@ class _Factorisation:
         """ormqr."""
         for first, end in self._blocks[:: 1 if is_adjoint else -1]:
             block, target = self._block(first, end), whole.from_entry(first, 0, self._item)
-            gram = self._reflector.products(block, block.vectors, block.count)
+            gram = self._grams.get(first) or self._reflector.products(block, block.vectors, block.count)
             products = self._reflector.products(block, target, columns, after=block.count)
             self._reflector.finish(block, gram, products, target, columns, is_adjoint=is_adjoint)
 

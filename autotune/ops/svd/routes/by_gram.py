@@ -8,15 +8,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from autotune.errors import FLAGGED, LeftToStockError
 from autotune.ops.checking import checks
 from autotune.ops.checking.accuracy import ROUNDINGS_A_ROW
-from autotune.ops.checking.precise import norm, unit_of
+from autotune.ops.checking.precise import norm, unit_of, widened
 from autotune.ops.running import grading, layouts
-from autotune.ops.running.routes import leave_to_stock_unless_finite
 from autotune.ops.svd import SVD
 
 # For input in double precision, one pass settles the values that are within this factor of its largest.
@@ -28,7 +28,7 @@ _MOST_CORRECTIONS, _LARGEST_OVERLAP_TO_CORRECT = 3, 0.1
 
 @dataclass(frozen=True)
 class Solvers:
-    """Both take one batch axis, in double precision. They may raise LeftToStockError."""
+    """Both take one batch axis, in double precision. `eigh` must hand over what is not finite."""
 
     eigh: Callable[[Tensor, bool], tuple[Tensor, Tensor]]  # the flag asks for vectors
     qr: Callable[[Tensor, str], tuple[Tensor, Tensor]]
@@ -122,24 +122,27 @@ def _leave_to_stock_if_it_keeps_more(matrices: Tensor, values: Tensor) -> None:
 def svd(solvers: Solvers, matrices: Tensor, full_matrices: bool, compute_uv: bool) -> tuple[Tensor, ...]:
     """A wide matrix is decomposed as its adjoint."""
     (m, n), dtype = matrices.shape[-2:], matrices.dtype
-    flat, eps = matrices.reshape(-1, m, n), torch.finfo(dtype).eps
-    unit = unit_of(flat).double()
-    leave_to_stock_unless_finite(unit)
-    tall = (flat if m >= n else flat.mH) / unit
-    if compute_uv or tall.dtype == dtype:
-        left, values, right = _with_vectors(tall, solvers, eps, compute_uv and full_matrices and m != n)
-        values, order = values.sort(descending=True, stable=True)
+    flat, precision = matrices.reshape(-1, m, n), torch.finfo(dtype)
+    # The squares of single precision are all in the range of double precision.
+    unit = unit_of(flat) if precision.bits == 64 else None
+    tall = widened(flat) if unit is None else flat / unit
+    tall = tall if m >= n else tall.mH
+    if compute_uv or unit is not None:
+        left, values, right = _with_vectors(
+            tall, solvers, precision.eps, compute_uv and full_matrices and m != n
+        )
     else:
         values = solvers.eigh(tall.mH @ tall, False)[0].flip(-1).clamp_(min=0).sqrt_()
     del tall
-    _leave_to_stock_if_it_keeps_more(flat, values)
-    values = values.mul_(unit[..., 0]).to(dtype.to_real())
-    if compute_uv:
-        left, right = (_in_order(each.to(dtype), order) for each in (left, right))
-        results = (left, values, right.mH) if m >= n else (right, values, left.mH)
-    else:
-        results = values, values, values
-    return layouts.as_stock_returns(SVD, (matrices, full_matrices, compute_uv), results)
+    on_host = values.cpu()
+    _leave_to_stock_if_it_keeps_more(flat, on_host)
+    vectors = [each.to(dtype) for each in (left, right)] if compute_uv else []
+    if (np.diff(on_host.numpy()) > 0).any():
+        values, order = values.sort(descending=True, stable=True)
+        vectors = [_in_order(each, order) for each in vectors]
+    values = (values if unit is None else values * unit[..., 0]).to(dtype.to_real())
+    left, right = vectors[:: 1 if m >= n else -1] or (flat, flat)  # any tensors will do for unwanted ones
+    return layouts.as_stock_returns(SVD, (matrices, full_matrices, compute_uv), (left, values, right.mH))
 
 
 def _in_order(vectors: Tensor, order: Tensor) -> Tensor:

@@ -17,13 +17,14 @@ from autotune.ops.qr import QR
 from autotune.ops.qr.kernels.geqrf_recursive import GEQRF
 from autotune.ops.running.cusolver import on_cusolver
 from autotune.ops.running.planned import route_on
-from autotune.ops.running.routes import Route, Setup
+from autotune.ops.running.routes import Route, Setup, leave_to_stock_unless_finite
 from autotune.ops.svd.routes import by_gram
 
 _LARGEST_FOR_OUR_SOLVER = 2560
 
 
 def _by_cusolver(gram: Tensor, compute_v: bool) -> tuple[Tensor, Tensor]:
+    leave_to_stock_unless_finite(gram.diagonal(0, 1, 2))  # or cuSOLVER may stall
     vectors, info = buffers.copied(gram), buffers.new_info(gram)
     values = gram.new_empty(gram.shape[:-1], dtype=torch.float64)
     solve_in_chunks(vectors, values, info, False, compute_v)

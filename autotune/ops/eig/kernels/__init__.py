@@ -1,0 +1,1 @@
+"""CUDA sources, and beside each its sizes and its planner."""
