@@ -1,7 +1,7 @@
 """Programs that know nothing of autotune. `time_programs.py` times them with the tables off and on.
 
 python benchmarks/programs.py NAME [DEVICE] runs one by itself, for `autotune run` or `autotune trace`.
-They need kornia, torch-kf, gpytorch, botorch, pyro-ppl and torchaudio.
+They need kornia, torch-kf, gpytorch, botorch, pyro-ppl, torchaudio, peft and e3nn.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from model_programs import MODEL_PROGRAMS
 from torch import Tensor
 
 # A program makes its data, and returns its work. That gives a few numbers that are free of vectors' signs.
@@ -320,7 +321,7 @@ PROGRAMS: dict[str, Callable[[str], Work]] = {
         shampoo, soap, kabsch, marquardt, marquardt_by_solve, masked, kalman, pnp, warp, many_gps, few_gps,
         one_large_gp, acquisition, botorch_round, mixture, beamformer, transformer,
     )
-}  # fmt: skip
+} | MODEL_PROGRAMS  # fmt: skip
 
 if __name__ == "__main__":
     name, device, *_ = *sys.argv[1:], "cuda"

@@ -20,7 +20,7 @@ from autotune.storage import files
 
 ROUNDS, CONFIRMING_ROUNDS = 9, 20
 LOSES_BELOW, LONG_RUN_S, CONFIRMING_S = 0.99, 0.2, 15
-_LIBRARIES = ("torch", "kornia", "torch-kf", "gpytorch", "botorch", "pyro-ppl", "torchaudio")
+_LIBRARIES = ("torch", "kornia", "torch-kf", "gpytorch", "botorch", "pyro-ppl", "torchaudio", "peft", "e3nn")
 
 
 def time_one(name: str, rounds: int, errors: str) -> dict[str, Any]:

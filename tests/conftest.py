@@ -6,6 +6,7 @@ from autotune.analysis.options import FitOptions
 from autotune.errors import PastLimitError
 from autotune.fit import tables
 from autotune.fit.tables import fit
+from autotune.ops.route_spec import RouteSpec
 from autotune.storage import table_file
 from tests import card, made_up, schema
 
@@ -99,3 +100,13 @@ def small_folder(tmp_path_factory):
     made_up.sweep(folder, budget_s=60)
     pipeline.fit_sources([str(folder)], FitOptions(), folder, lambda stage: None)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def only_the_dtypes_that_a_route_takes(request):
+    given = getattr(getattr(request.node, "callspec", None), "params", {})
+    if (
+        isinstance(spec := given.get("spec"), RouteSpec)
+        and given.get("dtype", spec.dtypes[0]) not in spec.dtypes
+    ):
+        pytest.skip("the route does not take this dtype")

@@ -24,7 +24,7 @@ from autotune.core.measurements import (
 )
 from autotune.core.names import CUDA, FAST, SLOW, STOCK, route_label
 from autotune.core.problem import Problem
-from autotune.errors import PastLimitError, SweepError, describe, is_out_of_memory
+from autotune.errors import LeftToStockError, PastLimitError, SweepError, describe, is_out_of_memory
 from autotune.gpu import outside
 from autotune.gpu.state import AllocatorState
 from autotune.measure.stopping import StoppingRule
@@ -140,7 +140,7 @@ class Bench:
             answer = as_tuple(self.select(cell.problem.op, arguments, cell.route)())
             wrong = checking.why_wrong(cell.problem.op, arguments, answer)
             checking.poison(answer)
-        except PastLimitError as error:
+        except (PastLimitError, LeftToStockError) as error:
             return replace(cell, status=UNSUPPORTED, note=str(error))
         except (Exception, SystemExit) as error:
             self.timer.wait()  # raises in turn after a launch error, when this process is of no more use

@@ -57,6 +57,7 @@ class Operand:
     is_wanted: Callable[[Problem], bool] = lambda problem: True  # or else it has the shape (0,)
     cut_from: Dimension | None = None  # its columns are the tops of columns of this length
     is_adjoint_on_gpu: bool = False  # there it is the `mH` of a column-major matrix
+    is_row_major_on_gpu: bool = False
     is_adjoint_on_the_right: bool = False  # the same, with `left=False`
     is_row_major_beside_adjoint: bool = False  # if the first input is the `mH` of a row-major matrix
     is_of_first_input: bool = False  # it has that input's batch, and is not broadcast

@@ -24,6 +24,7 @@ _OP_WORDS = {
     "svd": r"svd(?:vals)?|singular value decompositions?|[sdcz]?ges(?:vd[ja]?|dd)",
     "eigh": r"eigh|eigvalsh|symeig|[sdcz]?(?:sy|he)ev[dj]?",
     "eig": r"eig|eigvals|eigen ?decompositions?|[sdcz]?geev",
+    "matrix_exp": r"matrix exp(?:onentials?)?|expm",
     "qr": r"qr|[sdcz]?geqrf",
     "slogdet": r"s?logdet",
     "det": r"det|determinants?",

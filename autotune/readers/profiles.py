@@ -24,6 +24,9 @@ Rows = list[tuple[int, dict[str, str]]]
 
 _DTYPES = {"c10::complex<float>": "complex64", "c10::complex<double>": "complex128"}
 _OPERATOR = re.compile(r"aten::_?(?:linalg_)?(\w+)")
+_BY_OPERATOR = {
+    own.name.lstrip("_").removeprefix("linalg_"): op for op in OPS.values() for own in op.operators
+}
 _SHAPE = re.compile(r"\[([\d, ]*)\]")
 _CALLS = ("ofcalls", "calls", "count", "numberofcalls")
 _NO_DEVICE = "A profile does not say on which device a call ran, so every call counts."
@@ -40,7 +43,7 @@ class _Event(NamedTuple):
 def _op_of(operator: str) -> Op | None:
     """Also for the operators that only wrap the op's own, as `linalg_inv` wraps `linalg_inv_ex`."""
     match = _OPERATOR.fullmatch(operator)
-    return OPS.get(vocabulary.op_named(match[1])) if match else None
+    return (_BY_OPERATOR.get(match[1]) or OPS.get(vocabulary.op_named(match[1]))) if match else None
 
 
 def _without_shapes(path: Path) -> FileError:
@@ -82,6 +85,13 @@ def _kept(record: dict[str, Any]) -> Any:
     return _Event(thread, start, start + float(record["dur"]), str(name), record.get("args", {}))
 
 
+def _setting_of(op: Op, operator: str) -> dict[str, str]:
+    """The options that only an operator's name tells, as `linalg_eigvals` does."""
+    name = operator.removeprefix("aten::").lstrip("_")
+    setting = next((each.setting for each in op.operators if each.name.lstrip("_") == name), {})
+    return {option.name: str(value).lower() for option, value in setting.items()}
+
+
 def _calls(events: list[_Event]) -> Iterator[tuple[Op, dict[str, Any]]]:
     """The outermost operators. Of a wrapper, the arguments are taken from the op's own operator inside it."""
     nests: list[list[_Event]] = []
@@ -93,7 +103,8 @@ def _calls(events: list[_Event]) -> Iterator[tuple[Op, dict[str, Any]]]:
         op = _op_of(nest[0].operator)
         assert op
         own = {f"aten::{operator.name}" for operator in op.operators}
-        yield op, next((event for event in nest if event.operator in own), nest[0]).arguments
+        event = next((event for event in nest if event.operator in own), nest[0])
+        yield op, event.arguments | {"setting": _setting_of(op, event.operator)}
 
 
 def _row_of(op: Op, arguments: dict[str, Any]) -> dict[str, str]:
@@ -102,7 +113,7 @@ def _row_of(op: Op, arguments: dict[str, Any]) -> dict[str, str]:
     names = [each.name for each in (*op.options, *op.forms)] or [each.name for each in flags]
     given = arguments.get("Concrete Inputs", [])[len(op.inputs) :]
     row = {name: str(value).lower() for name, value in zip(names, given, strict=False) if value}
-    row |= _sizes(op, shapes, is_left=row.get(LEFT.name) != "false")
+    row |= arguments["setting"] | _sizes(op, shapes, is_left=row.get(LEFT.name) != "false")
     dtype = str(arguments["Input type"][op.matrices_at])
     row |= {"op": op.name, "dtype": _DTYPES.get(dtype) or vocabulary.dtype_named(dtype)}
     if row["dtype"] not in DTYPES:
@@ -143,7 +154,7 @@ def _columns(lines: Sequence[str], path: Path) -> tuple[str, int, int]:
 
 def from_table(lines: Sequence[str], path: Path) -> tuple[Rows, list[str]]:
     delimiter, calls_at, shapes_at = _columns(lines, path)
-    counts: defaultdict[tuple[str, Shapes], Counter[str]] = defaultdict(Counter)  # then by operator
+    counts: defaultdict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)  # then by operator
     rows = {}
     for line, cells in blocks.split(lines, delimiter):
         operator = next((cell.lower() for cell in cells if cell.lower().startswith("aten::")), "")
@@ -158,11 +169,12 @@ def from_table(lines: Sequence[str], path: Path) -> tuple[Rows, list[str]]:
             if not any(shapes):
                 raise _without_shapes(path)
             if not _has_out(op, shapes):
-                key = op.name, shapes[: len(op.inputs)]
+                setting = _setting_of(op, operator)
+                key = op.name, shapes[: len(op.inputs)], *setting.values()
                 counts[key][operator] += int(cells[calls_at])
-                rows[key] = line, {"op": op.name, **_sizes(op, shapes)}
+                rows[key] = line, {"op": op.name, **setting, **_sizes(op, shapes)}
     # A wrapper and the operator inside it are the same calls.
     found = [(line, row | {"calls": str(max(counts[key].values()))}) for key, (line, row) in rows.items()]
-    has_options = any(OPS[name].options for name, _ in rows)
+    has_options = any(OPS[name].options for name, *_ in rows)
     assumed = "The table does not give options such as `upper`, so their defaults are assumed."
     return found, [_NO_DEVICE, *[assumed] * has_options]

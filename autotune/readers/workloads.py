@@ -54,7 +54,7 @@ _READ = (
 )
 # The functions of `torch.linalg`. A row for one that we do not tune is no mistake, as an unknown name is.
 _IN_TORCH_LINALG = (
-    "cond cross diagonal eig eigvals householder_product ldl_factor ldl_solve lu matmul matrix_exp "
+    "cond cross diagonal householder_product ldl_factor ldl_solve lu matmul "
     "matrix_norm matrix_power multi_dot norm tensorinv tensorsolve vander "
     "vecdot vector_norm"
 )

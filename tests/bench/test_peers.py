@@ -56,7 +56,7 @@ def test_a_right_answer_is_timed(op, requests):
 @pytest.mark.parametrize("op", OPS)
 def test_a_wrong_answer_is_refused(op, requests):
     requests._peer = replace(
-        requests._peer, fetch=lambda result: result * (2 if result.dtype.kind == "f" else 1)
+        requests._peer, fetch=lambda result: result * (2 if result.dtype.kind in "fc" else 1)
     )
     for problem in problems_of(op):
         with pytest.raises(RuntimeError, match="wrong"):

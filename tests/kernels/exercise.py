@@ -14,7 +14,7 @@ from autotune.ops.registry import OPS, routes_of, timed_route
 from autotune.ops.running import routes
 from autotune.ops.running.planned import builds_of
 from tests.ops import kinds
-from tests.ops.inputs import arguments_for, in_every_setting, problem, rectangular
+from tests.ops.inputs import arguments_for, in_every_setting, problem, rectangular, within
 from tests.runtime.calls import changed
 
 BATCHES = {"fused_thread": 131, "fused_warp": 19, "fused_block": 2}
@@ -77,10 +77,25 @@ def blocked(op, dtype):
             )
 
 
+def with_one_kernel(op, dtype):
+    (spec,) = (spec for spec in routes_of(op, "cuda").values() if spec.is_one_launch)
+    for n in (2, 3, 4, 5, 7, 11, 15, 23, 31, 47, 63):
+        if spec.takes(shape := problem(op, n, 131 if n < 9 else 3, dtype)):
+            yield spec, shape
+
+
+def large(op, dtype):
+    """The kernels that these use differ little by dtype, and take long under the sanitizer."""
+    for spec in routes_of(op, "cuda").values():
+        if spec.is_for_large_matrices and spec.name != "blocked" and dtype == "float32":
+            yield spec, within(spec, rectangular(op, 515, 67, 2, dtype))
+
+
 def every_call(op):
     small = tiled if op in kinds.INVERSE_AND_CHOLESKY else solves if op in kinds.SOLVE_OPS else orthogonal
     for dtype in DTYPES:
-        yield from small(op, dtype)
+        yield from (with_one_kernel if op in ("eig", "matrix_exp") else small)(op, dtype)
+        yield from large(op, dtype)
         yield from blocked(op, dtype) if op in kinds.BLOCKED_OPS else ()
 
 

@@ -7,12 +7,16 @@ import torch
 
 from autotune.core.names import REAL_DTYPES
 from autotune.errors import LeftToStockError
-from autotune.ops.checking import accuracy, reference, why_wrong
+from autotune.ops.checking import accuracy, make_input, reference
 from autotune.ops.declaration import OF_ANY_RANK, OF_MODERATE_NORM
 from autotune.ops.eig.routes import host
 from tests.kernels.emulated_device import Emulator
 from tests.kernels.large import worst_residual
-from tests.ops.inputs import arguments_for, in_every_setting, problem
+from tests.ops.inputs import in_every_setting, problem
+
+
+def drawn(shape):
+    return make_input(shape, torch.device("cpu"), 1)
 
 
 @pytest.fixture
@@ -29,14 +33,14 @@ def route(request, geev, monkeypatch):
 @pytest.mark.parametrize("n", [1, 2, 3, 10, 16])
 def test_the_answer_is_right_in_any_layout_and_setting(route, n):
     for shape in in_every_setting(problem("eig", n, 70)):
-        matrices, wanted = arguments_for(shape)
+        matrices, wanted = drawn(shape)
         for given in (matrices, matrices.mT.contiguous().mT):
-            assert why_wrong("eig", (given, wanted), route(given, wanted)) is None
+            assert reference("eig").check(given, wanted, *route(given, wanted)) is None
 
 
 @pytest.mark.parametrize("dtype", REAL_DTYPES)
 def test_real_values_and_conjugate_pairs_are_exact_as_in_lapack(geev, dtype):
-    matrices, _ = arguments_for(problem("eig", 10, 200, dtype))
+    matrices, _ = drawn(problem("eig", 10, 200, dtype))
     values, vectors = geev(matrices, True)
     assert (values.imag == 0).sum(1).equal((torch.linalg.eigvals(matrices).imag == 0).sum(1))
     assert not vectors.mT[values.imag == 0].imag.any()
@@ -87,7 +91,7 @@ def test_the_small_roots_of_a_polynomial_keep_their_digits(geev):
 @pytest.mark.parametrize("flaw", [math.nan, math.inf])
 @pytest.mark.parametrize("wanted", [False, True])
 def test_input_that_is_not_finite_is_left_to_stock(route, flaw, wanted):
-    matrices, _ = arguments_for(problem("eig", 5, 40))
+    matrices, _ = drawn(problem("eig", 5, 40))
     matrices[33, 4, 1] = flaw
     with pytest.raises(LeftToStockError):
         route(matrices, wanted)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from autotune.errors import LeftToStockError
-from autotune.ops.checking import accuracy, reference
+from autotune.ops.checking import accuracy, make_input, reference
 from autotune.ops.registry import OPS
 from tests.kernels.emulated_device import Emulator
 from tests.ops.inputs import arguments_for, problem
@@ -29,7 +29,7 @@ def expm(compiled):
     ],
 )
 def test_the_answer_is_right_in_any_layout(expm, dtype, n, batch):
-    (matrices,) = arguments_for(problem("matrix_exp", n, batch, dtype))
+    (matrices,) = make_input(problem("matrix_exp", n, batch, dtype), torch.device("cpu"), 1)
     for given in (matrices, matrices.mH.contiguous().mH):
         result = expm(given)
         assert result.is_contiguous() and reference("matrix_exp").check(matrices, result) is None

@@ -42,7 +42,9 @@ def test_every_kernel_has_a_symbol_of_its_own():
 def test_a_plan_is_plain_data_and_launches_only_the_builds_that_its_planner_lists(spec):
     for dtype in DTYPES:
         draws = Grid(Plan(ops=(spec.op,), dtypes=(dtype,))).draws(spec.op, dtype, "test")
-        for shape in (spec.limits_for(dtype).nearest(next(draws)) for _ in range(10)):
+        for shape in (
+            spec.limits_for(dtype).nearest(next(draws)) for _ in range(10 * (dtype in spec.dtypes))
+        ):
             plan = plan_for(spec, shape, HOPPER)
             assert len({plan, plan_for(spec, shape, HOPPER)}) == 1
             assert {launch.config.build for launch in plan.launches} <= builds_of(spec, dtype, [shape.n])

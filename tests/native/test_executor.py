@@ -136,7 +136,7 @@ def test_a_range_ends_where_the_table_chooses_otherwise(executor, emulated, monk
     assert taken == {(batch, 21 <= batch <= 27) for batch in range(14, 36)}
 
 
-@pytest.mark.parametrize("op", PASSED_ON)
+@pytest.mark.parametrize("op", [op for op in PASSED_ON if OPS[op].operators[0].has_out])
 def test_a_call_goes_to_stock_without_python(op, in_python):
     given, call = [arguments(op, 9, batch) for batch in (5, 5, 6, 7, 8, 5, 1, 1)], reference(op).stock
     expected = [call(*each) for each in given]
@@ -219,7 +219,9 @@ def test_setting_a_preferred_library_drops_its_programs(emulated, in_python):
     watched_settings.stop_watching()
 
 
-@pytest.mark.parametrize("op", [op for op in OPS if op not in PASSED_ON])
+@pytest.mark.parametrize(
+    "op", [op for op in OPS if op not in (*PASSED_ON, "eig")]
+)  # whose layout differs by device
 def test_a_flagged_matrix_goes_to_stock_and_the_next_call_does_not(op, emulated):
     emulator, table = emulated(timed_route(op, "fused_block"))
     call, sound = reference(op).stock, arguments(op, 4)

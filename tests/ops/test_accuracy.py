@@ -24,8 +24,8 @@ def trial(shape, family, device="cpu"):
     )
 
 
-# The least problem of that one is too large, and it is stock's routine.
-@each_route(lambda spec: spec.name != "cublas_in_parts", among=EVERY_DIRECT)
+# The least problems of those are too large. One is stock's routine, and the other has a test of its own.
+@each_route(lambda spec: spec.name not in ("cublas_in_parts", "blocked_product"), among=EVERY_DIRECT)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_route_is_as_accurate_as_stock(spec, dtype, request):
     if spec.label in ("cublas_batched for lu_factor", "cublas_getri") and dtype.startswith("complex"):
@@ -33,7 +33,8 @@ def test_a_route_is_as_accurate_as_stock(spec, dtype, request):
         request.applymarker(pytest.mark.xfail(reason=why, raises=AssertionError, strict=True))
     call = routes.load(spec).call
     shapes = [problem(spec.op, n, 64, dtype, upper=n < 30) for n in SIZES[spec.device] if n in spec.limits.n]
-    taken = list(filter(spec.takes, map(spec.limits.nearest, shapes)))
+    values_alone = (shape.with_values(each.setting) for shape in shapes for each in OPS[spec.op].functions)
+    taken = list(filter(spec.takes, map(spec.limits.nearest, shapes))) or [*filter(spec.takes, values_alone)]
     if M in OPS[spec.op].axes:
         stretched = (
             problem(spec.op, n, 64, dtype).with_values({M: m}) for m, n in TALL_AND_WIDE[spec.device]
@@ -73,10 +74,11 @@ def test_the_trial_sees_the_last_matrix_of_every_op(op, spoil):
     def spoilt(*given):
         answer = reference(op).stock(*given)
         first = answer[op == "slogdet"] if isinstance(answer, tuple) else answer  # a real sign is exact
+        first = first.real
         first[-1] = spoil(first[-1])
         return answer
 
-    own = trial(problem(op, 8, 5), "graded")
+    own = trial(problem(op, 8, 5), "graded" if "graded" in OPS[op].families else "skew")
     assert max(own.ratios(reference(op).stock).values()) <= 1 / 4 < 1 < max(own.ratios(spoilt).values())
 
 

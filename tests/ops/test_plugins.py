@@ -81,7 +81,10 @@ def test_it_sees_one_layout_and_the_program_sees_stocks(op, outcomes):  # noqa: 
 
     register(row_major, op=op)
     made = arguments(op, 5, 6, "complex64", upper=True)
-    cases = [changed(made, view) for view in (*VIEWS.values(), lambda x: x[0])]
+    views = (
+        view for name, view in VIEWS.items() if not (OPS[op].needs_one_batch_stride and "permuted" in name)
+    )
+    cases = [changed(made, view) for view in (*views, lambda x: x[0])]
     if NRHS in OPS[op].axes:
         sides = OPS[op].rhs_at
         cases.append(
@@ -267,7 +270,7 @@ def test_named_histories_each_get_its_grid(tmp_path):
         ("My Kernel", {}, "lower-case"),
         ("stock", {}, "of its own"),
         ("mine", {"m": 8}, "only square matrices"),
-        ("mine", {"op": "eig"}, "Choose from inv"),
+        ("mine", {"op": "cross"}, "Choose from inv"),
         ("mine", {"device": "cuda:0"}, "Choose from cuda"),
         ("mine", {"dtypes": [torch.half]}, "'float16'"),
         ("mine", {"dtypes": []}, "dtype"),

@@ -74,7 +74,7 @@ def test_an_ops_options_and_forms_follow_its_inputs_as_in_its_operator(op):
     arguments = [
         each.name for each in getattr(torch.ops.aten, op.operators[0].name).default._schema.arguments
     ]
-    declared = [each.name for each in (*op.options, *op.forms)]
+    declared = [each.name for each in (*op.options, *op.forms) if each not in op.operators[0].setting]
     assert arguments[len(op.inputs) :][: len(declared)] == declared
 
 
@@ -118,3 +118,15 @@ def test_a_replay_takes_the_workloads_ops_or_says_at_once_why_not(small_folder, 
     calls.write_text(f"op,dtype,n,batch\n{recorded.op},{recorded.dtype},11,13")
     assert "1 of the workload's problems were not recorded" in autotune(*replay).stderr
     assert set(load_table(tmp_path / "run" / "dispatch.json").entries) == {recorded.op_and_dtype}
+
+
+def test_eig_and_eigvals_are_told_apart_by_their_operators(tmp_path):
+    matrices = torch.eye(3).repeat(2, 1, 1)
+    found = profile(lambda: (torch.linalg.eig(matrices), [torch.linalg.eigvals(matrices) for _ in range(2)]))
+    found.export_chrome_trace(str(tmp_path / "trace.json"))
+    (tmp_path / "table.txt").write_text(found.key_averages(group_by_input_shape=True).table())
+    for path in tmp_path.iterdir():
+        assert calls_in(path) == {
+            "eig float32, n 3, batch 2, vectors": 1,
+            "eig float32, n 3, batch 2, values": 2,
+        }

@@ -49,8 +49,8 @@ def test_version_2_opens_and_skips_what_is_not_tuned():
 
 
 def test_a_typed_row_of_an_op_that_is_not_tuned_is_skipped(read):
-    items, (note,) = read(CLEAN + "torch.linalg.eig,half,4,1,1\nCross,float32,0,1,1\n")
-    assert (items, note.endswith(": cross, eig.")) == (read(CLEAN)[0], True)
+    items, (note,) = read(CLEAN + "torch.linalg.ldl_factor,half,4,1,1\nCross,float32,0,1,1\n")
+    assert (items, note.endswith(": cross, ldl_factor.")) == (read(CLEAN)[0], True)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_rows_of_another_device_count_only_if_there_are_no_others(read):
     [
         ("", "holds no workload"),
         ("op,n,batch\n", "no rows"),
-        ("op,n,batch\neig,4,1", "no row that can be tuned.*eig"),
+        ("op,n,batch\ncross,4,1", "no row that can be tuned.*cross"),
         ("op,n,batch\ncholeski,4,1", "line 2: the op is 'choleski'"),
         ("op,dtype,n,batch\ninv,half,4,1", "line 2: the dtype is 'half'"),
         ("op,n,batch\n\ninv,0,1", "line 3: n must be a whole number"),

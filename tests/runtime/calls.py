@@ -25,6 +25,8 @@ def problems(spec, shapes=SHAPES, dtype="float32", upper=False):
     every = (problem(spec.op, n, batch, dtype, nrhs, upper) for n, batch in shapes)
     if M in OPS[spec.op].axes:  # some of its routes take no square matrix
         every = dict.fromkeys(p.with_values({M: within(spec, p).get(M), N: within(spec, p).n}) for p in every)
+    elif spec.limits.n.low > SHAPES[-1][0] and shapes is SHAPES:
+        every = [within(spec, problem(spec.op, *SHAPES[-1], dtype, nrhs, upper))]
     return [p for p in every if not stock.installed().why_ineligible(spec, p) and card.fits(spec, p)]
 
 
@@ -45,6 +47,9 @@ def free_of_signs(op, results):
     if op == "eigh":
         values, vectors = results
         return vectors * values.tanh()[..., None, :] @ vectors.mH, values
+    if op == "eig":
+        values, vectors = results
+        return vectors * values[..., None, :] @ vectors.mH, values.square().sum(-1)
     return results
 
 
@@ -52,7 +57,7 @@ def call(spec, given):
     results = as_tuple(PUBLIC_CALLS[spec.op](*given))
     if spec.op == "slogdet":  # the result that has a gradient comes first
         return results[1], results[0], *results[2:]
-    if spec.op not in ("svd", "eigh"):
+    if spec.op not in ("svd", "eigh", "eig"):
         return results
     with torch.autocast(spec.device, enabled=False):
         return free_of_signs(spec.op, results)

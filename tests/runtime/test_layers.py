@@ -125,7 +125,7 @@ def test_only_the_ops_that_are_asked_for_are_rerouted(outcomes):
         with autotune.enable(both, ops=ops):
             torch.linalg.cholesky(torch.linalg.inv(torch.eye(3)))
     assert outcomes() == {"lapack_loop": 3, "lapack_solve": 1}
-    for wrong in ("eig", ["inv", 3], 3):
+    for wrong in ("cross", ["inv", 3], 3):
         with pytest.raises(autotune.AutotuneError, match=r"no op .* Choose from inv"):
             autotune.enable(both, ops=wrong)
 

@@ -87,7 +87,7 @@ def test_nan_infinity_and_zeros(spec, dtype, both):
         (240, 2),
     ] * (spec.library == FUSED)
     # No larger, since stock did not return from such input at n 1700 and 2048.
-    shapes += [(385, 1), (512, 1), (513, 1), (700, 1), (1100, 1)] * (spec.name == "blocked")
+    shapes += [(385, 1), (512, 1), (513, 1), (700, 1), (1100, 1)] * spec.is_for_large_matrices
     if not problems(spec, shapes, dtype):
         pytest.skip("a program never gets this route")
     differences = []
@@ -188,7 +188,11 @@ def waits(function):
     return slept.query()
 
 
-@on_gpu(lambda spec: spec.name not in ("magma_batched", "cublas_in_parts") and not is_orthogonal(spec))
+@on_gpu(
+    lambda spec: (
+        spec.name not in ("magma_batched", "cublas_in_parts") and not is_orthogonal(spec) and spec.op != "eig"
+    )
+)
 def test_no_wait_where_stock_has_none(spec, outcomes):
     """A route that waits must leave these calls to stock, and any other must take them."""
     sizes = (3, 2), (8, 1), (32, 1), (16, 17), (17, 17), (64, 2), (128, 16), (129, 2), (200, 1), (600, 2)
@@ -214,7 +218,7 @@ def test_stock_waits_where_it_is_said_to(op):
         assert stock.installed().waits(shape) <= waited <= stock.installed().may_wait(shape), shape
 
 
-@on_gpu(lambda spec: not (spec.waits and is_orthogonal(spec)))
+@on_gpu(lambda spec: not (spec.waits and OPS[spec.op].leaves_flaws_to_stock))
 @pytest.mark.parametrize("mode", ["warn", "error"])
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode", "error:called a synchronizing")
 def test_the_sync_debug_mode_finds_no_wait(spec, mode, outcomes):

@@ -12,7 +12,7 @@ from autotune.gpu.tensors import name_of
 from autotune.ops import stock
 from autotune.ops.checking import as_tuple
 from tests.ops.inputs import problem
-from tests.runtime.calls import assert_same
+from tests.runtime.calls import assert_same, free_of_signs
 from tests.runtime.tables import each_route, for_spec
 
 pytestmark = pytest.mark.filterwarnings("error::autotune.AutotuneWarning")
@@ -29,6 +29,7 @@ NAMES = {
     "cholesky": ("linalg.cholesky", "linalg.cholesky_ex"),
     "cholesky_solve": ("cholesky_solve",),
     "cholesky_inverse": ("cholesky_inverse",),
+    "matrix_exp": ("matrix_exp",),
 }
 
 
@@ -37,6 +38,7 @@ ORTHOGONAL_NAMES = {
     "lstsq": ("linalg.lstsq",),
     "svd": ("linalg.svd", "svd", "linalg.svdvals", "linalg.pinv", "linalg.matrix_rank", "linalg.cond"),
     "eigh": ("linalg.eigh", "linalg.eigvalsh"),
+    "eig": ("linalg.eig", "linalg.eigvals"),
 }
 
 
@@ -113,6 +115,9 @@ def past_a_thread(build, spec, problem):
 def comparable(info, sample, first):
     """A sample knows a form of its result that is free of signs."""
     results = info.gradcheck_wrapper(info.op, first, *sample.args, **sample.kwargs)
+    if info.name in ORTHOGONAL_NAMES["eig"]:  # but not one that is free of the order
+        pair = free_of_signs("eig", results) if info.name == "linalg.eig" else [results.square().sum(-1)]
+        return tuple(each for each in pair if each.numel())
     return tuple(each for each in as_tuple(sample.output_process_fn_grad(results)) if each.numel())
 
 

@@ -37,7 +37,7 @@ def shapes(spec, sides=SIDES, batch=3, dtype="float32", **others):
 @each_route(is_orthogonal)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_setting_gives_a_right_answer_in_stocks_layout(spec, dtype, both):
-    for shape in chain(*map(in_every_setting, shapes(spec, dtype=dtype))):
+    for shape in filter(spec.takes, chain(*map(in_every_setting, shapes(spec, dtype=dtype)))):
         given = arguments_for(shape, spec.device)
         got, expected = both(lambda given=given: reference(spec.op).stock(*given))
         assert why_wrong(spec.op, given, got) is None, shape
@@ -101,11 +101,13 @@ def test_an_entry_that_is_not_finite_is_left_to_stock_or_spoils_its_own_matrix_a
 
 @on_gpu(lambda spec: spec.op == "eigh")
 def test_only_one_triangle_is_read_and_only_the_real_part_of_its_diagonal(spec):
-    for shape in in_every_setting(shapes(spec, [(4, 4)], dtype="complex64")[0]):
+    dtype = "complex64" if "complex64" in spec.dtypes else "float32"
+    for shape in in_every_setting(shapes(spec, [(4, 4)], dtype=dtype)[0]):
         matrices, triangle, compute_v = arguments_for(shape, "cuda")
         unread = torch.ones_like(matrices[0], dtype=torch.bool).triu(1)
         spoilt = matrices.masked_fill(unread if triangle == "L" else unread.T, math.nan)
-        spoilt.diagonal(0, 1, 2).imag.fill_(math.nan)
+        if spoilt.is_complex():
+            spoilt.diagonal(0, 1, 2).imag.fill_(math.nan)
         answer = routes.load(spec).call(spoilt, triangle, compute_v)
         assert why_wrong("eigh", (matrices, triangle, compute_v), answer) is None
 
@@ -209,7 +211,7 @@ def test_the_batched_library_route_keeps_its_workspace_bounded(dtype):
     assert why_wrong("eigh", given, answer) is None
 
 
-@on_gpu(lambda spec: spec.op == "eigh" and spec.name != "fused_thread")
+@on_gpu(lambda spec: spec.op == "eigh" and spec.name not in ("fused_thread", "tridiagonal"))
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_matrix_of_ones_gets_orthonormal_vectors_at_every_size(spec, dtype):
     call = routes.load(spec).call

@@ -32,7 +32,9 @@ VIEWS = {
 @each_route()
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_values_and_strides_for_every_view_with_the_input_kept(spec, dtype, both):
-    for view in VIEWS.values():
+    for name, view in VIEWS.items():
+        if OPS[spec.op].needs_one_batch_stride and "permuted" in name:
+            continue  # stock raises
         given = changed(arguments(spec, dtype), view)
         before = changed(given, torch.clone)
         got, expected = both(lambda given=given: call(spec, given))

@@ -257,7 +257,7 @@ def test_remembered_choices_are_bounded(monkeypatch, outcomes):
 
 @pytest.mark.parametrize("op", OPS)
 def test_both_ways_to_stock_give_its_answer(op):
-    given, (operator,) = arguments(op), OPS[op].operators
+    given, operator = arguments(op), OPS[op].operators[0]
     reader = CallReader(OPS[op], operator)
     expected = routes.load(timed_route(op, "stock")).call(*given)
     given, keywords = reader.as_call(given)

@@ -35,7 +35,7 @@ class StockEig(Looping):
         return 400 + 70 * shorter
 
     def longest_batch_to_time(self, problem: Problem) -> float:
-        return max(2, 60_000 / self.each_matrix_us(problem.n, problem.n))
+        return max(2, 30_000 / self.each_matrix_us(problem.n, problem.n))
 
 
 EIG = Op(
@@ -48,14 +48,21 @@ EIG = Op(
     options=(VECTORS,),
     outputs={
         "eigenvalues": Operand((N,), COMPLEX),
-        "eigenvectors": column_major(N, N, dtype=COMPLEX, is_wanted=lambda problem: problem.get(VECTORS)),
+        "eigenvectors": column_major(
+            N, N, dtype=COMPLEX, is_row_major_on_gpu=True, is_wanted=lambda problem: problem.get(VECTORS)
+        ),
     },
     reference=f"{__name__}.reference",
     routes=[
         GPU_STOCK,
         _family.kernel(FUSED_THREAD, "geev:THREAD", Box(Span(1, 16)), dtypes=REAL_DTYPES),
         _family.route(
-            "host_lapack", "host:load", Box(Span(1, LARGEST_N)), waits=True, takes_batch_in_chunks=True
+            "host_lapack",
+            "host:load",
+            Box(Span(1, LARGEST_N)),
+            waits=True,
+            takes_batch_in_chunks=True,
+            hard_matrices=4,
         ),
         CPU_STOCK,
         CPU_LOOP,

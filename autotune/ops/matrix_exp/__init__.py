@@ -1,5 +1,7 @@
 """The matrix exponential."""
 
+from dataclasses import replace
+
 from autotune.core.axes import N
 from autotune.core.boxes import Box
 from autotune.core.spans import Span
@@ -18,7 +20,7 @@ MATRIX_EXP = Op(
         GPU_STOCK,
         Family(__name__).kernel(FUSED_BLOCK, "expm:EXPM", Box(Span(2, LARGEST_N))),
         CPU_STOCK,
-        CPU_LOOP,
+        replace(CPU_LOOP, factory=f"{__name__}.routes.cpu:loop"),
     ],
     families=OF_MODERATE_NORM,
     needs_one_batch_stride=True,

@@ -74,6 +74,8 @@ def _of_output(operand: Operand, problem: Problem, batch: torch.Size, on_gpu: bo
     shape = torch.Size((*batch, *operand.shape_for(problem)))
     if operand.is_adjoint_on_gpu and on_gpu:
         return Layout(tuple(shape), tensors.dense(shape), dtype, "row-major", dtype.is_complex)
+    if operand.is_row_major_on_gpu and on_gpu:
+        return Layout(tuple(shape), tensors.dense(shape), dtype, "row-major")
     if not operand.column_major:
         return Layout(tuple(shape), tensors.dense(shape), dtype)
     whole = torch.Size((*batch, operand.column_pitch(problem), shape[-1]))

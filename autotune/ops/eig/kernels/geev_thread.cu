@@ -55,6 +55,7 @@ struct Eigenvector {
     }
   }
 
+  // As a column of a row-major matrix.
   __device__ void store(Number* to) const {
     const int n = schur.n;
     Real largest = 0, squares = 0;
@@ -70,8 +71,8 @@ struct Eigenvector {
     for (int row = 0; row < n; ++row) {
       Number entry = scaled(row) * factor;
       if (row == top || value.im == 0) entry.im = 0;
-      to[row] = entry;
-      if (value.im != 0) to[n + row] = conjugate(entry);
+      to[row * n] = entry;
+      if (value.im != 0) to[row * n + 1] = conjugate(entry);
     }
   }
 };
@@ -116,6 +117,6 @@ extern "C" __global__ void __launch_bounds__(32) KERNEL(const EigArgs args) {
     if (!schur.has_vectors) continue;
     const Eigenvector vector{schur, z.after(n, 2), value, end};
     vector.substitute(k);
-    vector.store(vectors + k * n);
+    vector.store(vectors + k);
   }
 }

@@ -27,12 +27,8 @@ def eig(matrices: Tensor, eigenvectors: bool) -> tuple[Tensor, ...]:
         raise LeftToStockError(FLAGGED)
     first, *others = on_host.chunk(max(1, min(threads, on_host.numel() // _ELEMENTS_FOR_A_THREAD)))
     started = [_pool(threads).submit(stock, part, eigenvectors) for part in others]
-    values, vectors = stock(first, eigenvectors)
-    if started:
-        answers = [(values, vectors), *(each.result() for each in started)]
-        values = torch.cat([own for own, _ in answers])
-        vectors = torch.cat([own.mT for _, own in answers]).mT if eigenvectors else vectors
-    results = values.to(matrices.device), vectors.to(matrices.device)
+    answers = [stock(first, eigenvectors), *(each.result() for each in started)]
+    results = [torch.cat(parts).to(matrices.device) for parts in zip(*answers, strict=True)]
     return layouts.as_stock_returns(EIG, (matrices, eigenvectors), results)
 
 

@@ -82,8 +82,8 @@ class _Solver:
         return ceil_div(threads, _KERNELS[name][1]["THREADS"])
 
     def keep_reflections(self) -> None:
-        blocks = ceil_div(self._n - 1, self._tuning.reflections_at_once)
-        self._width = round_up(ceil_div(self._n - 1, blocks), 8)
+        blocks = ceil_div(self._n, self._tuning.reflections_at_once)
+        self._width = round_up(ceil_div(self._n, blocks), 8)
         count = blocks * self._width
         self._fields |= {
             "reflection_count": count,

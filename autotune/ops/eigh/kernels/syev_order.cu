@@ -5,7 +5,7 @@
 #include "tridiagonal.cuh"
 
 constexpr Real kLeastScale = 0x1p-50;  // of a row, beside the largest. The later steps would lose a smaller one
-constexpr Real kWidestSpread = 10;  // as in running/grading.py. The largest entry is under two units
+constexpr Real kWidestSpread = 10;  // as in running/grading.py
 
 __device__ void find_scale(const EigenArgs& args, i64 matrix, int row) {
   Real largest = 0, zero = 0;
@@ -28,15 +28,17 @@ __device__ void find_place(const EigenArgs& args, i64 matrix, int row) {
   Findings& findings = args.findings_of(matrix);
   const Real *keys = args.scales + (2 * matrix + !findings.is_dense) * args.n, own = keys[row];
   int place = 0;
+  bool is_small = false;
 #pragma unroll 8
-  for (int other = threadIdx.x % 32; other < args.n; other += 32) place += keys[other] > own || (keys[other] == own && other < row);
-  place = sum_over_warp(place);
+  for (int other = threadIdx.x % 32; other < args.n; other += 32)
+    place += keys[other] > own || (keys[other] == own && other < row), is_small |= keys[other] > kWidestSpread * own;
+  place = sum_over_warp(place), is_small = __any_sync(kWholeWarp, is_small);
   if (threadIdx.x % 32) return;
   args.places[matrix * args.n + row] = place, args.order[matrix * args.n + place] = row;
   if (own == 0) return;
   const Real scale = fabs(own) * unit_with(findings.exponent).reciprocal;
   if (findings.exponent == 0 || (findings.is_dense && scale < kLeastScale)) args.fail(matrix);
-  if (scale * kWidestSpread < 2) findings.is_graded = 1;
+  if (is_small) findings.is_graded = 1;
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const __grid_constant__ EigenArgs args) {

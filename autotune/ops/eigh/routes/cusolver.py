@@ -55,9 +55,7 @@ def solve_in_chunks(matrices: Tensor, values: Tensor, info: Tensor, is_upper: bo
         )  # fmt: skip
 
 
-def _solve_on_streams(
-    matrices: Tensor, values: Tensor, info: Tensor, is_upper: bool, compute_v: bool
-) -> None:
+def solve_on_streams(matrices: Tensor, values: Tensor, info: Tensor, is_upper: bool, compute_v: bool) -> None:
     each, solver = list(buffers.addresses(matrices, values, info)), handles.solver(matrices.get_device())
     size, host_size = cusolverDn.xsyevd_buffer_size(
         solver, *_described(matrices, each[0][0], each[0][1], is_upper, compute_v)
@@ -141,4 +139,4 @@ def batched(setup: Setup) -> Route:
 
 
 def streams(setup: Setup) -> Route:
-    return on_cusolver(partial(_eigh, _solve_on_streams), spread=True)
+    return on_cusolver(partial(_eigh, solve_on_streams), spread=True)
