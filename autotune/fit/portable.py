@@ -21,6 +21,7 @@ from autotune.core.table import NO_LIMIT, Entry, Range, Rule, Table, products_fo
 from autotune.fit import cuts, dataset
 from autotune.fit.classifier import COMMON_COLUMNS, RuleClassifier
 from autotune.fit.workload import OVERHEAD_US
+from autotune.ops.common_routes import LARGEST_BLOCKED
 from autotune.ops.registry import OPS, routes_of
 from autotune.ops.route_spec import RouteSpec
 
@@ -64,19 +65,20 @@ def _as_far_as_it_won(box: Box, spec: RouteSpec, won: Sequence[Problem]) -> Box:
     """A leaf reaches to infinity. A library is trusted only up to the classes in which it was seen to win.
 
     Our kernels take the same time for each further matrix, and less for each smaller one. Those for tall and
-    wide matrices take far larger ones than they win on.
+    wide matrices take far larger ones than they win on, and so do those for one large matrix.
     """
     sizes_of_op, is_fused = OPS[spec.op].sizes, spec.library == FUSED
+    is_for_one = spec.is_for_large_matrices and spec.limits.n.high != LARGEST_BLOCKED
     if is_fused:
-        bounded = [N, M] if M in sizes_of_op else [N] * (spec.is_for_large_matrices and box.n.high is None)
+        bounded = [N, M] if M in sizes_of_op else [N] * is_for_one
     elif spec.takes_batch_in_chunks or spec.gains_with_size:
         bounded = [N, *sizes_of_op]
     else:
         bounded = [N, BATCH, *sizes_of_op]
     for axis in bounded:
         sizes = [next_power_of_2(axis.code(problem)) for problem in won]
-        trusted = Span(1 if is_fused else min(sizes) // 2 + 1, None if spec.gains_with_size else max(sizes))
-        box = box.with_span(axis, box.span(axis) & trusted)
+        least = 1 if is_fused and not is_for_one else min(sizes) // 2 + 1
+        box = box.with_span(axis, box.span(axis) & Span(least, None if spec.gains_with_size else max(sizes)))
     return box & spec.limits_for(won[0].dtype)
 
 

@@ -22,6 +22,8 @@ from autotune.gpu import fingerprint
 from autotune.measure import cliff_sides, magma_reach, tracing
 from autotune.measure.bench import Bench
 from autotune.ops.checking import accuracy, as_tuple, families, reference
+from autotune.ops.declaration import BADLY_SCALED, longer_side
+from autotune.ops.loops import LARGEST_BATCHED
 from autotune.ops.plugins import IF_THAT_IS_MEANT
 from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
@@ -92,6 +94,11 @@ def _tall_and_wide(spec: RouteSpec, dtypes: Sequence[str]) -> list[Problem]:
     return list(filter(spec.takes, dict.fromkeys(moved)))
 
 
+def _is_slow_to_judge(problem: Problem, family: str) -> bool:
+    """Small values take a slow routine on the host, and four more calls of a stock that loops."""
+    return family in BADLY_SCALED and longer_side(problem) >= LARGEST_BATCHED
+
+
 def _inaccuracy(bench: Bench, spec: RouteSpec, problems: Sequence[Problem]) -> str | None:
     """How this route falls short of stock on hard matrices, or None."""
 
@@ -101,9 +108,12 @@ def _inaccuracy(bench: Bench, spec: RouteSpec, problems: Sequence[Problem]) -> s
     for problem, family in product(problems, OPS[spec.op].families):
         bench.problem = problem
         bench.announce(None)
-        few_from_n = 1 if spec.hard_matrices < families.COUNT else accuracy.FEW_FROM_N
+        has_few = spec.hard_matrices < families.COUNT or _is_slow_to_judge(problem, family)
+        judged, few_from_n = problem, 1 if has_few else accuracy.FEW_FROM_N
+        if has_few and problem.batch > accuracy.FEW_MATRICES:
+            judged = spec.limits.nearest(replace(problem, batch=accuracy.FEW_MATRICES))
         trial = accuracy.Trial(
-            problem, family, bench.device, call_of(STOCK), reference(spec.op).stock, few_from_n
+            judged, family, bench.device, call_of(STOCK), reference(spec.op).stock, few_from_n
         )
 
         def route(*arguments: Any) -> Any:

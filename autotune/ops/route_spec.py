@@ -37,7 +37,7 @@ class RouteSpec:
     takes_batch_in_chunks: bool = False  # so that what it wins at one batch, it wins at any longer one
     is_for_large_matrices: bool = False  # as one of our kernels, it spreads a matrix over many blocks
     gains_with_size: bool = False  # so that what it wins at one size, it wins at any larger one
-    hard_matrices: int = 64  # of each family, on which a sweep judges it. Its least problem may be large
+    hard_matrices: int = 64  # of each family, on which a sweep judges it, since judging may be slow
     takes_every_form: bool = False  # each of its op's `forms`, and conjugated views
     calls_stock: bool = False  # for a part of its work, in another op of `torch.linalg`
     is_approximate: bool = False  # a plug-in that may be less accurate than stock

@@ -18,7 +18,7 @@ MATRIX_EXP = Op(
     reference=f"{__name__}.reference",
     routes=[
         GPU_STOCK,
-        Family(__name__).kernel(FUSED_BLOCK, "expm:EXPM", Box(Span(2, LARGEST_N))),
+        Family(__name__).kernel(FUSED_BLOCK, "expm:EXPM", Box(Span(2, LARGEST_N)), hard_matrices=4),
         CPU_STOCK,
         replace(CPU_LOOP, factory=f"{__name__}.routes.cpu:loop"),
     ],
