@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 EVERYTHING = FitOptions(ops=tuple(OPS), dtypes=DTYPES)
 # For each table, its sources and what `autotune fit` is given.
 SOURCES = {
-    f"{PORTABLE}/dispatch.json": (["h200", "h100"], EVERYTHING),
+    f"{PORTABLE}/dispatch.json": (["h200", "h100", "large-h200", "general-h200"], EVERYTHING),
     **{f"h100/{kind}.json": (["h100"], EVERYTHING) for kind in TABLE_KINDS},
     **{f"h100-patch/{kind}.json": (["h100-lu"], FitOptions((IN_PYTORCH,))) for kind in (DISPATCH, PATCH)},
     **{f"h200/{kind}.json": (["h200"], FitOptions(ops=tuple(OPS))) for kind in TABLE_KINDS},

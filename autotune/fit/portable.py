@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -82,6 +82,19 @@ def _as_far_as_it_won(box: Box, spec: RouteSpec, won: Sequence[Problem]) -> Box:
     return box & spec.limits_for(won[0].dtype)
 
 
+def _with_longer_batches(
+    rules: Sequence[Rule], spec_of: Mapping[str, RouteSpec], problems: Sequence[Problem]
+) -> tuple[Rule, ...]:
+    """A route that takes its batch in chunks also gets the longer ones that no rule or timing covers."""
+    every = list(rules)
+    for rule in rules:
+        if spec_of[rule.route].takes_batch_in_chunks and rule.box.batch.high:
+            longer = rule.box.with_span(BATCH, Span(rule.box.batch.high + 1))
+            free = longer.without_all([each.box for each in every])
+            every += [Rule(box, rule.route) for box in free if not any(map(box.__contains__, problems))]
+    return tuple(every)
+
+
 def _rules(shapes: Sequence[Shape], specs: Sequence[RouteSpec]) -> tuple[Rule, ...]:
     problems = [shape.problem for shape in shapes]
     op, dtype = problems[0].op_and_dtype
@@ -107,7 +120,7 @@ def _rules(shapes: Sequence[Shape], specs: Sequence[RouteSpec]) -> tuple[Rule, .
             trusted = _as_far_as_it_won(box, spec_of[route], [s.problem for s in won])
             # Learning would not time the route there either, and so could not correct the rule.
             rules += [Rule(part, route) for part in trusted.without_all(spec_of[route].too_slow_to_time)]
-    return tuple(rules)
+    return _with_longer_batches(rules, spec_of, problems)
 
 
 def _entry(shapes: Sequence[Shape], eligibility: Eligibility) -> Entry:

@@ -96,9 +96,13 @@ class PlanBuilder:
         self._steps: list[Launch | Product] = []
         self._zeros_at: int | None = None
 
-    def workspace(self, count: int, dtype: str | None = None) -> Pointer:
-        """By default of the problem's dtype."""
-        self._allocations.append(Allocation((count,), (1,), dtype or self.call.problem.dtype))
+    def workspace(self, count: int, dtype: str | None = None, in_place_of: Pointer | None = None) -> Pointer:
+        """By default of the problem's dtype. It may replace one that has turned out to be too small."""
+        allocation = Allocation((count,), (1,), dtype or self.call.problem.dtype)
+        if in_place_of:
+            self._allocations[in_place_of.tensor - len(self.call.inputs)] = allocation
+            return in_place_of
+        self._allocations.append(allocation)
         return Pointer(len(self.call.inputs) + len(self._allocations) - 1)
 
     def zeros(self, count: int) -> Pointer:

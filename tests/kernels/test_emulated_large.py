@@ -20,7 +20,7 @@ from tests.ops.inputs import arguments_for, in_every_setting, problem, rectangul
 from tests.runtime.calls import assert_same
 
 SMALL_CARD, CRAMPED = Card(100 << 10, 3), Card(12 << 10, 4)
-_QR = geqrf_recursive.Tuning(geqr2.Tuning(widest=8, threads=32, run=1), block=16, shortest_part=32)
+_QR = geqrf_recursive.Tuning(geqr2.Tuning(widest=8, threads=32, run=1), block=16)
 ROUTES = {
     "qr": ("recursive", geqrf_recursive.planner(_QR)),
     "lstsq": ("recursive", geqrf_recursive.least_squares_planner(_QR)),
@@ -62,6 +62,21 @@ def test_the_answer_is_stocks_in_any_layout_and_setting(emulated, op, dtype, m, 
 def test_qr_has_lapacks_signs_where_other_methods_do_not(emulated, m, n):
     for name, matrix in large.awkward_for_qr(m, n).items():
         large.assert_lapacks_factors(emulated("qr"), matrix.float(), name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("batch", "dtype"), [(1, torch.float32), (2, torch.complex128)])
+def test_q_stays_orthonormal_where_rounding_errors_add_up(compiled, batch, dtype, monkeypatch):
+    """Equal columns give nearly parallel reflections, and cuBLAS adds one term after another."""
+
+    def in_order(target, left, right, alpha, beta):
+        total = sum(left[:, :, k, None] * right[:, None, k] for k in range(left.shape[-1]))
+        return alpha * total + (target if beta else 0)
+
+    monkeypatch.setattr(torch, "baddbmm", in_order)
+    matrices = torch.full((batch, 900, 40), 0.7, dtype=dtype)
+    answer = Emulator(compiled, Card(200 << 10, 2)).route("qr", "recursive")(matrices, "reduced")
+    assert large.worst_residual("qr", matrices, ["reduced"], answer) < 5
 
 
 @pytest.mark.slow

@@ -35,7 +35,7 @@ class StockEig(Looping):
         return 400 + 70 * shorter
 
     def longest_batch_to_time(self, problem: Problem) -> float:
-        return max(2, 30_000 / self.each_matrix_us(problem.n, problem.n))
+        return max(16 if problem.n <= 64 else 2, 30_000 / self.each_matrix_us(problem.n, problem.n))
 
 
 EIG = Op(

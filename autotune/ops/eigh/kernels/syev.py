@@ -134,7 +134,7 @@ class _Solver:
             in_blocks.adjoint(), in_blocks, replace(grams, matrix=width * width), (width, width, n),
             batch=self._batch * count // width,
         )  # fmt: skip
-        reflector = larfb.Reflector(builder, width, n, shortest_part=n)
+        reflector = larfb.Reflector(builder, width, n, longest_sum=n)
         for first in reversed(range(0, min(count, n - 1), width)):
             block = larfb.Block(at(reflections, first, first), at(taus, first, 0), n - first, width)
             target = at(vectors, first, 0)

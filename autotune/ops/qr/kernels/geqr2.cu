@@ -12,7 +12,9 @@ struct PanelArgs { FIELDS(PanelArgs) };
 constexpr int kWidth = WIDTH, kLanes = kWidth / kPack, kPitch = PITCH, kGroups = THREADS / kLanes, kWarps = THREADS / 32;
 constexpr int kReaders = THREADS / kWidth, kTotals = const_min(kReaders, kWarps);  // for each column
 constexpr int kAtOnce = AT_ONCE, kRun = RUN;  // the slots and the rows that a thread loads together
-constexpr Real kLeastSquares = kIsSingle ? 0x1p-100 : 0x1p-900, kLift = kIsSingle ? 0x1p75 : 0x1p600;
+constexpr Real kLeastSquares = kIsSingle ? 0x1p-100 : 0x1p-900, kLift = kIsSingle ? 0x1p105 : 0x1p950;
+// Below this, a lifted column's products with its like would underflow, and equal columns would never cancel.
+constexpr Real kLeastLiftedSquares = kIsSingle ? 0x1p-4 : 0x1p-20;
 constexpr Real kLeastNumber = kIsSingle ? 0x1p-149 : 0x1p-1074;
 
 struct SharedStorage {
@@ -143,7 +145,7 @@ struct PanelQr {
     });
     const T alpha = times_real(shared.diagonal_row[k], own_lift);
     const Real squares = below + squared(alpha);
-    const bool is_nothing = squares < kLeastSquares;
+    const bool is_nothing = squares < (own_lift == 1 ? kLeastSquares : kLeastLiftedSquares);
     lift = own_lift, to_vector = T(0), losses = {};
     if (is_nothing && lift == 1) return false;
     const Reflection reflection(is_nothing ? T(real_part(alpha)) : alpha, squares, below == 0 || is_nothing);

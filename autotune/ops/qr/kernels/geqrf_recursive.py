@@ -6,6 +6,7 @@ the method is recursive: factor the left half, apply it to the right half, and f
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -49,7 +50,6 @@ _THREADS = 256
 class Tuning:
     panels: geqr2.Tuning = field(default_factory=geqr2.Tuning)
     block: int = larfb.MOST_REFLECTIONS  # columns, whose reflections are applied to the rest together
-    shortest_part: int = 256  # of a product's long sums
 
 
 def _builds(tuning: Tuning, dtype: str, n: int) -> list[Build]:
@@ -88,7 +88,8 @@ class _Factorisation:
         )
         self._taus = View.column_major(builder.workspace(call.batch * self._count), self._count, 1)
         self._panels = geqr2.Panels(builder, tuning.panels, rows, self._count)
-        self._reflector = larfb.Reflector(builder, width, max(columns, width + others), tuning.shortest_part)
+        longest_sum = 2 * max(self._count, math.isqrt(rows))  # the bound on the residual grows with that
+        self._reflector = larfb.Reflector(builder, width, max(columns, width + others), longest_sum)
         self._grams: dict[int, View] = {}  # VᴴV of a block, by its first column
         self._exponents = builder.zeros(call.batch * columns)
 
