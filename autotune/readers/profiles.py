@@ -175,6 +175,6 @@ def from_table(lines: Sequence[str], path: Path) -> tuple[Rows, list[str]]:
                 rows[key] = line, {"op": op.name, **setting, **_sizes(op, shapes)}
     # A wrapper and the operator inside it are the same calls.
     found = [(line, row | {"calls": str(max(counts[key].values()))}) for key, (line, row) in rows.items()]
-    has_options = any(OPS[name].options for name, *_ in rows)
+    has_options = any(OPS[row["op"]].options for _, row in rows.values())
     assumed = "The table does not give options such as `upper`, so their defaults are assumed."
     return found, [_NO_DEVICE, *[assumed] * has_options]

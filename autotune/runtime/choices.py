@@ -105,6 +105,9 @@ class Chooser:
             self.warnings[about] = text
             warnings.warn(text, AutotuneWarning, stacklevel=1)
 
+    def has_tables_for(self, index: int) -> bool:
+        return self._device(index) is not None
+
     def may_hold_gil(self, problem: Problem) -> bool:
         on_gpu = self._backend.name == CUDA
         return on_gpu and problem.n <= _HOLDS_GIL_UP_TO and not self._stock.may_wait(problem)

@@ -17,7 +17,7 @@ from autotune.native import library
 from autotune.native.library import Executor, Slot
 from autotune.ops.declaration import Op, Operator
 from autotune.ops.registry import OPS
-from autotune.runtime import backends, deferred, dispatcher, watched_settings
+from autotune.runtime import backends, deferred, dispatcher, shortcuts, watched_settings
 from autotune.runtime.attempts import Attempts, ThreadState
 from autotune.runtime.call_timer import CallTimer
 from autotune.runtime.choices import Chooser
@@ -34,13 +34,11 @@ class _WhereSignsCancel(threading.local):
 
     is_inside = False
 
-    def around(self, operator: str) -> dispatcher.Override:
-        stock = dispatcher.stock_releasing_gil(operator)
-
+    def around(self, kernel: dispatcher.Override) -> dispatcher.Override:
         def call(*arguments: Any, **keywords: Any) -> Any:
             before, self.is_inside = self.is_inside, True
             try:
-                return stock(*arguments, **keywords)
+                return kernel(*arguments, **keywords)
             finally:
                 self.is_inside = before
 
@@ -110,6 +108,12 @@ class _DeviceRerouting:
             for op, each in taken
             if self.routers[each.name].replays and dispatcher.unresolved_views(each.name)
         }
+        self._shortcuts = {
+            operator: shortcuts.kernel_for(operator, factory, backend, self.chooser)
+            for op, _ in taken
+            for operator, factory in op.shortcuts.items()
+            if device == CUDA and op.name in self.chooser.ops and not tracing
+        }
         self.deferring_check: dispatcher.Override | None = None
         self.slot_of_check: Slot | None = None
         if selection.defers_errors and self.chooser.ops and not dispatcher.is_overridden(CHECK, self.key):
@@ -130,11 +134,14 @@ class _DeviceRerouting:
 
     def overrides(self) -> dict[str, dispatcher.Override]:
         """By operator."""
-        found = {name: router.override for name, router in self.routers.items()}
+        found = {name: router.override for name, router in self.routers.items()} | self._shortcuts
         inside = _WhereSignsCancel()
         for name, router in self.routers_where_signs_cancel.items():
             found[name] = inside.choosing(router.override, otherwise=found[name])
-            found |= {operator: inside.around(operator) for operator in router.op.signs_cancel_in}
+            for operator in router.op.signs_cancel_in:
+                found[operator] = inside.around(
+                    self._shortcuts.get(operator) or dispatcher.stock_releasing_gil(operator)
+                )
         if self.deferring_check:
             found[CHECK] = self.deferring_check
         return found

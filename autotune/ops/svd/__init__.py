@@ -27,6 +27,7 @@ from autotune.ops.svd import stock
 FULL_MATRICES = Option("full_matrices", (False, True), ("reduced", "full"), "form", default_at=1)
 COMPUTE_UV = Option("compute_uv", (False, True), ("values", "vectors"), "svd mode", default_at=1)
 REDUCED, VALUES_ALONE = {FULL_MATRICES: False, COMPUTE_UV: True}, {FULL_MATRICES: False, COMPUTE_UV: False}
+_PINV = "linalg_pinv.atol_rtol_tensor"
 _family = Family(__name__)
 _LARGEST_ROTATED = {"float32": 256, "float64": 256, "complex64": 256, "complex128": 128}
 
@@ -79,7 +80,8 @@ SVD = Op(
     ),
     families=(*OF_ANY_RANK, *BADLY_SCALED),
     returns_vectors=COMPUTE_UV,
-    signs_cancel_in=("linalg_pinv.atol_rtol_tensor",),
+    signs_cancel_in=(_PINV,),
+    shortcuts={_PINV: f"{__name__}.routes.pinv:load"},
     keeps_one_route=True,
     stock=stock.Decomposing(),
     leaves_flaws_to_stock=True,
