@@ -196,6 +196,7 @@ def waits(function):
 def test_no_wait_where_stock_has_none(spec, outcomes):
     """A route that waits must leave these calls to stock, and any other must take them."""
     sizes = (3, 2), (8, 1), (32, 1), (16, 17), (17, 17), (64, 2), (128, 16), (129, 2), (200, 1), (600, 2)
+    sizes += ((600, 1),) * (spec.name == "blocked_product")
     every = (problem(spec.op, *size, nrhs=1 if spec.name == "cusolver_batched" else 3) for size in sizes)
     shapes = [p for p in every if spec.is_worth_timing(p) and not stock.installed().waits(p)]
     if not spec.waits:
