@@ -14,11 +14,13 @@ from autotune.fit.flips import confirmed_flips
 from autotune.fit.search import CURVE_RULES, MAX_RULES, MAX_RULES_WITH_MORE_SIZES
 from autotune.fit.tasks import tasks_in
 from autotune.ops import contests
-from autotune.ops.registry import OPS, timed_route
+from autotune.ops.registry import OPS, routes_of, timed_route
 from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
 from autotune.runners.replay import recorded_choices
+from autotune.runtime.layers import Layers
 from autotune.storage import measurements_file, shipped
+from tests.ops.inputs import rectangular
 from tests.ops.kinds import BLOCKED_OPS
 
 REMAKE = runpy.run_path(str(shipped.ROOT / "models" / "remake.py"))
@@ -59,7 +61,9 @@ def test_a_card_has_every_op_within_a_few_percent_on_held_out_shapes(card, dtype
     dispatch, thresholds = (
         load_table(shipped.ROOT / f"models/{card}/{kind}.json") for kind in TABLE_KINDS[::-1]
     )
-    assert set(dispatch.entries) == set(product(OPS, dtypes))
+    assert set(dispatch.entries) == set(
+        product(OPS.keys() - {"eig", "matrix_exp"}, dtypes)
+    )  # the portable default has those
     for entry in (*dispatch.entries.values(), *thresholds.entries.values()):
         is_thin = card == "h200" and entry.op.startswith("cholesky")
         for figures in entry.evidence["held_out"].values():
@@ -68,12 +72,38 @@ def test_a_card_has_every_op_within_a_few_percent_on_held_out_shapes(card, dtype
             assert figures["failed"] == figures["untimed"] == 0
 
 
+# They have a recording of their own, from which the portable default takes them.
+FOR_ONE_LARGE_MATRIX = ("recursive", "gram", "tridiagonal", "blocked_product")
+
+
+@pytest.mark.parametrize(
+    ("op", "sizes", "route"),
+    [
+        ("svd", (8192, 2048), "gram"),
+        ("qr", (16384, 4096), "recursive"),
+        ("qr", (3072, 3072), "recursive"),
+        ("eigh", (768, 768), "tridiagonal"),
+        ("cholesky_inverse", (4096, 4096), "blocked_product"),
+        ("eig", (40, 40), "host_lapack"),
+        ("matrix_exp", (9, 9), "fused_block"),
+    ],
+)
+@pytest.mark.parametrize("card", ["h100", "h200"])
+def test_what_a_cards_sweeps_did_not_time_falls_to_the_portable_default(card, op, sizes, route):
+    tables = [load_table(shipped.tables()[name]) for name in (card, "portable")]
+    layers, shape = Layers(tables, None, may_learn=False), rectangular(op, *sizes, 1, full_matrices=False)
+    assert layers.decide(shape, routes_of(op, "cuda").get, None).routes["any"] == route
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", shipped.sweeps())
 def test_a_recording_has_every_route_of_today(name):
     run = measurements_file.read(shipped.sweeps()[name])
     timed = {route_label(cell.problem.op, cell.route) for cell in run.cells if cell.samples}
-    every = {spec.label for spec in Plan(ops=tuple(run.plan["ops"])).specs()}
+    plan = Plan(ops=tuple(run.plan["ops"]), routes=tuple(run.plan.get("routes", ())))
+    every = {
+        spec.label for spec in plan.specs() if name == "large-h200" or spec.name not in FOR_ONE_LARGE_MATRIX
+    }
     # torch 2.11 ignores the first. The second takes only sizes at which stock fails, and no sweep has those.
     assert every - timed <= {"magma for cholesky", "cublas_in_parts for solve_triangular"}
 

@@ -17,6 +17,8 @@ from autotune.kernels.formulas import SYMBOLS, Formula, Number, Step, Tape
 from autotune.kernels.kernel import Build
 from autotune.kernels.plan import FLAG, Card, Launch, Plan, Product
 
+_MOST_UNROLLED_STEPS = 24
+
 
 class Device(Protocol):
     """A GPU, which must be current, or in tests an emulator."""
@@ -112,13 +114,50 @@ class _Source:
             )
 
 
+def _in_a_loop(plan: Plan, device: Device) -> Callable[[list[int]], None]:
+    """It takes the addresses of the plan's tensors, and last the flag's. Any formula has its present value."""
+
+    def runner(step: Launch | Product) -> Callable[[list[int]], None]:
+        if isinstance(step, Product):
+            multiply, batch = device.multiplier(step), int(step.batch)
+            views = step.left, step.right, step.target
+            starts = [(view.start.tensor, int(view.start.offset)) for view in views if view.start]
+            return lambda addresses: multiply(batch, *(addresses[at] + offset for at, offset in starts))
+        config, fixed = step.config, bytearray(step.argument)
+        launch = device.launcher(config.build, config.is_cooperative)
+        geometry = int(config.grid), int(config.block), int(config.shared_bytes)
+        pointers = [(place, pointer.tensor, int(pointer.offset)) for place, pointer in step.pointers]
+        for place, size, formula in step.formulas:
+            struct.pack_into("I" if size == 4 else "q", fixed, place, int(formula))
+
+        def run(addresses: list[int]) -> None:
+            argument = fixed.copy()
+            for place, at, offset in pointers:
+                struct.pack_into("q", argument, place, addresses[at] + offset)
+            launch(*geometry, bytes(argument))
+
+        return run
+
+    runners = [*map(runner, plan.steps)]
+
+    def run_all(addresses: list[int]) -> None:
+        for run in runners:
+            run(addresses)
+
+    return run_all
+
+
 def executor(plan: Plan, device: Device, tape: Tape | None = None, size: str = "") -> Callable[..., Any]:
-    """A function from the input tensors to the outputs. It has no loop, since the host is most of a call.
+    """A function from the input tensors to the outputs.
+
+    A short plan gets no loop, since the host is most of its call. A long one would take too long to compile.
 
     With a tape, `size` is the code for its size. The function returns NotImplemented if a condition fails.
     """
     source = _Source()
     lines, name, call = source.lines, source.name, source.call
+    # This comes first, since it may add conditions to the tape.
+    loop = _in_a_loop(plan, device) if len(plan.steps) > _MOST_UNROLLED_STEPS else None
     if tape:
         source.add_tape(tape, size)
     tensors = [f"tensor{at}" for at in range(plan.inputs, plan.inputs + len(plan.allocations))]
@@ -131,7 +170,10 @@ def executor(plan: Plan, device: Device, tape: Tape | None = None, size: str = "
             lines.append(call(torch._C._set_conj, tensor, "True"))
     if plan.has_flag:
         lines.append(f"flag = {call(device.flag)}")
-    for step in plan.steps:
+    if loop:
+        pointers = [*map(Pointer, range(plan.inputs + len(tensors))), *[FLAG] * plan.has_flag]
+        lines.append(call(loop, f"[{', '.join(map(source.address, pointers))}]"))
+    for step in () if loop else plan.steps:
         source.add_step(step, device)
     if plan.has_flag:
         lines.append(f"if {call(device.was_set, 'flag')}: raise {call(LeftToStockError, name(FLAGGED))}")

@@ -32,6 +32,7 @@ _warmed: set[tuple[str, str]] = set()  # route and dtype: those whose library ha
 class _Contender:
     name: str
     call: Callable[..., Any]
+    plans_slowly: bool = False  # for each new shape
     samples: list[float] = field(default_factory=list)  # in seconds
 
     @property
@@ -88,7 +89,7 @@ class Race:
         start = self._clock()
         route = routes.load_for_a_program(spec)
         self._importing_s += self._clock() - start
-        return _Contender(spec.name, route.call)
+        return _Contender(spec.name, route.call, spec.is_for_large_matrices)
 
     def _enter(self, name: str, load: Callable[[], _Contender]) -> None:
         try:
@@ -96,10 +97,10 @@ class Race:
             if wrong := self._sample(contender, check=contender.name != STOCK):
                 self._faults.wrong[name] = wrong
                 return
-            # A first call may load code. A time that is too long only counts against a route, but it must
-            # never count against stock.
+            # A first call may load code, or make a long plan. Otherwise a time that is too long only counts
+            # against a route, but it must never count against stock.
             used = route_label(self._problem.op, contender.name), self._problem.dtype
-            if contender.name == STOCK or used not in _warmed:
+            if contender.name == STOCK or contender.plans_slowly or used not in _warmed:
                 self._sample(contender)
         except PastLimitError:
             return

@@ -8,11 +8,12 @@ import torch
 from autotune.errors import LeftToStockError, PastLimitError
 from autotune.kernels.plan import Card
 from autotune.ops import stock
-from autotune.ops.checking import accuracy, as_tuple, reference
+from autotune.ops.checking import accuracy, as_tuple, reference, small_values
 from autotune.ops.cholesky.kernels import potri
 from autotune.ops.eigh.kernels import syev, sytd2
 from autotune.ops.qr.kernels import geqr2, geqrf_recursive
 from autotune.ops.registry import OPS, timed_route
+from autotune.ops.running import planned
 from tests.card import plan_for
 from tests.kernels import large
 from tests.kernels.emulated_device import HOPPER, Emulator
@@ -138,6 +139,28 @@ def test_eigh_leaves_a_flawed_matrix_to_stock(emulated, flaw):
         emulated("eigh")(matrices, *options)
     for result in emulated("eigh", is_captured=True)(matrices, *options):
         assert result[0].isfinite().all() and result[1].isnan().all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("decades", range(6, 17))
+def test_the_least_eigenvalue_of_a_graded_matrix_is_right_or_left_to_stock(emulated, decades):
+    scales = torch.logspace(0, -decades, 33, dtype=torch.float64)
+    graded = (torch.eye(33) + 0.01) * scales * scales[:, None]
+    try:
+        least = emulated("eigh")(graded, "L", False)[0][0]
+    except LeftToStockError:
+        assert decades > 9
+    else:
+        assert least == pytest.approx(float(small_values.exact_sizes(graded[None])[0, 0]), rel=1e-12, abs=0)
+
+
+@pytest.mark.slow
+def test_a_long_plan_serves_each_batch_size_by_itself(compiled):
+    route = planned.route_on(lambda index: Emulator(compiled, SMALL_CARD), OPS["qr"], ROUTES["qr"][1])
+    matrices = arguments_for(rectangular("qr", 40, 37, 3))[0]
+    call = route.specialised(matrices, "reduced", varying=(0,))
+    for batch in (3, 2, 3):
+        assert_same(call(matrices[:batch]), torch.linalg.qr(matrices[:batch]))
 
 
 @pytest.mark.slow

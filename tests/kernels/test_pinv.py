@@ -73,9 +73,11 @@ def test_a_program_gets_stocks_answer_gradient_and_error(dtype, signs):
     def outcomes():
         leaves = [of_low_rank(shape, dtype, "cuda").requires_grad_() for shape in SHAPES]
         answers = [torch.linalg.pinv(each, rtol=0.01) for each in leaves]
-        with pytest.raises(torch.linalg.LinAlgError):
-            torch.linalg.pinv(leaves[1] * math.nan)
-        return *answers, *torch.autograd.grad(sum(each.abs().sum() for each in answers), leaves)
+        try:
+            flawed = torch.linalg.pinv(leaves[1] * math.nan).isnan().int()
+        except torch.linalg.LinAlgError:  # which depends on the shape and on the release
+            flawed = torch.tensor(-1)
+        return flawed, *answers, *torch.autograd.grad(sum(each.abs().sum() for each in answers), leaves)
 
     with autotune.enable("portable", learn=False, signs=signs):
         got, matrices = outcomes(), of_low_rank((9, 4, 4), dtype, "cuda")

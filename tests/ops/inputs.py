@@ -37,9 +37,10 @@ def arguments_for(problem, device="cpu", seed=1):
         diagonal += 3 * diagonal.sgn() * max(1, problem.get(M) / problem.n, problem.n / problem.get(M)) ** 0.5
     if problem.op == "svd":  # a route may hand over a matrix whose few columns differ widely in scale
         made[0].div_(made[0].abs().amax(1 if problem.get(M) >= problem.n else 2, keepdim=True))
-    if problem.op == "eig":  # eigenvalues that lie apart in pairs have well-determined vectors
-        made[0].diagonal(0, 1, 2).add_(torch.arange(problem.n, device=device) // 2 * 2)
-        made[0].div_(problem.n)
+    if problem.op == "eig":  # eigenvalues that lie apart, half of them complex, have well-determined vectors
+        steps = torch.arange(problem.n, device=device)
+        coupling = (4 * (steps[:-1] % 4 == 0)).diag(1)
+        made[0].add_((3 * steps).diag() + coupling - coupling.T).div_(3 * problem.n)
     if problem.op == "matrix_exp":  # so that each entry can be compared by itself
         made[0].div_(10)
     return made

@@ -4,6 +4,7 @@ import json
 import math
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ from autotune.core.spans import Span
 from autotune.errors import PastLimitError
 from autotune.ops import checking, stock
 from autotune.ops.registry import OPS, routes_of
-from autotune.runtime import backends, learning
+from autotune.runtime import backends, dispatcher, learning, race
 from autotune.storage import lesson_file
 from tests.ops.inputs import arguments, problem
 from tests.runtime.calls import assert_same
@@ -45,6 +46,19 @@ def test_the_winner_is_kept_and_a_second_process_times_nothing(machine, outcomes
         assert machine.invert() == {SECOND: 1}
         assert len(machine.invert(8, 5)) == 4  # another class
     assert (outcomes(), len(machine.files)) == ({SECOND: 5}, 2)
+
+
+def test_a_route_for_large_matrices_is_not_judged_by_the_call_that_plans(machine):
+    def after_planning(answer):
+        machine.us[FIRST] = 20_000
+        return answer
+
+    spec = replace(routes_of("inv", "cpu")[FIRST], is_for_large_matrices=True)
+    machine.flaws[FIRST], stocks = after_planning, dispatcher.stock_releasing_gil("linalg_inv_ex")
+    for n in (5, 8):  # by the second, the route has loaded its code
+        machine.us |= {"stock": 40_000, FIRST: 150_000}
+        lesson = race.Race(problem("inv", n), backends.named("cpu"), -1, 0, race.Faults()).run([spec], stocks)
+        assert lesson.routes_us == {FIRST: pytest.approx(20_000)}
 
 
 def test_it_times_seeded_input_and_leaves_the_programs_generator_alone(machine):

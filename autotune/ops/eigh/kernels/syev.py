@@ -143,10 +143,8 @@ class _Solver:
 
     def write_results(self) -> None:
         call = self._builder.call
-        keeps = may_run_jacobi(call.stock, call.problem)
-        self._launch(
-            "syev_results", self._batch * self._n, job=Job.WRITE_RESULTS, stock_keeps_small_values=keeps
-        )
+        leaves = may_run_jacobi(call.stock, call.problem)
+        self._launch("syev_results", self._batch * self._n, job=Job.WRITE_RESULTS, leaves_small_values=leaves)
 
 
 def _plan(tuning: Tuning, call: Call, card: Card) -> Plan:

@@ -4,7 +4,7 @@
 // A diagonal matrix is put in the order of its eigenvalues, and is then finished.
 #include "tridiagonal.cuh"
 
-constexpr Real kLeastScale = 0x1p-50;  // of a row, beside the largest. The later steps would lose a smaller one
+constexpr Real kLeastScale = 0x1p-44;  // of a row, beside the largest. The later steps would lose its eigenvalue
 constexpr Real kWidestSpread = 10;  // as in running/grading.py
 
 __device__ void find_scale(const EigenArgs& args, i64 matrix, int row) {

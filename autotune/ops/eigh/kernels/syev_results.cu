@@ -5,7 +5,8 @@
 #include "tridiagonal.cuh"
 
 constexpr Real kLargestOverlap = 5e-4;  // whose square is a rounding in single precision
-constexpr double kLeastRoot = 0x1p-85;  // a smaller one comes of the jitter alone
+// Beside the largest entry. Under the first, a root is a zero that the jitter has moved. Up to the second it lacks digits.
+constexpr double kLeastRoot = 0x1p-105, kLeastSureRoot = 0x1p-64;
 constexpr double kSmallForEachRow = 25;  // as in running/grading.py
 
 __device__ void correct_gram(const EigenArgs& args, i64 matrix, int column) {
@@ -28,7 +29,8 @@ __device__ void write_results(const EigenArgs& args, i64 matrix, int column) {
       const double *roots = args.roots + matrix * n, root = roots[column];
       value = (fabs(root) < kLeastRoot ? 0 : root) * unit_with(findings.exponent).size;
       const bool is_small = fabs(root) * kSmallForEachRow * n < fmax(-roots[0], roots[n - 1]);
-      if (!isfinite(value) || (args.stock_keeps_small_values && findings.is_graded && is_small)) *args.flag = 1;
+      const bool is_unsure = kLeastRoot <= fabs(root) && fabs(root) < kLeastSureRoot;
+      if (!isfinite(value) || (findings.is_graded && (is_unsure || (is_small && args.leaves_small_values)))) *args.flag = 1;
     } else if (!findings.has_failed) {
       value = args.at(matrix, args.order[matrix * n + column], args.order[matrix * n + column]);
     }

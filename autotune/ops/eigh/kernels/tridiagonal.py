@@ -44,7 +44,7 @@ _ARGS = Struct(
     row_capacity="int",  # of each of them
     spilled_rows="int",
     lanes="int",  # that look for one eigenvalue
-    stock_keeps_small_values="int",
+    leaves_small_values="int",  # of a graded matrix, to stock
     job=Job,
 )
 
