@@ -72,7 +72,7 @@ def measure(checkouts: list[Path], count: int, names: list[str]) -> Iterator[dic
         )
         for side, folder in folders.items()
     }
-    for op in names or OPS:
+    for op in names or [name for name in OPS if not OPS[name].bench_bounds]:  # those that 0.1 has
         for problem in (
             shapes.drawn(count, 0, CUDA) if op == DEFAULT_OP else shapes.drawn_for(op, count, 0, CUDA)
         ):

@@ -9,16 +9,12 @@ from __future__ import annotations
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 
 import joblib
 
-from autotune.core.names import DTYPES
 from autotune.gpu import nvrtc
 from autotune.kernels.kernel import Build
-from autotune.ops.common_routes import LARGEST_SIDE
-from autotune.ops.registry import ROUTES
-from autotune.ops.running.planned import builds_of
+from autotune.runtime.builds import every_build
 
 CAPABILITIES = (75, 80, 86, 89, 90, 100, 120)
 
@@ -32,8 +28,7 @@ def failure(build: Build, capability: int) -> str | None:
 
 
 def main(*capabilities: int) -> int:
-    sizes, failures = range(1, LARGEST_SIDE + 1), []
-    every = {build for spec, dtype in product(ROUTES, DTYPES) for build in builds_of(spec, dtype, sizes)}
+    every, failures = every_build(), []
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
         for capability in capabilities or CAPABILITIES:
             failed = list(filter(None, pool.map(failure, every, [capability] * len(every))))

@@ -28,7 +28,9 @@ from autotune.ops import checking
 from autotune.ops.registry import OPS
 
 PAIRS, MANY_SHAPES = 60, 1_000_000
-SQUARE = [name for name, op in OPS.items() if op.bench_setting is None]
+# Stock takes so long in the other ops that the host's share does not show.
+QUICK = [name for name, op in OPS.items() if not op.bench_bounds]
+SQUARE = [name for name in QUICK if OPS[name].bench_setting is None]
 timer = Timer(torch.cuda.synchronize)
 
 
@@ -89,7 +91,7 @@ def print_passing_on() -> None:
         for pair, entry in table.entries.items()
     }
     table = replace(table, entries=entries)
-    for op in OPS:
+    for op in QUICK:
         figures = []
         for mode in (SINGLE, *[WITH_BACKWARD] * (op in SQUARE and op != "lu_solve")):
             # Waking autograd's thread varies by more than all that is added here.
@@ -104,7 +106,7 @@ def print_new_batches() -> None:
     """Each of 500 sizes is met twice. The mean includes the few calls that decide for a range."""
     sizes = random.Random(0).sample(range(1100, 4000), 500)
     autotune.enable(learn=False, signs="any")
-    for op in OPS:
+    for op in QUICK:
         given, count = given_for(op, 4000), len(OPS[op].inputs)
         calls = [
             call_in(SINGLE, op, (*(each[:size] for each in given[:count]), *given[count:])) for size in sizes

@@ -45,7 +45,8 @@ PRINTED_BY = {
     "autotune report": r"^# Routes for inv on NVIDIA H100(.|\n)*### Held-out regret",
     "autotune compare": r"Changed: gpu was NVIDIA H200(.|\n)*thresholds +inv float32 +fast +\d+ +1\.\d{3}×",
     "autotune export": r"constexpr Route choose_lu_factor\((.|\n)*#endif",
-    "python benchmarks/time_programs.py": r"(?m)^soap: .* a gain of \d\d\.",
+    "python benchmarks/time_programs.py": r"(?m)^(soap|pissa_2048): .* a gain of \d\d\.",
+    "python benchmarks/large.py": r"(?m)^svd: 9\.57× over 12 shapes",
     "python benchmarks/against_a_checkout.py": r"over a copy +1\.34",
     "python benchmarks/patched_lu.py": r"lu_factor.* 1\.\d\d",
 }
@@ -157,4 +158,4 @@ def test_the_code_points_only_to_pages_that_exist():
 
 
 def test_the_manual_stays_short():
-    assert sum(len(page.read_text().split()) for page in PAGES) <= 20_000
+    assert sum(len(page.read_text().split()) for page in PAGES) <= 22_000

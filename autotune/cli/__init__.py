@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from autotune.cli import bench, compare, doctor, export, fit, report, run, score, show, sweep, trace
+from autotune.cli import bench, cache, compare, doctor, export, fit, report, run, score, show, sweep, trace
 from autotune.cli.printing import complain, say
 from autotune.errors import AutotuneError
 from autotune.storage import files
@@ -20,8 +20,8 @@ from autotune.version import VERSION
 app = typer.Typer(
     help="Faster torch.linalg on an NVIDIA GPU, by rules that are fitted to timings.\n\n"
     "It times cuSOLVER, cuBLAS, MAGMA and its own kernels for inverses, solves, determinants, LU, Cholesky, "
-    "QR, SVD, eigh and least squares. It says from which batch MAGMA beats cuSOLVER, and runs your program "
-    "on the fastest routes.",
+    "QR, least squares, the SVD, eigenproblems and the exponential. It says from which batch MAGMA beats "
+    "cuSOLVER, and runs your program on the fastest routes.",
     epilog="Examples: `autotune sweep` finds the thresholds of this GPU. `autotune run train.py` makes a "
     "program faster, and needs no sweep.",
     no_args_is_help=True,
@@ -33,9 +33,10 @@ _EXAMPLES: dict[Callable[..., None], str] = {
     sweep.sweep: "--ops cholesky,solve --budget 4m --out my_run",
     show.show: "h100",
     run.run: "--summary train.py --epochs 3",
-    trace.trace: "--out calls.csv train.py",
+    trace.trace: "train.py --epochs 1",
     bench.bench: "--gpu 0 --ops qr,svd --shapes 40",
     doctor.doctor: "--gpu 0",
+    cache.cache: "--build --capability 9.0",
     fit.fit: "timings.csv --out my_run",
     report.report: "h100 --format markdown",
     export.export: "my_run/patch.json --format cpp",

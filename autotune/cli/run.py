@@ -15,7 +15,7 @@ from autotune.core.names import NOW, STOCK
 from autotune.report.document import TextTable
 from autotune.runtime import launch, selection
 from autotune.runtime import summary as summaries
-from autotune.runtime.orders import Orders
+from autotune.runtime.orders import DISABLE, Orders, is_disabled
 from autotune.runtime.tally import FOR_ITS_SIGNS
 from autotune.runtime.traced import Traced
 from autotune.storage import shipped
@@ -29,13 +29,13 @@ def _say_what_any_signs_would_save(counted: launch.CountedRun, chosen: selection
         return
     held.sort(key=lambda each: -each.calls * each.problem.largest_input)
     saved_s = savings.measure(held[: savings.MAX_TIMED], chosen, complain)
-    saving_s = min(sum(saved_s.values()), counted.wall_s)
+    saving_s = min(sum(saved_s), counted.wall_s)
     if saved_s:
         complain(
             f"With --signs any, the {sum(e.calls for e in held)} calls that return vectors are expected to "
             + (
-                f"take {saving_s:.2f} s less, of the run's {counted.wall_s:.2f} s."
-                if saving_s > 0
+                f"take {saving_s:.3f} s less, of the run's {counted.wall_s:.2f} s."
+                if saving_s >= savings.LEAST_SAVING_S
                 else "gain nothing."
             )
         )
@@ -64,6 +64,10 @@ def run(
     """Run an unchanged program, and its child processes, with torch.linalg on the fastest routes."""
     command = launch.command_for(program, module=module)
     any_signs, defers_errors = selection.accepts_any_signs(signs), selection.defers_errors(errors)
+    if is_disabled():
+        if summary:
+            complain(f"autotune: {DISABLE} is set, so no call is rerouted.")
+        launch.become(command, None)
     chosen = selection.select(table, force)
     for warning in chosen.warnings:
         complain(f"autotune: {warning}")

@@ -8,14 +8,13 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import platformdirs
 import torch
 from cuda.bindings import nvrtc
 
 from autotune.errors import FileError
 from autotune.gpu.driver import checked
 from autotune.kernels.kernel import Build
-from autotune.storage import files
+from autotune.storage import cache, files
 
 _CHECKSUM_BYTES = 32
 
@@ -76,25 +75,25 @@ def compile_image(build: Build, architecture: Architecture) -> bytes:
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def cached_image(build: Build, architecture: Architecture) -> bytes:
+def cached_image(build: Build, architecture: Architecture, must_store: bool = False) -> bytes:
     """From the user's cache folder, where a build stands after its own checksum."""
     made_from = build.text(), _headers(build), nvrtc.nvrtcVersion()[1:]
     key = hashlib.sha256(repr(made_from).encode()).hexdigest()
-    path = platformdirs.user_cache_path("linalg-autotune") / "builds" / f"{key}.{architecture}"
+    path = cache.builds_folder() / f"{key}.{architecture}"
     with contextlib.suppress(FileError):
         stored = files.read_bytes(path)
         if hashlib.sha256(stored[_CHECKSUM_BYTES:]).digest() == stored[:_CHECKSUM_BYTES]:
             return stored[_CHECKSUM_BYTES:]
     image = compile_image(build, architecture)
-    with contextlib.suppress(FileError):  # without a cache, each process compiles
+    # Without a cache, each process compiles.
+    with contextlib.nullcontext() if must_store else contextlib.suppress(FileError):
         files.replace(path, hashlib.sha256(image).digest() + image)
     return image
 
 
-def compile_ahead(builds: Iterable[Build]) -> None:
-    """Into the cache, on every core, for the current device."""
+def compile_ahead(builds: Iterable[Build], architecture: Architecture, *, must_store: bool = False) -> None:
+    """Into the cache, on every core."""
     import joblib  # it counts the cores that a container may use
 
-    architecture = current_architecture()
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        list(pool.map(lambda build: cached_image(build, architecture), builds))
+        list(pool.map(lambda build: cached_image(build, architecture, must_store), builds))

@@ -115,7 +115,7 @@ class _Source:
 
 
 def _in_a_loop(plan: Plan, device: Device) -> Callable[[list[int]], None]:
-    """It takes the addresses of the plan's tensors, and last the flag's. Any formula has its present value."""
+    """It takes the addresses of the tensors, and last the flag's. A formula keeps its present value."""
 
     def runner(step: Launch | Product) -> Callable[[list[int]], None]:
         if isinstance(step, Product):

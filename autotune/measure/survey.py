@@ -186,7 +186,7 @@ def _compile_ahead(bench: Bench, skip: Collection[str]) -> None:
     with contextlib.suppress(Exception):
         from autotune.gpu import nvrtc
 
-        nvrtc.compile_ahead(needed)
+        nvrtc.compile_ahead(needed, nvrtc.current_architecture())
 
 
 def _unavailable(

@@ -168,7 +168,7 @@ class Op:
     returns_vectors: Option | None = None
     has_free_order: bool = False  # its values come in no fixed order, which counts as a matter of signs
     signs_cancel_in: tuple[str, ...] = ()  # the operators that ask it for vectors, and hand none on
-    # For some of those, "module:function" of a quicker way on a GPU (`runtime/shortcuts.py`).
+    # For some of those, the module with a quicker way on a GPU (`runtime/shortcuts.py`).
     shortcuts: Mapping[str, str] = field(default_factory=dict)
     # Rounding can flip a sign, and activation checkpointing needs the same answer twice.
     keeps_one_route: bool = False

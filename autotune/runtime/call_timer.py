@@ -23,6 +23,7 @@ from autotune.ops.registry import OPS
 from autotune.runtime import backends, dispatcher
 from autotune.runtime.calls import CallReader
 from autotune.runtime.dispatcher import CHECK
+from autotune.runtime.sites import program_line
 from autotune.runtime.tally import Line, Tally, add_call
 
 Overrides = Mapping[tuple[str, str], dispatcher.Override]  # by operator and dispatch key
@@ -58,9 +59,23 @@ class CallTimer:
                 if not dispatcher.is_composite(name) and dispatcher.has_kernel(name, key):
                     kernels[name, key] = dispatcher.stock_holding_gil(name, key)
         return {
-            (name, key): kernel if name == CHECK else self._timing(name, kernel)
+            (name, key): self._timing_checks(kernel) if name == CHECK else self._timing(name, kernel)
             for (name, key), kernel in kernels.items()
         }
+
+    def _timing_checks(self, kernel: dispatcher.Override) -> dispatcher.Override:
+        """Those that could be deferred. The op before one has been waited for, so this is its own cost."""
+        checked = {function: op.name for op in OPS.values() for function in op.checked_by}
+
+        def check(info: Tensor, caller: str, **keywords: Any) -> None:
+            started = time.perf_counter()
+            kernel(info, caller, **keywords)
+            if caller in checked and not self._thread.in_a_tuned_op:
+                seconds = time.perf_counter() - started
+                line = Line(checked[caller], info.device.type, site=program_line(), is_check=True)
+                add_call(self._tally.count_of(line), seconds)
+
+        return check
 
     def _timing(self, operator: str, kernel: dispatcher.Override) -> dispatcher.Override:
         thread, op = self._thread, self._tuned.get(operator)
@@ -73,7 +88,9 @@ class CallTimer:
         def line_for(tensors: list[tuple[str, Tensor]], arguments: Any, keywords: Any) -> Line:
             first = tensors[0][1]
             inputs = tuple((own, tuple(tensor.shape)) for own, tensor in tensors[:_MAX_INPUTS])
-            line = Line(name, first.device.type, dtype=name_of(first.dtype), inputs=inputs)
+            line = Line(
+                name, first.device.type, site=program_line(), dtype=name_of(first.dtype), inputs=inputs
+            )
             if op is None or reader is None:
                 return replace(line, reason="it has out=") if name in OPS else line
             problem = reader.problem_of(arguments, keywords)

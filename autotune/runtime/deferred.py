@@ -33,13 +33,13 @@ from autotune.runtime import dispatcher
 from autotune.runtime.attempts import ThreadState
 from autotune.runtime.backends import Backend
 from autotune.runtime.dispatcher import CHECK
+from autotune.runtime.sites import NOT_THE_PROGRAM
 
 MAX_SITES = 4096  # on one device. Calls from further lines wait
 _ARGS = Struct("FirstErrorArgs", info="const int*", slot="i64*", flag="int*", count="i64")
 BUILD = Kernel("first_error", Path(__file__).with_name("first_error.cu"), _ARGS).build("float32")
 _THREADS, _ENTRIES_A_BLOCK, _NO_ERROR = 256, 4096, 2**63 - 1
 _MAX_ENTRIES = 2**31
-_NOT_THE_PROGRAM = tuple(f"{Path(each).parent}{os.sep}" for each in (torch.__file__, Path(__file__).parent))
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ def kernel_for(
     def note(info: Tensor, function: str, is_matrix: bool, caller: FrameType | None) -> _Findings | None:
         """None if the check must wait after all."""
         index, is_in_graph, frame = info.get_device(), backend.is_capturing(), caller
-        while frame and frame.f_code.co_filename.startswith(_NOT_THE_PROGRAM):
+        while frame and frame.f_code.co_filename.startswith(NOT_THE_PROGRAM):
             frame = frame.f_back
         findings = _process.findings.get((backend.name, index)) or _process.findings_of(backend, index)
         key = function, is_matrix, is_in_graph, frame and frame.f_code.co_filename, frame and frame.f_lineno

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import sys
 import threading
-import traceback
 from typing import Any
 
 from torch import Tensor
@@ -13,6 +11,7 @@ from autotune.core.problem import Problem
 from autotune.ops.declaration import HiddenWait
 from autotune.runtime import dispatcher
 from autotune.runtime.router import Router
+from autotune.runtime.sites import program_line
 from autotune.runtime.tally import Line, Tally
 
 
@@ -35,8 +34,5 @@ class HiddenWaits:
     def check(self, info: Tensor, caller: str, **keywords: Any) -> None:
         wait, problem = self._latest.pop(threading.get_ident(), (None, ""))
         if wait and caller == wait.function and isinstance(problem, Problem):
-            frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-            frame = next((each for each in frames if each.f_globals.get("__package__") != __package__), None)
-            site = f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "outside Python"
-            self._tally.count_of(Line(problem.op, self._device, problem, site=site))[0] += 1
+            self._tally.count_of(Line(problem.op, self._device, problem, site=program_line()))[0] += 1
         self._check(info, caller, **keywords)

@@ -64,11 +64,11 @@ def _environment(orders: Orders) -> dict[str, str]:
     return {**os.environ, "PYTHONPATH": os.pathsep.join(paths), **orders.as_environment()}
 
 
-def become(command: Sequence[str], orders: Orders) -> NoReturn:
+def become(command: Sequence[str], orders: Orders | None) -> NoReturn:
     """In this very process, so that signals and the exit status are the program's own."""
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # by Python, which exec would pass on
         signal.signal(ignored, signal.SIG_DFL)
-    os.execve(command[0], list(command), _environment(orders))
+    os.execve(command[0], list(command), _environment(orders) if orders else os.environ)
 
 
 def _die_with(parent: int) -> None:

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Self
 
 _VARIABLE = "AUTOTUNE_RUN"  # only the environment reaches every child
+DISABLE = "AUTOTUNE_DISABLE"
 
 
 @dataclass(frozen=True)
@@ -34,3 +35,7 @@ class Orders:
         """The defaults, in a program that neither command has started."""
         given = json.loads(os.environ.get(_VARIABLE, "{}"))  # perhaps by another release of the command
         return cls(**{field.name: given[field.name] for field in fields(cls) if field.name in given})
+
+
+def is_disabled() -> bool:
+    return os.environ.get(DISABLE, "").strip().lower() not in ("", "0", "false", "no", "off")

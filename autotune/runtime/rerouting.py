@@ -109,9 +109,9 @@ class _DeviceRerouting:
             if self.routers[each.name].replays and dispatcher.unresolved_views(each.name)
         }
         self._shortcuts = {
-            operator: shortcuts.kernel_for(operator, factory, backend, self.chooser)
+            operator: shortcuts.kernel_for(operator, module, backend, self.chooser)
             for op, _ in taken
-            for operator, factory in op.shortcuts.items()
+            for operator, module in op.shortcuts.items()
             if device == CUDA and op.name in self.chooser.ops and not tracing
         }
         self.deferring_check: dispatcher.Override | None = None

@@ -18,8 +18,11 @@ from autotune.runtime.backends import Backend
 from autotune.runtime.choices import Chooser
 
 
-def kernel_for(operator: str, factory: str, backend: Backend, chooser: Chooser) -> dispatcher.Override:
-    """Make it while stock is in the dispatcher. The factory checks its function before it returns it."""
+def kernel_for(operator: str, module: str, backend: Backend, chooser: Chooser) -> dispatcher.Override:
+    """Make it while stock is in the dispatcher.
+
+    The module has `load`, which checks the function that it returns, and `build` for its kernel.
+    """
     stock = dispatcher.stock_releasing_gil(operator)
     loaded: dict[tuple[int, torch.dtype], Callable[..., Any] | None] = {}
 
@@ -29,12 +32,12 @@ def kernel_for(operator: str, factory: str, backend: Backend, chooser: Chooser) 
                 return None
             with backend.apart_from_the_program():
                 function: Callable[..., Any] = backend.run(
-                    first.get_device(), pkgutil.resolve_name(factory), (first,)
+                    first.get_device(), pkgutil.resolve_name(module).load, (first,)
                 )
         except Exception as error:
             raise_if_from_signal_handler(error)
             chooser.warn_once(
-                factory, f"Our last step of {operator} failed, so stock's is used: {describe(error)}."
+                module, f"Our last step of {operator} failed, so stock's is used: {describe(error)}."
             )
             return None
         return function

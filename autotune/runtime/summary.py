@@ -48,7 +48,7 @@ def hidden_waits(counts: Counter[Line]) -> Iterator[str]:
     calls: Counter[tuple[str, str, str]] = Counter()
     build = stock.on_machine(outside.torch_build())
     for line, count in counts.items():
-        if line.site and line.problem:
+        if line.site and line.problem and not line.inputs:
             when = " once a table is on: stock's MAGMA waits too" if build.waits(line.problem) else ""
             calls[line.site, line.op, when if line.device == CUDA else " on a GPU"] += count
     for (site, op, when), count in calls.most_common(MAX_SITES):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 from autotune.errors import AutotuneError, AutotuneWarning, UsageError, describe
 from autotune.interruptions import raise_if_not_ours
-from autotune.runtime.orders import Orders
+from autotune.runtime.orders import Orders, is_disabled
 from autotune.runtime.tally import Tally
 
 if TYPE_CHECKING:
@@ -38,7 +38,8 @@ class _Process:
         from autotune.runtime import selection
 
         with self.lock:
-            self.switch_to(self.selection if self.has_switched else selection.ordered(self.orders))
+            is_own_choice = self.has_switched or is_disabled()
+            self.switch_to(self.selection if is_own_choice else selection.ordered(self.orders))
 
     def switch_to(self, selection: Selection | None) -> None:
         is_wanted = bool(selection and selection.candidates)
@@ -152,8 +153,11 @@ def enable(
     A `table` stands alone. It is a dispatch.json, its run folder, a shipped table's name or a `Table`. One
     for another card or another release of a library raises AutotuneError, unless `force` is set.
 
-    Under `autotune run`, an argument that is not given comes from the command line.
+    Under `autotune run`, an argument that is not given comes from the command line. With the environment
+    variable AUTOTUNE_DISABLE=1, it does nothing.
     """
+    if is_disabled():
+        return Enabled((), process.selection)
     from autotune.runtime.selection import accepts_any_signs, defers_errors, ops_named, select
 
     orders = process.orders

@@ -33,8 +33,8 @@ Inputs = tuple[tuple[str, tuple[int, ...]], ...]  # the name and shape of each t
 class Line:
     """A kind of event. Most say what became of a call, by a `route` or by the `reason` for stock.
 
-    The others have the `site` of a hidden wait, the `inputs` of a call that was timed, or the `setting`
-    or `executor` that was on, or are a lesson.
+    The others have the `site` of a hidden wait or of a check for errors, the site and the `inputs` of a call
+    that was timed, or the `setting` or `executor` that was on, or are a lesson.
     """
 
     op: str
@@ -48,6 +48,7 @@ class Line:
     setting: str = ""
     executor: str = ""
     is_lesson: bool = False
+    is_check: bool = False
     shows_signs: bool = False  # such a timed call would be rerouted only with any signs
 
     @property

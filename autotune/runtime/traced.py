@@ -1,4 +1,4 @@
-"""What the timed calls of a trace come to: a row for each kind of call, and a workload."""
+"""What the timed calls of a trace come to: a row for each line of the program, and a workload."""
 
 from __future__ import annotations
 
@@ -45,6 +45,37 @@ class Traced:
 def longest_first(calls: Counter[Line], seconds: Mapping[Line, float]) -> list[Traced]:
     found = (Traced(line, count, seconds[line]) for line, count in calls.items() if line.inputs)
     return sorted(found, key=lambda each: -each.seconds)
+
+
+def checks(calls: Counter[Line], seconds: Mapping[Line, float]) -> list[Traced]:
+    return [Traced(line, count, seconds[line]) for line, count in calls.items() if line.is_check]
+
+
+@dataclass(frozen=True)
+class Place:
+    """The calls of one op from one line, which differ only in their shapes."""
+
+    kinds: list[Traced]  # the longest first
+
+    @property
+    def longest(self) -> Traced:
+        return self.kinds[0]
+
+    @property
+    def calls(self) -> int:
+        return sum(each.calls for each in self.kinds)
+
+    @property
+    def seconds(self) -> float:
+        return sum(each.seconds for each in self.kinds)
+
+
+def by_place(traced: Iterable[Traced]) -> list[Place]:
+    """From the longest to the shortest, as `traced` must be."""
+    alike: dict[Line, list[Traced]] = defaultdict(list)
+    for each in traced:
+        alike[replace(each.line, problem=None, inputs=())].append(each)
+    return sorted(map(Place, alike.values()), key=lambda place: -place.seconds)
 
 
 def workload(traced: Iterable[Traced]) -> list[WorkloadItem]:

@@ -12,14 +12,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from autotune.core.classes import class_of
 from autotune.core.fingerprint import machine_id
 from autotune.core.lesson import Lesson
 from autotune.core.problem import Problem
 from autotune.errors import FileError
-from autotune.storage import files
+from autotune.storage import cache, files
 from autotune.storage.records import decode_problem
 from autotune.version import VERSION as RELEASE
 
@@ -28,7 +26,7 @@ _MAX_BYTES = 1 << 20
 
 
 def folder_for(fingerprint: Mapping[str, str]) -> Path:
-    return platformdirs.user_cache_path("linalg-autotune") / "learnt" / machine_id(fingerprint)
+    return cache.lessons_folder() / machine_id(fingerprint)
 
 
 def name_for(problem: Problem, tables_id: str) -> str:

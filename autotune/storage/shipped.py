@@ -44,6 +44,12 @@ def _ops_and_dtypes(path: Path) -> set[tuple[str, str]]:
     return set(product(plan["ops"], plan["dtypes"]))
 
 
+def recorded_on(card: str, ops: Collection[str]) -> list[Path]:
+    """Every sweep on that card with one of these ops, including those for the portable default alone."""
+    own = (path for name, path in sweeps().items() if card in name.split("-"))
+    return [path for path in own if any(op in ops for op, _ in _ops_and_dtypes(path))]
+
+
 def holding(name: str, ops: Collection[str], dtypes: Collection[str]) -> list[Path]:
     """The sweep of that name. A card's name stands for those of its sweeps that have these ops and dtypes."""
     wanted = set(product(ops or [DEFAULT_OP], dtypes or REAL_DTYPES))

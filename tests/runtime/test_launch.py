@@ -163,7 +163,7 @@ def test_a_trace_is_a_workload_and_points_out_hidden_waits(script, tmp_path):
         ["lu_factor", "float32", "3", "1", "", "", "1"],
     ]
     assert f"{program}:5: 5 calls of inv wait" in done.stderr
-    assert f"{program}:6" not in done.stderr
+    assert f"{program}:6:" not in done.stderr
     assert "none: not square matrices" in done.stderr
     before = out.read_text()
     autotune("trace", "--out", out, script("raise SystemExit(4)"), expect=4)

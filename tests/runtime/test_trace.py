@@ -128,7 +128,7 @@ def test_it_ends_with_a_table_and_its_file_is_a_workload(device, tmp_path):
         import torch
         matrices = torch.eye(4, device="{device}").repeat(6, 1, 1)
         for _ in range(30):
-            torch.linalg.solve(matrices, matrices[..., :2]), torch.linalg.eig(matrices)
+            torch.linalg.solve(matrices, matrices[..., :2]), torch.linalg.ldl_factor_ex(matrices)
             torch.linalg.norm(matrices[..., :3]), torch.linalg.inv_ex(matrices)
     """
     (tmp_path / "program.py").write_text(textwrap.dedent(program))
@@ -136,14 +136,14 @@ def test_it_ends_with_a_table_and_its_file_is_a_workload(device, tmp_path):
     done = autotune("trace", *table, "--out", tmp_path / "calls.csv", tmp_path / "program.py")
     print(done.stderr)
     lines = {words[0]: " ".join(words) for words in map(str.split, done.stderr.splitlines())}
-    assert lines["op"] == "op shapes calls seconds share of the run expected saving"
-    assert lines["solve"].startswith("solve float32 6×4×4, 6×4×2 30 ")
-    assert all(lines[op].endswith("% none: this op is not tuned") for op in ("eig", "norm"))
-    assert lines["inv"].endswith("%)")
-    assert "is expected to save" in done.stderr.splitlines()[-1]
+    assert lines["op"] == "op line shapes calls seconds share of the run expected saving"
+    assert "program.py:5 float32 6×4×4, 6×4×2 30 " in lines["solve"]
+    assert all(lines[op].endswith("% none: this op is not tuned") for op in ("ldl_factor", "norm"))
+    assert lines["inv"].endswith(("%)", "too little to tell"))
+    assert "is expected to save" in lines["torch.linalg"]
     rows = {row["op"]: row for row in csv.DictReader((tmp_path / "calls.csv").read_text().splitlines())}
     assert (rows["norm"]["m"], rows["norm"]["n"], rows["solve"]["nrhs"]) == ("4", "3", "2")
     assert all(float(row["seconds"]) > 0 for row in rows.values())
     items, (note,) = workloads.read(tmp_path / "calls.csv", device)
     assert [(item.problem.op, item.calls) for item in items] == [("inv", 30), ("solve", 30)]
-    assert note.endswith("does not tune are left out: eig, norm.")
+    assert note.endswith("does not tune are left out: ldl_factor, norm.")

@@ -16,6 +16,7 @@ from autotune.ops.svd.kernels import pinv
 
 _MOST_WORK = 2**24  # multiplications. Past that, cuBLAS's product saves more than the launches cost
 _MAX_SHAPES = 1024
+build = pinv.build
 Shortcut = Callable[..., Tensor | None]
 
 
