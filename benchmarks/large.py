@@ -60,7 +60,8 @@ def _with_spectrum(dtype: torch.dtype, m: int, n: int, turn: int) -> Tensor:
     left, right = (
         linalg.qr(torch.randn(side, count, device="cuda", dtype=torch.float64)).Q for side in (m, n)
     )
-    return (left * torch.logspace(0, -3 * (turn % 3), count, device="cuda") @ right.T).to(dtype)
+    matrix: Tensor = left * torch.logspace(0, -3 * (turn % 3), count, device="cuda") @ right.T
+    return matrix.to(dtype)
 
 
 def _covariance(batch: tuple[int, ...], m: int, n: int, turn: int) -> Tensor:

@@ -31,9 +31,10 @@ class _TwoLayers:
     """Two transformer layers of GPT-2's width, which fit a fixed target on 1,024 tokens."""
 
     def __init__(self, device: str) -> None:
-        options = {"dropout": 0.0, "activation": "gelu", "batch_first": True, "norm_first": True}
-        self.model = nn.Sequential(*(nn.TransformerEncoderLayer(768, 12, 3072, **options) for _ in range(2)))
-        self.model.to(device)
+        layer = partial(
+            nn.TransformerEncoderLayer, 768, 12, 3072, 0.0, "gelu", batch_first=True, norm_first=True
+        )
+        self.model = nn.Sequential(layer(), layer()).to(device)
         self.tokens, self.target = torch.randn(2, 4, 256, 768, device=device)
         self.weights = [each for each in self.model.parameters() if each.dim() == 2]
         self._start = [each.detach().clone() for each in self.weights]
@@ -93,7 +94,8 @@ def _blocks(matrices: list[Tensor] | tuple[Tensor, ...]) -> Iterator[Tensor]:
 
 def _inverse_fourth_root(factor: Tensor) -> Tensor:
     values, vectors = torch.linalg.eigh(factor)
-    return vectors * (values - values[0].clamp(max=0) + 1e-12).pow(-0.25) @ vectors.T
+    root: Tensor = vectors * (values - values[0].clamp(max=0) + 1e-12).pow(-0.25) @ vectors.T
+    return root
 
 
 def shampoo_steps(device: str) -> Work:

@@ -180,9 +180,8 @@ class Op:
     needs_one_batch_stride: bool = False  # stock raises for a batch that it cannot view as one axis
     gets_negated_views: bool = False  # PyTorch's dispatcher copies them first for most operators
     hidden_wait: HiddenWait | None = None
-    checked_by: tuple[
-        str, ...
-    ] = ()  # the functions that wait only to check `info`, as their errors name them
+    # The functions that wait only to check `info`, as their errors name them.
+    checked_by: tuple[str, ...] = ()
     magma_routine: str | None = None  # what the MAGMA preference must have to mean anything
     shape_on_magma: tuple[int, int] | None = None  # an n and a batch at which stock has run MAGMA
 

@@ -76,9 +76,8 @@ def _basis_and_values(columns: Tensor, solvers: Solvers, eps: float, is_full: bo
         worst = float(norm(overlaps).max())
         if not worst < _LARGEST_OVERLAP_TO_CORRECT:
             break
-        if (
-            worst > tolerance
-        ):  # a step of Gram and Schmidt for all columns at once, which squares the overlaps
+        if worst > tolerance:
+            # A step of Gram and Schmidt for all columns at once, which squares the overlaps.
             columns.sub_(_product(columns, overlaps.triu_(1)))
             values *= _normalise(columns)
         if worst**2 <= tolerance:
