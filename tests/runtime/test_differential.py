@@ -104,6 +104,8 @@ def cases(op, dtype, device):
     for at, case in enumerate(every_case(op, dtype, device)):
         if case.function == "eigvals" and case.kind == NOT_FINITE:
             continue  # stock does not look, and its LAPACK may end the process
+        if (op, device) == ("matrix_exp", "cuda") and case.name.startswith("inf"):
+            continue  # stock would square that matrix 2⁶³ times
         side = max(case.given[0].shape[-2:])
         if op == "eig" and side > 40:
             continue  # stock takes 10 ms for each

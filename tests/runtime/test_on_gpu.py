@@ -119,6 +119,19 @@ def test_nan_infinity_and_zeros(spec, dtype, both):
     assert not differences, "\n".join(differences)
 
 
+@on_gpu(lambda spec: spec.op == "matrix_exp")
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [2, 9, 64])
+def test_an_infinite_norm_ends_and_spoils_only_its_own_exponential(spec, dtype, n):
+    (matrices,) = arguments_for(problem("matrix_exp", n, 3, dtype), "cuda")
+    expected = torch.linalg.matrix_exp(matrices)  # stock does not return once an entry is infinite
+    matrices[1, -1, 0] = math.inf
+    with autotune.enable(for_spec(spec), force=True):
+        got = torch.linalg.matrix_exp(matrices)
+    assert got[1].isnan().all()
+    assert_same(got[::2], expected[::2])
+
+
 @on_gpu(lambda spec: spec.op == "cholesky")
 @pytest.mark.parametrize("upper", [False, True])
 def test_a_failed_cholesky_leaves_stocks_nan(spec, upper, both):
