@@ -205,7 +205,9 @@ def test_a_program_may_take_nearly_every_route_that_a_cards_table_names(card):
 def test_no_cards_table_hides_our_kernels_from_a_program(card):
     """Its opinion ends the search, so one from a recording that lacks them would cost their gain."""
     for (op, dtype), entry in load_table(card).entries.items():
-        assert entry.choose(OPS[op].problem(dtype, 24, 64), "fast").startswith("fused_"), (op, dtype)
+        shape = OPS[op].problem(dtype, 12 if op == "eig" else 24, 64)
+        if op != "eig" or dtype in REAL_DTYPES:  # which alone have a kernel
+            assert entry.choose(shape, "fast").startswith("fused_"), (op, dtype)
 
 
 @pytest.mark.slow

@@ -48,7 +48,7 @@ class Summary:
         if by_signs := sum(advice.saved_s for place, advice in advised if place.longest.line.shows_signs):
             yield (
                 f"--signs any would save {self._amount(by_signs)} more. Eigenvectors and singular vectors "
-                "may then change sign, and the values of eig their order."
+                "may then change sign, and a general matrix's eigenvalues their order."
             )
         if (waited_s := sum(each.seconds for each in self.checks)) >= LEAST_SAVING_S:
             most = _short(max(self.checks, key=lambda each: each.seconds).line.site)

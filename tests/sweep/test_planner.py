@@ -253,10 +253,10 @@ def test_with_little_time_a_batch_past_our_kernels_still_gets_its_route(tmp_path
         assert routes == ["blocked", "cusolver_8_streams", "stock"]
 
 
-@pytest.mark.parametrize("op", ["eigh", "qr"])
-def test_a_short_sweep_tries_each_portable_rule_for_a_library_before_it_follows_its_doubt(op):
-    entry = load_table("portable").entries[op, "float64"]
-    first, *finer = Grid(Plan(ops=(op,), dtypes=("float64",))).levels()
+@pytest.mark.parametrize(("op", "dtype"), [("eigh", "float64"), ("qr", "complex128")])
+def test_a_short_sweep_tries_each_portable_rule_for_a_library_before_it_follows_its_doubt(op, dtype):
+    entry = load_table("portable").entries[op, dtype]
+    first, *finer = Grid(Plan(ops=(op,), dtypes=(dtype,))).levels()
     rest = list(chain(*finer))
     rules = [
         rule
