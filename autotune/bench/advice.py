@@ -17,7 +17,7 @@ from autotune.ops.registry import OPS, routes_of
 from autotune.runtime.tally import TOO_MANY_KINDS
 from autotune.runtime.traced import Place, Traced
 
-NOT_TIMED, BEYOND_EVERY_ROUTE = "not timed", "none: beyond every route"
+NOT_TIMED, NOT_RECORDED = "not timed", "no recorded shape is near"
 _SAMPLES = 3  # of a line's shapes
 # A loop is worth stacking from so many calls of so short a batch, if that at least halves its time.
 _FEWEST_CALLS, _LONGEST_BATCH, _LEAST_GAIN = 4, 16, 2
@@ -38,13 +38,17 @@ class Advice:
     why_none: str = ""
     stacking: Stacking | None = None
 
+    @property
+    def is_unknown(self) -> bool:
+        return self.why_none in (NOT_TIMED, NOT_RECORDED)
 
-def is_within_a_route(each: Traced) -> bool:
-    """Whether a sweep could find it a faster way. A call on the CPU may be meant for a GPU."""
+
+def is_within_a_route(each: Traced, device: str = CUDA) -> bool:
+    """Whether a sweep could find it a faster way on this device, wherever it ran."""
     if (problem := each.line.problem) is None:
         return False
     build = stock.on_machine(outside.torch_build())
-    specs = (spec for device in {CUDA, each.line.device} for spec in routes_of(problem.op, device).values())
+    specs = routes_of(problem.op, device).values()
     return any(
         s.name != STOCK and s.is_worth_timing(problem) and not build.why_ineligible(s, problem) for s in specs
     )
@@ -75,8 +79,10 @@ class Adviser:
             return "none: this op is not tuned"
         if line.reason:
             return f"none: {line.reason}"
-        if not any(map(is_within_a_route, place.kinds)):
-            return BEYOND_EVERY_ROUTE
+        # A call on the CPU is taken to be meant for a GPU, unless the CPU has a table.
+        device = line.device if line.device in self._devices and not self._is_estimate else CUDA
+        if not any(is_within_a_route(each, device) for each in place.kinds):
+            return "none: beyond every route"
         if line.device not in self._devices:
             return "none: it ran on the CPU" if line.device == CPU else "none: no table for this GPU"
         return None
@@ -105,7 +111,7 @@ class Adviser:
         pairs = ((each, self._timing_of(each.problem, each.line.device)) for each in _samples(place.kinds))
         timed = [(each, timing) for each, timing in pairs if timing]
         if not timed:
-            return Advice(why_none="no recorded shape is near" if self._is_estimate else NOT_TIMED)
+            return Advice(why_none=NOT_RECORDED if self._is_estimate else NOT_TIMED)
         saved_s = place.seconds * mean(self._saved_s(each, timing) / each.seconds for each, timing in timed)
         stacking = self._stacking(place.longest)
         if saved_s >= LEAST_SAVING_S:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+
+import numpy as np
 
 from autotune.analysis.timings import Shape, shapes_of
 from autotune.bench.savings import Timing, TimingOf
-from autotune.core.axes import BATCH, Size
+from autotune.core.axes import Size
 from autotune.core.names import CUDA, FAST, PORTABLE, STOCK
 from autotune.core.problem import Problem
 from autotune.fit.workload import OVERHEAD_US
@@ -18,18 +20,36 @@ from autotune.ops.route_spec import RouteSpec
 from autotune.runtime.layers import Layers
 from autotune.storage import measurements_file, shipped, table_file
 
-_FURTHEST = 4.0  # the factor by which a recorded shape's sizes may differ, all told
+_FURTHEST = 10.0  # the factor by which the nearest recorded shape's sizes may differ, all told
+_NEIGHBOURS, _ANOTHER_OPTION = 16, 1.5  # the second counts as this factor in size
 
 
-def _distance(one: Problem, other: Problem) -> float:
-    """As a factor. Another option counts as a small difference in size."""
-    ratios = (
-        axis.code(one) / axis.code(other)
+def _place(problem: Problem) -> list[float]:
+    return [
+        math.log(axis.code(problem))
         if isinstance(axis, Size)
-        else 1 + (one.get(axis) != other.get(axis)) / 2
-        for axis in one.values
+        else axis.code(problem) * math.log(_ANOTHER_OPTION)
+        for axis in problem.values
+    ]
+
+
+def seconds_from(shapes: Sequence[Shape], problem: Problem, route: str) -> float | None:
+    """By a power law of the sizes, fitted to the nearest of these shapes of its op. None if none is near."""
+    from sklearn.linear_model import Ridge  # slow to import
+
+    timed = [shape for shape in shapes if route in shape.times.get(FAST, {})]
+    if not timed:
+        return None
+    offsets = np.array([_place(shape.problem) for shape in timed]) - _place(problem)
+    factors = np.exp(abs(offsets).sum(1))
+    near = factors.argsort(kind="stable")[:_NEIGHBOURS]
+    if factors[near[0]] > _FURTHEST:
+        return None
+    logarithms = np.log([timed[at].times[FAST][route] / 1e6 for at in near])
+    fit = Ridge(alpha=0.01).fit(
+        offsets[near], logarithms, sample_weight=(factors[near[0]] / factors[near]) ** 2
     )
-    return math.prod(max(ratio, 1 / ratio) for ratio in ratios)
+    return math.exp(fit.intercept_)
 
 
 def from_recordings(card: str, ops: Collection[str]) -> TimingOf:
@@ -49,17 +69,8 @@ def from_recordings(card: str, ops: Collection[str]) -> TimingOf:
 
         route = layers.decide(problem, usable, None).routes[FAST]
         route = route if usable(route) else STOCK
-        times = (
-            (_distance(problem, shape.problem), shape.problem, shape.times.get(FAST, {}))
-            for shape in recorded()
-            if shape.problem.op_and_dtype == problem.op_and_dtype
-        )
-        near = [each for each in times if each[0] <= _FURTHEST and {STOCK, route} <= each[2].keys()]
-        if not near:
-            return None
-        _, like, own = min(near, key=lambda each: each[:2])
-        # A shorter batch takes no less than its share, and a longer one no less than the whole.
-        scale = min(1, BATCH.code(problem) / like.batch) / 1e6
-        return Timing(route, own[STOCK] * scale, (own[route] * scale + OVERHEAD_US / 1e6))
+        shapes = [shape for shape in recorded() if shape.problem.op_and_dtype == problem.op_and_dtype]
+        stock_s, route_s = (seconds_from(shapes, problem, name) for name in (STOCK, route))
+        return Timing(route, stock_s, route_s + OVERHEAD_US / 1e6) if stock_s and route_s else None
 
     return timing_of

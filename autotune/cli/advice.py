@@ -10,7 +10,7 @@ from pathlib import Path
 from autotune.bench.advice import NOT_TIMED, Advice, Adviser
 from autotune.bench.savings import LEAST_SAVING_S, MAX_TIMED
 from autotune.cli.printing import complain, print_grid
-from autotune.report.document import TextTable
+from autotune.report.document import TextTable, counted
 from autotune.runtime.traced import Place, Traced
 
 _MOST_TIPS = 3  # of one kind
@@ -78,9 +78,14 @@ class Summary:
         total_s = sum(place.seconds for place in self.places)
         share = f"{total_s / self.wall_s:.1%}"
         text = f"torch.linalg took {total_s:.2f} s of the run's {self.wall_s:.2f} s ({share})."
+        unknown = [*(place for place, advice in advised if advice.is_unknown), *rest]
         if saved_s := sum(advice.saved_s for place, advice in advised if not place.longest.line.shows_signs):
             text += f" `autotune run` is expected to save {self._amount(saved_s)}."
-        elif not any(advice.why_none == NOT_TIMED for _, advice in advised):
+            if unknown:
+                unknown_s = sum(place.seconds for place in unknown)
+                lines = counted(len(unknown), "line")
+                text += f" That leaves out {lines} with no figure, which took {unknown_s:.2f} s."
+        elif not unknown:
             text += " Without flags, `autotune run` is expected to save nothing."
         complain(text)
         for tip in self._tips(advised):

@@ -54,6 +54,7 @@ def hidden_waits(counts: Counter[Line]) -> Iterator[str]:
     for (site, op, when), count in calls.most_common(MAX_SITES):
         if wait := OPS[op].hidden_wait:
             advice = f"{op}_ex would not{when}."
-            yield f"{site}: {count} calls of {op} wait to check for {wait.looks_for}. {advice}"
+            calls_wait = f"{count} calls of {op} wait" if count > 1 else f"a call of {op} waits"
+            yield f"{site}: {calls_wait} to check for {wait.looks_for}. {advice}"
     if len(calls) > MAX_SITES:
         yield f"And {len(calls) - MAX_SITES} more such places."

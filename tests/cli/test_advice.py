@@ -4,9 +4,13 @@ import os
 import re
 import signal
 import textwrap
+from dataclasses import replace
+from math import log2
 
+import numpy as np
 import pytest
 
+from autotune.analysis.timings import shapes_of
 from autotune.bench import estimates
 from autotune.bench.advice import Adviser
 from autotune.bench.savings import Timing
@@ -15,6 +19,7 @@ from autotune.core.names import STOCK
 from autotune.runtime import traced
 from autotune.runtime.tally import Line
 from autotune.runtime.traced import Traced
+from autotune.storage import measurements_file, shipped
 from tests.commands import autotune, running
 from tests.ops.inputs import problem, rectangular
 
@@ -96,6 +101,40 @@ def test_deferring_is_advised_with_what_it_changes(said):
 
 def test_a_call_beyond_every_route_is_not_timed(said):
     assert "none: beyond every route" in said([calls_of("inv", 5000)], lambda *_: pytest.fail("it was timed"))
+
+
+def test_a_total_says_what_it_leaves_out(said):
+    calls = [calls_of("qr", 300), calls_of("eigh", 300, seconds=5, site="other.py:1")]
+    text = said(calls, lambda shape, _: Timing("blocked", 1, 0.5) if shape.op == "qr" else None)
+    assert "save 0.500 s (5.0%). That leaves out 1 line with no figure, which took 5.00 s." in text
+
+
+def test_an_estimate_for_a_card_counts_only_a_cards_routes_and_promises_nothing_without_a_recording(capsys):
+    on_cpu = [
+        replace(each, line=replace(each.line, device="cpu"))
+        for each in map(calls_of, ("inv", "qr"), (3000, 9))
+    ]
+    Summary(traced.by_place(on_cpu), (), 10, "h200").print(Adviser(None, {"cpu"}, is_estimate=True))
+    text = capsys.readouterr().err
+    assert "beyond every route" in text and "no recorded shape is near" in text and "save nothing" not in text
+
+
+@pytest.mark.slow
+def test_estimates_of_recorded_times_hold_without_the_shapes_within_twice_their_size():
+    runs = map(measurements_file.read, shipped.recorded_on("h200", ["eigh"]))
+    shapes = shapes_of(
+        cell for run in runs for cell in run.cells if cell.problem.op_and_dtype == ("eigh", "float32")
+    )
+    errors = []
+    for shape in shapes[::9]:
+        own = shape.problem
+        far = [
+            s for s in shapes if abs(log2(s.problem.n / own.n)) + abs(log2(s.problem.batch / own.batch)) >= 1
+        ]
+        for route, us in shape.times["fast"].items():
+            if seconds := estimates.seconds_from(far, own, route):
+                errors.append(2 ** abs(log2(seconds * 1e6 / us)))
+    assert len(errors) > 100 and np.median(errors) < 1.25 and np.percentile(errors, 90) < 2
 
 
 @pytest.mark.slow
