@@ -95,3 +95,25 @@ def test_input_that_is_not_finite_is_left_to_stock(route, flaw, wanted):
     matrices[33, 4, 1] = flaw
     with pytest.raises(LeftToStockError):
         route(matrices, wanted)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [("float32", 1e-14), ("complex64", 1e13), ("float64", 1e-232), ("complex128", 1e140)]
+)
+def test_the_host_never_gives_lapack_a_matrix_that_it_would_scale(dtype, scale, monkeypatch):
+    matrices, _ = drawn(problem("eig", 10, 5, dtype))
+    matrices[2] = 0
+    assert host.eig(matrices, False)[0][2].count_nonzero() == 0
+    matrices[3] *= scale
+    monkeypatch.setattr(host, "stock", lambda *_: pytest.fail("it may end the process"))
+    with pytest.raises(LeftToStockError):
+        host.eig(matrices, True)
+
+
+def test_what_does_not_converge_on_the_host_is_left_to_stock(monkeypatch):
+    def failing(*_):
+        raise torch.linalg.LinAlgError("failed to converge")
+
+    monkeypatch.setattr(host, "stock", failing)
+    with pytest.raises(LeftToStockError):
+        host.eig(*drawn(problem("eig", 4, 3)))
