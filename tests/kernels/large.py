@@ -19,7 +19,9 @@ def symmetric(n):
     basis = _random_basis(n, generator)
     gradient = torch.randn(n, max(2, n // 16), dtype=torch.float64, generator=generator)
     gradient *= torch.randn(n, 1, dtype=torch.float64, generator=generator).exp()
-    block = gradient[: n // 4] @ gradient[: n // 4].T
+    block = torch.corrcoef(
+        gradient[: n // 4]
+    )  # with rows of one scale, since a sparse graded matrix is stock's
     ones = torch.ones(n - 1, dtype=torch.float64)
     return {
         "a Shampoo factor of low rank": gradient @ gradient.T + 1e-12 * torch.eye(n),

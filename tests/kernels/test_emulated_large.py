@@ -155,6 +155,25 @@ def test_the_least_eigenvalue_of_a_graded_matrix_is_right_or_left_to_stock(emula
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("band", [1, 3, 10, 40])
+def test_a_graded_band_matrix_keeps_the_digits_that_lapack_keeps(emulated, band):
+    steps, generator = torch.arange(40), torch.Generator().manual_seed(band)
+    for _ in range(4):
+        noise, scales = (torch.rand(size, generator=generator).double() for size in ((1, 40, 40), 40))
+        banded = (noise + noise.mT - 1) * ((steps[:, None] - steps).abs() <= band) + 8 * torch.eye(40)
+        graded = banded * 1e-6**scales * 1e-6 ** scales[:, None]
+        try:
+            values = emulated("eigh")(graded, "L", False)[0]
+        except LeftToStockError:
+            assert band < 40
+        else:
+            lapacks = torch.stack(
+                [torch.linalg.eigvalsh(graded * each) / each for each in small_values.MULTIPLES]
+            )
+            assert small_values.excess(values, lapacks, small_values.exact_sizes(graded)) <= 1
+
+
+@pytest.mark.slow
 def test_a_long_plan_serves_each_batch_size_by_itself(compiled):
     route = planned.route_on(lambda index: Emulator(compiled, SMALL_CARD), OPS["qr"], ROUTES["qr"][1])
     matrices = arguments_for(rectangular("qr", 40, 37, 3))[0]

@@ -83,3 +83,11 @@ def test_in_double_precision_an_eigensolver_that_is_silently_wrong_is_found():
     matrices = with_values(torch.linspace(1, 2, 40).double(), 40, torch.float64)
     with pytest.raises(LeftToStockError):
         by_gram.svd(by_gram.Solvers(slightly_wrong, torch.linalg.qr), matrices, False, True)
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+@pytest.mark.parametrize("m", [40, 120])
+def test_columns_that_shrink_to_subnormal_numbers_leave_finite_vectors(dtype, m):
+    for scale in torch.linspace(0.01, 1, 30):
+        matrices = (torch.ones(1, m, 40) * (torch.arange(40) % 4 != 1) * scale).to(dtype)
+        assert large.worst_residual("svd", matrices, [False, True], svd(matrices, False, True)) < 10

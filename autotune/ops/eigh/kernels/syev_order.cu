@@ -24,6 +24,16 @@ __device__ void find_scale(const EigenArgs& args, i64 matrix, int row) {
   raise_to(&args.findings_of(matrix).exponent, exponent_bits(scale));
 }
 
+// Whether most of a row is zero, leaving out the columns that are all zero. A row with only its diagonal does not count.
+__device__ bool is_sparse(const EigenArgs& args, i64 matrix, int row, const Real* scales) {
+  int entries = 0, columns = 0;
+#pragma unroll 8
+  for (int column = threadIdx.x % 32; column < args.n; column += 32)
+    entries += column != row && args.at(matrix, row, column) != 0, columns += scales[column] != 0;
+  entries = sum_over_warp(entries), columns = sum_over_warp(columns);
+  return entries > 0 && 2 * entries < columns;
+}
+
 __device__ void find_place(const EigenArgs& args, i64 matrix, int row) {
   Findings& findings = args.findings_of(matrix);
   const Real *keys = args.scales + (2 * matrix + !findings.is_dense) * args.n, own = keys[row];
@@ -33,6 +43,7 @@ __device__ void find_place(const EigenArgs& args, i64 matrix, int row) {
   for (int other = threadIdx.x % 32; other < args.n; other += 32)
     place += keys[other] > own || (keys[other] == own && other < row), is_small |= keys[other] > kWidestSpread * own;
   place = sum_over_warp(place), is_small = __any_sync(kWholeWarp, is_small);
+  if (is_small && findings.is_dense && is_sparse(args, matrix, row, keys)) findings.is_sparse = 1;
   if (threadIdx.x % 32) return;
   args.places[matrix * args.n + row] = place, args.order[matrix * args.n + place] = row;
   if (own == 0) return;

@@ -8,6 +8,7 @@ struct Findings {
   int exponent;  // of its largest entry
   int is_dense;  // or else it is diagonal, and is only sorted
   int is_graded;  // some rows are much smaller than others
+  int is_sparse;  // in some of those small rows. Sorting then breaks up a band, which stock would keep
   int has_failed;
 };
 

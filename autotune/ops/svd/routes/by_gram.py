@@ -24,6 +24,7 @@ _REACH_OF_A_PASS, _MOST_PASSES = 100, 12
 # For single precision, a value above this over √n, beside the largest, is within the bound on small values.
 _LEAST_SURE_VALUE = 1.4e-5
 _MOST_CORRECTIONS, _LARGEST_OVERLAP_TO_CORRECT = 3, 0.1
+_NEGLIGIBLE = 1e-150  # the square of anything less is about to underflow
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def _rotate_short_columns_again(columns: Tensor, right: Tensor, solvers: Solvers
 
 def _normalise(columns: Tensor) -> Tensor:
     """In place. It returns their lengths."""
-    lengths: Tensor = torch.linalg.vector_norm(columns, dim=1).clamp_(min=1e-150)
+    lengths: Tensor = torch.linalg.vector_norm(columns, dim=1).clamp_(min=_NEGLIGIBLE)
     columns.div_(lengths[:, None])
     return lengths
 
@@ -84,8 +85,9 @@ def _basis_and_values(columns: Tensor, solvers: Solvers, eps: float, is_full: bo
             return columns, values
     basis, triangle = solvers.qr(columns, "complete" if is_full else "reduced")
     diagonal = triangle.diagonal(0, 1, 2)
-    basis[..., : values.shape[-1]] *= diagonal.sgn().where(diagonal != 0, 1)[:, None]
-    return basis, values.where(values > 1e-150, 0) * diagonal.abs()
+    # The sign of a subnormal complex number overflows.
+    basis[..., : values.shape[-1]] *= diagonal.sgn().where(diagonal.abs() > _NEGLIGIBLE, 1)[:, None]
+    return basis, values.where(values > _NEGLIGIBLE, 0) * diagonal.abs()
 
 
 def _check(tall: Tensor, left: Tensor, values: Tensor, right: Tensor) -> None:
