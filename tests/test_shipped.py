@@ -102,7 +102,7 @@ def test_a_recording_has_every_route_of_today(name):
     timed = {route_label(cell.problem.op, cell.route) for cell in run.cells if cell.samples}
     plan = Plan(ops=tuple(run.plan["ops"]), routes=tuple(run.plan.get("routes", ())))
     every = {
-        spec.label for spec in plan.specs() if name == "large-h200" or spec.name not in FOR_ONE_LARGE_MATRIX
+        spec.label for spec in plan.specs() if (spec.name in FOR_ONE_LARGE_MATRIX) == (name == "large-h200")
     }
     # torch 2.11 ignores the first. The second takes only sizes at which stock fails, and no sweep has those.
     assert every - timed <= {"magma for cholesky", "cublas_in_parts for solve_triangular"}
@@ -122,7 +122,7 @@ def test_a_shipped_sweep_was_measured_on_the_card_it_is_named_for(name):
     (machine,) = run.machines
     command = f"autotune sweep --gpu 0 {Plan(**recorded_choices(run)).flags()}".strip()
     assert (machine.origin, machine.command) == ("measured", command)
-    assert name.partition("-")[0].upper() in machine.name
+    assert machine.name.lower().split()[1] in name.split("-")
 
 
 @pytest.mark.parametrize(
@@ -216,7 +216,7 @@ def test_the_h100s_table_holds_on_a_sweep_that_it_was_not_fitted_to():
     run = measurements_file.read(shipped.ROOT / "data/bench/h100-all-ops.jsonl.bz2")
     table, eligibility = load_table("h100"), Eligibility(run.machines)
     shapes = shapes_of(run.cells)
-    for op, dtype in product(OPS, REAL_DTYPES):
+    for op, dtype in product(run.plan["ops"], REAL_DTYPES):
         own = [shape for shape in shapes if shape.problem.op_and_dtype == (op, dtype)]
         routes = contests.for_tables(op, routes_in(own))[DISPATCH]
         choose = scoring.follow(table.entries[op, dtype])

@@ -93,7 +93,11 @@ def test_without_it_the_executor_in_python_serves(monkeypatch, tmp_path, emulate
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("spec", [s for s in ROUTES if s.planner], ids=lambda s: s.label)
+@pytest.mark.parametrize(
+    "spec",
+    [s for s in ROUTES if s.planner and s.name != "blocked_product"],  # its least n takes minutes to emulate
+    ids=lambda s: s.label,
+)
 def test_both_executors_give_the_bits_of_a_plan_made_for_that_batch(spec, emulated, monkeypatch):
     emulator, table = emulated(spec)
     batches = (5, 5, 6, 7, 8, 1, 1, 7, 34, 33, 47) if spec.is_one_launch else (5, 5, 6, 7)
@@ -103,7 +107,8 @@ def test_both_executors_give_the_bits_of_a_plan_made_for_that_batch(spec, emulat
         monkeypatch.setenv(library.SWITCH, executor)
         with autotune.enable(table, signs="any"):
             assert_equal([(*as_tuple(reference(spec.op).stock(*each)),) for each in given], expected)
-        assert bool(emulator.compiled_launches) == (executor == "compiled")
+        is_cooperative = spec.name in ("recursive", "tridiagonal")  # such plans always run from Python
+        assert bool(emulator.compiled_launches) == (executor == "compiled" and not is_cooperative)
 
 
 @pytest.mark.parametrize("executor", ["python", "compiled"])

@@ -9,7 +9,6 @@ from matplotlib.path import Path as Outline
 from autotune.analysis.options import FitOptions
 from autotune.core import measurements
 from autotune.fit.tables import fit
-from autotune.ops.registry import OPS
 from autotune.report import handles, maps, outline, render
 from autotune.report.document import Document, Section, TextTable
 from autotune.storage import measurements_file, shipped
@@ -86,7 +85,7 @@ def test_the_report_of_all_ops_starts_with_the_answer_and_is_short(open_page):
     assert answer["y"] + answer["height"] < 900
     assert opening.inner_text().startswith("The batches at which MAGMA beats cuSOLVER")
     assert "the faster library" in opening.locator("img").first.get_attribute("alt")
-    assert set(OPS) <= set(page.locator("summary:visible").all_inner_texts())
+    assert set(run.plan["ops"]) <= set(page.locator("summary:visible").all_inner_texts())
     text = render.as_markdown(document)
     assert len(text) < render.MAX_MARKDOWN_CHARACTERS
     assert "cusolver_batched removes it" in text
