@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from autotune.cli.printing import complain, print_or_write
+from autotune.core.names import PREFERENCES
 from autotune.errors import AutotuneError, UsageError
 from autotune.export import cpp, preamble, python
 from autotune.ops.registry import OPS
@@ -36,7 +37,11 @@ def _source(path: Path, format: Format, namespace: str | None) -> str:
             f"The rules in {path} depend on the state.", "Give a patch.json, or take --format cpp."
         )
     if format != Format.python and (missing := preamble.routes_not_in_pytorch(table)):
-        patchable = [op.name for op in OPS.values() if not op.patch_through]
+        patchable = [
+            op.name
+            for op in OPS.values()
+            if any(s.in_pytorch and s.name not in PREFERENCES for s in op.routes)
+        ]
         complain(
             f"Warning: PyTorch has no routine for {', '.join(missing)}. For a patch, fit with --routes "
             f"pytorch, and with --ops from {', '.join(patchable)}."

@@ -8,7 +8,7 @@ import torch
 
 from autotune.core.names import DTYPES
 from autotune.errors import LeftToStockError
-from autotune.ops.checking import accuracy, reference, why_wrong
+from autotune.ops.checking import accuracy, reference, small_values, why_wrong
 from autotune.ops.registry import OPS
 from autotune.ops.running.routes import leave_to_stock_unless_finite
 from autotune.ops.svd.routes import by_gram
@@ -91,3 +91,10 @@ def test_columns_that_shrink_to_subnormal_numbers_leave_finite_vectors(dtype, m)
     for scale in torch.linspace(0.01, 1, 30):
         matrices = (torch.ones(1, m, 40) * (torch.arange(40) % 4 != 1) * scale).to(dtype)
         assert large.worst_residual("svd", matrices, [False, True], svd(matrices, False, True)) < 10
+
+
+def test_a_tiny_value_of_a_matrix_that_is_not_graded_keeps_its_digits_without_vectors():
+    bidiagonal = (torch.eye(40) + torch.full((39,), 1.7).diag(1))[None]
+    exact = small_values.exact_sizes(bidiagonal)[0, 0]
+    assert exact < 1e-8
+    assert svd(bidiagonal, False, False)[1][0, -1] == pytest.approx(float(exact), rel=1e-4, abs=0)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -111,13 +112,16 @@ def _with_vectors(tall: Tensor, solvers: Solvers, eps: float, is_full: bool) -> 
     return left, values, right
 
 
-def _leave_to_stock_if_it_keeps_more(matrices: Tensor, values: Tensor) -> None:
+def _check_small_values(matrices: Tensor, values: Tensor) -> bool:
+    """Whether there are any. If rows or columns are graded too, stock does better, and gets the call."""
     is_single = torch.finfo(matrices.dtype).bits == 32
     small = _LEAST_SURE_VALUE / values.shape[-1] ** 0.5 if is_single else None
-    if grading.has_small_value(values, small).any():
-        sizes = matrices.abs()
-        if grading.may_lose_small_values(values, sizes.amax(1), sizes.amax(2), small=small):
-            raise LeftToStockError(FLAGGED)
+    if not grading.has_small_value(values, small).any():
+        return False
+    sizes = matrices.abs()
+    if grading.may_lose_small_values(values, sizes.amax(1), sizes.amax(2), small=small):
+        raise LeftToStockError(FLAGGED)
+    return True
 
 
 def svd(solvers: Solvers, matrices: Tensor, full_matrices: bool, compute_uv: bool) -> tuple[Tensor, ...]:
@@ -128,22 +132,23 @@ def svd(solvers: Solvers, matrices: Tensor, full_matrices: bool, compute_uv: boo
     unit = unit_of(flat) if precision.bits == 64 else None
     tall = widened(flat) if unit is None else flat / unit
     tall = tall if m >= n else tall.mH
-    if compute_uv or unit is not None:
-        left, values, right = _with_vectors(
-            tall, solvers, precision.eps, compute_uv and full_matrices and m != n
-        )
-    else:
+    as_stock_returns = partial(layouts.as_stock_returns, SVD, (matrices, full_matrices, compute_uv))
+    if not compute_uv and unit is None:
         values = solvers.eigh(tall.mH @ tall, False)[0].flip(-1).clamp_(min=0).sqrt_()
+        # A small value needs the vectors, since its square is mostly rounding.
+        if not _check_small_values(flat, values):
+            return as_stock_returns((flat, values.to(dtype.to_real()), flat))
+    left, values, right = _with_vectors(tall, solvers, precision.eps, compute_uv and full_matrices and m != n)
     del tall
     on_host = values.cpu()
-    _leave_to_stock_if_it_keeps_more(flat, on_host)
+    _check_small_values(flat, on_host)
     vectors = [each.to(dtype) for each in (left, right)] if compute_uv else []
     if (np.diff(on_host.numpy()) > 0).any():
         values, order = values.sort(descending=True, stable=True)
         vectors = [_in_order(each, order) for each in vectors]
     values = (values if unit is None else values * unit[..., 0]).to(dtype.to_real())
     left, right = vectors[:: 1 if m >= n else -1] or (flat, flat)  # any tensors will do for unwanted ones
-    return layouts.as_stock_returns(SVD, (matrices, full_matrices, compute_uv), (left, values, right.mH))
+    return as_stock_returns((left, values, right.mH))
 
 
 def _in_order(vectors: Tensor, order: Tensor) -> Tensor:
