@@ -1,6 +1,6 @@
 """Time the programs of programs.py with the tables off and on in turns, or print an earlier run's figures.
 
-python benchmarks/time_programs.py OUT.json [NAME ...] [--rounds N] [--errors deferred]
+python benchmarks/time_programs.py OUT.json [NAME ...] [--rounds N] [--signs stock] [--errors deferred]
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ LOSES_BELOW, LONG_RUN_S, CONFIRMING_S = 0.99, 0.2, 15
 _LIBRARIES = ("torch", "kornia", "torch-kf", "gpytorch", "botorch", "pyro-ppl", "torchaudio", "peft", "e3nn")
 
 
-def time_one(name: str, rounds: int, errors: str) -> dict[str, Any]:
+def time_one(name: str, rounds: int, settings: dict[str, Any]) -> dict[str, Any]:
     import torch
     from programs import PROGRAMS
 
@@ -36,7 +36,7 @@ def time_one(name: str, rounds: int, errors: str) -> dict[str, Any]:
         for turn in range(count):
             for side in list(seconds)[:: 1 if turn % 2 else -1]:
                 autotune.cure()  # in the slow state, stock would lose more than the tables win
-                autotune.enable(signs="any", errors=errors)
+                autotune.enable(**settings)
                 if side == "stock":
                     autotune.disable()
                 if not seconds[side] or seconds[side][-1] < LONG_RUN_S:
@@ -62,7 +62,7 @@ def interval(by_pair: list[float]) -> tuple[float, float]:
     return low, high
 
 
-def time_all(names: list[str], rounds: int, errors: str, path: Path) -> None:
+def time_all(names: list[str], rounds: int, settings: dict[str, Any], path: Path) -> None:
     from programs import PROGRAMS
 
     from autotune.gpu import fingerprint
@@ -70,12 +70,12 @@ def time_all(names: list[str], rounds: int, errors: str, path: Path) -> None:
     document: dict[str, Any] = {
         "fingerprint": fingerprint.of_gpu(None),
         "libraries": {name: importlib.metadata.version(name) for name in _LIBRARIES},
-        "errors": errors,
+        **settings,
         "programs": {},
     }
     for name in names or PROGRAMS:
         try:
-            document["programs"][name] = time_one(name, rounds, errors)
+            document["programs"][name] = time_one(name, rounds, settings)
         except Exception as error:
             document["programs"][name] = {"error": repr(error)}
         files.replace(path, json.dumps(document).encode())
@@ -103,8 +103,10 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path, help="a new file, or the output of an earlier run")
     parser.add_argument("names", nargs="*", help="by default all")
     parser.add_argument("--rounds", type=int, default=ROUNDS, help="pairs of runs; an interval needs six")
+    parser.add_argument("--signs", default="any", help="or stock, as with no flag")
     parser.add_argument("--errors", default="now", help="or deferred")
     arguments = parser.parse_args()
     if not arguments.out.exists():
-        time_all(arguments.names, arguments.rounds, arguments.errors, arguments.out)
+        settings = {"signs": arguments.signs, "errors": arguments.errors}
+        time_all(arguments.names, arguments.rounds, settings, arguments.out)
     print_figures(json.loads(files.read_bytes(arguments.out)))

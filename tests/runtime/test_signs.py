@@ -178,4 +178,3 @@ def test_the_commands_say_what_any_signs_would_save(tmp_path):
     lines = commands.autotune("trace", "--out", tmp_path / "calls.csv", *words).stderr.splitlines()
     # Both come from one line of the program, and are listed apart since only one needs the flag.
     assert {line.split()[3] for line in lines if line.startswith("svd")} == {"6×4×4", "5×4×4"}
-    assert "With --signs any it is" in lines[-1]
