@@ -174,6 +174,17 @@ def test_a_graded_band_matrix_keeps_the_digits_that_lapack_keeps(emulated, band)
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("name", "n"), [("fused_thread", 3), ("fused_block", 12), ("tridiagonal", 33)])
+def test_a_saddle_point_is_left_to_stock_only_if_it_has_a_small_eigenvalue(compiled, name, n):
+    eigh, is_last = Emulator(compiled, SMALL_CARD).route("eigh", name), torch.arange(n) == n - 1
+    border, diagonal = is_last ^ is_last[:, None], torch.linspace(1, 2, n).diag()
+    with pytest.raises(LeftToStockError):
+        eigh(border + 1e-6 * diagonal, "U", False)
+    for harmless in (border + diagonal, 1 - torch.eye(n), torch.ones(n, n)):
+        assert_same(eigh(harmless, "U", False)[0], torch.linalg.eigvalsh(harmless))
+
+
+@pytest.mark.slow
 def test_a_long_plan_serves_each_batch_size_by_itself(compiled):
     route = planned.route_on(lambda index: Emulator(compiled, SMALL_CARD), OPS["qr"], ROUTES["qr"][1])
     matrices = arguments_for(rectangular("qr", 40, 37, 3))[0]

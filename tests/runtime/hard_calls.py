@@ -174,3 +174,8 @@ def spoilt(op, matrix):
     if not is_hermitian and op not in OF_A_FACTOR:
         yield "graded rows", REGULAR, matrix * of_rows[:, None]
         yield "graded columns", REGULAR, matrix * of_columns
+    if op == "eigh":
+        # No row is small, yet all but two eigenvalues are. A reduction from the last column keeps them.
+        is_last = torch.arange(rows) == last
+        small = identity * of_rows[-1] * torch.linspace(1, 2, rows) / 10
+        yield "graded like a saddle point", REGULAR, small + (is_last ^ is_last[:, None])

@@ -60,7 +60,7 @@ class _Solver:
             "in_input": matrices.strides,
             "values": call.pointer_to("eigenvalues"),
             "flag": FLAG,
-            "findings": builder.zeros(5 * self._batch),
+            "findings": builder.zeros(6 * self._batch),
             "scales": builder.workspace(2 * rows),
             "order": builder.workspace(rows, "int32"),
             "places": builder.workspace(rows, "int32"),

@@ -6,6 +6,7 @@
 
 constexpr Real kLeastScale = 0x1p-44;  // of a row, beside the largest. The later steps would lose its eigenvalue
 constexpr Real kWidestSpread = 10;  // as in running/grading.py
+constexpr Real kSlightForEachRow = 200;  // as in hermitian.cuh
 
 __device__ void find_scale(const EigenArgs& args, i64 matrix, int row) {
   Real largest = 0, zero = 0;
@@ -50,6 +51,7 @@ __device__ void find_place(const EigenArgs& args, i64 matrix, int row) {
   const Real scale = fabs(own) * unit_with(findings.exponent).reciprocal;
   if (findings.exponent == 0 || (findings.is_dense && scale < kLeastScale)) args.fail(matrix);
   if (is_small) findings.is_graded = 1;
+  else if (findings.is_dense && fabs(args.at(matrix, row, row)) < own / (kSlightForEachRow * args.n)) atomicAdd(&findings.lacking_rows, 1);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const __grid_constant__ EigenArgs args) {

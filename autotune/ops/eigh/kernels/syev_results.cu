@@ -30,8 +30,8 @@ __device__ void write_results(const EigenArgs& args, i64 matrix, int column) {
       value = (fabs(root) < kLeastRoot ? 0 : root) * unit_with(findings.exponent).size;
       const bool is_small = fabs(root) * kSmallForEachRow * n < fmax(-roots[0], roots[n - 1]);
       const bool is_unsure = kLeastRoot <= fabs(root) && fabs(root) < kLeastSureRoot;
-      const bool stock_does_better = is_small && (args.leaves_small_values || findings.is_sparse);
-      if (!isfinite(value) || (findings.is_graded && (is_unsure || stock_does_better))) *args.flag = 1;
+      const bool stock_does_better = findings.lacking_rows > 1 || findings.is_sparse || (findings.is_graded && args.leaves_small_values);
+      if (!isfinite(value) || (findings.is_graded && is_unsure) || (is_small && stock_does_better)) *args.flag = 1;
     } else if (!findings.has_failed) {
       value = args.at(matrix, args.order[matrix * n + column], args.order[matrix * n + column]);
     }

@@ -99,19 +99,24 @@ struct Decomposition {
     });
     __syncthreads();
     Real* const limits = region<Real>(args, kOrder);  // which is free until the values are sorted
+    const Real largest = real_part(scaling.applied(extent.largest));
+    int lacking_rows = 0;
     for (int at = threadIdx.x; at < size; at += blockDim.x) {
       Real in_row = 0;
 #pragma unroll 2
       for (int column = 0; column < size; ++column) in_row = fmax(in_row, magnitude(matrix[column * pitch + at]));
-      limits[at] = growth_limit(real_part(matrix[at * pitch + at]), in_row, real_part(scaling.applied(extent.largest)));
+      limits[at] = growth_limit(real_part(matrix[at * pitch + at]), in_row, largest);
+      lacking_rows += lacks_diagonal(values[at], in_row, largest, size);
     }
     __syncthreads();
+    const bool is_saddle_point = group.sum_in_block(lacking_rows) > 1;
     if (!diagonalise(TwoSided(group.sum_in_block(squares), size))) return false;
 
     int* order = region<int>(args, kOrder);
     for (int at = threadIdx.x; at < size; at += blockDim.x) {
       if (values[at] > limits[at] || is_out_of_range(values[at], extent)) args.leave_to_stock();
       values[at] = real_part(matrix[at * pitch + at]);
+      if (is_saddle_point && is_slight(values[at], largest, size)) args.leave_to_stock();
     }
     __syncthreads();
     sort_indices(values, size, true, order);

@@ -46,16 +46,20 @@ extern "C" __global__ void __launch_bounds__(kThreads) KERNEL(OrthogonalArgs arg
   const Scaling scaling(extent.largest);
   each_entry(matrix, [&](T& entry) { entry = extent.is_finite() ? scaling.applied(entry) : T(0); });
   set(vectors, N, N, [](int row, int column) { return T(row == column); });
+  const Real largest = real_part(scaling.applied(extent.largest));
   Real values[N], peaks[N], limits[N];
+  int lacking_rows = 0;
   below(N, [&](int index) {
     Real in_row = 0;
     below(N, [&](int row) { in_row = fmax(in_row, magnitude(matrix[index][row])); });
     values[index] = real_part(matrix[index][index]), peaks[index] = fabs(values[index]);
-    limits[index] = growth_limit(values[index], in_row, real_part(scaling.applied(extent.largest)));
+    limits[index] = growth_limit(values[index], in_row, largest);
+    lacking_rows += lacks_diagonal(values[index], in_row, largest, N);
   });
   const bool is_sound = diagonalise(matrix, values, peaks, vectors) && extent.is_finite();
   below(N, [&](int index) {
-    if (!is_sound || is_out_of_range(peaks[index], extent) || (N > 2 && peaks[index] > limits[index])) args.leave_to_stock();
+    const bool has_lost_digits = peaks[index] > limits[index] || (lacking_rows > 1 && is_slight(values[index], largest, N));
+    if (!is_sound || is_out_of_range(peaks[index], extent) || (N > 2 && has_lost_digits)) args.leave_to_stock();
   });
   const Real one_if_sound = is_sound ? 1 : not_a_number<Real>();
 

@@ -9,6 +9,7 @@ struct Findings {
   int is_dense;  // or else it is diagonal, and is only sorted
   int is_graded;  // some rows are much smaller than others
   int is_sparse;  // in some of those small rows. Sorting then breaks up a band, which stock would keep
+  int lacking_rows;  // which have next to nothing on the diagonal. Two make a saddle point, as in hermitian.cuh
   int has_failed;
 };
 
