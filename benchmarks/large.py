@@ -73,6 +73,10 @@ def _identity(m: int, n: int, turn: int) -> Tensor:
     return torch.eye(n, device="cuda")
 
 
+def _diagonal(m: int, n: int, turn: int) -> Tensor:
+    return torch.rand(n, device="cuda").diag()
+
+
 @dataclass(frozen=True)
 class Case:
     call: Call
@@ -131,6 +135,7 @@ CASES = {
     "eigvalsh": Case(linalg.eigvalsh, partial(_square, 256, 2048), _one, partial(_drivers, False)),
     "eigh_of_8": Case(linalg.eigh, partial(_square, 512, 1024), _eight, partial(_drivers, True)),
     "eigh_of_identity": Case(linalg.eigh, partial(_square, 33, 4096), _identity),
+    "eigh_of_diagonal": Case(linalg.eigh, partial(_square, 33, 4096), _diagonal),
 }
 
 

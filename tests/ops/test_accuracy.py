@@ -1,6 +1,8 @@
 """Every route of every op, on ill-conditioned matrices."""
 
+import functools
 from fractions import Fraction
+from itertools import product
 
 import pytest
 import torch
@@ -13,11 +15,13 @@ from autotune.ops.registry import OPS
 from autotune.ops.running import routes
 from tests.ops.inputs import gaussian_kernel, largest_residuals, problem, within
 from tests.runtime.tables import EVERY_DIRECT, each_route
+from tests.threads import side_by_side
 
 SIZES = {"cpu": (7, 24), "cuda": (3, 6, 32, 100, 130)}
 TALL_AND_WIDE = {"cpu": ((9, 4), (3, 7)), "cuda": ((60, 3), (100, 12), (4, 40))}
 
 
+@functools.lru_cache(maxsize=256)  # the routes of an op share stock's answers
 def trial(shape, family, device="cpu"):
     return accuracy.Trial(
         shape, family, torch.device(device), reference(shape.op).stock, reference(shape.op).stock
@@ -41,9 +45,9 @@ def test_a_route_is_as_accurate_as_stock(spec, dtype, request):
         )
         taken += dict.fromkeys(within(spec, shape) for shape in stretched)
     assert taken
-    for shape in taken:
-        for family in OPS[spec.op].families:
-            assert trial(shape, family, spec.device).failure(call) is None, (shape, family)
+    every = [*product(dict.fromkeys(taken), OPS[spec.op].families)]
+    failures = side_by_side(lambda each: trial(*each, spec.device).failure(call), every, spec.op, spec.device)
+    assert not [(*each, failure) for each, failure in zip(every, failures, strict=True) if failure]
 
 
 @each_route(lambda spec: spec.op == "cholesky_inverse" and 128 in spec.limits.n)

@@ -16,6 +16,7 @@ from autotune.ops.registry import OPS
 from tests.runtime import hard_calls
 from tests.runtime.hard_calls import FUNCTIONS, NEARLY_SINGULAR, NOT_FINITE, REGULAR, SINGULAR
 from tests.runtime.tables import DIRECT, for_spec
+from tests.threads import side_by_side
 
 pytestmark = pytest.mark.filterwarnings("error::autotune.AutotuneWarning")
 
@@ -239,15 +240,16 @@ def settings(op, dtype, device):
 @pytest.mark.parametrize("op", OPS)
 def test_nothing_differs_from_stock_but_what_the_guarantees_list(op, dtype, device, outcomes):
     every = list(cases(op, dtype, device))
-    stocks = [case.ask_stock(device) for case in every]
+    stocks = side_by_side(lambda case: case.ask_stock(device), every, op, device)
     on_cpu = [own if c.kind == NOT_FINITE else c.on_the_cpu() for c, own in zip(every, stocks, strict=True)]
     differences = []
     for name, options, sizes in settings(op, dtype, device):
+        taken = [at for at, c in enumerate(every) if any(side in sizes for side in c.given[0].shape[-2:])]
         with autotune.enable(**options):
-            for case, expected, second in zip(every, stocks, on_cpu, strict=True):
-                is_taken = any(side in sizes for side in case.given[0].shape[-2:])
-                if is_taken and (found := difference(case, case.outcome(device), expected, second)):
-                    differences.append(f"{name}: {case}: {found}")
+            ours = side_by_side(lambda at: every[at].outcome(device), taken, op, device)
+        for at, got in zip(taken, ours, strict=True):
+            if found := difference(every[at], got, stocks[at], on_cpu[at]):
+                differences.append(f"{name}: {every[at]}: {found}")
     routes = Counter({spec.name: outcomes()[spec.name] for spec in DIRECT if spec.op == op})
     print(f"{len(every)} calls under each setting; rerouted: {+routes}")
     assert routes.total() > len(every) / 4

@@ -10,7 +10,9 @@ import autotune
 from autotune.core.axes import M
 from autotune.core.names import DTYPES
 from autotune.errors import LeftToStockError
+from autotune.ops import stock
 from autotune.ops.checking import accuracy, reference, why_wrong
+from autotune.ops.eigh.stock import may_run_jacobi
 from autotune.ops.registry import OPS, timed_route
 from autotune.ops.running import routes
 from autotune.runtime.tally import FOR_ITS_SIGNS
@@ -218,6 +220,19 @@ def test_a_matrix_of_ones_gets_orthonormal_vectors_at_every_size(spec, dtype):
     for n in filter(spec.limits.n.__contains__, (*range(20, 160, 5), 256)):
         given = torch.ones(2, n, n, dtype=getattr(torch, dtype), device="cuda"), "L", True
         assert why_wrong("eigh", given, call(*given)) is None, n
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("place", [(1, 0), (95, 0), (95, 94)])
+def test_the_batched_library_route_leaves_a_diagonal_matrix_to_stocks_jacobi_method(place):
+    if not may_run_jacobi(stock.installed().build, rectangular("eigh", 96, 96, 1, "float32")):
+        pytest.skip("this PyTorch has no loop with that method")
+    call = routes.load(timed_route("eigh", "cusolver_batched")).call
+    matrix = torch.linspace(1, 2, 96, device="cuda").diag()
+    with pytest.raises(LeftToStockError, match="diagonal"):
+        call(matrix, "L", True)
+    matrix[place] = 0.5
+    torch.testing.assert_close(call(matrix, "L", False)[0], torch.linalg.eigvalsh(matrix))
 
 
 @pytest.mark.gpu

@@ -22,6 +22,8 @@ from autotune.ops.running.routes import Route, Setup
 
 MAX_WORKSPACE_BYTES = 512 << 20  # unless one matrix needs more
 _LONGEST_CHUNK = 4096
+# Jacobi's method has nothing to do on a diagonal matrix, and then takes a seventh of a reduction's time.
+_DIAGONAL, _DIAGONAL_BATCH_THAT_PAYS = "the matrices are diagonal", 8
 _DATA_TYPES = {torch.float32: 0, torch.float64: 1, torch.complex64: 4, torch.complex128: 5}  # CUDA's names
 
 Solve = Callable[[Tensor, Tensor, Tensor, bool, bool], None]
@@ -85,16 +87,18 @@ def _has_entry_that_is_not_finite(matrices: Tensor, is_upper: bool) -> Tensor:
     return read.mul_(0).sum((1, 2)).isnan()  # only a finite number times 0 is 0
 
 
-def _stock_may_keep_more_digits(solve: Solve, matrices: Tensor) -> bool:
-    """Where it loops over the batch it runs syevj or syevd, and the batched routine loses more than both."""
+def _stock_would_loop(matrices: Tensor) -> bool:
+    """Over the batch, with syevj or syevd. In a capture it cannot run at all."""
     batch, _, n = matrices.shape
-    is_by_jacobi = matrices.dtype == torch.float32 and n in BY_JACOBI
     releases = stock.installed().build.releases
     loops = (batch == 1 or n > LARGEST_BATCHED) and any(each.loops_over_eigenproblems for each in releases)
-    # In a capture stock cannot run at all.
-    return (
-        loops and (is_by_jacobi or solve is solve_in_chunks) and not torch.cuda.is_current_stream_capturing()
-    )
+    return loops and not torch.cuda.is_current_stream_capturing()
+
+
+def _is_diagonal(matrices: Tensor) -> bool:
+    """Without its first entry, a matrix falls into rows of n + 1 that each end on the diagonal."""
+    n = matrices.shape[-1]
+    return not matrices.flatten(1)[:, 1:].unflatten(1, (n - 1, n + 1))[..., :n].any()
 
 
 def stretch_of(vectors: Tensor) -> Tensor:
@@ -110,11 +114,15 @@ def stretch_of(vectors: Tensor) -> Tensor:
 def _eigh(solve: Solve, matrices: Tensor, triangle: str, compute_v: bool) -> tuple[Tensor, ...]:
     """Like stock, it waits to see whether a matrix has failed. Under a capture it cannot, and leaves NaN."""
     is_upper, flat = triangle == "U", matrices.reshape(-1, *matrices.shape[-2:])
+    stock_loops = _stock_would_loop(flat)
+    stock_runs_jacobi = stock_loops and flat.dtype == torch.float32 and flat.shape[-1] in BY_JACOBI
+    if stock_runs_jacobi and len(flat) < _DIAGONAL_BATCH_THAT_PAYS and _is_diagonal(flat):
+        raise LeftToStockError(_DIAGONAL)
     vectors = _finite_copy(flat)
     values, info = flat.new_empty(flat.shape[:-1], dtype=flat.dtype.to_real()), buffers.new_info(flat)
     solve(vectors, values, info, is_upper, compute_v)
     is_flagged = _has_entry_that_is_not_finite(flat, is_upper).logical_or_(info)
-    if _stock_may_keep_more_digits(solve, flat):
+    if stock_runs_jacobi or (stock_loops and solve is solve_in_chunks):  # stock may keep more digits
         read = (flat.triu() if is_upper else flat.tril()).abs()
         scales = torch.maximum(read.amax(1), read.amax(2)).cpu()
         # Stock's syevj raises on a matrix that is all subnormal.
