@@ -10,9 +10,8 @@ import autotune
 from autotune.core.axes import M
 from autotune.core.names import DTYPES
 from autotune.errors import LeftToStockError
-from autotune.ops import stock
 from autotune.ops.checking import accuracy, reference, why_wrong
-from autotune.ops.eigh.stock import may_run_jacobi
+from autotune.ops.eigh.routes import cusolver
 from autotune.ops.registry import OPS, timed_route
 from autotune.ops.running import routes
 from autotune.runtime.tally import FOR_ITS_SIGNS
@@ -222,17 +221,25 @@ def test_a_matrix_of_ones_gets_orthonormal_vectors_at_every_size(spec, dtype):
         assert why_wrong("eigh", given, call(*given)) is None, n
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("place", [(1, 0), (95, 0), (95, 94)])
-def test_the_batched_library_route_leaves_a_diagonal_matrix_to_stocks_jacobi_method(place):
-    if not may_run_jacobi(stock.installed().build, rectangular("eigh", 96, 96, 1, "float32")):
-        pytest.skip("this PyTorch has no loop with that method")
-    call = routes.load(timed_route("eigh", "cusolver_batched")).call
-    matrix = torch.linspace(1, 2, 96, device="cuda").diag()
-    with pytest.raises(LeftToStockError, match="diagonal"):
-        call(matrix, "L", True)
-    matrix[place] = 0.5
-    torch.testing.assert_close(call(matrix, "L", False)[0], torch.linalg.eigvalsh(matrix))
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("compute_v", [False, True])
+def test_the_library_routes_sort_a_diagonal_matrix_without_cusolver(device, compute_v, monkeypatch):
+    def solve(*arguments):
+        raise NotImplementedError
+
+    monkeypatch.setattr(cusolver, "_stock_would_loop", lambda matrices: True)
+    matrices = torch.arange(80.0, device=device).cos().view(2, 40).diag_embed()
+    assert (
+        why_wrong("eigh", (matrices, "L", compute_v), cusolver._eigh(solve, matrices, "L", compute_v)) is None
+    )
+    for flawed in (matrices * 1e-40, *(matrices.where(matrices < 0.99, x) for x in (math.nan, -math.inf))):
+        with pytest.raises(LeftToStockError):
+            cusolver._eigh(solve, flawed, "L", compute_v)
+    for place in ((1, 0), (39, 0), (39, 38)):
+        dense = matrices.clone()
+        dense[1][place] = 1
+        with pytest.raises(NotImplementedError):
+            cusolver._eigh(solve, dense, "L", compute_v)
 
 
 @pytest.mark.gpu

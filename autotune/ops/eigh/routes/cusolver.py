@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -22,8 +23,9 @@ from autotune.ops.running.routes import Route, Setup
 
 MAX_WORKSPACE_BYTES = 512 << 20  # unless one matrix needs more
 _LONGEST_CHUNK = 4096
-# Jacobi's method has nothing to do on a diagonal matrix, and then takes a seventh of a reduction's time.
-_DIAGONAL, _DIAGONAL_BATCH_THAT_PAYS = "the matrices are diagonal", 8
+# On a diagonal matrix, stock's Jacobi method takes a seventh of a reduction's time. So under this batch we
+# look for those first.
+_SHORT_BATCH = 8
 _DATA_TYPES = {torch.float32: 0, torch.float64: 1, torch.complex64: 4, torch.complex128: 5}  # CUDA's names
 
 Solve = Callable[[Tensor, Tensor, Tensor, bool, bool], None]
@@ -101,6 +103,18 @@ def _is_diagonal(matrices: Tensor) -> bool:
     return not matrices.flatten(1)[:, 1:].unflatten(1, (n - 1, n + 1))[..., :n].any()
 
 
+def _of_diagonal(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    values, order = matrices.diagonal(0, 1, 2).sort(dim=1, stable=True)
+    vectors = torch.zeros_like(matrices, memory_format=torch.contiguous_format).scatter_(
+        2, order[..., None], 1
+    )
+    tiny = torch.finfo(values.dtype).tiny
+    for own in values.tolist():  # NaN is sorted last. Stock raises on a matrix that is all subnormal
+        if not (math.isfinite(own[0]) and math.isfinite(own[-1])) or 0 < max(-own[0], own[-1]) < tiny:
+            raise LeftToStockError(FLAGGED)
+    return values, vectors.mT
+
+
 def stretch_of(vectors: Tensor) -> Tensor:
     """How far the sum of the columns' squared lengths is from n, over what rounding may leave.
 
@@ -116,8 +130,8 @@ def _eigh(solve: Solve, matrices: Tensor, triangle: str, compute_v: bool) -> tup
     is_upper, flat = triangle == "U", matrices.reshape(-1, *matrices.shape[-2:])
     stock_loops = _stock_would_loop(flat)
     stock_runs_jacobi = stock_loops and flat.dtype == torch.float32 and flat.shape[-1] in BY_JACOBI
-    if stock_runs_jacobi and len(flat) < _DIAGONAL_BATCH_THAT_PAYS and _is_diagonal(flat):
-        raise LeftToStockError(_DIAGONAL)
+    if stock_runs_jacobi and len(flat) < _SHORT_BATCH and _is_diagonal(flat):
+        return layouts.as_stock_returns(EIGH, (matrices, triangle, compute_v), _of_diagonal(flat))
     vectors = _finite_copy(flat)
     values, info = flat.new_empty(flat.shape[:-1], dtype=flat.dtype.to_real()), buffers.new_info(flat)
     solve(vectors, values, info, is_upper, compute_v)
