@@ -1,6 +1,7 @@
 """Every route of every op, on ill-conditioned matrices."""
 
 import functools
+from dataclasses import replace
 from fractions import Fraction
 from itertools import product
 
@@ -10,7 +11,8 @@ import torch
 from autotune.core.axes import M
 from autotune.core.names import DTYPES
 from autotune.ops.checking import accuracy, families, precise, reference
-from autotune.ops.declaration import ILL_CONDITIONED
+from autotune.ops.declaration import BADLY_SCALED, ILL_CONDITIONED, longer_side
+from autotune.ops.loops import LARGEST_BATCHED
 from autotune.ops.registry import OPS
 from autotune.ops.running import routes
 from tests.ops.inputs import gaussian_kernel, largest_residuals, problem, within
@@ -23,9 +25,11 @@ TALL_AND_WIDE = {"cpu": ((9, 4), (3, 7)), "cuda": ((60, 3), (100, 12), (4, 40))}
 
 @functools.lru_cache(maxsize=256)  # the routes of an op share stock's answers
 def trial(shape, family, device="cpu"):
-    return accuracy.Trial(
-        shape, family, torch.device(device), reference(shape.op).stock, reference(shape.op).stock
-    )
+    """Small values take five calls of stock's SVD for each matrix. Where that loops, few matrices must do."""
+    stock, few_from_n = reference(shape.op).stock, accuracy.FEW_FROM_N
+    if shape.op == "svd" and family in BADLY_SCALED and longer_side(shape) > LARGEST_BATCHED:
+        shape, few_from_n = replace(shape, batch=accuracy.FEW_MATRICES), 1
+    return accuracy.Trial(shape, family, torch.device(device), stock, stock, few_from_n)
 
 
 # The least problems of those are too large. One is stock's routine, and the other has a test of its own.

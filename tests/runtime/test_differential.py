@@ -4,13 +4,14 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pytest
 import torch
 
 import autotune
+from autotune.core.axes import M
 from autotune.core.names import DTYPES
-from autotune.core.spans import Span
 from autotune.ops.checking import as_tuple, small_values
 from autotune.ops.registry import OPS
 from tests.runtime import hard_calls
@@ -100,7 +101,7 @@ class Case:
 def cases(op, dtype, device):
     """On hard input stock's SVD takes hundreds of sweeps on a GPU.
 
-    So there only the least size gets each matrix in each function. All of those call the same operator.
+    So there the functions take turns, but for finite matrices of the least size. All call the same operator.
     """
     for at, case in enumerate(every_case(op, dtype, device)):
         if case.function == "eigvals" and case.kind == NOT_FINITE:
@@ -110,7 +111,7 @@ def cases(op, dtype, device):
         side = max(case.given[0].shape[-2:])
         if op == "eig" and side > 40:
             continue  # stock takes 10 ms for each
-        is_slow = (op, device) == ("svd", "cuda") and side > 3
+        is_slow = (op, device) == ("svd", "cuda") and (side > 3 or case.kind == NOT_FINITE)
         is_basic = case.function in ("svd", "svdvals") and case.kind != NOT_FINITE
         if not is_slow or is_basic or at % (13 if side > 32 else 3) == 0:
             yield case
@@ -220,18 +221,27 @@ def difference(case, got, expected, on_cpu):
     return hard_matrix_differs(case, got, expected, on_cpu) if got else None
 
 
+def may_be_rerouted_by_default(case):
+    """Singular vectors stay on stock, and the least size is enough to show that."""
+    return case.function not in ("svd", "torch.svd") or case.given[0].shape[-2:] == (3, 3)
+
+
+def is_within(limits, case):
+    rows, columns = case.given[0].shape[-2:]
+    if case.op == "svd":
+        return rows in limits.span(M) and columns in limits.n
+    return rows in limits.n or columns in limits.n
+
+
 def settings(op, dtype, device):
-    """As a program turns it on, and then with each route forced. The span has the sizes that it takes."""
+    """As a program turns it on, and then with each route forced. The function says which cases it gets."""
     if device == "cuda":
-        yield "the default tables", {}, Span()
-        yield "the portable default", {"table": "portable", "learn": False}, Span()
+        yield "the default tables", {}, may_be_rerouted_by_default
+        yield "the portable default", {"table": "portable", "learn": False}, may_be_rerouted_by_default
     for spec in DIRECT:
         if (spec.op, spec.device) == (op, device):
-            yield (
-                spec.name,
-                {"table": for_spec(spec), "force": True, "signs": "any"},
-                spec.limits_for(dtype).n,
-            )
+            options = {"table": for_spec(spec), "force": True, "signs": "any"}
+            yield spec.name, options, partial(is_within, spec.limits_for(dtype))
 
 
 @pytest.mark.slow
@@ -243,8 +253,8 @@ def test_nothing_differs_from_stock_but_what_the_guarantees_list(op, dtype, devi
     stocks = side_by_side(lambda case: case.ask_stock(device), every, op, device)
     on_cpu = [own if c.kind == NOT_FINITE else c.on_the_cpu() for c, own in zip(every, stocks, strict=True)]
     differences = []
-    for name, options, sizes in settings(op, dtype, device):
-        taken = [at for at, c in enumerate(every) if any(side in sizes for side in c.given[0].shape[-2:])]
+    for name, options, takes in settings(op, dtype, device):
+        taken = [at for at, case in enumerate(every) if takes(case)]
         with autotune.enable(**options):
             ours = side_by_side(lambda at: every[at].outcome(device), taken, op, device)
         for at, got in zip(taken, ours, strict=True):
