@@ -24,7 +24,7 @@ from autotune.core.measurements import (
 )
 from autotune.core.names import CUDA, FAST, SLOW, STOCK, route_label
 from autotune.core.problem import Problem
-from autotune.errors import LeftToStockError, PastLimitError, SweepError, describe, is_out_of_memory
+from autotune.errors import FLAGGED, LeftToStockError, PastLimitError, SweepError, describe, is_out_of_memory
 from autotune.gpu import outside
 from autotune.gpu.state import AllocatorState
 from autotune.measure.stopping import StoppingRule
@@ -38,6 +38,8 @@ from autotune.plan.plan import Plan
 
 ATTEMPTS = 3  # at a timing whose two probes agree
 STATE_MATTERS_BELOW_US = 1e4  # the slow state adds a few hundred at most
+# One hard matrix sends a whole call to stock. A long batch may hold one by chance, and is then drawn again.
+LONG_BATCH, DRAWS = 256, 3
 
 Arguments = tuple[Any, ...]
 
@@ -93,10 +95,10 @@ class Bench:
             torch.backends.cuda.preferred_linalg_library(route.preference)
         return functools.partial(route.call, *arguments)
 
-    def make_input(self, problem: Problem, round: int = 0) -> Arguments:
+    def make_input(self, problem: Problem, round: int = 0, draw: int = 0) -> Arguments:
         self.problem = problem
         self.announce(None)
-        seed = zlib.crc32(f"{self.plan.seed} {problem} {round}".encode())
+        seed = zlib.crc32(f"{self.plan.seed} {problem} {round}".encode(), draw)
         return checking.make_input(problem, self.device, seed)
 
     def measure(self, job: Job) -> list[Cell]:
@@ -111,14 +113,16 @@ class Bench:
             torch.cuda.empty_cache()  # the libraries allocate outside it
         return [replace(job.blank_cell(), route=name, status=OUT_OF_MEMORY, note=note) for name in job.routes]
 
-    def _measure(self, job: Job) -> list[Cell]:
+    def _measure(self, job: Job, draw: int = 0) -> list[Cell]:
         blank, faults = job.blank_cell(), []
-        arguments = self.make_input(job.problem, job.round)
+        arguments = self.make_input(job.problem, job.round, draw)
         for name in job.routes:
             if fault := self._check(replace(blank, route=name), arguments):
                 faults.append(fault)
                 del arguments  # the route may have written to it
-                arguments = self.make_input(job.problem, job.round)
+                if fault.note == FLAGGED and job.problem.batch >= LONG_BATCH and draw + 1 < DRAWS:
+                    return self._measure(job, draw + 1)
+                arguments = self.make_input(job.problem, job.round, draw)
         sound = [name for name in job.routes if name not in {fault.route for fault in faults}]
         if job.history != PINNED:
             return faults + self._time(blank, arguments, sound, None, {})

@@ -12,7 +12,7 @@ from typing import Any
 from autotune.core.lesson import Lesson
 from autotune.core.names import STOCK, route_label
 from autotune.core.problem import Problem
-from autotune.errors import PastLimitError, describe, is_out_of_memory
+from autotune.errors import LeftToStockError, PastLimitError, describe, is_out_of_memory
 from autotune.interruptions import raise_if_from_signal_handler
 from autotune.ops import checking
 from autotune.ops.route_spec import RouteSpec
@@ -50,7 +50,7 @@ class Faults:
 
 
 class Race:
-    """On the current device. It raises where memory runs out."""
+    """On the current device. It raises where memory runs out, or the likeliest route declines the input."""
 
     def __init__(self, problem: Problem, backend: Backend, index: int, seed: int, faults: Faults) -> None:
         self._problem, self._backend, self._index = problem, backend, index
@@ -91,7 +91,7 @@ class Race:
         self._importing_s += self._clock() - start
         return _Contender(spec.name, route.call, spec.is_for_large_matrices)
 
-    def _enter(self, name: str, load: Callable[[], _Contender]) -> None:
+    def _enter(self, name: str, load: Callable[[], _Contender], *, is_needed: bool = False) -> None:
         try:
             contender = load()
             if wrong := self._sample(contender, check=contender.name != STOCK):
@@ -103,6 +103,10 @@ class Race:
             if contender.name == STOCK or contender.plans_slowly or used not in _warmed:
                 self._sample(contender)
         except PastLimitError:
+            return
+        except LeftToStockError:  # a long batch may hold a hard matrix by chance
+            if is_needed:
+                raise
             return
         except Exception as error:
             raise_if_from_signal_handler(error)
@@ -132,7 +136,7 @@ class Race:
             longest = max((each.best for each in self._contenders.values()), default=0)
             if spec is specs[0] or longest < SHORT_S or self._can_afford(last_took + longest):
                 before = self.cost_s
-                self._enter(spec.name, partial(self._load, spec))
+                self._enter(spec.name, partial(self._load, spec), is_needed=spec is specs[0])
                 last_took = self.cost_s - before
         for number in range(ROUNDS):
             self._take_turns(is_first=not number)

@@ -1,14 +1,20 @@
 import itertools
 
+import pytest
+import torch
+
 from autotune.core.measurements import Trace
 from autotune.core.problem import Problem
+from autotune.errors import FLAGGED, LeftToStockError
 from autotune.gpu.state import AllocatorState
 from autotune.measure import stopping
 from autotune.measure.bench import Bench
 from autotune.measure.stopping import StoppingRule
 from autotune.measure.survey import untrue_labels
 from autotune.measure.timer import Timer
+from autotune.ops.lu.routes import cpu
 from autotune.ops.route_spec import RouteSpec
+from autotune.ops.running.routes import Route
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
 
@@ -81,6 +87,22 @@ def measure(state, history, **job):
 def test_a_timing_is_made_again_when_its_probes_disagree():
     seen, _ = measure(ScriptedState(["fast", "slow", "slow", "slow"]), "fresh")
     assert seen[0] == ("stock", "fresh", "slow", (70, 70))
+
+
+@pytest.mark.parametrize(
+    ("batch", "hard_draws", "status"), [(256, 2, "ok"), (256, 3, "unsupported"), (2, 1, "unsupported")]
+)
+def test_a_long_batch_that_holds_a_hard_matrix_is_drawn_again(batch, hard_draws, status, monkeypatch):
+    seen = {}
+
+    def route(matrices):
+        if seen.setdefault(matrices.sum().item(), len(seen)) < hard_draws:
+            raise LeftToStockError(FLAGGED)
+        return torch.linalg.inv_ex(matrices)
+
+    monkeypatch.setattr(cpu, "solve", lambda setup: Route(route))
+    job = Job(Problem("inv", "float32", 4, batch), ("lapack_solve",), "fresh")
+    assert [cell.status for cell in Bench(Plan(device="cpu"), lambda route: None).measure(job)] == [status]
 
 
 def test_probes_that_never_agree_give_no_timing():

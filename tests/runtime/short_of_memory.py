@@ -9,7 +9,7 @@ import torch
 
 import autotune
 from autotune.core.names import CUDA
-from autotune.runtime import switch, tally
+from autotune.runtime import checks, switch, tally
 from tests.ops.inputs import arguments_for
 from tests.runtime.calls import assert_same, call, problems
 from tests.runtime.tables import DIRECT, for_spec
@@ -28,7 +28,9 @@ def leaving(free_mib):
         driver.free(taken)
 
 
-def main():
+def main(is_swept):
+    if is_swept:  # then no check comes first, and the route itself meets the full card
+        checks.Checks.run = lambda *_: None
     warnings.simplefilter("ignore", autotune.AutotuneWarning)
     specs = [spec for spec in DIRECT if spec.device == CUDA and problems(spec)]
     inputs = {spec: arguments_for(problems(spec)[-1], "cuda") for spec in specs}

@@ -16,14 +16,14 @@ from autotune.core.classes import class_of
 from autotune.core.lesson import Lesson
 from autotune.core.problem import Problem
 from autotune.core.spans import Span
-from autotune.errors import PastLimitError
+from autotune.errors import FLAGGED, LeftToStockError, PastLimitError
 from autotune.ops import checking, stock
 from autotune.ops.registry import OPS, routes_of
 from autotune.runtime import backends, dispatcher, learning, race
 from autotune.storage import lesson_file
 from tests.ops.inputs import arguments, problem
 from tests.runtime.calls import assert_same
-from tests.runtime.machine import FIRST, SECOND, TABLE, THIRD, raising
+from tests.runtime.machine import CHECKED, FIRST, SECOND, TABLE, THIRD, raising
 from tests.runtime.tables import forcing, portable
 
 SAMPLE = Path(__file__).parents[1] / "samples/lesson-version-1.json"
@@ -164,7 +164,24 @@ def test_no_learning_in_deterministic_mode(machine):
     assert not machine.files
 
 
-@pytest.mark.parametrize("hindrance", ["busy", "busy by the end", "no room", "out of memory"])
+def declining_the_timed_input(machine):
+    def flaw(answer):
+        if answer[0].shape != CHECKED and machine.inputs[-1].triu(1).any():
+            raise LeftToStockError(FLAGGED)
+        return answer
+
+    return flaw
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_unlikely_route_that_declines_the_timed_input_has_not_failed(machine):
+    machine.us[THIRD], machine.flaws[SECOND] = 50, declining_the_timed_input(machine)
+    with autotune.enable(TABLE):
+        machine.invert()
+        assert (machine.invert(), len(machine.files)) == ({THIRD: 1}, 1)
+
+
+@pytest.mark.parametrize("hindrance", ["busy", "busy by the end", "no room", "out of memory", "hard input"])
 @pytest.mark.filterwarnings("error")
 def test_a_hindrance_teaches_nothing_and_it_tries_again_later(hindrance, machine):
     machine.us[SECOND] = 50
@@ -174,6 +191,8 @@ def test_a_hindrance_teaches_nothing_and_it_tries_again_later(hindrance, machine
                 patch.setattr(backends.Cpu, "has_free", lambda self, index, size: False)
             elif hindrance == "out of memory":
                 patch.setitem(machine.flaws, THIRD, raising(torch.OutOfMemoryError()))
+            elif hindrance == "hard input":
+                patch.setitem(machine.flaws, FIRST, declining_the_timed_input(machine))
             else:
                 patch.setattr(backends.Cpu, "is_busy", lambda *_: hindrance == "busy" or bool(machine.calls))
             machine.invert()
