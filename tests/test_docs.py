@@ -47,6 +47,7 @@ PRINTED_BY = {
     "autotune export": r"constexpr Route choose_lu_factor\((.|\n)*#endif",
     "python benchmarks/time_programs.py": r"(?m)^(soap|pissa_2048): .* a gain of \d\d\.",
     "python benchmarks/large.py": r"(?m)^svd: 9\.57× over 12 shapes",
+    "python benchmarks/against_cusolverdx.py": r"(?m)^cholesky: 0\.52 over 15",
     "python benchmarks/against_a_checkout.py": r"over a copy +1\.34",
     "python benchmarks/patched_lu.py": r"lu_factor.* 1\.\d\d",
 }
