@@ -115,6 +115,17 @@ def _of_diagonal(matrices: Tensor) -> tuple[Tensor, Tensor]:
     return values, vectors.mT
 
 
+def _is_badly_scaled(matrices: Tensor, is_upper: bool, values: Tensor) -> bool:
+    read = (matrices.triu() if is_upper else matrices.tril()).abs()
+    rows = values, torch.maximum(read.amax(1), read.amax(2)), read.diagonal(0, 1, 2)
+    values, scales, diagonals = torch.stack(rows).cpu()
+    return (
+        grading.is_any_subnormal(scales)  # stock's syevj raises then
+        or grading.may_lose_small_values(values, scales)
+        or grading.is_any_saddle_point(values, scales, diagonals)
+    )
+
+
 def stretch_of(vectors: Tensor) -> Tensor:
     """How far the sum of the columns' squared lengths is from n, over what rounding may leave.
 
@@ -136,12 +147,9 @@ def _eigh(solve: Solve, matrices: Tensor, triangle: str, compute_v: bool) -> tup
     values, info = flat.new_empty(flat.shape[:-1], dtype=flat.dtype.to_real()), buffers.new_info(flat)
     solve(vectors, values, info, is_upper, compute_v)
     is_flagged = _has_entry_that_is_not_finite(flat, is_upper).logical_or_(info)
-    if stock_runs_jacobi or (stock_loops and solve is solve_in_chunks):  # stock may keep more digits
-        read = (flat.triu() if is_upper else flat.tril()).abs()
-        scales = torch.maximum(read.amax(1), read.amax(2)).cpu()
-        # Stock's syevj raises on a matrix that is all subnormal.
-        if grading.is_any_subnormal(scales) or grading.may_lose_small_values(values, scales):
-            raise LeftToStockError(FLAGGED)
+    stock_may_keep_more_digits = stock_runs_jacobi or (stock_loops and solve is solve_in_chunks)
+    if stock_may_keep_more_digits and _is_badly_scaled(flat, is_upper, values):
+        raise LeftToStockError(FLAGGED)
     is_stretched = (stretch_of(vectors) <= 1).logical_not_() if compute_v else is_flagged
     if torch.cuda.is_current_stream_capturing():
         values.masked_fill_((is_flagged | is_stretched)[:, None], torch.nan)
