@@ -59,6 +59,9 @@ class Attempts:
         elif (reason := backend.why_not_now(target.spec)) is None:
             try:
                 thread.set_in_route(True)
+                if not (target.route or backend.is_capturing()) and backend.is_short_of_memory(target.index):
+                    # A library that fails to make a handle may fail stock's next call too.
+                    raise MemoryError("there is no room to load the route")
                 backend.make_stocks_handles(target.index)
                 route = target.route if target.route and not choice.check else self._prepare(choice, target)
                 result = backend.run(target.index, route.call, given)

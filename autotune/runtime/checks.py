@@ -72,7 +72,6 @@ class Checks:
         if backend.is_capturing():
             raise LeftToStockError(CAPTURING)
         if backend.is_short_of_memory(self._index):
-            # Stock may need other code for the check's shape. If cuBLAS cannot load it, its next call fails.
             raise MemoryError("there is no room for the check")
         try:
             with backend.apart_from_the_program():

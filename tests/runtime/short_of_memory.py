@@ -9,7 +9,7 @@ import torch
 
 import autotune
 from autotune.core.names import CUDA
-from autotune.runtime import checks, switch, tally
+from autotune.runtime import switch, tally
 from tests.ops.inputs import arguments_for
 from tests.runtime.calls import assert_same, call, problems
 from tests.runtime.tables import DIRECT, for_spec
@@ -28,29 +28,37 @@ def leaving(free_mib):
         driver.free(taken)
 
 
-def main(is_swept):
-    if is_swept:  # then no check comes first, and the route itself meets the full card
-        checks.Checks.run = lambda *_: None
+def main():
     warnings.simplefilter("ignore", autotune.AutotuneWarning)
     specs = [spec for spec in DIRECT if spec.device == CUDA and problems(spec)]
     inputs = {spec: arguments_for(problems(spec)[-1], "cuda") for spec in specs}
     expected = {spec: call(spec, inputs[spec]) for spec in specs}
     torch.empty(64 << 20, dtype=torch.uint8, device="cuda")  # stays in torch's cache, for the results
     with leaving(1024):  # mapping a whole card for each call would take long
-        _first_calls(inputs, expected)
+        for spec in specs:
+            _on_a_full_card(spec, inputs[spec], expected[spec], "stock alone")
+        for spec in specs:
+            _first_calls(spec, inputs[spec], expected[spec])
 
 
-def _first_calls(inputs, expected):
-    for spec in inputs:
-        with tempfile.TemporaryDirectory() as folder:
-            switch.process.tally = tally.Tally(folder)
-            with autotune.enable(for_spec(spec), force=True, signs="any"):
-                for free_mib in FREE_MIB:
-                    with leaving(free_mib):
-                        answer = call(spec, inputs[spec])
-                    assert_same(answer, expected[spec])
-                short = tally.read(Path(folder))
-                assert_same(call(spec, inputs[spec]), expected[spec])
+def _on_a_full_card(spec, given, expected, stage):
+    for free_mib in FREE_MIB:
+        try:
+            with leaving(free_mib):
+                answer = call(spec, given)
+        except RuntimeError as error:
+            raise AssertionError(f"{spec.label}, {stage}, with {free_mib} MiB free") from error
+        assert_same(answer, expected)
+
+
+def _first_calls(spec, given, expected):
+    with tempfile.TemporaryDirectory() as folder:
+        switch.process.tally = tally.Tally(folder)
+        with autotune.enable(for_spec(spec), force=True, signs="any"):
+            _on_a_full_card(spec, given, expected, "before the route is loaded")
+            short = tally.read(Path(folder))
+            assert_same(call(spec, given), expected)
             (last,) = tally.read(Path(folder)) - short
-        print(spec.label, {line.route or line.reason: count for line, count in short.items()}, flush=True)
-        assert last.route == spec.name, last
+            _on_a_full_card(spec, given, expected, "once the route is loaded")
+    print(spec.label, {line.route or line.reason: count for line, count in short.items()}, flush=True)
+    assert last.route == spec.name, last

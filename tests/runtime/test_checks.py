@@ -72,12 +72,15 @@ def test_a_sound_route_is_checked_once_and_serves_from_the_first_call(hindrance,
     assert machine.checks[FIRST] == checks > 0
 
 
-def test_on_a_full_card_nothing_is_checked_and_stock_answers_until_there_is_room(machine, monkeypatch):
+def test_on_a_full_card_nothing_is_loaded_or_checked_until_there_is_room(machine, monkeypatch):
     with autotune.enable(TABLE, learn=False):
         with monkeypatch.context() as patch, pytest.warns(AutotuneWarning, match="ran out of memory"):
             patch.setattr(backends.Cpu, "is_short_of_memory", lambda self, index: True)
+            patch.setattr(backends.Cpu, "make_stocks_handles", lambda *_: pytest.fail("it made a handle"))
             assert (machine.invert(), machine.checks) == ({"stock": 1}, {})
         assert machine.invert() == {FIRST: 1}
+        monkeypatch.setattr(backends.Cpu, "is_short_of_memory", lambda self, index: True)
+        assert machine.invert(5, 100) == {FIRST: 1}
     assert machine.checks[FIRST]
 
 

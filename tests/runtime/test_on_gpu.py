@@ -447,9 +447,8 @@ def test_a_route_that_runs_out_of_memory_leaves_the_call_to_stock(own_table):
 
 
 @pytest.mark.whole_gpu
-@pytest.mark.parametrize("is_swept", [False, True])
-def test_routes_come_back_once_memory_is_free_again(is_swept):
-    done = in_new_process(f"from tests.runtime import short_of_memory; short_of_memory.main({is_swept})")
+def test_routes_come_back_once_memory_is_free_again():
+    done = in_new_process("from tests.runtime import short_of_memory; short_of_memory.main()")
     assert "ran out of memory" in done.stdout
 
 

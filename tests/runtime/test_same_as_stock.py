@@ -46,11 +46,12 @@ def test_values_and_strides_for_every_view_with_the_input_kept(spec, dtype, both
 
 @each_route()
 def test_single_matrices_sizes_of_one_and_both_factors(spec, both):
+    loosely = 5 if spec.op == "eig" else 1  # at n 130, LAPACK's own result is 1.5e-4 from the exact one
     for upper in (False, True):
         for shape in problems(spec, [(1, 1), (1, 3), (4, 1), (40, 1), (130, 2)], upper=upper):
             given = arguments_for(shape, spec.device)
             for viewed in [given, *[changed(given, lambda x: x[0])] * (shape.batch == 1)]:
-                assert_same(*both(lambda viewed=viewed: call(spec, viewed)), check_stride=True)
+                assert_same(*both(lambda viewed=viewed: call(spec, viewed)), loosely, check_stride=True)
 
 
 @each_route(lambda spec: NRHS in OPS[spec.op].axes)
