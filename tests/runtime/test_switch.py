@@ -138,9 +138,11 @@ def test_any_failure_while_memory_is_short_costs_only_that_call(monkeypatch, clo
         return Route(torch.linalg.inv_ex)
 
     monkeypatch.setattr(cpu, "solve", load)
-    monkeypatch.setattr(backends.Cpu, "is_short_of_memory", lambda self, index: True)
+    monkeypatch.setattr(backends.Cpu, "is_short_of_memory", lambda self, index: not errors)  # after the load
     with autotune.enable(TABLE), pytest.warns(AutotuneWarning, match="ran out of memory"):
-        invert(), invert()
+        invert()
+        monkeypatch.setattr(backends.Cpu, "is_short_of_memory", lambda self, index: False)
+        invert()
     assert outcomes() == {"lapack_solve ran out of memory": 1, "lapack_solve": 1}
 
 
