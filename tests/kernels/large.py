@@ -13,6 +13,12 @@ def _tridiagonal(diagonal, beside):
     return diagonal.diag() + beside.diag(1) + beside.diag(-1)
 
 
+def saddle_point(n, on_diagonal):
+    """No row is small. All but two eigenvalues are as small as the diagonal."""
+    is_last = torch.arange(n) == n - 1
+    return (is_last ^ is_last[:, None]) + on_diagonal * torch.linspace(1, 2, n).diag()
+
+
 def symmetric(n):
     """By name, in float64."""
     generator, steps = torch.Generator().manual_seed(n), torch.arange(n, dtype=torch.float64)

@@ -176,11 +176,10 @@ def test_a_graded_band_matrix_keeps_the_digits_that_lapack_keeps(emulated, band)
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "n"), [("fused_thread", 3), ("fused_block", 12), ("tridiagonal", 33)])
 def test_a_saddle_point_is_left_to_stock_only_if_it_has_a_small_eigenvalue(compiled, name, n):
-    eigh, is_last = Emulator(compiled, SMALL_CARD).route("eigh", name), torch.arange(n) == n - 1
-    border, diagonal = is_last ^ is_last[:, None], torch.linspace(1, 2, n).diag()
+    eigh = Emulator(compiled, SMALL_CARD).route("eigh", name)
     with pytest.raises(LeftToStockError):
-        eigh(border + 1e-6 * diagonal, "U", False)
-    for harmless in (border + diagonal, 1 - torch.eye(n), torch.ones(n, n)):
+        eigh(large.saddle_point(n, 1e-6), "U", False)
+    for harmless in (large.saddle_point(n, 1), 1 - torch.eye(n), torch.ones(n, n)):
         assert_same(eigh(harmless, "U", False)[0], torch.linalg.eigvalsh(harmless))
 
 

@@ -6,6 +6,7 @@ import torch
 
 from autotune.ops.eigh.routes import cusolver
 from autotune.ops.running import grading
+from tests.kernels import large
 
 SOUND = torch.tensor([[5.0, 2, 3], [2, 4, -2], [3, -2, 6]])
 UNITS = torch.tensor([1, 1e-3, 1e-6])
@@ -38,9 +39,7 @@ def test_a_matrix_is_subnormal_if_its_largest_entry_is(scale, is_subnormal):
 
 @pytest.mark.parametrize(("on_diagonal", "is_handed_over"), [(1e-6, True), (1.0, False)])
 def test_a_saddle_point_is_handed_over_if_it_has_a_small_eigenvalue(on_diagonal, is_handed_over):
-    is_last = torch.arange(40) == 39
-    saddle = (is_last ^ is_last[:, None]) + on_diagonal * torch.linspace(1, 2, 40).diag()
-    batch = torch.stack([1 - torch.eye(40), torch.ones(40, 40), saddle])
+    batch = torch.stack([1 - torch.eye(40), torch.ones(40, 40), large.saddle_point(40, on_diagonal)])
     assert cusolver._is_badly_scaled(batch, False, torch.linalg.eigvalsh(batch)) == is_handed_over
 
 

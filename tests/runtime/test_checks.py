@@ -81,7 +81,9 @@ def test_on_a_full_card_nothing_is_loaded_or_checked_until_there_is_room(machine
         assert machine.invert() == {FIRST: 1}
         monkeypatch.setattr(backends.Cpu, "is_short_of_memory", lambda self, index: True)
         assert machine.invert(5, 100) == {FIRST: 1}
-    assert machine.checks[FIRST]
+        checks = machine.checks[FIRST]
+        torch.linalg.inv(torch.eye(8, dtype=torch.float64).repeat(4, 1, 1))  # loaded, but not yet checked
+    assert machine.checks[FIRST] == checks > 0
 
 
 def test_a_route_that_a_sweep_has_checked_here_is_not_checked_again(machine):

@@ -261,7 +261,7 @@ def test_nothing_differs_from_stock_but_what_the_guarantees_list(op, dtype, devi
             if found := difference(every[at], got, stocks[at], on_cpu[at]):
                 differences.append(f"{name}: {every[at]}: {found}")
     routes = Counter({spec.name: outcomes()[spec.name] for spec in DIRECT if spec.op == op})
-    print(f"{len(every)} calls under each setting; rerouted: {+routes}")
+    print(f"{len(every)} cases; rerouted: {+routes}")
     assert routes.total() > len(every) / 4
     assert not differences, "\n".join(differences)
 

@@ -147,6 +147,7 @@ def _eigh(solve: Solve, matrices: Tensor, triangle: str, compute_v: bool) -> tup
     values, info = flat.new_empty(flat.shape[:-1], dtype=flat.dtype.to_real()), buffers.new_info(flat)
     solve(vectors, values, info, is_upper, compute_v)
     is_flagged = _has_entry_that_is_not_finite(flat, is_upper).logical_or_(info)
+    # The batched routine loses more digits than either of those in stock's loop.
     stock_may_keep_more_digits = stock_runs_jacobi or (stock_loops and solve is solve_in_chunks)
     if stock_may_keep_more_digits and _is_badly_scaled(flat, is_upper, values):
         raise LeftToStockError(FLAGGED)
