@@ -40,6 +40,9 @@ ORTHOGONAL_ARGS = Struct(
 LARGEST_FOR_A_THREAD = {"float32": 6, "float64": 6, "complex64": 6, "complex128": 4}  # rows and columns
 CHUNKS = (1, 2, 3, 4, 6, 8)  # the packs that a thread may hold of a column
 MAX_THREADS = 512
+# For the tests of whether small values may be lost, which kernels and library routes both make.
+WIDEST_SPREAD = 10  # scales that differ by less cost no more digits than the bound on small values allows
+SLIGHT_FOR_EACH_ROW = 200  # an entry of the diagonal is next to nothing if its row has one n times this large
 _THREADS_FOR_SMALL, _SUMS_AT_ONCE, _MAX_BLOCKS = 64, 2, 2**30
 _CACHED_BYTES = 24 << 20  # about what the workspaces of all blocks may take, and stay in the L2 cache
 _Region = TypeVar("_Region", bound=IntEnum)
@@ -104,11 +107,13 @@ class Factorisation:
         }
 
 
-def thread_planner(kernel: Kernel, factorisation_of: Callable[[Call], Factorisation]) -> Planner:
+def thread_planner(
+    kernel: Kernel, factorisation_of: Callable[[Call], Factorisation], **macros: int
+) -> Planner:
     """A thread for each matrix, or for each right-hand side."""
 
     def build(dtype: str, size: int) -> Build:
-        return kernel.build(dtype, SIZE=size, THREADS=_THREADS_FOR_SMALL)
+        return kernel.build(dtype, SIZE=size, THREADS=_THREADS_FOR_SMALL, **macros)
 
     def plan(call: Call, card: Card) -> Plan:
         what, threads = factorisation_of(call), _THREADS_FOR_SMALL

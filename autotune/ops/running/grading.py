@@ -8,17 +8,16 @@ from __future__ import annotations
 import numpy as np
 from torch import Tensor
 
-# Scales that differ by less than this cost no more digits than the bound on small values allows.
-_WIDEST_SPREAD = 10
-# A value above the largest over this many times n is within that bound by its absolute error alone.
+from autotune.kernels.orthogonal import SLIGHT_FOR_EACH_ROW, WIDEST_SPREAD
+
+# A value above the largest over this many times n is within its bound by the absolute error alone.
 _SMALL_FOR_EACH_ROW = 25
-_SLIGHT_FOR_EACH_ROW = 200  # beside its row, for an entry of the diagonal. As in eigh/kernels/hermitian.cuh
 
 
 def _is_spread(scales: Tensor, count: int) -> np.ndarray:
     """Among the `count` largest, since a tall matrix can do without its other rows. Zeros have no scale."""
     largest = np.partition(scales.numpy(force=True), -count)[:, -count:]
-    return np.asarray(np.where(largest > 0, largest, np.inf).min(1) * _WIDEST_SPREAD < largest.max(1))
+    return np.asarray(np.where(largest > 0, largest, np.inf).min(1) * WIDEST_SPREAD < largest.max(1))
 
 
 def is_any_subnormal(scales: Tensor) -> bool:
@@ -47,5 +46,5 @@ def is_any_saddle_point(values: Tensor, scales: Tensor, diagonals: Tensor) -> bo
     """Whether some matrix has a small value, and two rows with next to nothing on the diagonal."""
     own, in_rows = diagonals.numpy(force=True), scales.numpy(force=True)
     with np.errstate(all="ignore"):
-        has_such_rows = (own * (_SLIGHT_FOR_EACH_ROW * values.shape[1]) < in_rows).sum(1) > 1
+        has_such_rows = (own * (SLIGHT_FOR_EACH_ROW * values.shape[1]) < in_rows).sum(1) > 1
     return bool(has_such_rows.any() and (has_such_rows & has_small_value(values)).any())

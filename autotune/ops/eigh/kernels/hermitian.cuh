@@ -19,7 +19,7 @@ __device__ inline Real growth_limit(T diagonal, Real in_row, Real largest) {
 
 // Two large rows with next to nothing on the diagonal make a saddle point. Its small eigenvalues cancel in the rotations,
 // and stock's reduction to tridiagonal form may keep them.
-__device__ inline bool is_slight(Real value, Real beside, int n) { return 200 * n * fabs(value) < beside; }
+__device__ inline bool is_slight(Real value, Real beside, int n) { return SLIGHT_FOR_EACH_ROW * n * fabs(value) < beside; }
 __device__ inline bool lacks_diagonal(Real diagonal, Real in_row, Real largest, int n) {
   return 32 * in_row >= largest && is_slight(diagonal, in_row, n);
 }

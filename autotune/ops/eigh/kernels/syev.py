@@ -13,6 +13,7 @@ from autotune.kernels.arguments import ceil_div, round_up
 from autotune.kernels.call import Call, View
 from autotune.kernels.kernel import WARP, Build
 from autotune.kernels.large import larfb
+from autotune.kernels.orthogonal import SLIGHT_FOR_EACH_ROW, WIDEST_SPREAD
 from autotune.kernels.plan import FLAG, Card, LaunchConfig, Plan, PlanBuilder, Planner
 from autotune.ops.eigh import UPLO, has_vectors
 from autotune.ops.eigh.kernels import sytd2
@@ -23,7 +24,11 @@ _STURM_STEPS, _NORMALISED_TOGETHER = 8, 8
 _KERNELS = {
     name: (kernel(name), macros)
     for name, macros in {
-        "syev_order": {"THREADS": 128},
+        "syev_order": {
+            "THREADS": 128,
+            "WIDEST_SPREAD": WIDEST_SPREAD,
+            "SLIGHT_FOR_EACH_ROW": SLIGHT_FOR_EACH_ROW,
+        },
         "stebz": {"THREADS": 128, "STEPS": _STURM_STEPS},
         "stein": {"THREADS": WARP},
         "stein_normalise": {"THREADS": 256, "VECTORS": _NORMALISED_TOGETHER},

@@ -5,8 +5,6 @@
 #include "tridiagonal.cuh"
 
 constexpr Real kLeastScale = 0x1p-44;  // of a row, beside the largest. The later steps would lose its eigenvalue
-constexpr Real kWidestSpread = 10;  // as in running/grading.py
-constexpr Real kSlightForEachRow = 200;  // as in hermitian.cuh
 
 __device__ void find_scale(const EigenArgs& args, i64 matrix, int row) {
   Real largest = 0, zero = 0;
@@ -42,7 +40,7 @@ __device__ void find_place(const EigenArgs& args, i64 matrix, int row) {
   bool is_small = false;
 #pragma unroll 8
   for (int other = threadIdx.x % 32; other < args.n; other += 32)
-    place += keys[other] > own || (keys[other] == own && other < row), is_small |= keys[other] > kWidestSpread * own;
+    place += keys[other] > own || (keys[other] == own && other < row), is_small |= keys[other] > WIDEST_SPREAD * own;
   place = sum_over_warp(place), is_small = __any_sync(kWholeWarp, is_small);
   if (is_small && findings.is_dense && is_sparse(args, matrix, row, keys)) findings.is_sparse = 1;
   if (threadIdx.x % 32) return;
@@ -51,7 +49,7 @@ __device__ void find_place(const EigenArgs& args, i64 matrix, int row) {
   const Real scale = fabs(own) * unit_with(findings.exponent).reciprocal;
   if (findings.exponent == 0 || (findings.is_dense && scale < kLeastScale)) args.fail(matrix);
   if (is_small) findings.is_graded = 1;
-  else if (findings.is_dense && fabs(args.at(matrix, row, row)) < own / (kSlightForEachRow * args.n)) atomicAdd(&findings.lacking_rows, 1);
+  else if (findings.is_dense && fabs(args.at(matrix, row, row)) < own / (SLIGHT_FOR_EACH_ROW * args.n)) atomicAdd(&findings.lacking_rows, 1);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const __grid_constant__ EigenArgs args) {

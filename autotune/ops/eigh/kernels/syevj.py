@@ -8,7 +8,14 @@ from pathlib import Path
 from autotune.kernels.arguments import ceil_div, round_up
 from autotune.kernels.call import Call
 from autotune.kernels.kernel import WARP, Kernel
-from autotune.kernels.orthogonal import ORTHOGONAL_ARGS, BlockKernel, Factorisation, Groups, thread_planner
+from autotune.kernels.orthogonal import (
+    ORTHOGONAL_ARGS,
+    SLIGHT_FOR_EACH_ROW,
+    BlockKernel,
+    Factorisation,
+    Groups,
+    thread_planner,
+)
 from autotune.kernels.plan import Card, Plan, Planner
 from autotune.ops.eigh import UPLO, has_vectors
 
@@ -22,7 +29,7 @@ _THREAD = Kernel("syevj_thread", Path(__file__).with_name("syevj_thread.cu"), OR
 _BLOCK = BlockKernel(
     Kernel("syevj_block", Path(__file__).with_name("syevj_block.cu"), ORTHOGONAL_ARGS, (Region,)),
     chunks=(0,),  # it holds no column in registers
-    macros=(("MAX_THREADS", _MAX_THREADS),),
+    macros=(("MAX_THREADS", _MAX_THREADS), ("SLIGHT_FOR_EACH_ROW", SLIGHT_FOR_EACH_ROW)),
 )
 
 
@@ -44,4 +51,5 @@ def _plan(call: Call, card: Card) -> Plan:
     return _BLOCK.plan(what, card, groups, regions)
 
 
-THREAD, BLOCK = thread_planner(_THREAD, _factorisation_of), Planner(_plan, _BLOCK.builds)
+THREAD = thread_planner(_THREAD, _factorisation_of, SLIGHT_FOR_EACH_ROW=SLIGHT_FOR_EACH_ROW)
+BLOCK = Planner(_plan, _BLOCK.builds)

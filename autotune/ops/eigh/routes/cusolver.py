@@ -109,7 +109,8 @@ def _of_diagonal(matrices: Tensor) -> tuple[Tensor, Tensor]:
         2, order[..., None], 1
     )
     tiny = torch.finfo(values.dtype).tiny
-    for own in values.tolist():  # NaN is sorted last. Stock raises on a matrix that is all subnormal
+    # Stock raises on a matrix that is all subnormal. The sorted ends show that more cheaply than `grading`.
+    for own in values.tolist():  # NaN is sorted last
         if not (math.isfinite(own[0]) and math.isfinite(own[-1])) or 0 < max(-own[0], own[-1]) < tiny:
             raise LeftToStockError(FLAGGED)
     return values, vectors.mT
