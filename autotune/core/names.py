@@ -22,7 +22,6 @@ ANY = "any"  # stands for both states, where the state is not known
 CUBLAS = "cublas"
 CUSOLVER = "cusolver"
 MAGMA = "magma"
-LIBRARIES = (CUBLAS, CUSOLVER, MAGMA)
 FUSED = "fused"  # this package
 BLOCKED = "blocked"  # its route for large matrices
 PLUGGED = "plugged"  # a user's plug-in
