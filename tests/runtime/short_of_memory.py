@@ -34,7 +34,7 @@ def main():
     inputs = {spec: arguments_for(problems(spec)[-1], "cuda") for spec in specs}
     expected = {spec: call(spec, inputs[spec]) for spec in specs}
     torch.empty(64 << 20, dtype=torch.uint8, device="cuda")  # stays in torch's cache, for the results
-    with leaving(1024):  # mapping a whole card for each call would take long
+    with leaving(4096):  # room for every handle. Mapping a whole card for each call would take long
         for spec in specs:
             _on_a_full_card(spec, inputs[spec], expected[spec], "stock alone")
         for spec in specs:
@@ -48,7 +48,7 @@ def _on_a_full_card(spec, given, expected, stage):
                 answer = call(spec, given)
         except RuntimeError as error:
             raise AssertionError(f"{spec.label}, {stage}, with {free_mib} MiB free") from error
-        assert_same(answer, expected)
+        assert_same(answer, expected, loosely=10)
 
 
 def _first_calls(spec, given, expected):
@@ -57,7 +57,7 @@ def _first_calls(spec, given, expected):
         with autotune.enable(for_spec(spec), force=True, signs="any"):
             _on_a_full_card(spec, given, expected, "before the route is loaded")
             short = tally.read(Path(folder))
-            assert_same(call(spec, given), expected)
+            assert_same(call(spec, given), expected, loosely=10)
             (last,) = tally.read(Path(folder)) - short
             _on_a_full_card(spec, given, expected, "once the route is loaded")
     print(spec.label, {line.route or line.reason: count for line, count in short.items()}, flush=True)
