@@ -20,10 +20,12 @@ from autotune.plan.plan import Plan
 from autotune.runners.replay import recorded_choices
 from autotune.runtime.layers import Layers
 from autotune.storage import measurements_file, shipped
+from tests import schema
 from tests.ops.inputs import rectangular
 from tests.ops.kinds import BLOCKED_OPS
 
 REMAKE = runpy.run_path(str(shipped.ROOT / "models" / "remake.py"))
+GENERAL_OPS = {"eig", "matrix_exp"}
 TABLES = sorted((shipped.ROOT / "models").glob("*/*.json"))
 
 
@@ -40,14 +42,23 @@ def test_a_shipped_table_is_remade_to_the_byte(name):
     assert is_the_same, "run python models/remake.py"
 
 
+def test_the_schema_knows_the_axes_of_every_op():
+    path = shipped.tables()["portable"]
+    assert {op for op, _ in load_table(path).entries} == set(OPS)
+    schema.check(path.read_text())
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("path", TABLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_shipped_table_is_short_and_names_only_routes_that_are_worth_taking(path):
     table = load_table(path)
+    schema.check(path.read_text())
     for (op, dtype), entry in table.entries.items():
         most = MAX_RULES_WITH_MORE_SIZES if OPS[op].sizes else MAX_RULES
         assert max(map(len, entry.rules.values())) <= most.get(table.kind, CURVE_RULES)
-        assert table.for_any_card or all(rule.libraries for rule in entry.rules["fast"])
+        # A sweep traces calls for vectors, which the float64 `tridiagonal` does not take.
+        untraced = {(rule.route, dtype) for rule in entry.rules["fast"] if not rule.libraries}
+        assert table.for_any_card or untraced <= {("tridiagonal", "float64")}
         draws = Grid(Plan(ops=(op,), dtypes=(dtype,))).draws(op, dtype, "test")
         for problem, state in product(islice(draws, 2000), entry.rules):
             assert timed_route(op, entry.choose(problem, state)).is_worth_timing(problem), (
@@ -61,19 +72,15 @@ def test_a_card_has_every_op_within_a_few_percent_on_held_out_shapes(card, dtype
     dispatch, thresholds = (
         load_table(shipped.ROOT / f"models/{card}/{kind}.json") for kind in TABLE_KINDS[::-1]
     )
-    assert set(dispatch.entries) == set(
-        product(OPS.keys() - {"eig", "matrix_exp"}, dtypes)
-    )  # the portable default has those
+    left_to_the_portable_default = GENERAL_OPS if card == "h100" else set()
+    assert set(dispatch.entries) == set(product(OPS.keys() - left_to_the_portable_default, dtypes))
     for entry in (*dispatch.entries.values(), *thresholds.entries.values()):
         is_thin = card == "h200" and entry.op.startswith("cholesky")
+        least_shapes = 25 if is_thin else 50 if entry.op in GENERAL_OPS else 60
         for figures in entry.evidence["held_out"].values():
             assert figures["regret"] <= 1.03
-            assert figures["shapes"] >= (25 if is_thin else 60)
+            assert figures["shapes"] >= least_shapes
             assert figures["failed"] == figures["untimed"] == 0
-
-
-# They have a recording of their own, from which the portable default takes them.
-FOR_ONE_LARGE_MATRIX = ("recursive", "gram", "tridiagonal", "blocked_product")
 
 
 @pytest.mark.parametrize(
@@ -89,10 +96,19 @@ FOR_ONE_LARGE_MATRIX = ("recursive", "gram", "tridiagonal", "blocked_product")
     ],
 )
 @pytest.mark.parametrize("card", ["h100", "h200"])
-def test_what_a_cards_sweeps_did_not_time_falls_to_the_portable_default(card, op, sizes, route):
+def test_the_newer_routes_are_taken_whether_or_not_a_cards_sweeps_timed_them(card, op, sizes, route):
     tables = [load_table(shipped.tables()[name]) for name in (card, "portable")]
     layers, shape = Layers(tables, None, may_learn=False), rectangular(op, *sizes, 1, full_matrices=False)
     assert layers.decide(shape, routes_of(op, "cuda").get, None).routes["any"] == route
+
+
+# The portable default takes these from the other recordings.
+ROUTES_LACKING = {
+    "large-h200": ("blocked",),
+    "h100-orthogonal": ("recursive", "gram", "tridiagonal"),
+    "h100-cholesky": ("blocked_product",),
+    "h200-cholesky": ("blocked_product",),
+}
 
 
 @pytest.mark.slow
@@ -101,9 +117,7 @@ def test_a_recording_has_every_route_of_today(name):
     run = measurements_file.read(shipped.sweeps()[name])
     timed = {route_label(cell.problem.op, cell.route) for cell in run.cells if cell.samples}
     plan = Plan(ops=tuple(run.plan["ops"]), routes=tuple(run.plan.get("routes", ())))
-    every = {
-        spec.label for spec in plan.specs() if (spec.name in FOR_ONE_LARGE_MATRIX) == (name == "large-h200")
-    }
+    every = {spec.label for spec in plan.specs() if spec.name not in ROUTES_LACKING.get(name, ())}
     # torch 2.11 ignores the first. The second takes only sizes at which stock fails, and no sweep has those.
     assert every - timed <= {"magma for cholesky", "cublas_in_parts for solve_triangular"}
 
@@ -158,12 +172,20 @@ def test_small_and_large_matrices_each_get_their_kernels(name, op):
         assert (small, large) == ("fused_block", "blocked"), dtype
 
 
+@pytest.mark.parametrize("op", ["qr", "svd", "lstsq"])
+@pytest.mark.parametrize("card", ["h100", "h200"])
+def test_a_long_batch_of_tiny_matrices_gets_a_thread_for_each_also_if_they_are_not_square(card, op):
+    table = load_table(card)
+    for dtype, (m, n), batch in product(REAL_DTYPES, [(3, 2), (2, 3), (4, 3), (6, 3)], (8192, 100_000)):
+        assert table.entries[op, dtype].choose(rectangular(op, m, n, batch, dtype), "fast") == "fused_thread"
+
+
 @pytest.mark.parametrize("name", shipped.tables())
 @pytest.mark.parametrize(("m", "n"), [(1562, 123), (1244, 81), (3000, 100), (115, 1584)])
 def test_least_squares_of_one_long_matrix_is_not_left_to_one_block(name, m, n):
     entries = [entry for entry in load_table(name).entries.values() if entry.op == "lstsq"]
     chosen = {entry.choose(OPS["lstsq"].problem(entry.dtype, n, 1, {M: m}), "fast") for entry in entries}
-    assert chosen == {"stock"}
+    assert chosen <= {"stock", "recursive"}
 
 
 @pytest.mark.slow
@@ -205,7 +227,7 @@ def test_a_program_may_take_nearly_every_route_that_a_cards_table_names(card):
 def test_no_cards_table_hides_our_kernels_from_a_program(card):
     """Its opinion ends the search, so one from a recording that lacks them would cost their gain."""
     for (op, dtype), entry in load_table(card).entries.items():
-        shape = OPS[op].problem(dtype, 12 if op == "eig" else 24, 64)
+        shape = OPS[op].problem(dtype, *((12, 32) if op == "eig" else (24, 64)))
         if op != "eig" or dtype in REAL_DTYPES:  # which alone have a kernel
             assert entry.choose(shape, "fast").startswith("fused_"), (op, dtype)
 

@@ -119,6 +119,9 @@ class Surrogate:
         self._points = np.array([problem.point(task.columns) for problem in problems], dtype=np.int64)
         self._shares = np.array(shares) / sum(shares)
         self._barred = np.array([[not self._may_take(route, p) for route in task.routes] for p in problems])
+        specs = [timed_route(task.op, route) for route in task.routes]
+        sure = np.array([[spec.is_sure_to_win(p) for spec in specs] for p in problems])
+        self._wins = sure & ~self._barred & all(spec.is_own for spec in specs)  # a plug-in may be faster
 
     def _may_take(self, route: str, problem: Problem) -> bool:
         return (
@@ -148,6 +151,8 @@ class Surrogate:
         regret = self._estimates(data, unseen)
         if not data.flips:  # the other dtypes' flips confirm nothing for this one
             regret = np.repeat(regret.reshape(len(self._points), 2, -1).mean(axis=1), 2, axis=0)
+        wins = np.repeat(self._wins & np.isfinite(data.regret).any(axis=0), 2, axis=0)
+        regret[wins.any(axis=1)], regret[wins] = _WORST_ESTIMATE, 0
         regret[np.repeat(self._barred, 2, axis=0)] = np.inf
         barred_in_state = np.isinf(data.regret).reshape(len(data.X) // 2, 2, -1).all(axis=0)
         regret[np.tile(barred_in_state, (len(self._points), 1))] = np.inf

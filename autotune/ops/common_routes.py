@@ -25,6 +25,8 @@ LARGEST_BLOCKED = 2048
 LARGE = Span(129, LARGEST_BLOCKED)  # the sides that the route `blocked` takes
 LARGEST_SIDE = 16384  # of a square matrix, in the routes for one large matrix
 _LONGEST_COLUMN = {"float32": 16384, "float64": 8192, "complex64": 8192, "complex128": 4096}  # of a block
+# On these, a block for each tiny matrix takes up to 45 times as long as a thread. A sweep times few of them.
+_LONG_BATCHES = Box(batch=Span(4097))
 
 # For an op that MAGMA has no part in.
 GPU_STOCK = RouteSpec(STOCK, f"{_RUNNING}.pytorch:stock", in_pytorch=True)
@@ -136,5 +138,8 @@ class Family:
         ends = [(dtype, largest_shorter_side[dtype], _LONGEST_COLUMN[dtype]) for dtype in DTYPES]
         tall = {dtype: sides(Span(1, long), Span(1, short)) for dtype, short, long in ends}
         wide = {dtype: sides(Span(1, short), Span(short + 1, long)) for dtype, short, long in ends}
-        routes = (FUSED_THREAD, thread, small), (FUSED_BLOCK, block, tall), (FUSED_WIDE, block, wide)
-        return [self.kernel(name, planner, _around(own.values()), own) for name, planner, own in routes]
+        return [
+            self.kernel(FUSED_THREAD, thread, _around(small.values()), small, always_wins=_LONG_BATCHES),
+            self.kernel(FUSED_BLOCK, block, _around(tall.values()), tall),
+            self.kernel(FUSED_WIDE, block, _around(wide.values()), wide),
+        ]

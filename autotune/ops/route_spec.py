@@ -29,6 +29,7 @@ class RouteSpec:
     must_run: str | None = None  # the library whose kernels make this route's name true
     in_pytorch: bool = False
     too_slow_to_time: tuple[Box, ...] = ()  # it works there, but one call could use up a budget
+    always_wins: Box | None = None  # within its limits, on every card seen. A fit assumes so between timings
     limits_by_dtype: tuple[tuple[str, Box], ...] = ()  # in addition to `limits`
     dtypes: tuple[str, ...] = DTYPES
     withdrawn: Box | None = None  # past its limits, where older runs have timings that no longer count
@@ -86,6 +87,9 @@ class RouteSpec:
 
     def is_worth_timing(self, problem: Problem) -> bool:
         return self.takes(problem) and not self.is_too_slow_to_time(problem)
+
+    def is_sure_to_win(self, problem: Problem) -> bool:
+        return self.always_wins is not None and problem in self.always_wins
 
     def is_withdrawn(self, problem: Problem) -> bool:
         return self.withdrawn is not None and problem in self.withdrawn

@@ -7,7 +7,7 @@ from autotune import load_table
 from autotune.analysis import scoring
 from autotune.analysis.options import FitOptions
 from autotune.core import measurements
-from autotune.core.axes import NRHS, UPPER
+from autotune.core.axes import NRHS, UPPER, M
 from autotune.core.measurements import merge
 from autotune.core.names import DTYPES
 from autotune.core.notes import said_once
@@ -19,7 +19,7 @@ from autotune.ops.lu.known_rules import PR_185344
 from autotune.ops.registry import OPS, timed_route
 from autotune.plan.grid import Grid
 from autotune.plan.plan import Plan
-from autotune.storage import table_file
+from autotune.storage import measurements_file, shipped, table_file
 from tests import made_up
 
 
@@ -196,6 +196,22 @@ def test_shapes_too_slow_to_time_do_not_count_against_a_route_nearby(tmp_path):
         OPS["lu_solve"].problem("float32", n, b, {NRHS: 1500}) for n in (4, 40, 400) for b in (2, 4, 8, 9)
     )
     assert [entry.choose(problem, "fast") for problem in near] == ["magma", "magma", "magma", "cusolver"] * 3
+
+
+@pytest.mark.slow
+def test_a_users_route_may_beat_the_kernel_that_is_otherwise_sure_to_win():
+    run = measurements_file.read(shipped.sweeps()["h200-orthogonal"])
+    cells = [cell for cell in run.cells if cell.problem.op_and_dtype == ("qr", "float32")]
+    theirs = [
+        replace(cell, route="theirs", samples=tuple(time / 10 for time in cell.samples))
+        for cell in cells
+        if cell.route == "fused_thread"
+    ]
+    table = table_alone(replace(run, cells=(*cells, *theirs)), FitOptions(), "dispatch")
+    assert (
+        table.entries["qr", "float32"].choose(OPS["qr"].problem("float32", 3, 20_000, {M: 3}), "fast")
+        == "theirs"
+    )
 
 
 def test_a_few_timed_losses_to_stock_are_fenced_off_on_more_axes_too(tmp_path):
