@@ -126,7 +126,9 @@ class Layers:
         """
         portable = deciding = self._portable.entries.get(problem.op_and_dtype) if self._portable else None
         for table in reversed(self._tables):
-            if (entry := table.entries.get(problem.op_and_dtype)) and problem in entry.range:
+            entry = table.entries.get(problem.op_and_dtype)
+            # Past the range, the portable default is the better guess, since learning can correct it.
+            if entry and (problem if portable else _to_look_up(entry, problem)) in entry.range:
                 route = _route_in(deciding, problem) if deciding else STOCK
                 hidden = not table.has_judged(entry, route) and usable(route)
                 is_outdated = deciding and _names_a_barred_route(entry, problem)

@@ -159,7 +159,18 @@ def test_a_rule_for_a_short_batch_serves_a_long_one_on_which_stock_would_loop(fo
     assert (outcomes()["lapack_loop"], outcomes().total()) == (1, 2)
 
 
-@pytest.mark.parametrize("name", ["portable", "h100"])
+def test_a_table_that_stands_alone_serves_longer_batches_than_stocks_loop_let_it_time():
+    table = autotune.load_table("h200")
+    long, large = (OPS["eig"].problem("float32", n, 4096) for n in (3, 400))
+    assert long not in table.entries["eig", "float32"].range
+    decide = Layers([table], None, may_learn=False).decide
+    assert [decide(each, lambda _: None, None).routes["any"] for each in (long, large)] == [
+        "fused_thread",
+        "stock",
+    ]
+
+
+@pytest.mark.parametrize("name", ["portable", "h100", "h200"])
 @pytest.mark.parametrize("op", ["qr", "svd", "eigh"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_million_tiny_matrices_get_a_thread_each(name, op, dtype):
