@@ -1,6 +1,7 @@
 """Judge what knows only the H100 by the H200's recordings. It times nothing.
 
-The judges are the random shapes that the H200's sweeps timed for scoring, and every route competes.
+The judges are the random shapes that the H200's sweeps timed for scoring.
+Every route competes that was timed on both cards.
 
 python benchmarks/on_another_card.py
 """
@@ -14,18 +15,22 @@ from autotune.analysis.options import FitOptions
 from autotune.analysis.timings import routes_in, shapes_of
 from autotune.core.measurements import SCORE, Measurements
 from autotune.core.names import DISPATCH, FAST, STOCK
-from autotune.core.table import Table
 from autotune.fit.portable import portable_table
 from autotune.ops import contests
 from autotune.ops.registry import OPS
 
 
-def outcomes_by_entry(table: Table, run: Measurements) -> dict[tuple[str, str], list[scoring.Outcome]]:
+def outcomes_by_entry(
+    source: Measurements, run: Measurements
+) -> dict[tuple[str, str], list[scoring.Outcome]]:
     """In the fast state."""
+    table, known = portable_table(source), {(cell.problem.op, cell.route) for cell in source.cells}
     judges, found = [shape for shape in shapes_of(run.cells) if shape.use == SCORE], {}
     for (op, dtype), entry in table.entries.items():
         own = [shape for shape in judges if shape.problem.op_and_dtype == (op, dtype)]
-        routes = contests.for_tables(op, routes_in(own))[DISPATCH]
+        routes = contests.for_tables(op, [route for route in routes_in(own) if (op, route) in known])[
+            DISPATCH
+        ]
         marked = Eligibility(run.machines).marked(own, routes)
         outcomes = scoring.judge(scoring.follow(entry), marked, routes, STOCK)
         found[op, dtype] = [outcome for outcome in outcomes if outcome.state == FAST]
@@ -34,7 +39,7 @@ def outcomes_by_entry(table: Table, run: Measurements) -> dict[tuple[str, str], 
 
 def main() -> None:
     h100, h200 = (pipeline.read_sources([card], FitOptions(ops=tuple(OPS)))[0] for card in ("h100", "h200"))
-    by_entry = outcomes_by_entry(portable_table(h100), h200)
+    by_entry = outcomes_by_entry(h100, h200)
     print("A portable default from the H100 alone:")
     for (op, dtype), outcomes in by_entry.items():
         print(f"  {op} {dtype}:", scoring.summarise(outcomes))

@@ -43,7 +43,7 @@ def gains() -> bytes:
             heights = [by_op[op][at] - 1 for op in ops]
             axes.bar(places, heights, 0.38, bottom=1, color=drawing.COLOURS[1 + at], label=dtype)
         axes.set_yscale("log")
-        ticks = [1, 2, 3, 5, 10, 20, 50]
+        ticks = [1, 2, 3, 5, 10, 20, 50, 100]
         axes.set_yticks(ticks, labels=[f"{tick}×" for tick in ticks])
         axes.minorticks_off()
         axes.set_xticks(range(len(ops)), labels=ops, rotation=30, ha="right", rotation_mode="anchor")

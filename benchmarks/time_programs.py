@@ -1,6 +1,6 @@
-"""Time the programs of programs.py with the tables off and on in turns, or print an earlier run's figures.
+"""Time the programs of programs.py with the tables off and on in turns, or print an earlier run.
 
-python benchmarks/time_programs.py OUT.json [NAME ...] [--rounds N] [--signs stock] [--errors deferred]
+python benchmarks/time_programs.py OUT.json [NAME ...] [--rounds N]
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ import argparse
 import importlib.metadata
 import json
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -18,22 +19,23 @@ from scipy.stats import quantile_test
 import autotune
 from autotune.storage import files
 
-ROUNDS, CONFIRMING_ROUNDS = 9, 20
-LOSES_BELOW, LONG_RUN_S, CONFIRMING_S = 0.99, 0.2, 15
+ROUNDS, FEWEST_ROUNDS, CONFIRMING_ROUNDS = 9, 6, 20  # an interval needs six
+LOSES_BELOW, LONG_RUN_S, ENOUGH_S, CONFIRMING_S = 0.99, 0.2, 6, 5
+SETTINGS = {"default": {}, "any signs": {"signs": "any"}}
+DEFERRING = {"signs": "any", "errors": "deferred"}
 _LIBRARIES = ("torch", "kornia", "torch-kf", "gpytorch", "botorch", "pyro-ppl", "torchaudio", "peft", "e3nn")
 
 
-def time_one(name: str, rounds: int, settings: dict[str, Any]) -> dict[str, Any]:
-    import torch
-    from programs import PROGRAMS
-
-    torch.manual_seed(0)
-    work = PROGRAMS[name]("cuda")
+def time_under(settings: dict[str, Any], work: Callable[[], list[float]], rounds: int) -> dict[str, Any]:
+    """One setting at a time, since a change of settings makes a process decide every call again."""
     seconds: dict[str, list[float]] = {"stock": [], "enabled": []}
     results = {}
 
-    def take_turns(count: int) -> None:
-        for turn in range(count):
+    def take_turns(least: int, most: int, enough_s: float) -> None:
+        ends_at = time.perf_counter() + enough_s
+        for turn in range(most):
+            if turn >= least and time.perf_counter() > ends_at:
+                return
             for side in list(seconds)[:: 1 if turn % 2 else -1]:
                 autotune.cure()  # in the slow state, stock would lose more than the tables win
                 autotune.enable(**settings)
@@ -46,10 +48,22 @@ def time_one(name: str, rounds: int, settings: dict[str, Any]) -> dict[str, Any]
                 seconds[side].append(time.perf_counter() - started)
                 autotune.disable()
 
-    take_turns(rounds)
+    take_turns(FEWEST_ROUNDS, max(rounds, FEWEST_ROUNDS), ENOUGH_S)
     if interval(gains(seconds))[0] < LOSES_BELOW:
-        take_turns(min(CONFIRMING_ROUNDS, round(CONFIRMING_S / 4 / median(seconds["stock"]))))
+        take_turns(0, CONFIRMING_ROUNDS, CONFIRMING_S)
     return {"seconds": seconds, "results": results}
+
+
+def time_one(name: str, rounds: int) -> dict[str, Any]:
+    import torch
+    from programs import PROGRAMS
+
+    torch.manual_seed(0)
+    work = PROGRAMS[name]("cuda")
+    timed = {label: time_under(settings, work, rounds) for label, settings in SETTINGS.items()}
+    if median(timed["default"]["seconds"]["stock"]) < LONG_RUN_S:  # a long run hardly feels a few waits
+        timed["any signs, deferred errors"] = time_under(DEFERRING, work, rounds)
+    return timed
 
 
 def gains(seconds: dict[str, list[float]]) -> list[float]:
@@ -62,7 +76,7 @@ def interval(by_pair: list[float]) -> tuple[float, float]:
     return low, high
 
 
-def time_all(names: list[str], rounds: int, settings: dict[str, Any], path: Path) -> None:
+def time_all(names: list[str], rounds: int, path: Path) -> None:
     from programs import PROGRAMS
 
     from autotune.gpu import fingerprint
@@ -70,12 +84,11 @@ def time_all(names: list[str], rounds: int, settings: dict[str, Any], path: Path
     document: dict[str, Any] = {
         "fingerprint": fingerprint.of_gpu(None),
         "libraries": {name: importlib.metadata.version(name) for name in _LIBRARIES},
-        **settings,
         "programs": {},
     }
     for name in names or PROGRAMS:
         try:
-            document["programs"][name] = time_one(name, rounds, settings)
+            document["programs"][name] = time_one(name, rounds)
         except Exception as error:
             document["programs"][name] = {"error": repr(error)}
         files.replace(path, json.dumps(document).encode())
@@ -87,26 +100,24 @@ def print_figures(document: dict[str, Any]) -> None:
         if "error" in own:
             print(f"{name} failed: {own['error']}")
             continue
-        stock, enabled = (1e3 * median(times) for times in own["seconds"].values())
-        difference = max(abs(on / off - 1) for off, on in zip(*own["results"].values(), strict=True))
-        by_pair = gains(own["seconds"])
-        low, high = interval(by_pair)
-        print(
-            f"{name}: {stock:.1f} ms on stock and {enabled:.1f} ms with the tables, a gain of "
-            f"{median(by_pair):.3f} (95% interval {low:.3f}–{high:.3f}, from {len(by_pair)} pairs). "
-            f"The results differ by {difference:.0e}, relative."
-        )
+        for label, timed in own.items():
+            stock, enabled = (1e3 * median(times) for times in timed["seconds"].values())
+            difference = max(abs(on / off - 1) for off, on in zip(*timed["results"].values(), strict=True))
+            by_pair = gains(timed["seconds"])
+            low, high = interval(by_pair)
+            print(
+                f"{name}, {label}: {stock:.1f} ms on stock and {enabled:.1f} ms with the tables, a gain of "
+                f"{median(by_pair):.3f} (95% interval {low:.3f}–{high:.3f}, from {len(by_pair)} pairs). "
+                f"The results differ by {difference:.0e}, relative."
+            )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="a new file, or the output of an earlier run")
     parser.add_argument("names", nargs="*", help="by default all")
-    parser.add_argument("--rounds", type=int, default=ROUNDS, help="pairs of runs; an interval needs six")
-    parser.add_argument("--signs", default="any", help="or stock, as with no flag")
-    parser.add_argument("--errors", default="now", help="or deferred")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="a slow program stops at six")
     arguments = parser.parse_args()
     if not arguments.out.exists():
-        settings = {"signs": arguments.signs, "errors": arguments.errors}
-        time_all(arguments.names, arguments.rounds, settings, arguments.out)
+        time_all(arguments.names, arguments.rounds, arguments.out)
     print_figures(json.loads(files.read_bytes(arguments.out)))

@@ -45,7 +45,7 @@ PRINTED_BY = {
     "autotune report": r"^# Routes for inv on NVIDIA H100(.|\n)*### Held-out regret",
     "autotune compare": r"Changed: gpu was NVIDIA H200(.|\n)*thresholds +inv float32 +fast +\d+ +1\.\d{3}×",
     "autotune export": r"constexpr Route choose_lu_factor\((.|\n)*#endif",
-    "python benchmarks/time_programs.py": r"(?m)^(soap|pissa_2048): .* a gain of \d\d\.",
+    "python benchmarks/time_programs.py": r"(?m)^pissa_2048, any signs: .* a gain of 10\.998",
     "python benchmarks/large.py": r"(?m)^svd: 9\.57× over 12 shapes",
     "python benchmarks/against_cusolverdx.py": r"(?m)^cholesky: 0\.52 over 15",
     "python benchmarks/against_a_checkout.py": r"over a copy +1\.34",
