@@ -24,13 +24,12 @@ def outcomes_by_entry(
     source: Measurements, run: Measurements
 ) -> dict[tuple[str, str], list[scoring.Outcome]]:
     """In the fast state."""
-    table, known = portable_table(source), {(cell.problem.op, cell.route) for cell in source.cells}
+    known = shapes_of(source.cells)
     judges, found = [shape for shape in shapes_of(run.cells) if shape.use == SCORE], {}
-    for (op, dtype), entry in table.entries.items():
+    for (op, dtype), entry in portable_table(source).entries.items():
         own = [shape for shape in judges if shape.problem.op_and_dtype == (op, dtype)]
-        routes = contests.for_tables(op, [route for route in routes_in(own) if (op, route) in known])[
-            DISPATCH
-        ]
+        on_both_cards = routes_in(own) & routes_in(shape for shape in known if shape.problem.op == op)
+        routes = contests.for_tables(op, on_both_cards)[DISPATCH]
         marked = Eligibility(run.machines).marked(own, routes)
         outcomes = scoring.judge(scoring.follow(entry), marked, routes, STOCK)
         found[op, dtype] = [outcome for outcome in outcomes if outcome.state == FAST]
