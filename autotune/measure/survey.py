@@ -12,14 +12,13 @@ from typing import Any
 import torch
 
 from autotune.analysis import libraries
-from autotune.core.axes import M
 from autotune.core.fingerprint import machine_id
 from autotune.core.measurements import FAILED, NO_MAGMA, UNSUPPORTED, WRONG, Machine, Trace, Unavailable
-from autotune.core.names import CPU, CUDA, STOCK, route_label
+from autotune.core.names import STOCK, route_label
 from autotune.core.problem import Problem
 from autotune.errors import NoMagmaError, PastLimitError, SweepError, describe
 from autotune.gpu import fingerprint
-from autotune.measure import cliff_sides, magma_reach, tracing
+from autotune.measure import checked_problems, cliff_sides, magma_reach, tracing
 from autotune.measure.bench import Bench
 from autotune.ops.checking import accuracy, as_tuple, families, reference
 from autotune.ops.declaration import BADLY_SCALED, longer_side
@@ -29,12 +28,6 @@ from autotune.ops.registry import OPS
 from autotune.ops.route_spec import RouteSpec
 from autotune.ops.running.planned import builds_of
 from autotune.plan.grid import Grid
-
-_INFO_SHAPES = ((8, 3), (32, 4), (130, 3))
-_PLUG_IN_SHAPES = ((8, 1), *_INFO_SHAPES)  # a library may treat a single matrix otherwise
-_LARGEST_FOR_ACCURACY = {CUDA: 256, CPU: 32}  # in n
-_TALL_AND_WIDE = ((40, 8), (3, 5))  # m and n
-_EVERY_OPTION_UP_TO = 32
 
 
 def _info_fault(bench: Bench, spec: RouteSpec, problem: Problem) -> Unavailable | None:
@@ -67,33 +60,6 @@ def _memory_fault(bench: Bench, spec: RouteSpec, problem: Problem) -> Unavailabl
     return None
 
 
-def _accuracy_problems(spec: RouteSpec, problems: Sequence[Problem]) -> list[Problem]:
-    """At the same sizes. Our own routes get batches as large as they take, which saves calls."""
-    largest = _LARGEST_FOR_ACCURACY[spec.device]
-    small = [p for p in problems if p.n <= largest and p.largest_input <= families.COUNT * largest**2]
-    if not spec.is_own and not small:  # its limits leave out every small problem
-        small = [spec.limits.nearest(replace(problem, batch=1)) for problem in problems]
-    if spec.is_own:
-        small = [spec.limits.nearest(replace(problem, batch=spec.hard_matrices)) for problem in small]
-    one_a_size = [*{(problem.dtype, problem.n): problem for problem in small}.values()]
-    with_options = (
-        p.with_values(setting)
-        for p in one_a_size
-        if p.n <= _EVERY_OPTION_UP_TO
-        for setting in OPS[spec.op].settings[1:]
-    )
-    return list(filter(spec.takes, [*one_a_size, *with_options]))
-
-
-def _tall_and_wide(spec: RouteSpec, dtypes: Sequence[str]) -> list[Problem]:
-    """For accuracy, if the op takes such matrices."""
-    op = OPS[spec.op]
-    shapes = product(dtypes, _TALL_AND_WIDE if M in op.axes else ())
-    problems = (op.problem(dtype, n, spec.hard_matrices, {M: m}) for dtype, (m, n) in shapes)
-    moved = (spec.limits_for(p.dtype).nearest(p.with_values(op.bench_setting or {})) for p in problems)
-    return list(filter(spec.takes, dict.fromkeys(moved)))
-
-
 def _is_slow_to_judge(problem: Problem, family: str) -> bool:
     """Small values take a slow routine on the host, and four more calls of a stock that loops."""
     return family in BADLY_SCALED and longer_side(problem) >= LARGEST_BATCHED
@@ -111,7 +77,7 @@ def _inaccuracy(bench: Bench, spec: RouteSpec, problems: Sequence[Problem]) -> s
         has_few = spec.hard_matrices < families.COUNT or _is_slow_to_judge(problem, family)
         judged, few_from_n = problem, 1 if has_few else accuracy.FEW_FROM_N
         if has_few and problem.batch > accuracy.FEW_MATRICES:
-            judged = spec.limits.nearest(replace(problem, batch=accuracy.FEW_MATRICES))
+            judged = spec.nearest(replace(problem, batch=accuracy.FEW_MATRICES))
         trial = accuracy.Trial(
             judged, family, bench.device, call_of(STOCK), reference(spec.op).stock, few_from_n
         )
@@ -136,33 +102,21 @@ def _inaccuracy(bench: Bench, spec: RouteSpec, problems: Sequence[Problem]) -> s
     return None
 
 
-def _away_from(n: int, bench: Bench, spec: RouteSpec, dtypes: list[str]) -> list[Problem]:
-    """For a route that has crashed at this size: smaller ones if it takes any, or else larger ones."""
-    grid = Grid(bench.plan)
-    shapes = *_PLUG_IN_SHAPES, (3, 1), (3, 3)
-    taken = grid.nearest_for(
-        spec, [grid.at(spec.op, dtype, *shape) for dtype, shape in product(dtypes, shapes)]
-    )
-    return [problem for problem in taken if problem.n < n] or [problem for problem in taken if problem.n > n]
-
-
 def _fault(bench: Bench, spec: RouteSpec, avoided: int | None, notes: list[str]) -> Unavailable | None:
     grid, is_plugged = Grid(bench.plan), not spec.is_own
-    dtypes = [dtype for op, dtype in grid.ops_and_dtypes if op == spec.op and dtype in spec.dtypes]
     bench.problem = None
     bench.load(spec.op, spec.name)
-    shapes = _PLUG_IN_SHAPES if is_plugged else _INFO_SHAPES
-    problems = [grid.at(spec.op, dtype, *shape) for dtype, shape in product(dtypes, shapes)]
-    within = [problem for problem in problems if problem.n in spec.limits.n]
-    problems = grid.nearest_for(spec, within if within and not is_plugged else problems)
-    if avoided and not (problems := _away_from(avoided, bench, spec, dtypes)):
+    problems = (
+        checked_problems.away_from(avoided, grid, spec) if avoided else checked_problems.usual(grid, spec)
+    )
+    if avoided and not problems:
         return Unavailable(FAILED, f"it crashed or hung at n {avoided}, and takes no other size")
     for problem in problems:
         with contextlib.suppress(PastLimitError):
             fault = _memory_fault(bench, spec, problem) if is_plugged else None
             if fault := fault or _info_fault(bench, spec, problem):
                 return fault
-    hard = [*_accuracy_problems(spec, problems), *_tall_and_wide(spec, [] if avoided else dtypes)]
+    hard = checked_problems.for_accuracy(grid, spec, problems, keeps_to_their_sizes=bool(avoided))
     if spec.name == STOCK or not (inaccuracy := _inaccuracy(bench, spec, hard)):
         return None
     if not (spec.is_approximate or spec.needs_preference):

@@ -31,7 +31,7 @@ def _problems(plan: Plan) -> list[Problem]:
         own = [problem for problem in direct if problem.op_and_dtype == (op, dtype)]
         is_direct = op == spec.op and dtype in spec.dtypes and spec.name not in PREFERENCES
         if is_direct and own and not any(map(spec.is_worth_timing, own)):
-            problems.append(spec.limits_for(dtype).nearest(own[0]))
+            problems.append(spec.nearest(own[0]))
     return [problem for problem in problems if not stock.installed().fails_on_size(problem)]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+from autotune.core.axes import Option
 from autotune.core.boxes import Box
 from autotune.core.names import CUDA, DTYPES, FUSED, MAGMA, PLUGGED, PREFERENCES, route_label
 from autotune.core.problem import Problem
@@ -81,6 +82,16 @@ class RouteSpec:
 
     def takes(self, problem: Problem) -> bool:
         return problem in self.limits_for(problem.dtype)
+
+    def nearest(self, problem: Problem) -> Problem:
+        """The problem, with its sizes and its options brought inside the limits for its dtype."""
+        limits = self.limits_for(problem.dtype)
+        options = {
+            axis: axis.values[span.nearest(axis.code(problem))]
+            for axis, span in limits.others
+            if isinstance(axis, Option)
+        }
+        return limits.nearest(problem.with_values(options))
 
     def is_too_slow_to_time(self, problem: Problem) -> bool:
         return any(problem in box for box in self.too_slow_to_time)

@@ -277,7 +277,7 @@ class Grid:
 
     def nearest_for(self, spec: RouteSpec, problems: Iterable[Problem]) -> list[Problem]:
         """Those of the route's op, each moved inside its limits."""
-        moved = (spec.limits.nearest(problem) for problem in problems if problem.op == spec.op)
+        moved = (spec.nearest(problem) for problem in problems if problem.op == spec.op)
         return [problem for problem in dict.fromkeys(moved) if spec.takes(problem) and fits_in_limit(problem)]
 
     def sizes(self, op: str) -> Sequence[int]:

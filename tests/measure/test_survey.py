@@ -7,13 +7,14 @@ import torch
 
 from autotune.analysis.options import FitOptions
 from autotune.core.measurements import NO_MAGMA, SENTINEL, Machine, Unavailable
-from autotune.core.names import MAGMA
+from autotune.core.names import DTYPES, MAGMA, PREFERENCES
 from autotune.fit.tables import fit
-from autotune.measure import magma_reach, survey, tracing
+from autotune.measure import checked_problems, magma_reach, survey, tracing
 from autotune.measure.bench import Bench
 from autotune.ops.cholesky.routes import cpu
 from autotune.ops.registry import OPS, routes_of, unknown_route
 from autotune.ops.running.routes import Route
+from autotune.plan.grid import Grid
 from autotune.plan.job import Job
 from autotune.plan.plan import Plan
 from autotune.runners.live import LiveRunner
@@ -39,6 +40,23 @@ def test_our_own_routes_pass_on_this_pytorch(surveyed):
         ["lapack_loop for qr"] if lapack_overflows else [],
         (),
     )
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_each_route_is_checked_and_traced_in_each_of_its_dtypes(op):
+    plan = Plan(ops=(op,), dtypes=DTYPES)
+    grid, traced = Grid(plan), tracing.calls_to_trace(plan, ())
+    # That one takes only sizes at which stock fails, so there is nothing to compare it with.
+    for spec in (spec for spec in plan.specs() if spec.name != "cublas_in_parts"):
+        usual = checked_problems.usual(grid, spec)
+        due = [
+            checked_problems.for_accuracy(grid, spec, usual),
+            *([usual] if OPS[op].info_at is not None else []),
+            *([[p for p, name in traced if name == spec.name]] if spec.name not in PREFERENCES else []),
+        ]
+        for problems in due:
+            assert {problem.dtype for problem in problems} == set(spec.dtypes), spec.label
+            assert all(map(spec.takes, problems))
 
 
 def test_a_route_of_ours_that_is_inaccurate_on_hard_input_is_left_out(surveyed, monkeypatch):
