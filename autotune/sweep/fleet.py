@@ -115,8 +115,7 @@ class Fleet:
         def sweep(folder: Path) -> Measurements:
             machine, before = self._survey(self._folders[folder]), earlier.get(folder)
             if before:
-                (recorded,) = before.machines
-                machine = replace(recorded, unavailable={**machine.unavailable, **recorded.unavailable})
+                machine = resuming.machine_to_go_on_with(before.machines[0], machine)
                 self._warn(f"Resuming the sweep in {folder}, which has {len(before.cells):,} cells.")
             for note in machine.notes:
                 self._warn(note)

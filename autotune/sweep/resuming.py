@@ -6,6 +6,7 @@ import json
 import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -80,3 +81,14 @@ def check_machine(folder: Path, recorded: Machine, here: Collection[Machine]) ->
             f"The sweep in {folder} ran on another machine or software: {'; '.join(nearest)}.",
             "Resume it there, or choose another --out. `autotune fit` can use what it has timed.",
         )
+
+
+def machine_to_go_on_with(recorded: Machine, surveyed: Machine) -> Machine:
+    """As recorded, so that the plan stays the same. The new survey adds its failures and its traces."""
+    traced = {(trace.problem, trace.route) for trace in recorded.traces}
+    return replace(
+        recorded,
+        unavailable={**surveyed.unavailable, **recorded.unavailable},
+        traces=(*recorded.traces, *(t for t in surveyed.traces if (t.problem, t.route) not in traced)),
+        kernels={**surveyed.kernels, **recorded.kernels},
+    )

@@ -10,7 +10,7 @@ import pytest
 
 from autotune import pipeline
 from autotune.core.fingerprint import machine_id
-from autotune.core.measurements import MEASURED, Machine
+from autotune.core.measurements import MEASURED, Machine, Trace
 from autotune.core.problem import Problem
 from autotune.core.workload import WorkloadItem
 from autotune.errors import SweepError, UsageError
@@ -96,6 +96,16 @@ def test_a_stopped_sweep_may_get_another_budget_but_no_other_workload(tmp_path):
         sweep(tmp_path, [Card()], DEMANDS[1:], **NARROW)
     sweep(tmp_path, [Card()], DEMANDS, budget_s=600, **NARROW)
     assert measurements_file.read(tmp_path).plan["budget_s"] == 600
+
+
+def test_a_sweep_that_resumes_keeps_its_traces_and_adds_those_that_it_lacked():
+    old, again, new = (
+        Trace(DEMANDS[0].problem, route, (library,))
+        for route, library in [("stock", "magma"), ("stock", "cublas"), ("fused_warp", "autotune")]
+    )
+    machine = Card().identify(0)
+    recorded, surveyed = replace(machine, traces=(old,)), replace(machine, traces=(again, new))
+    assert resuming.machine_to_go_on_with(recorded, surveyed).traces == (old, new)
 
 
 def test_like_cards_split_the_shapes_and_keep_each_to_one(tmp_path):
