@@ -20,7 +20,7 @@ import autotune
 from autotune.storage import files
 
 ROUNDS, FEWEST_ROUNDS, CONFIRMING_ROUNDS = 9, 6, 20  # an interval needs six
-LOSES_BELOW, LONG_RUN_S, ENOUGH_S, CONFIRMING_S = 0.99, 0.2, 6, 5
+LOSES_BELOW, LONG_RUN_S, ENOUGH_S, CONFIRMING_S = 0.99, 0.2, 6, 15
 SETTINGS = {"default": {}, "any signs": {"signs": "any"}}
 DEFERRING = {"signs": "any", "errors": "deferred"}
 _LIBRARIES = ("torch", "kornia", "torch-kf", "gpytorch", "botorch", "pyro-ppl", "torchaudio", "peft", "e3nn")
