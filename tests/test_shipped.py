@@ -173,10 +173,12 @@ def test_small_and_large_matrices_each_get_their_kernels(name, op):
 
 
 @pytest.mark.parametrize("op", ["qr", "svd", "lstsq"])
-@pytest.mark.parametrize("card", ["h100", "h200"])
-def test_a_long_batch_of_tiny_matrices_gets_a_thread_for_each_also_if_they_are_not_square(card, op):
-    table = load_table(card)
-    for dtype, (m, n), batch in product(REAL_DTYPES, [(3, 2), (2, 3), (4, 3), (6, 3)], (8192, 100_000)):
+@pytest.mark.parametrize("name", shipped.tables())
+def test_a_long_batch_of_tiny_matrices_gets_a_thread_for_each_also_if_they_are_not_square(name, op):
+    table, dtypes = load_table(name), REAL_DTYPES if name == "h200" else DTYPES
+    for dtype, (m, n), batch in product(dtypes, [(3, 2), (2, 3), (4, 3), (6, 3)], (8192, 100_000)):
+        if (dtype, m) == ("complex128", 6):  # too large for a thread
+            continue
         assert table.entries[op, dtype].choose(rectangular(op, m, n, batch, dtype), "fast") == "fused_thread"
 
 

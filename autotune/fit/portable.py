@@ -95,6 +95,16 @@ def _with_longer_batches(
     return tuple(every)
 
 
+def _with_sure_wins(rules: Sequence[Rule], specs: Sequence[RouteSpec], dtype: str) -> list[Rule]:
+    """Sweeps time few shapes where a route is sure to win, so a neighbour's rule may reach over them."""
+    for spec in specs:
+        if spec.always_wins:
+            sure = (spec.always_wins & spec.limits_for(dtype)).without_all(spec.too_slow_to_time)
+            rules = [Rule(part, rule.route) for rule in rules for part in rule.box.without_all(sure)]
+            rules += [Rule(box, spec.name) for box in sure]
+    return list(rules)
+
+
 def _rules(shapes: Sequence[Shape], specs: Sequence[RouteSpec]) -> tuple[Rule, ...]:
     problems = [shape.problem for shape in shapes]
     op, dtype = problems[0].op_and_dtype
@@ -120,7 +130,7 @@ def _rules(shapes: Sequence[Shape], specs: Sequence[RouteSpec]) -> tuple[Rule, .
             trusted = _as_far_as_it_won(box, spec_of[route], [s.problem for s in won])
             # Learning would not time the route there either, and so could not correct the rule.
             rules += [Rule(part, route) for part in trusted.without_all(spec_of[route].too_slow_to_time)]
-    return _with_longer_batches(rules, spec_of, problems)
+    return _with_longer_batches(_with_sure_wins(rules, specs, dtype), spec_of, problems)
 
 
 def _entry(shapes: Sequence[Shape], eligibility: Eligibility) -> Entry:
