@@ -11,6 +11,7 @@ from autotune.core.names import STOCK
 from autotune.core.problem import Problem
 
 REROUTING_US, MARGIN = 12.0, 1.05  # a route must beat stock after the first is added, by the second
+IN_PYTHON_US = 13.0  # what a call took more on an H200, at the median, where a lesson overruled the table
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,13 @@ class Lesson:
         """For a problem of the class, for which the portable default says `expected`. None is no opinion.
 
         A route that the portable default does not expect here needs a lead that covers the distance from the
-        timed shape, since a loop that wins at batch 5 may lose at batch 8.
+        timed shape, since a loop that wins at batch 5 may lose at batch 8. It must also make up for being
+        called from Python, since the compiled executor serves only what the tables choose.
         """
         if expected not in (STOCK, *self.routes_us, *self.rejected) and is_usable(expected):
             return None  # its limits, or its rule, end between the two shapes
-        for route in sorted(self.routes_us, key=self.routes_us.__getitem__):
+        costs = {route: us + IN_PYTHON_US * (route != expected) for route, us in self.routes_us.items()}
+        for route in sorted(costs, key=costs.__getitem__):
             lead = MARGIN * (1 if route == expected else self._distance_to(problem))
             if (self.routes_us[route] + REROUTING_US) * lead <= (self.stock_us or math.inf) and is_usable(
                 route

@@ -24,6 +24,7 @@ BUDGET_S, STOCK_CALLS = 0.030, 3
 ROUNDS, BURST = 3, 3
 SHORT_S = 1e-3  # such calls come in bursts, and the first round of them is never skipped
 OUT_OF_REACH = 2.0  # times the leader
+COLD_S = 1e-4  # and so much more, since a short call may take thrice its time in the first round
 
 _warmed: set[tuple[str, str]] = set()  # route and dtype: those whose library has loaded its code
 
@@ -121,7 +122,7 @@ class Race:
         leader = min((each.best for each in self._contenders.values()), default=math.inf)
         for contender in self._contenders.values():
             is_short = contender.best < SHORT_S
-            if not is_first and contender.best > OUT_OF_REACH * leader:
+            if not is_first and contender.best > OUT_OF_REACH * leader + COLD_S:
                 continue
             for _ in range(BURST if is_short else 1):
                 if (is_short and is_first) or self._can_afford(contender.best):

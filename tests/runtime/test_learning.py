@@ -1,5 +1,6 @@
 """Learning on first use, on the CPU and on a made-up clock that only the routes move."""
 
+import itertools
 import json
 import math
 import subprocess
@@ -59,6 +60,21 @@ def test_a_route_for_large_matrices_is_not_judged_by_the_call_that_plans(machine
         machine.us |= {"stock": 40_000, FIRST: 150_000}
         lesson = race.Race(problem("inv", n), backends.named("cpu"), -1, 0, race.Faults()).run([spec], stocks)
         assert lesson.routes_us == {FIRST: pytest.approx(20_000)}
+
+
+def test_a_short_call_that_starts_slowly_stays_in_the_race(machine):
+    calls = itertools.count(1)
+
+    def warming_up(answer):
+        if next(calls) == 2 + race.BURST:
+            machine.us[FIRST] = 20
+        return answer
+
+    machine.us |= {FIRST: 70, SECOND: 25}
+    machine.flaws[FIRST] = warming_up
+    with autotune.enable(TABLE):
+        machine.invert()
+    assert learning.memory.taught[-1].lesson.routes_us[FIRST] == pytest.approx(20)
 
 
 def test_it_times_seeded_input_and_leaves_the_programs_generator_alone(machine):
@@ -277,6 +293,16 @@ def test_within_its_class_a_lesson_claims_no_more_than_it_has_seen():
 
     assert [choose(200, 5, "stock"), choose(200, 8, "stock")] == ["loop", "stock"]
     assert [choose(200, 8, "streams"), choose(130, 5, "fused_block")] == ["streams", None]
+
+
+def test_a_route_overrules_the_table_only_if_it_makes_up_for_being_called_from_python():
+    shape = Problem("inv", "float32", 4, 68)
+
+    def choose(other_us):
+        lesson = Lesson(shape, 100, {"fused_warp": 30, "fused_thread": other_us})
+        return lesson.choose(shape, "fused_warp", lambda route: True)
+
+    assert [choose(29), choose(20), choose(15)] == ["fused_warp", "fused_warp", "fused_thread"]
 
 
 def test_a_stored_lesson_opens_whole():
