@@ -56,9 +56,7 @@ def test_a_shipped_table_is_short_and_names_only_routes_that_are_worth_taking(pa
     for (op, dtype), entry in table.entries.items():
         most = MAX_RULES_WITH_MORE_SIZES if OPS[op].sizes else MAX_RULES
         assert max(map(len, entry.rules.values())) <= most.get(table.kind, CURVE_RULES)
-        # A sweep traces calls for vectors, which the float64 `tridiagonal` does not take.
-        untraced = {(rule.route, dtype) for rule in entry.rules["fast"] if not rule.libraries}
-        assert table.for_any_card or untraced <= {("tridiagonal", "float64")}
+        assert table.for_any_card or all(rule.libraries for rule in entry.rules["fast"])
         draws = Grid(Plan(ops=(op,), dtypes=(dtype,))).draws(op, dtype, "test")
         for problem, state in product(islice(draws, 2000), entry.rules):
             assert timed_route(op, entry.choose(problem, state)).is_worth_timing(problem), (
