@@ -21,9 +21,12 @@ _TALL_AND_WIDE = ((40, 8), (3, 5))  # m and n
 _EVERY_OPTION_UP_TO = 32
 
 
+def _dtypes(grid: Grid, spec: RouteSpec) -> list[str]:
+    return [dtype for op, dtype in grid.ops_and_dtypes if op == spec.op and dtype in spec.dtypes]
+
+
 def _at(grid: Grid, spec: RouteSpec, shapes: Sequence[tuple[int, int]]) -> list[Problem]:
-    dtypes = [dtype for op, dtype in grid.ops_and_dtypes if op == spec.op and dtype in spec.dtypes]
-    return [grid.at(spec.op, dtype, *shape) for dtype, shape in product(dtypes, shapes)]
+    return [grid.at(spec.op, dtype, *shape) for dtype, shape in product(_dtypes(grid, spec), shapes)]
 
 
 def usual(grid: Grid, spec: RouteSpec) -> list[Problem]:
@@ -40,9 +43,9 @@ def away_from(n: int, grid: Grid, spec: RouteSpec) -> list[Problem]:
     return [problem for problem in taken if problem.n < n] or [problem for problem in taken if problem.n > n]
 
 
-def _tall_and_wide(spec: RouteSpec, dtypes: Sequence[str]) -> list[Problem]:
+def _tall_and_wide(grid: Grid, spec: RouteSpec) -> list[Problem]:
     op = OPS[spec.op]
-    shapes = product(dtypes, _TALL_AND_WIDE if M in op.axes else ())
+    shapes = product(_dtypes(grid, spec), _TALL_AND_WIDE if M in op.axes else ())
     problems = (op.problem(dtype, n, spec.hard_matrices, {M: m}) for dtype, (m, n) in shapes)
     moved = (spec.nearest(problem.with_values(op.bench_setting or {})) for problem in problems)
     return list(filter(spec.takes, dict.fromkeys(moved)))
@@ -52,8 +55,7 @@ def for_accuracy(
     grid: Grid, spec: RouteSpec, problems: Sequence[Problem], *, keeps_to_their_sizes: bool = False
 ) -> list[Problem]:
     """At the sizes of these, and tall and wide ones. Our own routes get long batches, which saves calls."""
-    dtypes = [problem.dtype for problem in _at(grid, spec, _SHAPES[:1])]
-    rectangular = [] if keeps_to_their_sizes else _tall_and_wide(spec, dtypes)
+    rectangular = [] if keeps_to_their_sizes else _tall_and_wide(grid, spec)
     largest = _LARGEST_FOR_ACCURACY[spec.device]
     affordable = [problem for problem in problems if problem.largest_input <= families.COUNT * largest**2]
     small = [problem for problem in affordable if problem.n <= largest]
